@@ -1,0 +1,1 @@
+//! Internal to Talaria: the agent loop.

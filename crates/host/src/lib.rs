@@ -1,0 +1,1 @@
+//! Internal to Talaria: files and processes on this machine.

@@ -1,0 +1,1 @@
+//! Internal to Talaria: model wire formats.

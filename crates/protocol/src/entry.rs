@@ -1,0 +1,233 @@
+//! The journal's entries. Their JSON is the disk format: change it only with [`ENTRY_VERSION`].
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Change, Effect, ModelChoice, Reply, ToolSchema};
+
+/// Stored with every entry, so that a later format can tell what it is reading.
+pub const ENTRY_VERSION: u32 = 1;
+
+/// An entry's place in its session, counted from 1.
+pub type Seq = u64;
+
+/// An [`Entry`] with its place, time and origin.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    pub seq: Seq,
+    /// Unix time in milliseconds.
+    pub at_ms: i64,
+    pub origin: Origin,
+    pub entry: Entry,
+}
+
+/// One thing that happened in a session.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Entry {
+    /// What the turns from here on run with.
+    Setup(Setup),
+    /// A message was accepted. It starts a turn, or waits for [`Entry::Steered`] if one is running.
+    Input {
+        /// Makes sending the same message twice harmless.
+        key: String,
+        text: String,
+        /// The local time as the model is told it; stored so that later requests repeat it exactly.
+        stamp: String,
+    },
+    /// The waiting messages join the history here.
+    Steered,
+    Reply(Reply),
+    Asked {
+        call: String,
+        question: Question,
+    },
+    Answered {
+        call: String,
+        answer: Answer,
+    },
+    /// On disk before the call does anything that cannot be repeated.
+    ToolStarted {
+        call: String,
+        tool: String,
+        summary: String,
+        effects: Vec<Effect>,
+    },
+    ToolFinished {
+        call: String,
+        tool: String,
+        summary: String,
+        result: ToolResult,
+    },
+    /// The turn that began at entry `turn`, and all after it, leaves the history.
+    Rewound {
+        turn: Seq,
+    },
+    Ended(Ending),
+}
+
+/// The model, tools and frozen prompt of a session.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Setup {
+    /// Only what the user chose for this session; the rest follows the config.
+    pub model: ModelChoice,
+    /// Toolsets that the user chose for this session, if any.
+    pub toolsets: Option<Vec<String>>,
+    pub prefix: Prefix,
+}
+
+/// The start of every request, frozen so that providers can cache it.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Prefix {
+    pub sections: Vec<Section>,
+    /// The tools that are sent whole.
+    pub tools: Vec<ToolSchema>,
+    /// Whether this is the short form, for small models.
+    pub small: bool,
+}
+
+impl Prefix {
+    /// The system prompt.
+    pub fn system(&self) -> String {
+        self.sections.iter().map(|section| section.text.as_str()).collect::<Vec<_>>().join("\n\n")
+    }
+}
+
+/// One named source of the system prompt.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Section {
+    pub name: String,
+    pub text: String,
+}
+
+/// Who caused an entry, and by which front door.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Origin {
+    pub trust: Trust,
+    /// The front door, such as `cli`.
+    pub door: String,
+    /// What produced it where that is not the person: `model`, `agent` or `tool`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Trust {
+    Owner,
+    Guest,
+    Outside,
+}
+
+/// Something that only a person can settle.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Question {
+    /// May `tool` do exactly `action`? `reason` completes "This call …".
+    Approval { tool: String, action: String, reason: String },
+    /// The model's own question. Any text is an answer; `choices` are suggestions.
+    Clarify { text: String, choices: Vec<String> },
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Answer {
+    /// Allow this call.
+    Once,
+    /// Allow this exact action for the rest of the session.
+    Session,
+    Deny,
+    Text {
+        text: String,
+    },
+}
+
+/// How a call ended.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ToolResult {
+    pub status: ToolStatus,
+    /// What the model reads: JSON text, with `error` on a failure.
+    pub content: String,
+    /// What a person reads: a few lines.
+    pub detail: String,
+    /// A unified diff of the files that were changed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub diff: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub changes: Vec<Change>,
+    pub duration_ms: u64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ToolStatus {
+    Ok,
+    Failed,
+    Denied,
+    TimedOut,
+    Interrupted,
+    /// The agent died while the call ran.
+    Unknown,
+}
+
+impl ToolStatus {
+    pub fn name(self) -> &'static str {
+        match self {
+            ToolStatus::Ok => "ok",
+            ToolStatus::Failed => "failed",
+            ToolStatus::Denied => "denied",
+            ToolStatus::TimedOut => "timed_out",
+            ToolStatus::Interrupted => "interrupted",
+            ToolStatus::Unknown => "unknown",
+        }
+    }
+}
+
+/// Why a turn ended.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Ending {
+    pub reason: EndReason,
+    /// The cause and the cure, for a person. Empty after an answer.
+    pub message: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum EndReason {
+    Answered,
+    Interrupted,
+    MaxTurns,
+    TimeLimit,
+    RepeatedFailure,
+    /// The model or the journal failed.
+    Failed,
+}
+
+impl EndReason {
+    pub fn name(self) -> &'static str {
+        match self {
+            EndReason::Answered => "answered",
+            EndReason::Interrupted => "interrupted",
+            EndReason::MaxTurns => "max_turns",
+            EndReason::TimeLimit => "time_limit",
+            EndReason::RepeatedFailure => "repeated_failure",
+            EndReason::Failed => "failed",
+        }
+    }
+}
+
+/// What a listing shows of a session.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct SessionInfo {
+    pub id: String,
+    /// The name that the user gave it.
+    pub title: Option<String>,
+    /// The start of its first message.
+    pub preview: String,
+    /// The front door that it began at.
+    pub source: String,
+    pub workspace: PathBuf,
+    pub started_at_ms: i64,
+    pub updated_at_ms: i64,
+}

@@ -1,0 +1,1 @@
+//! File access on whichever machine the tools work on.

@@ -1,0 +1,23 @@
+//! Internal to Talaria: the types and traits that its crates share. Not a public API.
+//!
+//! Three ideas live here: a session is a journal of [`Entry`] values, a front door only sends
+//! [`Op`]s and renders [`Event`]s, and a tool call declares its [`Effect`]s.
+
+mod effect;
+mod entry;
+mod event;
+pub mod files;
+mod journal;
+mod model;
+mod op;
+pub mod processes;
+pub mod text;
+mod tool;
+
+pub use effect::*;
+pub use entry::*;
+pub use event::*;
+pub use journal::*;
+pub use model::*;
+pub use op::*;
+pub use tool::*;

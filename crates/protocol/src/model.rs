@@ -1,0 +1,182 @@
+//! What the loop needs of a language model, in no vendor's format.
+
+use std::any::Any;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+/// A model. Dropping the future of [`Model::reply`] stops the work.
+#[async_trait]
+pub trait Model: Send + Sync {
+    fn info(&self) -> &ModelInfo;
+
+    /// Streams one reply to `watch`, and returns the whole of it.
+    async fn reply(&self, request: Request<'_>, watch: Watch<'_>) -> Result<Reply, ModelError>;
+}
+
+/// Turns a user's choice into a model, downloading or loading it where that is needed.
+#[async_trait]
+pub trait Models: Send + Sync {
+    async fn open(&self, choice: &ModelChoice, watch: Watch<'_>) -> Result<Arc<dyn Model>, ModelError>;
+}
+
+/// A departure from the configured model.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct ModelChoice {
+    pub provider: Option<String>,
+    pub model: Option<String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct ModelInfo {
+    pub provider: String,
+    pub name: String,
+    /// The context window in tokens, where it is known.
+    pub context_length: Option<u32>,
+    /// Whether it needs the short prompt and short tool output.
+    pub small: bool,
+}
+
+/// Everything that a model is shown for one reply.
+#[derive(Clone, Copy)]
+pub struct Request<'a> {
+    pub system: &'a str,
+    pub tools: &'a [ToolSchema],
+    /// Every call in it is followed by exactly one result.
+    pub messages: &'a [Message],
+    /// A JSON schema that the reply's text must match.
+    pub schema: Option<&'a Value>,
+    pub memo: &'a Memo,
+}
+
+/// What a model keeps between the requests of one conversation, such as the messages that it has
+/// already encoded. Whoever passes the same memo again promises the same model, system prompt and
+/// tools, and messages that have only been added to.
+#[derive(Default)]
+pub struct Memo(Mutex<Option<Box<dyn Any + Send>>>);
+
+impl Memo {
+    /// Takes what was kept, or a fresh value.
+    pub fn take<T: Any + Default>(&self) -> T {
+        let kept = self.0.lock().unwrap_or_else(PoisonError::into_inner).take();
+        kept.and_then(|kept| kept.downcast().ok()).map(|kept| *kept).unwrap_or_default()
+    }
+
+    pub fn keep<T: Any + Send>(&self, value: T) {
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Some(Box::new(value));
+    }
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Message {
+    /// `stamp` is the local time of sending, or empty.
+    User { text: String, stamp: String },
+    Assistant(Reply),
+    Tool { call: String, tool: String, content: String },
+}
+
+/// A tool as the model sees it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ToolSchema {
+    pub name: String,
+    pub description: String,
+    /// A JSON schema of an object, with no `$ref` and one `type` on each property.
+    pub parameters: Value,
+}
+
+/// One whole reply.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Reply {
+    pub text: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub reasoning: String,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub calls: Vec<ToolCall>,
+    /// Whether the output cap ended it.
+    pub cut_off: bool,
+    pub usage: Usage,
+    pub provider: String,
+    pub model: String,
+    /// Fields that this provider wants back with the message, unchanged.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub echo: Option<Value>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct ToolCall {
+    /// The loop replaces an empty or repeated one.
+    pub id: String,
+    pub name: String,
+    /// As the model wrote them, so not always valid JSON.
+    pub arguments: String,
+    /// Fields that this provider wants back with the call, unchanged.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub echo: Option<Value>,
+}
+
+/// Token counts, as the provider reported them.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Usage {
+    /// The whole prompt, cached part included.
+    pub input_tokens: u64,
+    pub cached_tokens: u64,
+    pub output_tokens: u64,
+}
+
+impl std::ops::AddAssign for Usage {
+    fn add_assign(&mut self, other: Usage) {
+        self.input_tokens = self.input_tokens.saturating_add(other.input_tokens);
+        self.cached_tokens = self.cached_tokens.saturating_add(other.cached_tokens);
+        self.output_tokens = self.output_tokens.saturating_add(other.output_tokens);
+    }
+}
+
+/// Receives what a model has to show before it is done.
+pub type Watch<'a> = &'a (dyn Fn(Progress) + Send + Sync);
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Progress {
+    Text(String),
+    Thinking(String),
+    /// The attempt failed and another begins: what was streamed so far is void.
+    Restart,
+    /// Something that the user should know, such as a retry or a step down to another model.
+    Warning(String),
+    /// `done` of `total` bytes of `name` have arrived; the last report has them equal.
+    Download { name: String, done: u64, total: u64 },
+}
+
+#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+#[error("{message}")]
+pub struct ModelError {
+    pub kind: ModelErrorKind,
+    /// The cause and the cure, for a person.
+    pub message: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum ModelErrorKind {
+    /// The same request may succeed later; `wait` is how long the provider asked for.
+    Transient { wait: Option<std::time::Duration> },
+    /// The request does not fit the context window.
+    Overflow,
+    Permanent,
+}
+
+impl ModelError {
+    pub fn permanent(message: impl Into<String>) -> Self {
+        Self { kind: ModelErrorKind::Permanent, message: message.into() }
+    }
+
+    pub fn transient(message: impl Into<String>) -> Self {
+        Self { kind: ModelErrorKind::Transient { wait: None }, message: message.into() }
+    }
+
+    pub fn overflow(message: impl Into<String>) -> Self {
+        Self { kind: ModelErrorKind::Overflow, message: message.into() }
+    }
+}

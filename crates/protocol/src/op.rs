@@ -1,0 +1,34 @@
+//! What a front door sends.
+
+use serde::{Deserialize, Serialize};
+use tokio::sync::mpsc;
+
+use crate::{Answer, Event};
+
+/// The version of the JSON form of [`Op`] and [`Event`], which changes apart from stored entries.
+pub const WIRE_VERSION: u32 = 1;
+
+/// The longest message that is accepted, in bytes.
+pub const MAX_INPUT_BYTES: usize = 4_000_000;
+
+/// A front door's whole connection to the agent.
+///
+/// Dropping `ops` stops any running turn; `events` closes once that is recorded.
+pub struct Link {
+    pub ops: mpsc::UnboundedSender<Op>,
+    pub events: mpsc::UnboundedReceiver<Event>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Op {
+    /// A message: it starts a turn, or steers the running one. A `key` that the session has seen
+    /// is ignored; an empty one is filled in.
+    Input { key: String, text: String },
+    /// A slash command as typed, such as `/title Taxes`.
+    Command { line: String },
+    /// Settles the question that was asked about `call`.
+    Answer { call: String, answer: Answer },
+    /// Stops the running turn and keeps the session.
+    Interrupt,
+}

@@ -1,0 +1,1 @@
+//! Commands on whichever machine the tools work on.

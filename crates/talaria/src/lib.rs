@@ -1,0 +1,1 @@
+//! A self-hosted personal agent that can be left alone.
