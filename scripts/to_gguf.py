@@ -1,4 +1,4 @@
-"""Turns a Llama-style model from Hugging Face into a GGUF file of 16-bit floats.
+"""Turns a Llama-style model from Hugging Face into a GGUF file of 32-bit floats.
 
 Usage: to_gguf.py REPO OUTPUT
 
@@ -44,7 +44,7 @@ def main() -> None:
 
 
 def add_shape(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
-    writer.add_file_type(gguf.LlamaFileType.MOSTLY_F16)
+    writer.add_file_type(gguf.LlamaFileType.ALL_F32)
     writer.add_vocab_size(config["vocab_size"])
     writer.add_context_length(config["max_position_embeddings"])
     writer.add_embedding_length(config["hidden_size"])
@@ -78,8 +78,8 @@ def add_weights(writer: gguf.GGUFWriter, config: dict[str, Any], weights: dict[s
         gguf_name = names.get_name(name, try_suffixes=(".weight",))
         if gguf_name is None:
             raise SystemExit(f"error: {name} is not a tensor of a Llama model; convert it with llama.cpp")
-        # llama.cpp wants the norms, which are the vectors, in full precision.
-        tensor = stored.astype(np.float32 if stored.ndim == 1 else np.float16)
+        # conda-forge builds llama.cpp without F16C, so it runs 16-bit weights at under half the speed.
+        tensor = stored.astype(np.float32)
         if name.endswith("q_proj.weight"):
             tensor = interleave(tensor, config["num_attention_heads"])
         elif name.endswith("k_proj.weight"):
