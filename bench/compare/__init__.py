@@ -1,0 +1,1 @@
+"""Runs Talaria and Hermes Agent against the same scripted model, and compares what each costs."""

@@ -1,0 +1,52 @@
+"""The command line: prepares both agents, then measures them where only loopback can be reached.
+
+Exits with 0 if every target is met, 1 if one is missed, and 2 if nothing could be measured.
+"""
+
+import argparse
+import sys
+from pathlib import Path
+
+from . import install, isolation, report
+from .agents import Agent
+from .errors import BenchError
+from .measure import Sizes, measure, measure_long_turn
+
+
+def main() -> int:
+    args = parse_arguments()
+    if not args.isolated:
+        isolation.check_available()
+        talaria = install.find_talaria(args.talaria) if args.talaria else install.build_talaria()
+        install.install_hermes()
+        isolation.restart_inside([*sys.argv[1:], "--talaria", str(talaria), "--isolated"])
+    isolation.raise_loopback()
+    sizes = Sizes(args.starts, args.steps, args.long_steps)
+    ours, theirs = Agent("Talaria", args.talaria), Agent("Hermes", install.hermes_program())
+    rows = report.compare(measure(ours, sizes), measure(theirs, sizes))
+    rows += report.growth(measure_long_turn(ours, sizes), sizes.long_steps)
+    print(report.as_json(rows, sizes) if args.json else report.as_table(rows))
+    return 0 if all(row.met for row in rows) else 1
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="bench/run", description="Measure Talaria against Hermes Agent.")
+    add = parser.add_argument
+    add("--talaria", type=Path, metavar="PATH", help="measure this binary instead of building one")
+    add("--json", action="store_true", help="print JSON instead of a table")
+    add("--starts", type=int, default=7, metavar="N", help="starts to time (default: 7)")
+    add("--steps", type=int, default=30, metavar="N", help="steps to time for each tool (default: 30)")
+    add("--long-steps", type=int, default=1000, metavar="N", help="the late step to time (default: 1000)")
+    add("--isolated", action="store_true", help=argparse.SUPPRESS)
+    args = parser.parse_args()
+    if min(args.starts, args.steps) < 1 or args.long_steps < 10:
+        parser.error("--starts and --steps must be at least 1, and --long-steps at least 10")
+    return args
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main())
+    except BenchError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2)

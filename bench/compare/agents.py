@@ -1,0 +1,78 @@
+"""Runs one turn of either agent in the same way, and returns only what was verified."""
+
+import itertools
+import subprocess
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from . import memory, script
+from .errors import BenchError
+from .server import CONTEXT_LENGTH, ScriptedServer
+
+TIMEOUT_SECONDS = 900
+#: Hermes runs `python3` and `pip` as it starts, which a version manager's shims would slow down.
+SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
+
+
+@dataclass(frozen=True)
+class Turn:
+    #: Seconds from starting the process until its first request had arrived.
+    start: float
+    #: For each step, seconds from the reply until the next request had arrived.
+    gaps: list[float]
+    first_request_bytes: int
+    peak_memory_bytes: int
+
+
+@dataclass(frozen=True)
+class Agent:
+    name: str
+    program: Path
+
+    def run(self, home: Path, tool: str = "read_file", count: int = 0) -> Turn:
+        """A turn of `count` calls to `tool`, in a new workspace. `home` stands in for the user's."""
+        workspace = Path(tempfile.mkdtemp(prefix="work-", dir=home))
+        steps = script.make_steps(tool, count, workspace)
+        peaks: list[int] = []
+        command = [str(self.program), "chat", "-Q", "-q", "Follow the steps.", "--max-turns", str(count + 50)]
+        with ScriptedServer(script.replies(steps), lambda: peaks.append(memory.peak_bytes())) as server:
+            environment = self.configure(home, server.url)
+            started = time.perf_counter()
+            try:
+                done = subprocess.run(
+                    command,
+                    cwd=workspace,
+                    env=environment,
+                    stdin=subprocess.DEVNULL,
+                    capture_output=True,
+                    text=True,
+                    timeout=TIMEOUT_SECONDS,
+                )
+            except (OSError, subprocess.TimeoutExpired) as error:
+                raise BenchError(f"{self.name} did not finish: {error}") from error
+        if done.returncode != 0 or script.ANSWER not in done.stdout:
+            raise BenchError(f"{self.name} failed with status {done.returncode}:\n{done.stdout}{done.stderr}")
+        exchanges = server.exchanges
+        try:
+            script.verify(steps, [exchange.body for exchange in exchanges])
+        except BenchError as error:
+            raise BenchError(f"{self.name} did not follow the script: {error}") from error
+        gaps = [after.arrived - before.replied for before, after in itertools.pairwise(exchanges)]
+        return Turn(exchanges[0].arrived - started, gaps, len(exchanges[0].body), peaks[0])
+
+    def configure(self, home: Path, url: str) -> dict[str, str]:
+        """Writes the config, and returns an environment without the user's keys, proxies or settings."""
+        own = home / f".{self.name.lower()}"
+        own.mkdir(exist_ok=True)
+        (own / "config.yaml").write_text(
+            f"model:\n  provider: custom\n  default: {script.MODEL}\n  base_url: {url}\n"
+            f"  api_key: unused\n  context_length: {CONTEXT_LENGTH}\n"
+        )
+        return {
+            "HOME": str(home),
+            f"{self.name.upper()}_HOME": str(own),
+            "PATH": SYSTEM_PATH,
+            "LANG": "C.UTF-8",
+        }

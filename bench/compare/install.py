@@ -1,0 +1,50 @@
+"""Gets the two programs. This is the only part of the benchmark that may use the network."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from .errors import BenchError
+
+HERMES_VERSION = "0.19.0"
+ROOT = Path(__file__).resolve().parents[2]
+
+
+def hermes_program() -> Path:
+    cache = Path(os.environ.get("TALARIA_TEST_CACHE") or Path.home() / ".cache/talaria-test")
+    return cache.resolve() / f"hermes-{HERMES_VERSION}/bin/hermes"
+
+
+def install_hermes() -> None:
+    venv = hermes_program().parents[1]
+    finished = venv / "installed"
+    if finished.exists():
+        return
+    print(f"installing Hermes {HERMES_VERSION} in {venv}", file=sys.stderr)
+    run([sys.executable, "-m", "venv", str(venv)])
+    # Hermes fetches this extra at its first start. Offline it would try, for seconds, at every start.
+    run([str(venv / "bin/pip"), "install", "--quiet", f"hermes-agent[edge-tts]=={HERMES_VERSION}"])
+    finished.touch()
+
+
+def build_talaria() -> Path:
+    output = run(["cargo", "build", "--release", "--locked", "--message-format=json-render-diagnostics"])
+    for message in map(json.loads, output.splitlines()):
+        if message.get("executable") and message["target"]["name"] == "talaria":
+            return Path(message["executable"])
+    raise BenchError("cargo built no `talaria` binary; name one with --talaria")
+
+
+def find_talaria(path: Path) -> Path:
+    if not path.is_file() or not os.access(path, os.X_OK):
+        raise BenchError(f"{path} is not a program; leave out --talaria to build one")
+    return path.resolve()
+
+
+def run(command: list[str]) -> str:
+    try:
+        return subprocess.run(command, cwd=ROOT, check=True, stdout=subprocess.PIPE, text=True).stdout
+    except (OSError, subprocess.CalledProcessError) as error:
+        raise BenchError(f"`{' '.join(command)}` failed: {error}") from error
