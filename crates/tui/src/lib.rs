@@ -1,1 +1,45 @@
-//! Internal to Talaria: the terminal chat.
+//! Internal to Talaria: the terminal chat. Not a public API.
+//!
+//! [`run`] only sends `Op`s and renders `Event`s. Text from a model or a tool never reaches the
+//! terminal as a control sequence, by any function here.
+
+mod blocks;
+mod chat;
+mod commands;
+mod editor;
+mod history;
+mod line;
+mod markdown;
+mod question;
+mod replay;
+mod screen;
+mod terminal;
+mod wrap;
+
+use std::path::PathBuf;
+
+// For the tests, which put an emulator in the terminal's place.
+#[doc(hidden)]
+pub use chat::{Chat, Flow};
+pub use line::sanitize;
+pub use terminal::run;
+
+#[derive(Debug, Clone, Default)]
+pub struct Options {
+    /// Where sent messages are kept for the Up key; without it, they last for this run.
+    pub history_file: Option<PathBuf>,
+    /// Whether to use colours and text attributes.
+    pub color: bool,
+    /// Whether to print the model's reasoning.
+    pub show_reasoning: bool,
+}
+
+/// `markdown` as lines of at most `width` columns (taken as 8 if less), each ending in a newline.
+pub fn render_markdown(markdown: &str, width: usize, color: bool) -> String {
+    let mut out = String::new();
+    for row in markdown::Markdown::render(markdown, width.max(8), color) {
+        row.paint(color, &mut out);
+        out.push('\n');
+    }
+    out
+}

@@ -1,0 +1,59 @@
+//! Tells slash commands from messages, and completes their names.
+
+use std::path::Path;
+
+use talaria_protocol::CommandHelp;
+
+/// The commands that the terminal runs itself; all others are the agent's.
+const OWN: [(&str, &str); 3] = [("clear", "Clear the screen"), ("quit", "Leave"), ("exit", "Leave")];
+
+/// Shown after the agent's own help.
+pub const HELP: &str = "\
+In the terminal, `/clear` clears the screen, and `/quit` or `/exit` leaves.
+
+| Key | Does |
+|---|---|
+| Enter | Send; during a turn, steer it |
+| Alt-Enter, Shift-Enter, Ctrl-J | New line (so does Enter after a backslash) |
+| Esc, Ctrl-C | Stop the turn; when idle, Ctrl-C clears the input |
+| Ctrl-D, Ctrl-C twice | Leave |
+| Tab | Complete a command |
+| Up, Down, Ctrl-R | History; Ctrl-R finds what you have typed |
+| Ctrl-A E B F K U W Y T, Alt-B F D | Edit, as in a shell |
+";
+
+pub struct Commands(Vec<CommandHelp>);
+
+impl Commands {
+    pub fn new(mut all: Vec<CommandHelp>) -> Commands {
+        all.retain(|command| OWN.iter().all(|(name, _)| command.name != *name));
+        all.extend(OWN.map(|(name, about)| CommandHelp {
+            name: name.into(),
+            arguments: String::new(),
+            about: about.into(),
+        }));
+        Commands(all)
+    }
+
+    /// The command that `line` names, or `None` for a message, such as one that starts with a path.
+    /// A misspelt name counts as a command, so that the agent can say so.
+    pub fn name<'a>(&self, line: &'a str) -> Option<&'a str> {
+        let word = line.split(char::is_whitespace).next()?;
+        let name = word.strip_prefix('/')?;
+        let plausible =
+            !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_');
+        (self.knows(name) || (plausible && !Path::new(word).exists())).then_some(name)
+    }
+
+    pub fn knows(&self, name: &str) -> bool {
+        self.0.iter().any(|command| command.name == name)
+    }
+
+    /// The commands that `typed` could become, an exact match first.
+    pub fn completions(&self, typed: &str) -> Vec<&CommandHelp> {
+        let Some(start) = typed.strip_prefix('/') else { return Vec::new() };
+        let mut found: Vec<_> = self.0.iter().filter(|command| command.name.starts_with(start)).collect();
+        found.sort_by_key(|command| command.name != start);
+        found
+    }
+}

@@ -1,0 +1,105 @@
+//! Lays out a table within a width, wrapping its cells and never dropping their text.
+
+use pulldown_cmark::{Alignment, Event, Tag, TagEnd};
+
+use super::inline::{Look, parse, prepare};
+use crate::line::{Line, Style};
+use crate::wrap::Break;
+
+const SEPARATOR_WIDTH: usize = 3;
+/// Rather than squeeze a column further, the table is shown as a list of records.
+const NARROWEST: usize = 8;
+
+/// Whether these are the first two lines of a table.
+pub fn begins(header: &str, next: &str) -> bool {
+    matches!(parse(&format!("{header}\n{next}")).next(), Some(Event::Start(Tag::Table(_))))
+}
+
+pub fn render(source: &str, width: usize, look: Look) -> Vec<Line> {
+    let source = prepare(source);
+    let mut events = parse(&source);
+    let mut alignments = Vec::new();
+    let mut rows: Vec<Vec<Line>> = Vec::new();
+    while let Some(event) = events.next() {
+        match event {
+            Event::Start(Tag::Table(columns)) => alignments = columns,
+            Event::Start(Tag::TableHead | Tag::TableRow) => rows.push(Vec::new()),
+            Event::Start(Tag::TableCell) => {
+                let base = if rows.len() == 1 { look.base | Style::BOLD } else { look.base };
+                let content = events.by_ref().take_while(|event| *event != Event::End(TagEnd::TableCell));
+                let cell = Look { base, ..look }.line(content);
+                if let Some(row) = rows.last_mut() {
+                    row.push(cell);
+                }
+            }
+            Event::End(TagEnd::Table) => break,
+            _ => {}
+        }
+    }
+    let mut lines = match column_widths(&rows, alignments.len(), width) {
+        Some(widths) => grid(&rows, &widths, &alignments),
+        None => records(&rows, width),
+    };
+    // A line with a bar in it can still end the table, by opening a list or a heading.
+    let rest = source.lines().skip(rows.len() + 1);
+    lines.extend(rest.flat_map(|line| look.fragment(line).wrap(width, Break::Words)));
+    lines
+}
+
+/// The widest columns give way first.
+fn column_widths(rows: &[Vec<Line>], columns: usize, width: usize) -> Option<Vec<usize>> {
+    let room = width.checked_sub(SEPARATOR_WIDTH * columns.saturating_sub(1))?;
+    let widest = |column| rows.iter().filter_map(|row| row.get(column)).map(Line::width).fold(1, usize::max);
+    let natural: Vec<usize> = (0..columns).map(widest).collect();
+    let limits = (NARROWEST..=room.min(natural.iter().sum()).max(NARROWEST)).rev();
+    let mut candidates =
+        limits.map(|limit| natural.iter().map(|width| limit.min(*width)).collect::<Vec<_>>());
+    candidates.find(|widths| widths.iter().sum::<usize>() <= room)
+}
+
+fn grid(rows: &[Vec<Line>], widths: &[usize], alignments: &[Alignment]) -> Vec<Line> {
+    let dashes: Vec<String> = widths.iter().map(|width| "─".repeat(*width)).collect();
+    let rule = Line::new(&dashes.join("─┼─"), Style::DIM);
+    let wrap = |row: &Vec<Line>| {
+        row.iter().zip(widths).map(|(cell, width)| cell.wrap(*width, Break::Words)).collect()
+    };
+    let rows: Vec<Vec<Vec<Line>>> = rows.iter().map(wrap).collect();
+    // Once cells wrap, only a rule shows where a row ends.
+    let ruled = rows.iter().skip(1).flatten().any(|cell| cell.len() > 1);
+    let mut lines = Vec::new();
+    for (index, cells) in rows.iter().enumerate() {
+        if index == 1 || (index > 1 && ruled) {
+            lines.push(rule.clone());
+        }
+        for level in 0..cells.iter().map(Vec::len).max().unwrap_or(0) {
+            let mut line = Line::default();
+            for (column, ((cell, width), alignment)) in cells.iter().zip(widths).zip(alignments).enumerate() {
+                let text = cell.get(level).cloned().unwrap_or_default();
+                let spare = width.saturating_sub(text.width());
+                let left = match alignment {
+                    Alignment::None | Alignment::Left => 0,
+                    Alignment::Center => spare / 2,
+                    Alignment::Right => spare,
+                };
+                line.push(if column > 0 { " │ " } else { "" }, Style::DIM);
+                line.push(&" ".repeat(left), Style::PLAIN);
+                line = line.join(&text).with(&" ".repeat(spare - left), Style::PLAIN);
+            }
+            lines.push(line.trim_end());
+        }
+    }
+    lines
+}
+
+fn records(rows: &[Vec<Line>], width: usize) -> Vec<Line> {
+    let Some((header, body)) = rows.split_first() else { return Vec::new() };
+    if body.is_empty() {
+        return header.iter().flat_map(|name| name.wrap(width, Break::Words)).collect();
+    }
+    let field = |(name, value): (&Line, &Line)| {
+        name.clone().with(": ", Style::DIM).join(value).wrap(width, Break::Words)
+    };
+    let records: Vec<Vec<Line>> =
+        body.iter().map(|row| header.iter().zip(row).flat_map(field).collect()).collect();
+    records.join(&Line::default())
+}
