@@ -1,1 +1,5 @@
 //! Internal to Talaria: files and processes on this machine.
+
+mod files;
+
+pub use files::LocalFiles;

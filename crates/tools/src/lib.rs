@@ -1,1 +1,6 @@
 //! Internal to Talaria: the built-in tools.
+
+pub mod clarify;
+pub mod files;
+mod fit;
+pub mod todo;

@@ -1,0 +1,140 @@
+//! The `file` toolset: `read_file`, `write_file`, `patch` and `search_files`.
+//!
+//! The disk is reached only through [`Files`], and only at the paths that a call declared. Results
+//! fit the session's output limit and say what they leave out.
+
+mod change;
+mod document;
+mod glob;
+mod grep;
+mod hunk;
+mod patch;
+mod read;
+mod replace;
+mod search;
+mod site;
+mod v4a;
+mod write;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use talaria_protocol::files::Files;
+use talaria_protocol::{
+    Action, Effect, Output, Tool, ToolCx, ToolError, ToolSchema, ToolSpec, parse_arguments,
+};
+
+use site::Site;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Settings {
+    /// The most lines in one page of `read_file`.
+    pub max_lines: usize,
+    /// Characters shown of a line before it is cut.
+    pub max_line_length: usize,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { max_lines: 2000, max_line_length: 2000 }
+    }
+}
+
+pub fn tools(files: Arc<dyn Files>, settings: Settings) -> Vec<Arc<dyn Tool>> {
+    vec![
+        FileTool::of::<read::Read>("read_file", &files, settings),
+        FileTool::of::<write::Write>("write_file", &files, settings),
+        FileTool::of::<patch::Patch>("patch", &files, settings),
+        FileTool::of::<search::Search>("search_files", &files, settings),
+    ]
+}
+
+type Result<T> = std::result::Result<T, ToolError>;
+
+/// A checked call of one file tool.
+trait Job: Send + Sync + Sized + 'static {
+    type Arguments: DeserializeOwned + JsonSchema;
+
+    fn new(arguments: Self::Arguments, site: &Site) -> Result<Self>;
+    fn effects(&self) -> Vec<Effect>;
+    fn summary(&self, site: &Site) -> String;
+    /// Blocks.
+    fn run(&self, site: &Site) -> Result<Output>;
+}
+
+struct FileTool {
+    spec: ToolSpec,
+    files: Arc<dyn Files>,
+    settings: Settings,
+    prepare: fn(Value, Site) -> Result<Box<dyn Action>>,
+}
+
+impl FileTool {
+    fn of<J: Job>(name: &str, files: &Arc<dyn Files>, settings: Settings) -> Arc<dyn Tool> {
+        Arc::new(Self {
+            spec: ToolSpec {
+                schema: ToolSchema::of::<J::Arguments>(name),
+                toolset: "file".into(),
+                core: true,
+            },
+            files: files.clone(),
+            settings,
+            prepare: |arguments, site| {
+                let job = Arc::new(J::new(parse_arguments(arguments)?, &site)?);
+                Ok(Box::new(Call { job, site }))
+            },
+        })
+    }
+}
+
+impl Tool for FileTool {
+    fn spec(&self) -> &ToolSpec {
+        &self.spec
+    }
+
+    fn prepare(&self, mut arguments: Value, cx: &ToolCx) -> Result<Box<dyn Action>> {
+        // Models send null for a parameter that they mean to leave out.
+        if let Some(object) = arguments.as_object_mut() {
+            object.retain(|_, value| !value.is_null());
+        }
+        let site = Site::new(self.files.clone(), self.settings, cx)?;
+        (self.prepare)(arguments, site).map_err(|error| bounded(error, cx))
+    }
+}
+
+struct Call<J> {
+    job: Arc<J>,
+    site: Site,
+}
+
+#[async_trait]
+impl<J: Job> Action for Call<J> {
+    fn effects(&self) -> Vec<Effect> {
+        self.job.effects()
+    }
+
+    fn summary(&self) -> String {
+        self.job.summary(&self.site)
+    }
+
+    async fn run(&self, cx: &ToolCx) -> Result<Output> {
+        let job = self.job.clone();
+        // Each attempt has a stop signal of its own.
+        let site = Site { stop: cx.stop.clone(), limit: cx.output_limit, ..self.site.clone() };
+        tokio::task::spawn_blocking(move || job.run(&site))
+            .await
+            .unwrap_or_else(|error| Err(ToolError::new(format!("the call ended abnormally: {error}"))))
+            .map_err(|error| bounded(error, cx))
+    }
+}
+
+fn bounded(mut error: ToolError, cx: &ToolCx) -> ToolError {
+    let kept = crate::fit::head(&error.message, cx.output_limit.saturating_sub(100));
+    if kept.len() < error.message.len() {
+        error.message = format!("{kept}…");
+    }
+    error
+}

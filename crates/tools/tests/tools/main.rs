@@ -1,0 +1,4 @@
+mod clarify;
+mod desk;
+mod files;
+mod todo;
