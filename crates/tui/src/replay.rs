@@ -32,11 +32,8 @@ impl Replay {
                     self.earlier += 1;
                 }
             }
-            EventKind::Rewound => {
-                if self.turns.pop_back().is_none() {
-                    self.earlier = self.earlier.saturating_sub(1);
-                }
-            }
+            EventKind::Rewound if self.turns.is_empty() => self.earlier = self.earlier.saturating_sub(1),
+            EventKind::Rewound => drop(self.turns.pop_back()),
             EventKind::Input { .. }
             | EventKind::Reply { .. }
             | EventKind::ToolFinished { .. }

@@ -58,12 +58,8 @@ async fn converse(link: &mut Link, chat: &mut Chat) -> io::Result<()> {
         let next_frame = drawn + if dirty { FRAME } else { SPINNER_STEP };
         tokio::select! {
             () = tokio::time::sleep_until(next_frame.into()), if dirty || chat.animating() => {
-                // We were suspended, or another task has panicked and the agent lives on.
-                if !RAW.load(Ordering::SeqCst) {
-                    enter(chat)?;
-                }
+                draw(chat)?;
                 (drawn, dirty) = (Instant::now(), false);
-                write(&chat.frame(drawn))?;
                 continue;
             }
             event = link.events.recv() => match event {
@@ -86,6 +82,16 @@ async fn converse(link: &mut Link, chat: &mut Chat) -> io::Result<()> {
         }
     }
     write(&chat.bare_frame())
+}
+
+fn draw(chat: &mut Chat) -> io::Result<()> {
+    // Waits out a panic's report on another thread.
+    let _turn = io::stdout().lock();
+    // We were suspended, or another task has panicked and the agent lives on.
+    if !RAW.load(Ordering::SeqCst) {
+        enter(chat)?;
+    }
+    write(&chat.frame(Instant::now()))
 }
 
 fn write(frame: &str) -> io::Result<()> {
@@ -137,6 +143,7 @@ impl Restore {
         HOOK.call_once(|| {
             let report = std::panic::take_hook();
             std::panic::set_hook(Box::new(move |panic| {
+                let _turn = io::stdout().lock();
                 if leave() {
                     let _ = write("\r\n\x1b[J");
                 }

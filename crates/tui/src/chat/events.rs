@@ -90,6 +90,7 @@ impl Chat {
             EventKind::Answered { call, answer } => {
                 self.work.question.take_if(|open| open.call == call);
                 self.print(Block::Question, question::answered(&answer, width));
+                self.end_block();
             }
             EventKind::Rewound => self.notice(Level::Info, "The last turn is taken back."),
             EventKind::Ended { ending, .. } => self.end_turn(&ending),

@@ -207,9 +207,5 @@ impl Chat {
     fn clear(&mut self) {
         self.screen.clear();
         self.last_block = None;
-        // Nobody should answer a question that they cannot see.
-        if let Some(open) = &self.work.question {
-            self.print(Block::Question, open.statement(self.width));
-        }
     }
 }

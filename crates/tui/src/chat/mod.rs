@@ -154,6 +154,10 @@ impl Chat {
 
     /// What to write to the terminal to bring it up to date.
     pub fn frame(&mut self, now: Instant) -> String {
+        // The choices must stand under their question, not under whatever was printed since.
+        if let Some(open) = self.work.question.as_ref().filter(|_| self.last_block != Some(Block::Question)) {
+            self.print(Block::Question, open.statement(self.width));
+        }
         let live = self.live(now);
         self.screen.frame(&std::mem::take(&mut self.finished), live)
     }

@@ -181,7 +181,11 @@ impl Markdown {
     /// Opens whatever `line` begins, and shows its text.
     fn block(&mut self, line: &str, more: bool) {
         let mut indent = indent_of(line);
-        let source = inline::prepare(&line[indent..]);
+        let mut source = inline::prepare(&line[indent..]);
+        // The parser would swallow a link's definition, and with it the address.
+        if source.contains("]:") && parse(&source).reference_definitions().iter().next().is_some() {
+            source = source.replacen("]:", "]\\:", 1);
+        }
         let mut events = parse(&source).into_offset_iter().peekable();
         let (depth, mut number) = (self.open.len(), None);
         let (mut look, mut text) = (self.look, Line::default());
@@ -232,10 +236,6 @@ impl Markdown {
                 }
                 _ => {}
             }
-        }
-        // The parser swallows a link's definition, which would lose the address.
-        if events.peek().is_none() {
-            text.push(&source, look.base);
         }
         self.emit(text.join(&look.line(events.map(|(event, _)| event))), Break::Words, more);
     }

@@ -17,20 +17,29 @@ pub fn begins(header: &str, next: &str) -> bool {
 
 pub fn render(source: &str, width: usize, look: Look) -> Vec<Line> {
     let source = prepare(source);
-    let mut events = parse(&source);
+    let mut events = parse(&source).into_offset_iter();
     let mut alignments = Vec::new();
-    let mut rows: Vec<Vec<Line>> = Vec::new();
-    while let Some(event) = events.next() {
+    let (mut rows, mut row, mut cells_end) = (Vec::new(), Vec::new(), 0);
+    while let Some((event, range)) = events.next() {
         match event {
             Event::Start(Tag::Table(columns)) => alignments = columns,
-            Event::Start(Tag::TableHead | Tag::TableRow) => rows.push(Vec::new()),
             Event::Start(Tag::TableCell) => {
-                let base = if rows.len() == 1 { look.base | Style::BOLD } else { look.base };
-                let content = events.by_ref().take_while(|event| *event != Event::End(TagEnd::TableCell));
-                let cell = Look { base, ..look }.line(content);
-                if let Some(row) = rows.last_mut() {
-                    row.push(cell);
+                let base = if rows.is_empty() { look.base | Style::BOLD } else { look.base };
+                let content = events.by_ref().map(|(event, _)| event);
+                row.push(
+                    Look { base, ..look }
+                        .line(content.take_while(|event| *event != Event::End(TagEnd::TableCell))),
+                );
+                cells_end = range.end;
+            }
+            Event::End(TagEnd::TableHead | TagEnd::TableRow) => {
+                // The parser drops cells that the header lacks, as when one has a shell pipe in it.
+                let excess =
+                    source.get(cells_end..range.end).unwrap_or_default().trim_end_matches(['|', ' ', '\n']);
+                if let Some(last) = row.last_mut().filter(|_| !excess.is_empty()) {
+                    last.push(&format!(" {excess}"), look.base);
                 }
+                rows.push(std::mem::take(&mut row));
             }
             Event::End(TagEnd::Table) => break,
             _ => {}

@@ -34,6 +34,7 @@ fn code_is_kept_as_written() {
 fn links_show_where_they_lead() {
     check(60, "[docs](http://a.test/x), <http://b.test>", "docs (http://a.test/x), http://b.test");
     check(60, "see [1]\n\n[1]: http://a.test", "see [1]\n\n[1]: http://a.test");
+    check(60, "- [todo]: fix", "• [todo]: fix");
     check(60, "Vec<String> and <div>", "Vec<String> and <div>");
 }
 
@@ -51,6 +52,7 @@ fn tables_align_and_fit() {
         "Name       │ Size\n───────────┼─────\n报告.pdf   │    5\n───────────┼─────\na rather   │ 1200\nlong name  │",
     );
     check(14, table, "Name: 报告.pdf\nSize: 5\n\nName: a rather\nlong name\nSize: 1200");
+    check(40, "| a | b |\n|-|-|\n| x | ls | wc |\n| y |", "a │ b\n──┼────────\nx │ ls | wc\ny │");
     check(40, "ls | wc\nis a pipe | too", "ls | wc\nis a pipe | too");
 }
 

@@ -66,6 +66,22 @@ fn no_line_exceeds_the_width() {
 }
 
 #[test]
+fn no_text_is_lost() {
+    for seed in 0..500 {
+        let mut rng = Rng::with_seed(seed);
+        let source: String = (0..60).filter_map(|_| rng.choice(PIECES).copied()).collect();
+        let rendered = render_markdown(&source, rng.usize(8..60), false);
+        for letter in ['w', '文', '😀'] {
+            // A table that is shown as records repeats its header.
+            assert!(
+                rendered.matches(letter).count() >= source.matches(letter).count(),
+                "seed {seed}: {source:?}\n{rendered}"
+            );
+        }
+    }
+}
+
+#[test]
 fn sanitized_text_has_no_controls_and_all_its_lines() {
     for seed in 0..500 {
         let mut rng = Rng::with_seed(seed);
@@ -118,7 +134,7 @@ fn any_events_and_keys_send_only_our_own_sequences_and_never_overrun_a_row() {
                 "seed {seed}: {code:?}"
             );
             assert!(
-                !text.replace("\r\n", "").trim_end_matches('\r').contains(char::is_control),
+                !text.replace("\r\n", "").trim_matches('\r').contains(char::is_control),
                 "seed {seed}: {text:?}"
             );
         }

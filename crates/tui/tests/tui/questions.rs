@@ -72,6 +72,15 @@ fn a_draft_outlives_the_answer() {
 }
 
 #[test]
+fn the_choices_always_stand_under_their_question() {
+    let mut term = check("", approval("rm a"), "", &[]);
+    term.send([finished("other", "ls", ToolStatus::Ok, "", None)]);
+    term.assert_shows("✓ terminal ls\n\n? Allow terminal?\n  │ rm a\n  This call deletes files.\n\n  1. Yes");
+    term.keys("<C-l>");
+    assert!(term.screen().starts_with("? Allow terminal?\n  │ rm a\n"));
+}
+
+#[test]
 fn a_question_that_was_settled_elsewhere_closes() {
     let mut term = check("", approval("rm"), "<Down>", &[]);
     term.send([finished("c", "rm", ToolStatus::TimedOut, "", None)]);
