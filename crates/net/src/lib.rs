@@ -51,8 +51,15 @@ impl Http {
 
 fn builder() -> ClientBuilder {
     // Fails only when a provider is installed already, which is as good.
+    #[expect(
+        deprecated,
+        reason = "ring has no post-quantum key exchange, but builds in seconds and starts at once"
+    )]
     let _ = rustls::crypto::ring::default_provider().install_default();
-    Client::builder().no_proxy().user_agent(concat!("talaria/", env!("CARGO_PKG_VERSION"))).connect_timeout(CONNECT_TIMEOUT)
+    Client::builder()
+        .no_proxy()
+        .user_agent(concat!("talaria/", env!("CARGO_PKG_VERSION")))
+        .connect_timeout(CONNECT_TIMEOUT)
 }
 
 fn with_proxies(mut builder: ClientBuilder, proxies: &Proxies) -> Result<ClientBuilder, NetError> {
@@ -63,7 +70,9 @@ fn with_proxies(mut builder: ClientBuilder, proxies: &Proxies) -> Result<ClientB
         proxies.all.as_ref().map(Proxy::all),
     ];
     for proxy in routes.into_iter().flatten() {
-        let proxy = proxy.map_err(|_| NetError::new("a proxy variable is not a URL; check HTTP_PROXY, HTTPS_PROXY and ALL_PROXY"))?;
+        let proxy = proxy.map_err(|_| {
+            NetError::new("a proxy variable is not a URL; check HTTP_PROXY, HTTPS_PROXY and ALL_PROXY")
+        })?;
         builder = builder.proxy(proxy.no_proxy(NoProxy::from_string(&except)));
     }
     Ok(builder)

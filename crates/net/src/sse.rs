@@ -16,7 +16,11 @@ pub fn server_events(response: Response, limit: usize) -> impl Stream<Item = Res
     let bytes = response.bytes_stream().map(move |chunk| {
         let chunk = chunk?;
         seen += chunk.len();
-        if seen > limit { Err(NetError::new(format!("the stream is longer than {limit} bytes"))) } else { Ok(chunk) }
+        if seen > limit {
+            Err(NetError::new(format!("the stream is longer than {limit} bytes")))
+        } else {
+            Ok(chunk)
+        }
     });
     // Some servers close without the blank line that ends their last event.
     let bytes = bytes.chain(futures_util::stream::once(future::ok(bytes::Bytes::from_static(b"\n\n"))));

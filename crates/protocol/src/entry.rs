@@ -227,6 +227,7 @@ pub struct SessionInfo {
     pub preview: String,
     /// The front door that it began at.
     pub source: String,
+    #[serde(serialize_with = "crate::text::lossy_path")]
     pub workspace: PathBuf,
     pub started_at_ms: i64,
     pub updated_at_ms: i64,

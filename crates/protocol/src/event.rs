@@ -21,27 +21,59 @@ pub struct Event {
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum EventKind {
     /// Always the first event.
-    Hello { version: u32, commands: Vec<CommandHelp> },
+    Hello {
+        version: u32,
+        commands: Vec<CommandHelp>,
+    },
     /// The link now leads to this session; its history follows if it is `resumed`.
-    Session { id: String, title: Option<String>, workspace: PathBuf, resumed: bool },
+    Session {
+        id: String,
+        title: Option<String>,
+        #[serde(serialize_with = "crate::text::lossy_path")]
+        workspace: PathBuf,
+        resumed: bool,
+    },
+    Titled {
+        title: String,
+    },
     /// The model that answers from now on.
-    Model { info: ModelInfo },
+    Model {
+        info: ModelInfo,
+    },
     /// The agent began a turn or a slow job, such as loading a model, that `Interrupt` can stop.
     Busy,
     /// The agent is waiting for input: sent after opening, and after each turn and command.
     Idle,
     /// A message is stored. If `steering`, it reaches the model at the running turn's next step.
     /// `source` is set when no person wrote it, as when a background process ends.
-    Input { text: String, steering: bool, source: Option<String> },
-    TextDelta { text: String },
-    ThinkingDelta { text: String },
+    Input {
+        text: String,
+        steering: bool,
+        source: Option<String>,
+    },
+    TextDelta {
+        text: String,
+    },
+    ThinkingDelta {
+        text: String,
+    },
     /// The deltas since the last `Reply` are void; another attempt follows.
     Restart,
     /// A reply's whole text, which its deltas (if there were any) add up to. May be empty.
-    Reply { text: String, usage: Usage },
-    ToolStarted { call: String, tool: String, summary: String },
+    Reply {
+        text: String,
+        usage: Usage,
+    },
+    ToolStarted {
+        call: String,
+        tool: String,
+        summary: String,
+    },
     /// The latest line that a running call has printed.
-    ToolOutput { call: String, line: String },
+    ToolOutput {
+        call: String,
+        line: String,
+    },
     /// Also sent for a call that never started. `detail` is a few lines; `diff` is a unified diff.
     ToolFinished {
         call: String,
@@ -54,18 +86,37 @@ pub enum EventKind {
     },
     /// Open until `Answered` or `ToolFinished` names the same call. One is open at a time.
     /// A replayed one is history: a question that is still open is sent again.
-    Asked { call: String, question: Question },
-    Answered { call: String, answer: Answer },
+    Asked {
+        call: String,
+        question: Question,
+    },
+    Answered {
+        call: String,
+        answer: Answer,
+    },
     /// The last turn was taken out of the history, to be tried again.
     Rewound,
     Step(Step),
     /// `answer` is the last reply's text; `usage` covers the turn.
-    Ended { ending: Ending, answer: String, usage: Usage },
+    Ended {
+        ending: Ending,
+        answer: String,
+        usage: Usage,
+    },
     /// A command's result, in Markdown.
-    Report { markdown: String },
-    Notice { level: Level, text: String },
+    Report {
+        markdown: String,
+    },
+    Notice {
+        level: Level,
+        text: String,
+    },
     /// `done` of `total` bytes of `name` have arrived; the last report has them equal.
-    Download { name: String, done: u64, total: u64 },
+    Download {
+        name: String,
+        done: u64,
+        total: u64,
+    },
     /// From a newer agent; ignore it.
     #[serde(other)]
     Unknown,

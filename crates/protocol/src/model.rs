@@ -72,9 +72,16 @@ impl Memo {
 #[derive(Debug, Clone, PartialEq)]
 pub enum Message {
     /// `stamp` is the local time of sending, or empty.
-    User { text: String, stamp: String },
+    User {
+        text: String,
+        stamp: String,
+    },
     Assistant(Reply),
-    Tool { call: String, tool: String, content: String },
+    Tool {
+        call: String,
+        tool: String,
+        content: String,
+    },
 }
 
 /// A tool as the model sees it.
@@ -147,7 +154,11 @@ pub enum Progress {
     /// Something that the user should know, such as a retry or a step down to another model.
     Warning(String),
     /// `done` of `total` bytes of `name` have arrived; the last report has them equal.
-    Download { name: String, done: u64, total: u64 },
+    Download {
+        name: String,
+        done: u64,
+        total: u64,
+    },
 }
 
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
@@ -161,7 +172,9 @@ pub struct ModelError {
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum ModelErrorKind {
     /// The same request may succeed later; `wait` is how long the provider asked for.
-    Transient { wait: Option<std::time::Duration> },
+    Transient {
+        wait: Option<std::time::Duration>,
+    },
     /// The request does not fit the context window.
     Overflow,
     Permanent,

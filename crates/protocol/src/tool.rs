@@ -109,8 +109,13 @@ impl ToolState {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Change {
-    Cwd { path: PathBuf },
-    Todos { todos: Vec<Todo> },
+    Cwd {
+        #[serde(serialize_with = "crate::text::lossy_path")]
+        path: PathBuf,
+    },
+    Todos {
+        todos: Vec<Todo>,
+    },
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -166,9 +171,16 @@ impl ToolSchema {
             settings.meta_schema = None;
         });
         let mut schema = settings.into_generator().into_root_schema_for::<Arguments>();
-        schemars::transform::Transform::transform(&mut schemars::transform::RecursiveTransform(simplify), &mut schema);
+        schemars::transform::Transform::transform(
+            &mut schemars::transform::RecursiveTransform(simplify),
+            &mut schema,
+        );
         let description = schema.remove("description").and_then(|text| text.as_str().map(str::to_owned));
-        Self { name: name.to_owned(), description: description.unwrap_or_default(), parameters: schema.to_value() }
+        Self {
+            name: name.to_owned(),
+            description: description.unwrap_or_default(),
+            parameters: schema.to_value(),
+        }
     }
 }
 
@@ -199,7 +211,9 @@ pub fn parse_arguments<Arguments: DeserializeOwned>(arguments: Value) -> Result<
     serde_path_to_error::deserialize(arguments).map_err(|error| {
         let cause = crate::text::preview(&error.inner().to_string(), 400);
         ToolError::new(match error.path().iter().next() {
-            Some(_) => format!("invalid argument `{}`: {cause}", crate::text::preview(&error.path().to_string(), 80)),
+            Some(_) => {
+                format!("invalid argument `{}`: {cause}", crate::text::preview(&error.path().to_string(), 80))
+            }
             None => format!("invalid arguments: {cause}"),
         })
     })

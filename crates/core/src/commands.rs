@@ -1,0 +1,250 @@
+//! The slash commands, which work the same through every front door.
+
+use talaria_protocol::{
+    CommandHelp, EventKind, JournalError, Level, Message, ModelChoice, ModelInfo, SessionFilter, TodoStatus,
+    text,
+};
+
+use crate::conversation::Conversation;
+use crate::session::Session;
+use crate::turn::Turn;
+use crate::{Toolbox, closest};
+
+#[derive(Clone, Copy, PartialEq)]
+enum Command {
+    New,
+    Retry,
+    Resume,
+    Title,
+    Model,
+    Tools,
+    Usage,
+    Status,
+    Stop,
+    Help,
+}
+
+const COMMANDS: &[(Command, &str, &str, &str)] = &[
+    (Command::New, "new", "", "Start a new session"),
+    (Command::Retry, "retry", "", "Send the last message again, dropping the reply to it"),
+    (Command::Resume, "resume", "[ID or TITLE]", "List recent sessions, or go back to one"),
+    (Command::Title, "title", "[TITLE]", "Show or set this session's title"),
+    (Command::Model, "model", "[NAME] [--provider ID]", "Show the model, or change it for this session"),
+    (Command::Tools, "tools", "", "List the tools"),
+    (Command::Usage, "usage", "", "Show the tokens used"),
+    (Command::Status, "status", "", "Show the session, model, folder and to-do list"),
+    (Command::Stop, "stop", "", "Stop the running turn"),
+    (Command::Help, "help", "", "List the commands"),
+];
+
+const ALIASES: &[(&str, &str)] = &[("reset", "new"), ("sessions", "resume"), ("toolsets", "tools")];
+
+pub(crate) fn help() -> Vec<CommandHelp> {
+    let help = |&(_, name, arguments, about): &(Command, &str, &str, &str)| CommandHelp {
+        name: name.to_owned(),
+        arguments: arguments.to_owned(),
+        about: about.to_owned(),
+    };
+    COMMANDS.iter().map(help).collect()
+}
+
+/// Runs a command between turns.
+pub(crate) async fn run(conversation: &mut Conversation, line: &str) -> Result<(), JournalError> {
+    let session = &conversation.session;
+    let Some((command, argument)) = parse(session, line) else { return Ok(()) };
+    match command {
+        Command::New => conversation.switch(None).await,
+        Command::Resume if !argument.is_empty() => match session.agent.journal.find(argument)? {
+            found if found.id == session.info.id => Err(JournalError("that is this session".to_owned())),
+            found => conversation.switch(Some(found)).await,
+        },
+        Command::Retry => {
+            let last = {
+                let fold = session.fold();
+                fold.starts.last().and_then(|start| match fold.messages.get(start.message)? {
+                    Message::User { text, .. } => Some((start.seq, text.clone())),
+                    Message::Assistant(_) | Message::Tool { .. } => None,
+                })
+            };
+            let (turn, text) =
+                last.ok_or_else(|| JournalError("there is nothing to retry yet".to_owned()))?;
+            conversation.take_message(None, String::new(), text, Some(turn)).await
+        }
+        Command::Model if !argument.is_empty() => {
+            let choice = model_choice(argument, &conversation.choice)?;
+            if conversation.open_model(choice).await {
+                conversation.keep_setup()?;
+                show(
+                    &conversation.session,
+                    conversation.model.as_ref().map(|model| model.info()),
+                    &conversation.tools,
+                    command,
+                    "",
+                )?;
+            }
+            Ok(())
+        }
+        _ => show(
+            session,
+            conversation.model.as_ref().map(|model| model.info()),
+            &conversation.tools,
+            command,
+            argument,
+        ),
+    }
+}
+
+/// Runs a command that does not have to wait for the turn.
+pub(crate) fn run_during_turn(turn: &Turn<'_>, line: &str) {
+    let session = turn.session;
+    match parse(session, line) {
+        None => {}
+        Some((Command::Stop, _)) => turn.stop.cancel(),
+        Some((command, argument))
+            if matches!(command, Command::New | Command::Retry)
+                || (matches!(command, Command::Resume | Command::Model) && !argument.is_empty()) =>
+        {
+            session.notice(Level::Warning, "a turn is running; wait for it, or /stop it first");
+        }
+        Some((command, argument)) => {
+            if let Err(error) = show(session, Some(turn.model.info()), turn.tools, command, argument) {
+                session.notice(Level::Error, error.0);
+            }
+        }
+    }
+}
+
+fn parse<'a>(session: &Session, line: &'a str) -> Option<(Command, &'a str)> {
+    let line = line.trim().trim_start_matches('/');
+    let (name, argument) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
+    let typed = name.to_lowercase();
+    let name = ALIASES.iter().find(|(alias, _)| *alias == typed).map_or(typed.as_str(), |(_, name)| name);
+    let problem = match COMMANDS.iter().find(|(_, known, ..)| *known == name) {
+        Some((_, _, "", _)) if !argument.trim().is_empty() => format!("/{name} takes no argument"),
+        Some((command, ..)) => return Some((*command, argument.trim())),
+        None => match closest(name, COMMANDS.iter().map(|(_, name, ..)| *name)) {
+            Some(near) => format!("there is no command /{name}; did you mean /{near}?"),
+            None => format!("there is no command /{}; /help lists them", text::preview(name, 40)),
+        },
+    };
+    session.notice(Level::Warning, problem);
+    None
+}
+
+fn model_choice(argument: &str, current: &ModelChoice) -> Result<ModelChoice, JournalError> {
+    let choice = |provider: Option<&str>, model: Option<&str>| {
+        Ok(ModelChoice { provider: provider.map(str::to_owned), model: model.map(str::to_owned) })
+    };
+    match argument.split_whitespace().collect::<Vec<_>>()[..] {
+        ["--provider", provider] => choice(Some(provider), None),
+        [model, "--provider", provider] | ["--provider", provider, model] => choice(Some(provider), Some(model)),
+        [model] if !model.starts_with('-') => choice(current.provider.as_deref(), Some(model)),
+        _ => Err(JournalError(
+            "use /model NAME [--provider ID]; to change the default, run `talaria config set model.default NAME`".to_owned(),
+        )),
+    }
+}
+
+/// The commands that only report, and `/title`.
+fn show(
+    session: &Session,
+    model: Option<&ModelInfo>,
+    tools: &Toolbox,
+    command: Command,
+    argument: &str,
+) -> Result<(), JournalError> {
+    let journal = &session.agent.journal;
+    let id = &session.info.id;
+    // A session that is not stored yet has no title.
+    let title = || journal.find(id).ok().and_then(|info| info.title);
+    let model =
+        model.map_or("none".to_owned(), |model| format!("{} ({})", plain(&model.name), model.provider));
+    let markdown = match command {
+        Command::Help => {
+            let rows = COMMANDS.iter().map(|(_, name, arguments, about)| {
+                [format!("/{name} {}", plain(arguments)), (*about).to_owned()]
+            });
+            table(["Command", "Does"], rows)
+        }
+        Command::Title if argument.is_empty() => {
+            title().map_or("No title yet. Set one with /title TEXT.".to_owned(), |title| plain(&title))
+        }
+        Command::Title => {
+            journal.append(&session.info, &[])?;
+            journal.rename(id, argument)?;
+            session.emit(EventKind::Titled { title: argument.to_owned() });
+            format!("Titled {}.", plain(argument))
+        }
+        Command::Resume => {
+            let recent = journal.list(&SessionFilter { limit: Some(15), ..SessionFilter::default() })?;
+            let rows =
+                recent.into_iter().map(|info| [plain(&info.id), plain(&info.title.unwrap_or(info.preview))]);
+            format!("{}\nGo back to one with /resume and its id or title.", table(["Session", "About"], rows))
+        }
+        Command::Model => format!("Model: {model}"),
+        Command::Tools => {
+            let on = tools.enabled().map(|spec| (spec, if spec.core { "always" } else { "on demand" }));
+            let all = on.chain(tools.disabled().map(|spec| (spec, "off")));
+            let rows =
+                all.map(|(spec, sent)| [plain(&spec.schema.name), plain(&spec.toolset), sent.to_owned()]);
+            table(["Tool", "Toolset", "Offered"], rows)
+        }
+        Command::Usage => {
+            let fold = session.fold();
+            let rows = [
+                ("Last request".to_owned(), fold.last_usage),
+                (format!("Session ({} requests)", fold.requests), fold.usage),
+            ];
+            let rows = rows.map(|(name, used)| {
+                [
+                    name,
+                    used.input_tokens.to_string(),
+                    used.cached_tokens.to_string(),
+                    used.output_tokens.to_string(),
+                ]
+            });
+            table(["Tokens", "In", "Of those, cached", "Out"], rows)
+        }
+        Command::Status => status(session, title(), &model),
+        Command::Stop | Command::New | Command::Retry => "Nothing is running.".to_owned(),
+    };
+    session.emit(EventKind::Report { markdown });
+    Ok(())
+}
+
+fn status(session: &Session, title: Option<String>, model: &str) -> String {
+    let fold = session.fold();
+    let mut lines = vec![
+        format!("- Session: {}", plain(&session.info.id)),
+        format!("- Title: {}", plain(title.as_deref().unwrap_or("none"))),
+        format!("- Model: {model}"),
+        format!("- Folder: {}", plain(&fold.state.cwd.to_string_lossy())),
+        format!(
+            "- Turns: {}{}",
+            fold.starts.len(),
+            if fold.turn.is_some() { ", the last unfinished" } else { "" }
+        ),
+    ];
+    lines.extend(fold.state.todos.iter().map(|todo| {
+        let state = match todo.status {
+            TodoStatus::Pending => "To do",
+            TodoStatus::InProgress => "Doing",
+            TodoStatus::Completed => "Done",
+            TodoStatus::Cancelled => "Dropped",
+        };
+        format!("- {state}: {}", plain(&todo.content))
+    }));
+    lines.join("\n")
+}
+
+fn table<const N: usize>(head: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
+    let mut table = format!("| {} |\n|{}\n", head.join(" | "), "---|".repeat(N));
+    table.extend(rows.into_iter().map(|row| format!("| {} |\n", row.join(" | "))));
+    table
+}
+
+/// `text` on one line, escaped so that Markdown shows it as it is.
+fn plain(text: &str) -> String {
+    let escape = |c: char| "\\`*_[]<>|~&#".contains(c).then_some('\\').into_iter().chain([c]);
+    text::preview(text, 300).chars().flat_map(escape).collect()
+}

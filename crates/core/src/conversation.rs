@@ -1,0 +1,317 @@
+//! Serves one link: takes its `Op`s, owns its session, and runs that session's turns one at a time.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use talaria_protocol::{
+    Answer, CancellationToken, EndReason, Ending, Entry, Event, EventKind, JournalError, Level, Link,
+    MAX_INPUT_BYTES, Message, Model, ModelChoice, Op, Phase, Seq, SessionInfo, Setup, WIRE_VERSION, text,
+};
+use tokio::sync::mpsc;
+
+use crate::session::{Notices, Session};
+use crate::steps::StepReport;
+use crate::turn::Turn;
+use crate::{Agent, Door, Toolbox, build_prefix, commands};
+
+pub(crate) struct Conversation {
+    pub door: Door,
+    pub session: Session,
+    pub tools: Toolbox,
+    /// `None` while it cannot be opened.
+    pub model: Option<Arc<dyn Model>>,
+    /// What this session chose for itself.
+    pub choice: ModelChoice,
+    toolsets: Option<Vec<String>>,
+    inbox: Inbox,
+}
+
+struct Inbox {
+    ops: mpsc::UnboundedReceiver<Op>,
+    /// What arrived while a model was loading.
+    held: VecDeque<Op>,
+    notices: Notices,
+}
+
+enum Arrival {
+    Op(Op),
+    Notice(String),
+}
+
+impl Inbox {
+    /// `None` once the front door has left.
+    async fn next(&mut self) -> Option<Arrival> {
+        if let Some(op) = self.held.pop_front() {
+            return Some(Arrival::Op(op));
+        }
+        tokio::select! {
+            biased;
+            op = self.ops.recv() => op.map(Arrival::Op),
+            Some(text) = self.notices.recv() => Some(Arrival::Notice(text)),
+        }
+    }
+}
+
+impl Conversation {
+    pub fn start(agent: Arc<Agent>, door: Door) -> Result<Link, JournalError> {
+        let (ops_in, ops) = mpsc::unbounded_channel();
+        let (events, events_out) = mpsc::unbounded_channel();
+        let kind = EventKind::Hello { version: WIRE_VERSION, commands: commands::help() };
+        drop(events.send(Event { seq: 0, replayed: false, kind }));
+        let (session, notices) =
+            Session::open(&agent, &door, door.resume.clone(), door.replay_after, &events)?;
+        let (choice, toolsets) = choices(&session, &door);
+        let tools = agent.toolsets.select(toolsets.as_deref());
+        let inbox = Inbox { ops, held: VecDeque::new(), notices };
+        tokio::spawn(Self { door, session, tools, model: None, choice, toolsets, inbox }.serve());
+        Ok(Link { ops: ops_in, events: events_out })
+    }
+
+    async fn serve(mut self) {
+        let mut outcome = self.begin(self.choice.clone(), self.door.carry_on).await;
+        loop {
+            if let Err(error) = outcome {
+                self.session.notice(Level::Error, error.0);
+            }
+            self.session.emit(EventKind::Idle);
+            outcome = match self.inbox.next().await {
+                Some(Arrival::Op(Op::Input { key, text })) => self.take_message(None, key, text, None).await,
+                Some(Arrival::Notice(text)) => {
+                    self.take_message(Some("tool"), String::new(), text, None).await
+                }
+                Some(Arrival::Op(Op::Command { line })) => commands::run(&mut self, &line).await,
+                Some(Arrival::Op(Op::Answer { .. } | Op::Interrupt)) => Ok(()),
+                None => return,
+            };
+        }
+    }
+
+    /// Readies a session that was just opened.
+    async fn begin(&mut self, choice: ModelChoice, carry_on: bool) -> Result<(), JournalError> {
+        if self.model.is_none() || choice != self.choice {
+            (self.model, self.choice) = (None, choice.clone());
+            self.open_model(choice).await;
+        }
+        if carry_on && self.model.is_some() && self.session.fold().turn.is_some() {
+            self.session.notice(Level::Info, "carrying on with the turn that was cut short");
+            self.keep_setup()?;
+            self.run_turn().await?;
+        }
+        Ok(())
+    }
+
+    /// Leaves this session for `resume`, or for a new one that keeps the model and tools.
+    pub async fn switch(&mut self, resume: Option<SessionInfo>) -> Result<(), JournalError> {
+        let resumed = resume.is_some();
+        let agent = Arc::clone(&self.session.agent);
+        (self.session, self.inbox.notices) =
+            Session::open(&agent, &self.door, resume, 0, &self.session.events)?;
+        if !resumed {
+            return Ok(());
+        }
+        let choice;
+        (choice, self.toolsets) = choices(&self.session, &self.door);
+        self.tools = agent.toolsets.select(self.toolsets.as_deref());
+        self.begin(choice, true).await
+    }
+
+    /// Makes `choice` the session's model, or says why not and leaves things as they were.
+    pub async fn open_model(&mut self, choice: ModelChoice) -> bool {
+        let session = &self.session;
+        session.emit(EventKind::Busy);
+        let watch = |progress| session.show_progress(progress);
+        let mut opening = session.agent.models.open(&choice, &watch);
+        let opened = loop {
+            tokio::select! {
+                biased;
+                opened = &mut opening => break opened.map_err(|error| error.message),
+                op = self.inbox.ops.recv() => match op {
+                    Some(Op::Interrupt) | None => {
+                        self.inbox.held.clear();
+                        break Err("interrupted before the model was ready".to_owned());
+                    }
+                    Some(op) => self.inbox.held.push_back(op),
+                },
+            }
+        };
+        drop(opening);
+        match opened {
+            Ok(model) => {
+                session.emit(EventKind::Model { info: model.info().clone() });
+                (self.model, self.choice) = (Some(model), choice);
+                true
+            }
+            Err(message) => {
+                session.notice(Level::Error, message);
+                false
+            }
+        }
+    }
+
+    /// Stores a message, in place of the turn `replacing` if there is one, and runs its turn.
+    pub async fn take_message(
+        &mut self,
+        source: Option<&str>,
+        key: String,
+        text: String,
+        replacing: Option<Seq>,
+    ) -> Result<(), JournalError> {
+        let Some(input) = input_entry(&self.session, key, text) else { return Ok(()) };
+        if self.model.is_none() && !self.open_model(self.choice.clone()).await {
+            return Ok(());
+        }
+        let rewind = replacing.map(|turn| Entry::Rewound { turn });
+        self.session
+            .commit(source, [rewind, self.new_setup(), Some(input)].into_iter().flatten().collect())
+            .await?;
+        self.run_turn().await
+    }
+
+    /// Stores a change of model or tools, once the session itself is stored.
+    pub fn keep_setup(&self) -> Result<(), JournalError> {
+        let stored = self.session.fold().seq > 0;
+        match self.new_setup().filter(|_| stored) {
+            Some(setup) => self.session.record(Some("agent"), setup).map(drop),
+            None => Ok(()),
+        }
+    }
+
+    /// A fresh prefix, unless the stored one still fits. Edits to its sources do not count: they wait for a new session.
+    fn new_setup(&self) -> Option<Entry> {
+        let (session, model) = (&self.session, self.model.as_ref()?.info());
+        let sent = self.tools.sent();
+        let fits = |setup: &Setup| {
+            (&setup.model, &setup.toolsets, setup.prefix.small) == (&self.choice, &self.toolsets, model.small)
+                && setup.prefix.tools.iter().map(|tool| &tool.name).eq(sent.iter().map(|tool| &tool.name))
+        };
+        if session.fold().setup.as_ref().is_some_and(fits) {
+            return None;
+        }
+        let workspace = &session.info.workspace;
+        let (prefix, warnings) =
+            build_prefix((session.agent.sources)(workspace), workspace, model, &self.tools);
+        warnings.into_iter().for_each(|warning| session.notice(Level::Warning, warning));
+        Some(Entry::Setup(Setup { model: self.choice.clone(), toolsets: self.toolsets.clone(), prefix }))
+    }
+
+    /// Runs the open turn to its end, taking steering, answers and interrupts meanwhile.
+    async fn run_turn(&mut self) -> Result<(), JournalError> {
+        let (session, Some(model)) = (&self.session, self.model.as_deref()) else { return Ok(()) };
+        let Some((seq, started_at_ms, request)) = open_turn(session) else { return Ok(()) };
+        session.emit(EventKind::Busy);
+        StepReport { input: &request, ..StepReport::new(Phase::Identify, seq, seq, None) }.send(session);
+
+        let stop = CancellationToken::new();
+        // Whatever ends this function, nothing that the turn began goes on unwatched.
+        let _stop_on_exit = stop.drop_guard_ref();
+        let turn = Turn {
+            session,
+            door: &self.door,
+            model,
+            tools: &self.tools,
+            seq,
+            stop: stop.clone(),
+            asking: Default::default(),
+        };
+        let mut work = std::pin::pin!(turn.run());
+        let ending = loop {
+            let arrival = tokio::select! {
+                biased;
+                // Once it is stopping, what arrives belongs to the next turn.
+                arrival = self.inbox.next(), if !stop.is_cancelled() => arrival,
+                ending = &mut work => break ending?,
+            };
+            match arrival {
+                Some(Arrival::Op(Op::Input { key, text })) => steer(session, None, key, text).await?,
+                Some(Arrival::Notice(text)) => steer(session, Some("tool"), String::new(), text).await?,
+                Some(Arrival::Op(Op::Answer { call, answer })) => settle(session, call, answer)?,
+                Some(Arrival::Op(Op::Command { line })) => commands::run_during_turn(&turn, &line),
+                Some(Arrival::Op(Op::Interrupt)) | None => stop.cancel(),
+            }
+        };
+
+        let Ending { reason, message } = ending.clone();
+        if !matches!(reason, EndReason::Answered | EndReason::Interrupted) {
+            tracing::error!(session = %session.info.id, "{message}");
+        }
+        let answer = session.fold().answer().map(|answer| text::preview(answer, 300));
+        let took = Duration::from_millis(
+            ((session.agent.clock)().timestamp().as_millisecond() - started_at_ms).max(0).unsigned_abs(),
+        );
+        let step = StepReport::new(Phase::Terminate, seq, session.fold().seq + 1, Some(seq));
+        StepReport {
+            status: reason.name(),
+            took,
+            input: &request,
+            output: &answer.unwrap_or(message),
+            ..step
+        }
+        .send(session);
+        session.commit(Some("agent"), vec![Entry::Ended(ending)]).await.map(drop)
+    }
+}
+
+/// The door's choice of model and toolsets where it has one, otherwise the session's.
+fn choices(session: &Session, door: &Door) -> (ModelChoice, Option<Vec<String>>) {
+    let (model, toolsets) = session
+        .fold()
+        .setup
+        .as_ref()
+        .map(|setup| (setup.model.clone(), setup.toolsets.clone()))
+        .unwrap_or_default();
+    (
+        if door.model == ModelChoice::default() { model } else { door.model.clone() },
+        door.toolsets.clone().or(toolsets),
+    )
+}
+
+/// The open turn's first entry, start time and request.
+fn open_turn(session: &Session) -> Option<(Seq, i64, String)> {
+    let fold = session.fold();
+    let turn = fold.turn.as_ref()?;
+    let Some(Message::User { text, .. }) = fold.messages.get(fold.starts.last()?.message) else {
+        return None;
+    };
+    Some((turn.seq, turn.started_at_ms, text::preview(text, 300)))
+}
+
+/// The entry for a message, unless it is a repeat or is refused.
+fn input_entry(session: &Session, key: String, text: String) -> Option<Entry> {
+    if text.trim().is_empty() {
+        session.notice(Level::Error, "the message is empty");
+        return None;
+    }
+    if text.len() > MAX_INPUT_BYTES {
+        let limit = text::size(MAX_INPUT_BYTES as u64);
+        session.notice(
+            Level::Error,
+            format!("the message is longer than {limit}; save it as a file and name that instead"),
+        );
+        return None;
+    }
+    let key = if key.is_empty() { format!("{:016x}", fastrand::u64(..)) } else { key };
+    let stamp = (session.agent.clock)().strftime("%a %Y-%m-%d %H:%M %:z").to_string();
+    (!session.fold().input_keys.contains(&key)).then_some(Entry::Input { key, text, stamp })
+}
+
+async fn steer(
+    session: &Session,
+    source: Option<&str>,
+    key: String,
+    text: String,
+) -> Result<(), JournalError> {
+    match input_entry(session, key, text) {
+        Some(input) => session.commit(source, vec![input]).await.map(drop),
+        None => Ok(()),
+    }
+}
+
+/// Records the answer to an open question; any other answer is stale and means nothing.
+fn settle(session: &Session, call: String, answer: Answer) -> Result<(), JournalError> {
+    if session.fold().call(&call).is_some_and(|open| open.question.is_some() && open.answer.is_none()) {
+        session.record(None, Entry::Answered { call, answer })?;
+        session.answered.notify_waiters();
+    }
+    Ok(())
+}

@@ -1,0 +1,152 @@
+//! One open session: its journal, its fold and its events, kept in step.
+//!
+//! Invariant: an entry is in the journal before the fold or a front door learns of it.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use talaria_protocol::{
+    Claim, Entry, Event, EventKind, JournalError, Level, Origin, Progress, Record, Seq, SessionInfo, text,
+};
+use tokio::sync::{Notify, mpsc};
+
+use crate::{Agent, Door, Fold};
+
+pub(crate) type Events = mpsc::UnboundedSender<Event>;
+
+pub(crate) struct Session {
+    pub agent: Arc<Agent>,
+    pub info: SessionInfo,
+    pub origin: Origin,
+    /// Wakes a call that waits for its answer.
+    pub answered: Notify,
+    /// Carries messages from calls that have returned, such as a background command's.
+    pub notices: mpsc::UnboundedSender<String>,
+    pub events: Events,
+    fold: Mutex<Fold>,
+    _claim: Claim,
+}
+
+pub(crate) type Notices = mpsc::UnboundedReceiver<String>;
+
+impl Session {
+    /// Claims `resume` and replays it, or begins a session that is stored with its first message.
+    pub fn open(
+        agent: &Arc<Agent>,
+        door: &Door,
+        resume: Option<SessionInfo>,
+        replay_after: Seq,
+        events: &Events,
+    ) -> Result<(Self, Notices), JournalError> {
+        let resumed = resume.is_some();
+        let info = resume.unwrap_or_else(|| new_info(agent, door));
+        let claim = agent.journal.claim(&info.id)?;
+        let (id, title, workspace) = (info.id.clone(), info.title.clone(), info.workspace.clone());
+        let mut shown = vec![Event {
+            seq: 0,
+            replayed: false,
+            kind: EventKind::Session { id, title, workspace, resumed },
+        }];
+        let mut fold = Fold::new(info.workspace.clone());
+        if resumed {
+            agent.journal.replay(&info.id, &mut |record| {
+                let seq = record.seq;
+                let kind = fold.apply(record).filter(|_| seq > replay_after);
+                shown.extend(kind.map(|kind| Event { seq, replayed: true, kind }));
+            })?;
+        }
+        shown.into_iter().for_each(|event| drop(events.send(event)));
+        let (notices, inbox) = mpsc::unbounded_channel();
+        let session = Self {
+            agent: Arc::clone(agent),
+            info,
+            origin: door.origin.clone(),
+            answered: Notify::new(),
+            notices,
+            events: events.clone(),
+            fold: Mutex::new(fold),
+            _claim: claim,
+        };
+        Ok((session, inbox))
+    }
+
+    pub fn fold(&self) -> MutexGuard<'_, Fold> {
+        self.fold.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Appends an entry that survives the death of the process. `source` is `None` for a person.
+    pub fn record(&self, source: Option<&str>, entry: Entry) -> Result<Seq, JournalError> {
+        let (seq, events) = self.append(source, vec![entry])?;
+        events.into_iter().for_each(|event| drop(self.events.send(event)));
+        Ok(seq)
+    }
+
+    /// Appends entries, all or none, that survive a power cut too.
+    pub async fn commit(&self, source: Option<&str>, entries: Vec<Entry>) -> Result<Seq, JournalError> {
+        let (seq, events) = self.append(source, entries)?;
+        self.agent.journal.sync().await?;
+        events.into_iter().for_each(|event| drop(self.events.send(event)));
+        Ok(seq)
+    }
+
+    fn append(&self, source: Option<&str>, entries: Vec<Entry>) -> Result<(Seq, Vec<Event>), JournalError> {
+        let mut fold = self.fold();
+        let at_ms = (self.agent.clock)().timestamp().as_millisecond();
+        let origin = Origin { source: source.map(str::to_owned), ..self.origin.clone() };
+        let records: Vec<Record> = (fold.seq + 1..)
+            .zip(entries)
+            .map(|(seq, entry)| Record { seq, at_ms, origin: origin.clone(), entry })
+            .collect();
+        // Only the first append creates the session's row, so only its preview is kept.
+        let preview = records.iter().find_map(|record| match &record.entry {
+            Entry::Input { text, .. } => Some(text::preview(text, 60)),
+            _ => None,
+        });
+        self.agent
+            .journal
+            .append(&SessionInfo { preview: preview.unwrap_or_default(), ..self.info.clone() }, &records)?;
+        let events = records
+            .into_iter()
+            .filter_map(|record| Some(Event { seq: record.seq, replayed: false, kind: fold.apply(record)? }))
+            .collect();
+        Ok((fold.seq, events))
+    }
+
+    /// Shows something that has no entry of its own. A front door that has left misses nothing stored.
+    pub fn emit(&self, kind: EventKind) {
+        let seq = self.fold().seq;
+        drop(self.events.send(Event { seq, replayed: false, kind }));
+    }
+
+    pub fn notice(&self, level: Level, text: impl Into<String>) {
+        let text = text.into();
+        match level {
+            Level::Info => {}
+            Level::Warning => tracing::warn!(session = %self.info.id, "{text}"),
+            Level::Error => tracing::error!(session = %self.info.id, "{text}"),
+        }
+        self.emit(EventKind::Notice { level, text });
+    }
+
+    pub fn show_progress(&self, progress: Progress) {
+        match progress {
+            Progress::Text(text) => self.emit(EventKind::TextDelta { text }),
+            Progress::Thinking(text) => self.emit(EventKind::ThinkingDelta { text }),
+            Progress::Restart => self.emit(EventKind::Restart),
+            Progress::Warning(text) => self.notice(Level::Warning, text),
+            Progress::Download { name, done, total } => self.emit(EventKind::Download { name, done, total }),
+        }
+    }
+}
+
+fn new_info(agent: &Agent, door: &Door) -> SessionInfo {
+    let now = (agent.clock)();
+    SessionInfo {
+        id: format!("{}_{:06x}", now.strftime("%Y%m%d_%H%M%S"), fastrand::u32(..1 << 24)),
+        title: None,
+        preview: String::new(),
+        source: door.source.clone(),
+        workspace: door.workspace.clone(),
+        started_at_ms: now.timestamp().as_millisecond(),
+        updated_at_ms: now.timestamp().as_millisecond(),
+    }
+}

@@ -1,0 +1,196 @@
+//! The tools that a session may use, and the bridge to those that are not sent whole.
+//!
+//! The bridge's two schemas never change, so adding tools leaves the cached prefix alone.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+use talaria_protocol::{
+    Action, Effect, Output, Tool, ToolCall, ToolCx, ToolError, ToolSchema, ToolSpec, parse_arguments, text,
+};
+
+const SEARCH: &str = "tool_search";
+const CALL: &str = "tool_call";
+const MAX_FOUND: usize = 5;
+
+/// Find more tools by name or purpose. Returns their parameters.
+#[derive(Deserialize, JsonSchema)]
+struct SearchArguments {
+    query: String,
+}
+
+/// Call a tool that tool_search found.
+#[derive(Deserialize, JsonSchema)]
+struct CallArguments {
+    name: String,
+    #[serde(default)]
+    #[schemars(schema_with = "open_object", required)]
+    arguments: Option<Value>,
+}
+
+fn open_object(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+    schemars::json_schema!({ "type": "object", "properties": {}, "additionalProperties": true })
+}
+
+#[derive(Clone)]
+pub struct Toolbox {
+    enabled: Vec<Arc<dyn Tool>>,
+    /// Known only so that a call to one is told the true cause.
+    disabled: Vec<Arc<dyn Tool>>,
+}
+
+impl Toolbox {
+    pub(crate) fn new(enabled: Vec<Arc<dyn Tool>>, disabled: Vec<Arc<dyn Tool>>) -> Self {
+        Self { enabled, disabled }
+    }
+
+    pub fn enabled(&self) -> impl Iterator<Item = &ToolSpec> {
+        self.enabled.iter().map(|tool| tool.spec())
+    }
+
+    pub fn disabled(&self) -> impl Iterator<Item = &ToolSpec> {
+        self.disabled.iter().map(|tool| tool.spec())
+    }
+
+    pub(crate) fn on_demand(&self) -> impl Iterator<Item = &ToolSchema> {
+        self.enabled().filter(|spec| !spec.core).map(|spec| &spec.schema)
+    }
+
+    /// The schemas that go with every request.
+    pub(crate) fn sent(&self) -> Vec<ToolSchema> {
+        let mut schemas: Vec<_> =
+            self.enabled().filter(|spec| spec.core).map(|spec| spec.schema.clone()).collect();
+        if self.on_demand().next().is_some() {
+            schemas
+                .extend([ToolSchema::of::<SearchArguments>(SEARCH), ToolSchema::of::<CallArguments>(CALL)]);
+        }
+        schemas
+    }
+
+    /// The name of the tool that `call` means, and its action. `cut_off` says that the output cap ended the call.
+    pub(crate) fn prepare(
+        &self,
+        call: &ToolCall,
+        cut_off: bool,
+        cx: &ToolCx,
+    ) -> (String, Result<Box<dyn Action>, ToolError>) {
+        match unwrap_call(call, cut_off) {
+            Ok((name, arguments)) => {
+                let action = catch_unwind(AssertUnwindSafe(|| self.action(&name, arguments, cx)))
+                    .unwrap_or_else(|_| {
+                        Err(ToolError::new("the tool crashed on these arguments; this is a bug in Talaria"))
+                    });
+                (name, action)
+            }
+            Err(error) => (call.name.clone(), Err(error)),
+        }
+    }
+
+    fn action(&self, name: &str, arguments: Value, cx: &ToolCx) -> Result<Box<dyn Action>, ToolError> {
+        if name == SEARCH {
+            let SearchArguments { query } = parse_arguments(arguments)?;
+            return Ok(Box::new(Found { tools: self.search(&query), query }));
+        }
+        if let Some(tool) = self.enabled.iter().find(|tool| tool.spec().schema.name == name) {
+            return tool.prepare(arguments, cx);
+        }
+        if let Some(spec) = self.disabled().find(|spec| spec.schema.name == name) {
+            let toolset = &spec.toolset;
+            return Err(ToolError::new(format!(
+                "`{name}` is switched off in this session; the user can enable the toolset `{toolset}`"
+            )));
+        }
+        let names = || self.enabled().map(|spec| spec.schema.name.as_str());
+        let cure = match closest(name, names()) {
+            Some(near) => format!("did you mean `{near}`?"),
+            None => format!("the tools are: {}", text::preview(&names().collect::<Vec<_>>().join(", "), 600)),
+        };
+        Err(ToolError::new(format!("unknown tool `{}`; {cure}", text::preview(name, 64))))
+    }
+
+    /// The best matches for the query's words; with none, the first few, as the query may be in another language.
+    fn search(&self, query: &str) -> Vec<ToolSchema> {
+        let query = text::head(query, 1000).to_lowercase();
+        let words: Vec<&str> =
+            query.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| word.len() > 1).collect();
+        let mut scored: Vec<(usize, &ToolSchema)> = self
+            .on_demand()
+            .map(|schema| {
+                let (name, about) = (schema.name.to_lowercase(), schema.description.to_lowercase());
+                let score = |word: &&str| {
+                    8 * usize::from(name == *word)
+                        + 3 * usize::from(name.contains(word))
+                        + usize::from(about.contains(word))
+                };
+                (words.iter().map(score).sum(), schema)
+            })
+            .collect();
+        if scored.iter().any(|(score, _)| *score > 0) {
+            scored.retain(|(score, _)| *score > 0);
+        }
+        scored.sort_by_key(|(score, _)| std::cmp::Reverse(*score));
+        scored.into_iter().take(MAX_FOUND).map(|(_, schema)| schema.clone()).collect()
+    }
+}
+
+/// The tool's name and arguments, looking through the bridge.
+fn unwrap_call(call: &ToolCall, cut_off: bool) -> Result<(String, Value), ToolError> {
+    let arguments = parse_object(&call.arguments, cut_off)?;
+    if call.name != CALL {
+        return Ok((call.name.clone(), arguments));
+    }
+    let CallArguments { name, arguments } = parse_arguments(arguments)?;
+    match arguments.unwrap_or_else(|| Map::new().into()) {
+        Value::String(json) => Ok((name, parse_object(&json, false)?)),
+        arguments => Ok((name, arguments)),
+    }
+}
+
+fn parse_object(json: &str, cut_off: bool) -> Result<Value, ToolError> {
+    let problem = match serde_json::from_str(json) {
+        Ok(object @ Value::Object(_)) => return Ok(object),
+        Err(_) if cut_off => {
+            "the arguments were cut off at the output limit; send less in one call".to_owned()
+        }
+        Ok(Value::Null) => return Ok(Map::new().into()),
+        Err(_) if json.trim().is_empty() => return Ok(Map::new().into()),
+        Ok(_) => "the arguments must be one JSON object".to_owned(),
+        Err(error) => format!("the arguments are not valid JSON ({error})"),
+    };
+    Err(ToolError::new(format!("nothing was run: {problem}. They began: {}", text::preview(json, 120))))
+}
+
+/// The candidate that `name` is most likely a slip for.
+pub fn closest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let name = text::head(name, 100).to_lowercase();
+    let scored = candidates.into_iter().map(|candidate| (strsim::jaro_winkler(&name, candidate), candidate));
+    scored
+        .filter(|(score, _)| *score > 0.85)
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|(_, candidate)| candidate)
+}
+
+struct Found {
+    query: String,
+    tools: Vec<ToolSchema>,
+}
+
+#[async_trait]
+impl Action for Found {
+    fn effects(&self) -> Vec<Effect> {
+        Vec::new()
+    }
+
+    fn summary(&self) -> String {
+        self.query.clone()
+    }
+
+    async fn run(&self, _: &ToolCx) -> Result<Output, ToolError> {
+        let detail = self.tools.iter().map(|tool| tool.name.as_str()).collect::<Vec<_>>().join(", ");
+        Ok(Output { content: json!({ "tools": self.tools }), detail, ..Output::default() })
+    }
+}

@@ -1,0 +1,123 @@
+//! Opens the database and brings its tables up to date.
+
+use std::fs::{File, OpenOptions};
+use std::io;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use rusqlite::Connection;
+use talaria_protocol::JournalError;
+
+use crate::{Store, explain};
+
+/// How long a write waits for other processes.
+const BUSY_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// `PRAGMA user_version` counts how many of these have run. Add to the list; never edit it.
+const MIGRATIONS: &[&str] = &["
+    CREATE TABLE sessions (
+        key INTEGER PRIMARY KEY,
+        id TEXT NOT NULL UNIQUE,
+        title TEXT COLLATE NOCASE UNIQUE,
+        preview TEXT NOT NULL,
+        source TEXT NOT NULL,
+        workspace BLOB NOT NULL,
+        started_at INTEGER NOT NULL,
+        updated_at INTEGER NOT NULL
+    );
+    CREATE INDEX sessions_by_use ON sessions (updated_at);
+    CREATE TABLE entries (
+        key INTEGER PRIMARY KEY,
+        session INTEGER NOT NULL REFERENCES sessions ON DELETE CASCADE,
+        seq INTEGER NOT NULL,
+        at INTEGER NOT NULL,
+        version INTEGER NOT NULL,
+        origin TEXT NOT NULL,
+        entry TEXT NOT NULL,
+        UNIQUE (session, seq)
+    );
+"];
+
+/// A write-ahead log needs shared memory, which a network or virtual-machine mount cannot be trusted with.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Disk {
+    Local,
+    Shared,
+}
+
+impl Disk {
+    #[cfg(target_os = "linux")]
+    pub fn of(folder: &Path) -> Self {
+        // NFS, SMB, CIFS, SMB2, FUSE (virtiofs and sshfs), 9p, Ceph and VirtualBox.
+        const SHARED: [u32; 8] =
+            [0x6969, 0x517b, 0xff53_4d42, 0xfe53_4d42, 0x6573_5546, 0x0102_1997, 0x00c3_6400, 0x786f_4256];
+        let shared = rustix::fs::statfs(folder).is_ok_and(|disk| SHARED.contains(&(disk.f_type as u32)));
+        if shared { Disk::Shared } else { Disk::Local }
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    pub fn of(folder: &Path) -> Self {
+        const MNT_LOCAL: u32 = 0x1000;
+        let local = rustix::fs::statfs(folder).is_ok_and(|disk| disk.f_flags & MNT_LOCAL != 0);
+        if local { Disk::Local } else { Disk::Shared }
+    }
+}
+
+impl Store {
+    /// Opens `talaria.db` in `home`, creating it if need be. One from a newer version is left untouched.
+    pub fn open(home: &Path, disk: Disk) -> Result<Self, JournalError> {
+        let (path, locks) = (home.join("talaria.db"), home.join("locks"));
+        let unwritable = |error: io::Error| {
+            JournalError(format!(
+                "cannot write in {}: {error}; make it writable, or point TALARIA_HOME elsewhere",
+                home.display()
+            ))
+        };
+        let failed = |error| explain(&path, &error);
+        // SQLite reports "busy" without waiting when two processes set up a file together.
+        std::fs::create_dir_all(&locks).map_err(unwritable)?;
+        let opening = File::create(locks.join("open")).map_err(unwritable)?;
+        opening.lock().map_err(unwritable)?;
+        if !path.exists() {
+            OpenOptions::new().append(true).create(true).mode(0o600).open(&path).map_err(unwritable)?;
+        }
+
+        let connection = Connection::open(&path).map_err(failed)?;
+        connection.busy_timeout(BUSY_TIMEOUT).map_err(failed)?;
+        let version: u32 =
+            connection.pragma_query_value(None, "user_version", |row| row.get(0)).map_err(failed)?;
+        let Some(pending) = MIGRATIONS.get(version as usize..) else {
+            return Err(JournalError(format!(
+                "{} was written by a newer Talaria; upgrade to open it",
+                path.display()
+            )));
+        };
+        let wanted = if disk == Disk::Local { "wal" } else { "truncate" };
+        let mode: String = connection
+            .pragma_update_and_check(None, "journal_mode", wanted, |row| row.get(0))
+            .map_err(failed)?;
+        let synchronous = if mode == "wal" { "NORMAL" } else { "FULL" };
+        connection
+            .execute_batch(&format!(
+                "PRAGMA synchronous = {synchronous}; PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON"
+            ))
+            .map_err(failed)?;
+        for (version, migration) in (version + 1..).zip(pending) {
+            let script = format!("BEGIN IMMEDIATE; {migration} PRAGMA user_version = {version}; COMMIT");
+            connection.execute_batch(&script).map_err(failed)?;
+        }
+
+        // A connection that has read keeps the log in place. SQLite holds no lock on the log
+        // itself, so a second handle on it is safe.
+        connection.query_row("SELECT count(*) FROM sqlite_schema", [], |_| Ok(())).map_err(failed)?;
+        let wal = (mode == "wal").then(|| {
+            let mut name = path.canonicalize()?.into_os_string();
+            name.push("-wal");
+            File::open(name)
+        });
+        let wal = wal.transpose().map_err(unwritable)?.map(Arc::new);
+        Ok(Self { path, locks, connection: Mutex::new(connection), wal })
+    }
+}
