@@ -1,0 +1,165 @@
+//! A model at the other end of an HTTP request.
+//!
+//! Only a reply that the server has marked as complete is returned; anything less is an error.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures_util::StreamExt;
+use serde_json::Value;
+use talaria_net::header::{ACCEPT, CONTENT_TYPE};
+use talaria_net::{Http, Method, NetError, RequestBuilder, Response, Url, read_body, server_events};
+use talaria_protocol::{Model, ModelError, ModelInfo, Reply, Request, Watch};
+
+use crate::{ModelSettings, chat, failure};
+
+/// The most that one reply may take on the wire, framing included.
+const MAX_REPLY_BYTES: usize = 128_000_000;
+
+/// Where a model is and how to call it.
+#[derive(Clone)]
+pub struct Endpoint {
+    pub info: ModelInfo,
+    pub settings: ModelSettings,
+    pub(crate) base_url: Url,
+    pub(crate) key: Option<Key>,
+    /// How long the server may stay silent.
+    pub(crate) timeout: Duration,
+}
+
+#[derive(Clone)]
+pub(crate) struct Key {
+    pub value: String,
+    /// The variable or setting that holds it.
+    pub source: String,
+}
+
+impl Endpoint {
+    /// The address, less anything secret, for messages.
+    pub(crate) fn place(&self) -> String {
+        format!(
+            "{}{}",
+            self.base_url.origin().ascii_serialization(),
+            self.base_url.path().trim_end_matches('/')
+        )
+    }
+
+    /// A request for `path` below the base URL, whose query is kept.
+    pub(crate) fn request(
+        &self,
+        http: &Http,
+        method: Method,
+        path: &[&str],
+    ) -> Result<RequestBuilder, ModelError> {
+        let mut url = self.base_url.clone();
+        url.set_path(&format!("{}/{}", self.base_url.path().trim_end_matches('/'), path.join("/")));
+        let mut request = http.request(method, url).map_err(|error| failure::network(self, &error))?;
+        let headers = &self.settings.extra_headers;
+        if let Some(key) = self
+            .key
+            .as_ref()
+            .filter(|_| !headers.keys().any(|name| name.eq_ignore_ascii_case("authorization")))
+        {
+            request = request.bearer_auth(key.value.trim());
+        }
+        Ok(headers.iter().fold(request, |request, (name, value)| request.header(name, value)))
+    }
+}
+
+pub struct Remote {
+    pub endpoint: Endpoint,
+    pub http: Http,
+}
+
+#[async_trait]
+impl Model for Remote {
+    fn info(&self) -> &ModelInfo {
+        &self.endpoint.info
+    }
+
+    async fn reply(&self, request: Request<'_>, watch: Watch<'_>) -> Result<Reply, ModelError> {
+        let endpoint = &self.endpoint;
+        let post = endpoint.request(&self.http, Method::POST, &["chat", "completions"])?;
+        let post = post
+            .header(CONTENT_TYPE, "application/json")
+            .header(ACCEPT, "text/event-stream, application/json");
+        let response =
+            self.patiently(async { Ok(post.body(chat::encode(endpoint, request)).send().await?) }).await?;
+        if !response.status().is_success() {
+            return Err(failure::refusal(endpoint, response).await);
+        }
+        let mut decoder = chat::Decoder::new(watch);
+        let kind =
+            response.headers().get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok()).unwrap_or_default();
+        if kind.starts_with("text/html") {
+            return Err(failure::not_an_api(endpoint));
+        } else if kind.starts_with("application/json") {
+            // Some servers answer in one piece, whatever was asked.
+            let body = self.patiently(read_body(response, MAX_REPLY_BYTES)).await?;
+            decoder.take(&self.chunk(&body)?);
+            decoder.complete = true;
+        } else {
+            self.stream(response, &mut decoder).await?;
+        }
+        if !decoder.complete {
+            return Err(ModelError::transient(format!(
+                "{} closed the connection in the middle of its reply",
+                endpoint.place()
+            )));
+        }
+        let reply = decoder
+            .finish()
+            .map_err(|cause| ModelError::permanent(format!("{} {cause}", endpoint.info.name)))?;
+        Ok(Reply { provider: endpoint.info.provider.clone(), model: endpoint.info.name.clone(), ..reply })
+    }
+}
+
+impl Remote {
+    async fn stream(&self, response: Response, decoder: &mut chat::Decoder<'_>) -> Result<(), ModelError> {
+        let mut events = Box::pin(server_events(response, MAX_REPLY_BYTES));
+        loop {
+            let event = match self.patiently(async { events.next().await.transpose() }).await {
+                Ok(Some(event)) => event,
+                Ok(None) => return Ok(()),
+                // All that a break after the finish reason loses is the token counts.
+                Err(_) if decoder.complete => return Ok(()),
+                Err(error) => return Err(error),
+            };
+            match event.data.trim() {
+                "[DONE]" => break,
+                "" => {}
+                data => match event.name.as_deref() {
+                    None | Some("message") => decoder.take(&self.chunk(data.as_bytes())?),
+                    Some("error") => return Err(failure::in_stream(&self.endpoint, data.as_bytes())),
+                    Some(_) => {}
+                },
+            }
+        }
+        decoder.complete = true;
+        // Reading to the end lets the connection serve the next request.
+        tokio::spawn(tokio::time::timeout(Duration::from_secs(2), events.count()));
+        Ok(())
+    }
+
+    fn chunk(&self, json: &[u8]) -> Result<Value, ModelError> {
+        let chunk: Value = serde_json::from_slice(json).map_err(|error| {
+            ModelError::transient(format!(
+                "{} sent a reply that is not valid JSON ({error})",
+                self.endpoint.place()
+            ))
+        })?;
+        if chunk["error"].is_null() { Ok(chunk) } else { Err(failure::in_stream(&self.endpoint, json)) }
+    }
+
+    async fn patiently<T>(&self, step: impl Future<Output = Result<T, NetError>>) -> Result<T, ModelError> {
+        let endpoint = &self.endpoint;
+        match tokio::time::timeout(endpoint.timeout, step).await {
+            Ok(outcome) => outcome.map_err(|error| failure::network(endpoint, &error)),
+            Err(_) => Err(ModelError::transient(format!(
+                "{} sent nothing for {} s; if it is just slow, raise `model.request_timeout_seconds`",
+                endpoint.place(),
+                endpoint.timeout.as_secs()
+            ))),
+        }
+    }
+}
