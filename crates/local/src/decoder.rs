@@ -9,6 +9,8 @@ use candle_core::{DType, Device, Module, Tensor};
 use candle_nn::ops::{rms_norm, softmax_last_dim};
 use candle_nn::rotary_emb::{rope, rope_i};
 
+use crate::product::product;
+
 /// Tokens in one pass: enough to share the cost of reading the weights, few enough to stop soon.
 const BATCH: usize = 128;
 /// No size in a real model comes near it, and products of three such sizes cannot overflow.
@@ -67,6 +69,8 @@ pub trait Tensors {
     }
 }
 
+type Wanted<'a> = &'a (dyn Fn() -> bool + Sync);
+
 pub struct Decoder {
     shape: Shape,
     embedding: QMatMul,
@@ -118,7 +122,12 @@ impl Decoder {
 
     /// Reads `tokens` into the cache and scores each possible next one. `wanted` is asked before
     /// every layer, and a no ends the work with an error.
-    pub fn predict(&self, tokens: &[u32], cache: &mut Cache, wanted: &dyn Fn() -> bool) -> Result<Vec<f32>> {
+    pub fn predict(&self, tokens: &[u32], cache: &mut Cache, wanted: Wanted<'_>) -> Result<Vec<f32>> {
+        // From inside the pool, a parallel step need not put this thread to sleep and wake another.
+        rayon::scope(|_| self.forward(tokens, cache, wanted))
+    }
+
+    fn forward(&self, tokens: &[u32], cache: &mut Cache, wanted: Wanted<'_>) -> Result<Vec<f32>> {
         let mut last = None;
         for batch in tokens.chunks(BATCH) {
             let positions = Positions::new(&self.shape, cache.tokens.len(), batch.len())?;
@@ -132,7 +141,7 @@ impl Decoder {
             last = Some(state.narrow(0, batch.len() - 1, 1)?);
         }
         let state = rms_norm(&last.context("the prompt is empty")?, &self.norm, self.shape.epsilon)?;
-        Ok(self.output.forward(&state)?.flatten_all()?.to_vec1()?)
+        Ok(project(&self.output, &state)?.flatten_all()?.to_vec1()?)
     }
 }
 
@@ -193,11 +202,11 @@ impl Layer {
         // Stacking each group's queries lets them share a key head without copying it.
         let queries = positions.rotate(shape, &heads(&self.query, self.query_norm.as_ref())?)?;
         let queries = (queries / (size as f64).sqrt())?.reshape((shape.cached_heads, (), size))?;
-        let mut scores = queries.matmul(&keys.narrow(1, 0, seen)?.t()?)?;
+        let mut scores = product(&queries, &keys.narrow(1, 0, seen)?.t()?)?;
         if let Some(mask) = &positions.mask {
             scores = scores.broadcast_add(mask)?;
         }
-        let mixed = softmax_last_dim(&scores)?.matmul(&values.narrow(1, 0, seen)?)?;
+        let mixed = product(&softmax_last_dim(&scores)?, &values.narrow(1, 0, seen)?)?;
         self.output.apply(&mixed.reshape((shape.heads, count, size))?.transpose(0, 1)?.reshape((count, ()))?)
     }
 
@@ -258,12 +267,19 @@ impl Linear {
     }
 
     fn apply(&self, input: &Tensor) -> Result<Tensor> {
-        let output = self.weight.forward(input)?;
+        let output = project(&self.weight, input)?;
         Ok(match &self.bias {
             Some(bias) => output.broadcast_add(bias)?,
             None => output,
         })
     }
+}
+
+fn project(weight: &QMatMul, input: &Tensor) -> Result<Tensor> {
+    Ok(match weight {
+        QMatMul::Tensor(weight) => product(&input.unsqueeze(0)?, &weight.t()?.unsqueeze(0)?)?.squeeze(0)?,
+        QMatMul::QTensor(_) | QMatMul::TensorF16(_) => weight.forward(input)?,
+    })
 }
 
 fn norm(tensors: &mut dyn Tensors, name: &str, width: usize) -> Result<Tensor> {

@@ -15,6 +15,7 @@ mod grammar;
 mod hub;
 mod load;
 mod memory;
+mod product;
 mod sample;
 mod spec;
 mod template;

@@ -63,7 +63,7 @@ async fn a_gguf_beyond_the_engine_says_what_it_needs() {
 async fn a_tokenizer_beside_a_gguf_stands_in_for_an_unknown_one() {
     let (tiny, folder) = (Tiny::new("qwen3"), tempfile::tempdir().unwrap());
     let unknown = [("tokenizer.ggml.pre", Meta::String("novel".to_owned()))];
-    fs::write(folder.path().join("tiny.gguf"), tiny.gguf(GgmlDType::Q8_0, &unknown)).unwrap();
+    fs::write(folder.path().join("tiny.gguf"), tiny.gguf(GgmlDType::F16, &unknown)).unwrap();
     fs::write(folder.path().join("tokenizer.json"), tiny.tokenizer().to_string()).unwrap();
     let beside = open_path(folder.path(), &offline()).await.model.unwrap();
     let inside = open_gguf(&tiny::gguf(), &offline()).await.model.unwrap();

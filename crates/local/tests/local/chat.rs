@@ -82,16 +82,14 @@ async fn a_tiny_model_is_greedy_unless_a_temperature_is_set() {
 #[tokio::test]
 async fn a_loop_is_ended_unless_it_is_being_copied() {
     let model = model(Options { max_tokens: Some(200), ..offline() }).await;
-    let schema = json!({ "type": "string", "pattern": "^[a-zA-Z]*$" });
-    let looped = converse(model.as_ref(), &[user("Hello")], Some(&schema)).await.unwrap();
-    assert!(!looped.cut_off && serde_json::from_str::<Value>(&looped.text).is_ok(), "{looped:?}");
-
-    // The model never scores a quote above zero, so it repeats for as long as it is let.
-    let schema = json!({ "type": "string", "pattern": "^(ab|AB)+$" });
-    let length =
-        async |text: &str| converse(model.as_ref(), &[user(text)], Some(&schema)).await.unwrap().text.len();
-    let (free, copied) = (length("Hello").await, length(&["ab".repeat(40), "AB".repeat(40)].concat()).await);
-    println!("{free} {copied} {looped:?}");
+    let write =
+        async |text: &str, schema| converse(model.as_ref(), &[user(text)], Some(&schema)).await.unwrap().text;
+    // All but letters score alike and the lowest byte wins a tie, so this model never closes by itself.
+    let shout = json!({ "type": "string", "pattern": "^!+$" });
+    assert_eq!(write("Hello", shout.clone()).await, json!("!".repeat(48)).to_string());
+    assert!(write(&"!".repeat(90), shout).await.contains(&"!".repeat(90)));
+    let ones = json!({ "type": "array", "items": { "const": 1 } });
+    assert_eq!(write("Hello", ones).await, json!(vec![1; 25]).to_string());
 }
 
 #[tokio::test]

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 use talaria_local::Options;
-use talaria_protocol::{Memo, Message, Model, Request};
+use talaria_protocol::{Memo, Message, Model, Reply, Request};
 use tokio::sync::{Mutex, MutexGuard, Notify, OnceCell};
 
 use crate::reference::LlamaServer;
@@ -64,14 +64,15 @@ async fn it_copies_a_path_into_compact_json_in_the_schemas_order() {
         "required": ["path", "tool"],
         "additionalProperties": false,
     });
-    let example = talaria_protocol::Reply {
-        text: r#"{"tool":"read_file","path":"a/b.txt"}"#.to_owned(),
-        ..Default::default()
-    };
-    let messages =
-        [user("Read a/b.txt"), Message::Assistant(example), user("Read notes/notes/notes-2024.md")];
+    let mut messages = Vec::new();
+    for path in ["src/main.rs", "todo.txt", "data/2019/sales.csv"] {
+        let text = json!({ "tool": "read_file", "path": path }).to_string();
+        messages
+            .extend([user(&format!("Read {path}")), Message::Assistant(Reply { text, ..Reply::default() })]);
+    }
+    messages.push(user("Read notes/2024/notes-2024.md"));
     let reply = converse(smol().await.as_ref(), &messages, Some(&schema)).await.unwrap();
-    assert_eq!(reply.text, r#"{"tool":"read_file","path":"notes/notes/notes-2024.md"}"#);
+    assert_eq!(reply.text, r#"{"tool":"read_file","path":"notes/2024/notes-2024.md"}"#);
     assert!(!reply.cut_off);
 }
 

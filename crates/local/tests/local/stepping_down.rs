@@ -78,7 +78,7 @@ async fn a_named_model_never_steps_down() {
     assert!(error.contains("HTTP 403") && error.contains("HF_TOKEN"), "{error}");
 
     // Too little for the file, and then too little for the file and its cache.
-    for (memory, downloads) in [(1_000_000, 0), (3_000_000, 1)] {
+    for (memory, downloads) in [(1_000_000, 0), (5_000_000, 1)] {
         hub.options.memory = Some(memory);
         assert!(open(Some(SECOND), &hub.options).await.error().contains("of memory"));
         assert_eq!(hub.downloads().len(), downloads);

@@ -277,7 +277,7 @@ impl Tiny {
 /// A small, sound GGUF file.
 pub fn gguf() -> Vec<u8> {
     static FILE: std::sync::LazyLock<Vec<u8>> =
-        std::sync::LazyLock::new(|| Tiny::new("qwen3").gguf(GgmlDType::Q8_0, &[]));
+        std::sync::LazyLock::new(|| Tiny::new("qwen3").gguf(GgmlDType::F16, &[]));
     FILE.clone()
 }
 
