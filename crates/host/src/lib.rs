@@ -1,5 +1,7 @@
 //! Internal to Talaria: files and processes on this machine.
 
 mod files;
+mod processes;
 
 pub use files::LocalFiles;
+pub use processes::{LocalProcesses, run_keeper_if_asked};

@@ -12,7 +12,7 @@ pub trait Processes: Send + Sync {
     /// Starts the script in a shell of its own.
     async fn start(&self, launch: Launch) -> io::Result<Box<dyn Process>>;
 
-    /// The path with symlinks and a leading `~` resolved. Only its last part may be missing.
+    /// The path with symlinks and a leading `~` resolved. It need not exist.
     fn resolve(&self, path: &Path) -> io::Result<PathBuf>;
 
     /// Fails if nothing is there.

@@ -1,4 +1,5 @@
 mod clarify;
+mod commands;
 mod desk;
 mod files;
 mod todo;

@@ -1,0 +1,165 @@
+//! Runs commands on this machine, so that none outlives the agent.
+//!
+//! Each command runs under a keeper: our own executable, started again in a session of its own.
+//! The keeper talks to the agent over one socket, and kills all its descendants when that socket
+//! closes, which the kernel sees to however the agent dies.
+//!
+//! A keeper serves one command at a time. If that leaves nothing behind the keeper takes the next,
+//! so the usual command costs only the start of a shell.
+
+mod family;
+mod keeper;
+mod running;
+mod shell;
+mod wire;
+
+use std::ffi::OsString;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use async_trait::async_trait;
+use talaria_protocol::CancellationToken;
+use talaria_protocol::files::Files;
+use talaria_protocol::processes::{Launch, Process, Processes};
+use tokio::io::{AsyncWriteExt, BufReader};
+use tokio::net::UnixStream;
+use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
+
+use crate::LocalFiles;
+pub use keeper::run_keeper_if_asked;
+use wire::{Order, Report};
+
+const MAX_IDLE_KEEPERS: usize = 4;
+const PAGERS: [&str; 6] = ["PAGER", "GIT_PAGER", "GH_PAGER", "MANPAGER", "SYSTEMD_PAGER", "AWS_PAGER"];
+
+/// Dropping it ends every command that it started.
+pub struct LocalProcesses {
+    keeper: PathBuf,
+    env: Vec<(OsString, OsString)>,
+    idle: Idle,
+    dropped: CancellationToken,
+}
+
+impl LocalProcesses {
+    /// `keeper` is an executable whose `main` begins with [`run_keeper_if_asked`]. `env` is the
+    /// commands' whole environment.
+    pub fn new(keeper: PathBuf, env: Vec<(OsString, OsString)>) -> Self {
+        Self { keeper, env, idle: Idle::default(), dropped: CancellationToken::new() }
+    }
+
+    fn variable(&self, name: &str) -> Option<&OsString> {
+        self.env.iter().rev().find(|(key, _)| key == name).map(|(_, value)| value)
+    }
+
+    fn shell(&self) -> PathBuf {
+        let path = self.variable("PATH").cloned().unwrap_or_else(|| "/usr/bin:/bin".into());
+        let runs = |file: &PathBuf| {
+            file.is_absolute()
+                && file
+                    .metadata()
+                    .is_ok_and(|found| found.is_file() && found.permissions().mode() & 0o111 != 0)
+        };
+        std::env::split_paths(&path)
+            .map(|folder| folder.join("bash"))
+            .find(runs)
+            .unwrap_or_else(|| "/bin/sh".into())
+    }
+
+    fn start_keeper(&self) -> io::Result<Link> {
+        let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
+        // With no `pre_exec` this is `posix_spawn`, whose cost does not grow with the agent's memory.
+        // Tokio reaps the dropped child.
+        tokio::process::Command::new(&self.keeper)
+            .arg0(keeper::NAME)
+            .env_clear()
+            .envs(self.env.iter().map(|(key, value)| (key, value)))
+            .envs(PAGERS.map(|name| (name, "cat")))
+            .stdin(OwnedFd::from(theirs))
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()
+            .map_err(|error| {
+                let keeper = self.keeper.display();
+                io::Error::other(format!("cannot run {keeper}: {error}; if it has moved, restart Talaria"))
+            })?;
+        ours.set_nonblocking(true)?;
+        let (reports, orders) = UnixStream::from_std(ours)?.into_split();
+        Ok(Link { reports: BufReader::new(reports), orders })
+    }
+
+    async fn hand_over(&self, order: &[u8]) -> io::Result<Link> {
+        while let Some(mut link) = self.idle.take() {
+            // This fails if the keeper was killed while idle, and then nothing has run.
+            if link.orders.write_all(order).await.is_ok() {
+                return Ok(link);
+            }
+        }
+        let mut link = self.start_keeper()?;
+        link.orders.write_all(order).await?;
+        Ok(link)
+    }
+}
+
+#[async_trait]
+impl Processes for LocalProcesses {
+    async fn start(&self, launch: Launch) -> io::Result<Box<dyn Process>> {
+        let mut link = self.hand_over(&Order::Start { shell: self.shell(), launch }.encode()).await?;
+        match Report::read(&mut link.reports).await {
+            Ok(Report::Started { pid }) => {
+                Ok(running::follow(pid, link, self.idle.clone(), self.dropped.child_token()))
+            }
+            Ok(Report::Failed(cause)) => Err(io::Error::other(cause)),
+            Ok(Report::Output(_) | Report::Written | Report::Exited { .. }) | Err(_) => {
+                Err(io::Error::other(format!(
+                    "{} did not answer as a keeper of commands; if it was replaced, restart Talaria",
+                    self.keeper.display()
+                )))
+            }
+        }
+    }
+
+    fn resolve(&self, path: &Path) -> io::Result<PathBuf> {
+        LocalFiles::new(self.variable("HOME").map(PathBuf::from)).resolve(Path::new("/"), path)
+    }
+
+    fn is_folder(&self, path: &Path) -> io::Result<bool> {
+        Ok(path.metadata()?.is_dir())
+    }
+}
+
+impl Drop for LocalProcesses {
+    fn drop(&mut self) {
+        self.dropped.cancel();
+    }
+}
+
+/// The agent's end of a keeper's socket.
+struct Link {
+    reports: BufReader<OwnedReadHalf>,
+    orders: OwnedWriteHalf,
+}
+
+/// Keepers that have no descendants and wait for a command.
+#[derive(Clone, Default)]
+struct Idle(Arc<Mutex<Vec<Link>>>);
+
+impl Idle {
+    fn links(&self) -> MutexGuard<'_, Vec<Link>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn take(&self) -> Option<Link> {
+        self.links().pop()
+    }
+
+    fn put(&self, link: Link) {
+        let mut links = self.links();
+        if links.len() < MAX_IDLE_KEEPERS {
+            links.push(link);
+        }
+    }
+}

@@ -1,0 +1,154 @@
+//! Judges a shell command by its spelling, without running any of it.
+//!
+//! [`judge`] says whether the command may destroy something, and whether all that it touches is
+//! known. What cannot be read counts as destructive: bad syntax, a computed program name, or nesting
+//! past the limits. It does not look inside programs or script files, so it is no sandbox.
+
+mod harmless;
+mod options;
+mod rules;
+mod syntax;
+mod word;
+mod wrappers;
+
+use std::time::{Duration, Instant};
+
+pub use harmless::Touch;
+use syntax::Feed;
+use word::Word;
+use wrappers::Inner;
+
+/// Scripts within scripts, and wrappers around wrappers.
+const MAX_NESTING: usize = 16;
+const TIME_LIMIT: Duration = Duration::from_secs(5);
+
+const UNREADABLE: &str = "runs shell text that could not be parsed, so what it does is unknown";
+const TOO_DEEP: &str = "is nested too deeply or is too long to be checked";
+const COMPUTED: &str = "runs a program whose name is computed, so what it does is unknown";
+const DOWNLOAD: &str = "runs a download as a script";
+const GENERATED: &str = "runs commands that another program produces";
+
+/// Completes "This call …".
+pub type Reason = &'static str;
+
+pub struct Verdict {
+    pub destroys: Option<Reason>,
+    /// Everything that the command touches, if that is known.
+    pub touches: Option<Vec<Touch>>,
+    pub reads: Reads,
+}
+
+/// What the command makes of its standard input.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Reads {
+    Data,
+    Sql,
+    Commands,
+}
+
+/// `exists` tells whether a relative path names something, which sets a file apart from a git branch.
+pub fn judge(command: &str, exists: &dyn Fn(&str) -> bool) -> Verdict {
+    let deadline = Instant::now() + TIME_LIMIT;
+    let mut judge =
+        Judge { exists, deadline, destroys: None, reads: Reads::Data, downloads: false, drops: false };
+    let touches = judge.script(command, &Feed::default(), false, 0).filter(|_| judge.destroys.is_none());
+    Verdict { destroys: judge.destroys, touches, reads: judge.reads }
+}
+
+/// Judges text that is typed into a running command.
+pub fn judge_input(text: &str, reads: Reads, exists: &dyn Fn(&str) -> bool) -> Verdict {
+    let verdict = |destroys| Verdict { destroys, touches: None, reads };
+    match reads {
+        Reads::Data => verdict(None),
+        Reads::Sql => verdict(rules::drops_data(text).then_some(rules::SQL)),
+        Reads::Commands => {
+            // Enter, Ctrl-C, Ctrl-D and Ctrl-Z end a line. Other control keys rewrite it out of sight.
+            let text = text.replace(['\r', '\x03', '\x04', '\x1a'], "\n");
+            if text.contains(|c: char| c.is_control() && !matches!(c, '\n' | '\t')) {
+                return verdict(Some("edits a shell's line with control keys, so what it runs is unknown"));
+            }
+            // The shell may by now be running a database client.
+            let destroys = judge(&text, exists).destroys;
+            verdict(destroys.or(text.lines().any(rules::is_dropping_statement).then_some(rules::SQL)))
+        }
+    }
+}
+
+struct Judge<'a> {
+    exists: &'a dyn Fn(&str) -> bool,
+    deadline: Instant,
+    destroys: Option<Reason>,
+    reads: Reads,
+    /// Something so far fetches from the network, or holds destructive SQL. Either may reach a later pipe.
+    downloads: bool,
+    drops: bool,
+}
+
+impl Judge<'_> {
+    fn flag(&mut self, reason: Reason) {
+        self.destroys.get_or_insert(reason);
+    }
+
+    /// `many` means that it runs once for each item of a list, as in a loop or under `xargs`.
+    fn script(&mut self, text: &str, feed: &Feed, many: bool, depth: usize) -> Option<Vec<Touch>> {
+        let parsed =
+            if depth > MAX_NESTING { Err(TOO_DEEP) } else { syntax::parse(text, feed, self.deadline) };
+        let script = parsed.map_err(|reason| self.flag(reason)).ok()?;
+        self.downloads |= script.calls.iter().any(|call| call.words.first().is_some_and(rules::downloads));
+        for call in &script.calls {
+            let texts = call.words.iter().map(|word| word.text.as_str()).chain(call.feed.text.as_deref());
+            self.drops |= { texts }.any(rules::drops_data);
+            self.call(&call.words, &call.feed, many || call.looped, depth);
+        }
+        for hidden in &script.hidden {
+            self.script(hidden, &Feed::default(), many, depth + 1);
+        }
+        if script.writes.iter().any(|target| rules::is_device(&target.text)) {
+            self.flag(rules::DEVICE);
+        }
+        harmless::touches(&script)
+    }
+
+    fn call(&mut self, words: &[Word], feed: &Feed, many: bool, depth: usize) {
+        let Some((first, arguments)) = words.split_first() else { return };
+        if depth > MAX_NESTING || Instant::now() > self.deadline {
+            return self.flag(TOO_DEEP);
+        }
+        let Some(program) = first.program() else {
+            return self.flag(if self.downloads { DOWNLOAD } else { COMPUTED });
+        };
+        self.downloads |= rules::downloads(first);
+        if let Some(reason) = rules::destroys(program, arguments, many, self.exists) {
+            self.flag(reason);
+        }
+        if rules::is_sql_client(program) {
+            self.reads = self.reads.max(Reads::Sql);
+            let given = arguments.iter().map(|word| word.text.as_str()).chain(feed.text.as_deref());
+            if { given }.any(rules::drops_data) || (feed.piped && self.drops) {
+                self.flag(rules::SQL);
+            }
+        }
+        for inner in wrappers::inside(program, arguments) {
+            match inner {
+                Inner::Call(words) => self.call(words, feed, many, depth + 1),
+                Inner::Each(words, placeholder) => {
+                    // The items take the placeholder's place, or arrive as further arguments.
+                    let words = words.iter().map(|word| word.with_unknown(placeholder));
+                    let words: Vec<_> = words.chain([Word::items()]).collect();
+                    self.call(&words, &Feed::default(), true, depth + 1);
+                }
+                Inner::Script(text) => drop(self.script(&text, feed, many, depth + 1)),
+                Inner::Generated => self.flag(if self.downloads { DOWNLOAD } else { GENERATED }),
+                Inner::Stdin => match &feed.text {
+                    Some(text) => drop(self.script(text, &Feed::default(), many, depth + 1)),
+                    None if feed.piped => self.flag(if self.downloads { DOWNLOAD } else { GENERATED }),
+                    None => self.reads = Reads::Commands,
+                },
+                Inner::ForeignStdin if feed.piped && feed.text.is_none() && self.downloads => {
+                    self.flag(DOWNLOAD)
+                }
+                Inner::ForeignStdin => {}
+            }
+        }
+    }
+}

@@ -1,0 +1,285 @@
+//! The `terminal` tool: one command, in a shell of its own.
+//!
+//! Only the working directory is carried from call to call, and only by a command that was declared
+//! opaque, since the others run side by side.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+use talaria_protocol::processes::{Exit, Launch, Process, Stdin, Step};
+use talaria_protocol::{
+    Action, Change, Effect, Output, Tool, ToolCx, ToolError, ToolSchema, ToolSpec, parse_arguments, text,
+};
+use tokio::time::{Instant, sleep_until};
+
+use super::background::Plan;
+use super::capture::Capture;
+use super::shell::{self, Reads, Touch};
+use super::{Shared, check_length, check_timeout, watch};
+
+const PROGRESS_EVERY: Duration = Duration::from_millis(300);
+/// Less than the two seconds that the gate allows a stopped call.
+pub const KILL_WAIT: Duration = Duration::from_millis(1500);
+
+/// Run a shell command. The working directory is kept between calls; variables are not.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Arguments {
+    command: String,
+    /// Return at once; manage it with the `process` tool. Use for servers and long jobs.
+    background: Option<bool>,
+    /// Seconds until it is killed.
+    timeout: Option<f64>,
+    /// Folder for this call only.
+    workdir: Option<String>,
+    /// Give it a terminal, for interactive programs.
+    pty: Option<bool>,
+    /// Background: tell me when it exits.
+    notify_on_complete: Option<bool>,
+    /// Background: tell me when output contains one of these texts.
+    watch_patterns: Option<Vec<String>>,
+}
+
+pub struct Terminal {
+    spec: ToolSpec,
+    shared: Arc<Shared>,
+}
+
+impl Terminal {
+    pub(super) fn new(shared: Arc<Shared>) -> Self {
+        Self { spec: super::spec(ToolSchema::of::<Arguments>("terminal"), true), shared }
+    }
+
+    fn is_folder(&self, path: &Path) -> bool {
+        self.shared.processes.is_folder(path).unwrap_or(false)
+    }
+
+    fn workdir(&self, given: &str, cx: &ToolCx) -> Result<PathBuf, ToolError> {
+        let path = if Path::new(given).starts_with("~") { given.into() } else { cx.state.cwd.join(given) };
+        let cause = match self.shared.processes.resolve(&path) {
+            Ok(folder) if self.is_folder(&folder) => return Ok(folder),
+            Ok(_) => "there is no such folder".to_owned(),
+            Err(error) => error.to_string(),
+        };
+        let path = text::preview(&path.to_string_lossy(), 300);
+        Err(ToolError::new(format!("cannot use {path} as `workdir`: {cause}; create it, or name another")))
+    }
+
+    fn effect(&self, touch: Touch, cwd: &Path) -> Option<Effect> {
+        let resolve = |path| self.shared.processes.resolve(&cwd.join(path)).ok();
+        match touch {
+            Touch::Read(path) => Some(Effect::Read { path: resolve(path).unwrap_or_else(|| "/".into()) }),
+            Touch::Write(path) => Some(Effect::Write { path: resolve(path)? }),
+        }
+    }
+}
+
+impl Tool for Terminal {
+    fn spec(&self) -> &ToolSpec {
+        &self.spec
+    }
+
+    fn prepare(&self, arguments: Value, cx: &ToolCx) -> Result<Box<dyn Action>, ToolError> {
+        let arguments: Arguments = parse_arguments(arguments)?;
+        let command = arguments.command;
+        check_length("command", &command)?;
+        if command.trim().is_empty() || command.contains('\0') {
+            return Err(ToolError::new("`command` must hold a shell command, with no NUL character"));
+        }
+        let background = arguments.background == Some(true);
+        let patterns = watch::check_patterns(arguments.watch_patterns.unwrap_or_default())?;
+        if !background && !patterns.is_empty() {
+            return Err(ToolError::new(
+                "`watch_patterns` is for background commands; set `background` to true",
+            ));
+        }
+        let workdir = arguments
+            .workdir
+            .filter(|given| !given.is_empty())
+            .map(|given| self.workdir(&given, cx))
+            .transpose()?;
+        let kept = workdir.is_none();
+        let surviving =
+            || cx.state.cwd.ancestors().find(|folder| self.is_folder(folder)).unwrap_or(Path::new("/"));
+        let cwd = workdir.unwrap_or_else(|| surviving().to_owned());
+        let lost = kept && cwd != cx.state.cwd;
+
+        let verdict = shell::judge(&command, &self.shared.exists_in(&cwd));
+        if lost && verdict.destroys.is_some() {
+            let gone = cx.state.cwd.display();
+            return Err(ToolError::new(format!(
+                "the working directory {gone} no longer exists, so this destructive command was not run; give `workdir`"
+            )));
+        }
+        let touched: Option<Vec<_>> = verdict
+            .touches
+            .filter(|_| !lost)
+            .and_then(|all| all.into_iter().map(|touch| self.effect(touch, &cwd)).collect());
+        let opaque = touched.is_none();
+        let mut effects = vec![Effect::Run { command: command.clone(), opaque }];
+        effects.extend(touched.into_iter().flatten());
+        effects.extend(verdict.destroys.map(|reason| Effect::Destroy { reason: reason.to_owned() }));
+        effects.dedup();
+
+        let stdin = match (arguments.pty == Some(true), background) {
+            (true, _) => Stdin::Terminal,
+            (false, true) => Stdin::Pipe,
+            (false, false) => Stdin::Empty,
+        };
+        Ok(Box::new(Run {
+            shared: self.shared.clone(),
+            launch: Launch { script: command, cwd, stdin },
+            effects,
+            timeout: check_timeout(arguments.timeout)?,
+            background,
+            notify_on_complete: arguments.notify_on_complete == Some(true),
+            patterns,
+            reads: verdict.reads,
+            may_move: kept && opaque,
+            lost,
+        }))
+    }
+}
+
+struct Run {
+    shared: Arc<Shared>,
+    launch: Launch,
+    effects: Vec<Effect>,
+    timeout: Option<Duration>,
+    background: bool,
+    notify_on_complete: bool,
+    patterns: Vec<String>,
+    reads: Reads,
+    may_move: bool,
+    /// The session's working directory has been deleted, and `launch` names the nearest folder above it.
+    lost: bool,
+}
+
+#[async_trait]
+impl Action for Run {
+    fn effects(&self) -> Vec<Effect> {
+        self.effects.clone()
+    }
+
+    fn summary(&self) -> String {
+        self.launch.script.clone()
+    }
+
+    fn timeout(&self) -> Option<Duration> {
+        (!self.background).then(|| self.timeout.unwrap_or(self.shared.settings.timeout))
+    }
+
+    async fn run(&self, cx: &ToolCx) -> Result<Output, ToolError> {
+        if self.background {
+            self.shared.jobs.check_room(&cx.session)?;
+        }
+        let process = self.shared.processes.start(self.launch.clone()).await;
+        let process =
+            process.map_err(|error| ToolError::new(format!("the command did not start: {error}")))?;
+        let mut result = Map::from_iter(
+            [("output", json!("")), ("exit_code", json!(0)), ("error", Value::Null)].map(owned),
+        );
+        if self.lost {
+            let note = format!(
+                "the working directory no longer exists, so this ran in {}",
+                self.launch.cwd.display()
+            );
+            result.insert("note".to_owned(), note.into());
+        }
+        Ok(if self.background {
+            self.detach(process, result, cx)
+        } else {
+            self.attend(&*process, result, cx).await
+        })
+    }
+}
+
+impl Run {
+    fn detach(&self, process: Box<dyn Process>, mut result: Map<String, Value>, cx: &ToolCx) -> Output {
+        let pid = process.pid();
+        let plan = Plan {
+            launch: self.launch.clone(),
+            reads: self.reads,
+            timeout: self.timeout,
+            notify_on_complete: self.notify_on_complete,
+            patterns: self.patterns.clone(),
+        };
+        let id = self.shared.jobs.add(process, plan, cx);
+        let detail = format!("started {id} (pid {pid})");
+        result.extend(
+            [("output", json!("Started in the background.")), ("session_id", json!(id)), ("pid", json!(pid))]
+                .map(owned),
+        );
+        Output { content: result.into(), detail, changes: self.moved(None, cx), ..Output::default() }
+    }
+
+    async fn attend(&self, process: &dyn Process, mut result: Map<String, Value>, cx: &ToolCx) -> Output {
+        let mut capture = Capture::new(cx);
+        let ending = {
+            let mut following = std::pin::pin!(follow(process, &mut capture, cx));
+            match cx.stop.run_until_cancelled(&mut following).await {
+                Some(ending) => ending.map_err(|error| error.to_string()),
+                None => {
+                    let _ =
+                        tokio::time::timeout(KILL_WAIT, async { tokio::join!(process.kill(), following) })
+                            .await;
+                    Err("the command was killed before it finished".to_owned())
+                }
+            }
+        };
+        let (code, cwd) = match ending {
+            Ok(Exit { code, cwd }) => (code, cwd),
+            Err(cause) => {
+                result.insert("error".to_owned(), cause.into());
+                (-1, None)
+            }
+        };
+        result.insert("exit_code".to_owned(), code.into());
+        if self.may_move && cwd.as_ref().is_some_and(|cwd| cwd.to_str().is_none()) {
+            result.insert(
+                "note".to_owned(),
+                "the new working directory is not kept, as its name is not UTF-8".into(),
+            );
+        }
+        let changes = self.moved(cwd, cx);
+        capture.add_to(&mut result, cx.output_limit);
+        let mut detail = capture.detail();
+        if code > 0 {
+            detail = format!("{detail}\nexit code {code}").trim_start().to_owned();
+        }
+        Output { content: result.into(), failed: code != 0, detail, diff: None, changes }
+    }
+
+    fn moved(&self, reported: Option<PathBuf>, cx: &ToolCx) -> Vec<Change> {
+        let path = reported.filter(|cwd| cwd.to_str().is_some()).unwrap_or_else(|| self.launch.cwd.clone());
+        Vec::from_iter((self.may_move && path != cx.state.cwd).then_some(Change::Cwd { path }))
+    }
+}
+
+async fn follow(process: &dyn Process, capture: &mut Capture, cx: &ToolCx) -> std::io::Result<Exit> {
+    let mut show_at = None;
+    loop {
+        tokio::select! {
+            step = process.next() => match step? {
+                Step::Output(bytes) => {
+                    capture.push(bytes);
+                    show_at.get_or_insert_with(|| Instant::now() + PROGRESS_EVERY);
+                }
+                Step::Exited(exit) => return Ok(exit),
+            },
+            () = sleep_until(show_at.unwrap_or_else(Instant::now)), if show_at.is_some() => {
+                show_at = None;
+                (cx.progress)(text::preview(capture.detail().lines().last().unwrap_or_default(), 200));
+            }
+        }
+    }
+}
+
+fn owned((key, value): (&str, Value)) -> (String, Value) {
+    (key.to_owned(), value)
+}
