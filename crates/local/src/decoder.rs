@@ -50,8 +50,10 @@ impl Shape {
         Ok(())
     }
 
-    pub fn cache_bytes_per_token(&self) -> u64 {
-        2 * 4 * self.layers as u64 * self.cached_heads as u64 * self.head_size as u64
+    /// A token's key and value in every layer, and its attention scores before and after masking.
+    pub fn bytes_per_token(&self) -> u64 {
+        let cached = self.layers as u64 * self.cached_heads as u64 * self.head_size as u64;
+        2 * 4 * (cached + self.heads as u64 * BATCH as u64)
     }
 }
 

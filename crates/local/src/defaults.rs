@@ -28,14 +28,14 @@ static CANDIDATES: [Candidate; 4] = [
         id: "unsloth/Qwen3-4B-Instruct-2507-GGUF",
         pick: Some("Q4_K_M"),
         download: 2498 * MB,
-        memory: 7200 * MB,
+        memory: 7400 * MB,
     },
     Candidate {
         title: "Qwen3 1.7B",
         id: "unsloth/Qwen3-1.7B-GGUF",
         pick: Some("Q4_K_M"),
         download: 1108 * MB,
-        memory: 3600 * MB,
+        memory: 3700 * MB,
     },
     Candidate {
         title: "Qwen3 0.6B",
@@ -49,7 +49,7 @@ static CANDIDATES: [Candidate; 4] = [
         id: "HuggingFaceTB/SmolLM2-135M-Instruct",
         pick: None,
         download: 272 * MB,
-        memory: 730 * MB,
+        memory: 770 * MB,
     },
 ];
 

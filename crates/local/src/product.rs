@@ -7,8 +7,8 @@ use candle_core::{CpuStorage, CustomOp2, Layout, Result, Shape, Tensor, bail};
 use gemm::Parallelism;
 use rayon::prelude::*;
 
-/// The share of a one-row product that a core takes at a time.
-const COLUMNS: usize = 192;
+/// The share of a one-row product that a core takes at a time. Up to 256, gemm uses a slower kernel.
+const COLUMNS: usize = 288;
 
 /// (batch, rows, depth) times (batch, depth, columns). Either may be a view with any strides.
 pub fn product(left: &Tensor, right: &Tensor) -> Result<Tensor> {

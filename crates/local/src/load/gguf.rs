@@ -7,12 +7,15 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use candle_core::Device;
 use candle_core::quantized::gguf_file::{Content, Value};
-use candle_core::quantized::{GgmlDType, QMatMul};
+use candle_core::quantized::{GgmlDType, QMatMul, QTensor};
 
 use super::{Checkpoint, USE_A_SERVER, check_architecture, frequencies, gguf_tokenizer, read_json};
 use crate::decoder::{Shape, Tensors};
 use crate::fault::unsupported;
 use crate::files::TOKENIZER;
+
+/// candle has no vector code for these, so they are loaded as Q8_0, which is finer than any of them.
+const SLOW: [GgmlDType; 3] = [GgmlDType::Q4_1, GgmlDType::Q5_0, GgmlDType::Q5_1];
 
 pub(super) struct Gguf {
     content: Content,
@@ -96,6 +99,7 @@ impl Gguf {
                 // candle keeps a second copy of these, laid out for the CPU's vector instructions.
                 GgmlDType::Q4K | GgmlDType::Q6K => stored * 12 / 5,
                 GgmlDType::Q8_0 => stored * 2,
+                slow if SLOW.contains(&slow) => count as u64 * 17 / 8,
                 _ => stored,
             });
         }
@@ -173,7 +177,10 @@ impl Tensors for Gguf {
             "`{name}` is {:?} where its header implies {dimensions:?}",
             tensor.shape
         );
-        let tensor = tensor.read(&mut self.file, self.content.tensor_data_offset, &Device::Cpu)?;
+        let mut tensor = tensor.read(&mut self.file, self.content.tensor_data_offset, &Device::Cpu)?;
+        if SLOW.contains(&tensor.dtype()) {
+            tensor = QTensor::quantize(&tensor.dequantize(&Device::Cpu)?, GgmlDType::Q8_0)?;
+        }
         Ok(Some(QMatMul::from_qtensor(tensor)?))
     }
 }

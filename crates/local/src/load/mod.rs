@@ -80,7 +80,7 @@ fn context_length(
     let asked = options.context_length.map(|length| length as usize);
     let most = asked.unwrap_or(DEFAULT_CONTEXT).min(checkpoint.trained_context);
     let least = asked.unwrap_or(LEAST_CONTEXT).min(most);
-    let per_token = checkpoint.shape.cache_bytes_per_token();
+    let per_token = checkpoint.shape.bytes_per_token();
     let needed = checkpoint.resident.saturating_add(per_token.saturating_mul(least as u64));
     if needed > memory {
         return Err(Fault::Memory { name: name.to_owned(), needed, available: memory });

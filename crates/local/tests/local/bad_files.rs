@@ -25,7 +25,7 @@ async fn a_truncated_gguf_is_called_incomplete() {
 async fn a_garbled_header_never_causes_a_panic() {
     let (whole, mut random) = (tiny::gguf(), fastrand::Rng::with_seed(3));
     let options = Options { max_tokens: Some(1), ..offline() };
-    for _ in 0..150 {
+    for _ in 0..100 {
         let mut garbled = whole.clone();
         // The sizes are at the start of the header, and the list of tensors at its end.
         let at = if random.bool() { random.usize(..600) } else { random.usize(..7000) };

@@ -137,9 +137,9 @@ async fn qwen3_agrees_with_llama_cpp() {
 }
 
 #[tokio::test]
-async fn the_quantisations_of_the_defaults_agree_with_llama_cpp() {
+async fn quantised_weights_agree_with_llama_cpp() {
     let (tiny, folder) = (Tiny::new("qwen3"), tempfile::tempdir().unwrap());
-    for dtype in [GgmlDType::Q4K, GgmlDType::Q6K, GgmlDType::Q8_0] {
+    for dtype in [GgmlDType::Q4K, GgmlDType::Q5_0, GgmlDType::Q6K, GgmlDType::Q8_0] {
         let gguf = folder.path().join(format!("{dtype:?}.gguf"));
         fs::write(&gguf, tiny.gguf(dtype, &[])).unwrap();
         compare(&gguf, &[], 0.3).await;

@@ -54,7 +54,7 @@ async fn little_memory_steps_down_before_any_download() {
     let opened = open(None, &hub.options).await;
     assert_eq!(
         opened.warnings()[0],
-        "Qwen3 4B Instruct needs at least 7.2 GB of memory and 4.0 GB is available; stepping down to Qwen3 1.7B"
+        "Qwen3 4B Instruct needs at least 7.4 GB of memory and 4.0 GB is available; stepping down to Qwen3 1.7B"
     );
     assert!(hub.state().requests.iter().all(|request| request.contains("1.7b")));
 
