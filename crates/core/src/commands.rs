@@ -5,6 +5,8 @@ use talaria_protocol::{
     text,
 };
 
+use talaria_protocol::text::markdown_literal as plain;
+
 use crate::conversation::Conversation;
 use crate::session::Session;
 use crate::turn::Turn;
@@ -241,10 +243,4 @@ fn table<const N: usize>(head: [&str; N], rows: impl IntoIterator<Item = [String
     let mut table = format!("| {} |\n|{}\n", head.join(" | "), "---|".repeat(N));
     table.extend(rows.into_iter().map(|row| format!("| {} |\n", row.join(" | "))));
     table
-}
-
-/// `text` on one line, escaped so that Markdown shows it as it is.
-fn plain(text: &str) -> String {
-    let escape = |c: char| "\\`*_[]<>|~&#".contains(c).then_some('\\').into_iter().chain([c]);
-    text::preview(text, 300).chars().flat_map(escape).collect()
 }

@@ -81,9 +81,16 @@ impl Fold {
         Self { state: ToolState { cwd: workspace, todos: Vec::new() }, ..Self::default() }
     }
 
-    /// The history as the model sees it.
-    pub fn messages(&self) -> &[Message] {
-        &self.messages
+    /// The history, followed by the results and messages of an unfinished turn that have yet to join it.
+    pub fn transcript(&self) -> Vec<Message> {
+        let mut messages = self.messages.to_vec();
+        if let Some(turn) = &self.turn {
+            messages.extend(
+                turn.calls.iter().filter(|open| open.result.is_some()).cloned().map(Call::into_result),
+            );
+            messages.extend(turn.waiting.iter().cloned());
+        }
+        messages
     }
 
     pub fn setup(&self) -> Option<&Setup> {
@@ -221,12 +228,7 @@ impl Fold {
 
     fn close_calls(&mut self) {
         let Some(turn) = &mut self.turn else { return };
-        Arc::make_mut(&mut self.messages).extend(turn.calls.drain(..).map(|open| Message::Tool {
-            call: open.call.id,
-            tool: open.call.name,
-            content:
-                open.result.unwrap_or_else(|| r#"{"error":"interrupted: the turn ended first"}"#.to_owned()),
-        }));
+        Arc::make_mut(&mut self.messages).extend(turn.calls.drain(..).map(Call::into_result));
     }
 
     fn count_failure(&mut self, id: &str, tool: &str, result: &ToolResult) -> Option<()> {
@@ -255,6 +257,12 @@ impl Fold {
 }
 
 impl Call {
+    fn into_result(self) -> Message {
+        let content =
+            self.result.unwrap_or_else(|| r#"{"error":"interrupted: the turn ended first"}"#.to_owned());
+        Message::Tool { call: self.call.id, tool: self.call.name, content }
+    }
+
     fn new(call: ToolCall) -> Self {
         Self {
             call,

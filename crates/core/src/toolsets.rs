@@ -73,6 +73,7 @@ impl Toolsets {
 
     /// Says why `name` would select nothing. `none` is the way to mean that.
     pub fn check(&self, name: &str) -> Result<(), UnknownToolset> {
+        let name = &*name.trim().to_lowercase();
         if name == "none" || self.tools.iter().any(|tool| covers(name, tool.spec())) {
             return Ok(());
         }

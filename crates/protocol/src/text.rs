@@ -39,3 +39,9 @@ pub(crate) fn lossy_path<S: serde::Serializer>(
 ) -> Result<S::Ok, S::Error> {
     serializer.collect_str(&path.display())
 }
+
+/// `text` on one line, escaped so that Markdown shows it as it is.
+pub fn markdown_literal(text: &str) -> String {
+    let escape = |c: char| "\\`*_[]<>|~&#".contains(c).then_some('\\').into_iter().chain([c]);
+    preview(text, 300).chars().flat_map(escape).collect()
+}

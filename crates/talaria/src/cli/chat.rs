@@ -1,0 +1,225 @@
+//! `talaria chat`: picks the session, and hands its link to the terminal or to a one-shot run.
+
+use std::io::{self, IsTerminal};
+use std::num::{NonZeroU32, NonZeroU64};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, bail, ensure};
+use talaria_core::{Door, Toolsets, UnknownToolset};
+use talaria_models::Target;
+use talaria_protocol::{Journal, ModelChoice, Origin, Seq, SessionFilter, SessionInfo, Trust};
+
+use super::oneshot::{self, Format, Noise};
+use super::{output, stdin};
+use crate::config::{self, ApprovalMode, Loaded, LogLevel};
+use crate::home::Home;
+use crate::models::ConfiguredModels;
+use crate::wiring;
+
+#[derive(clap::Args, Default, PartialEq)]
+pub struct ChatArgs {
+    /// Run one request and exit; piped input is added to it
+    #[arg(short, long, value_name = "TEXT", allow_hyphen_values = true)]
+    query: Option<String>,
+    /// Like -q, printing the answer and nothing else
+    #[arg(short = 'z', long, value_name = "TEXT", allow_hyphen_values = true, conflicts_with = "query")]
+    oneshot: Option<String>,
+    /// Show no tool activity; the session's id goes to stderr
+    #[arg(short = 'Q', long)]
+    quiet: bool,
+    /// The form of a one-shot answer [default: Markdown, rendered on a terminal]
+    #[arg(long, value_name = "FORMAT", ignore_case = true)]
+    output: Option<Format>,
+    /// Go back to a session
+    #[arg(short, long, value_name = "ID_OR_TITLE")]
+    resume: Option<String>,
+    /// Go back to the latest session, or the named one, finishing a turn that was cut short
+    #[arg(short = 'c', long = "continue", value_name = "NAME", num_args = 0..=1, default_missing_value = "", conflicts_with = "resume")]
+    carry_on: Option<String>,
+    #[command(flatten)]
+    choices: Choices,
+    /// Model requests that one turn may make [default: 90]
+    #[arg(long, value_name = "N")]
+    max_turns: Option<NonZeroU32>,
+    /// Seconds that one turn may take
+    #[arg(long, value_name = "SECONDS")]
+    time_limit: Option<NonZeroU64>,
+    /// Run destructive commands without asking
+    #[arg(long)]
+    yolo: bool,
+    /// Label a new session in listings [default: cli]
+    #[arg(long, value_name = "LABEL")]
+    source: Option<String>,
+    /// Log at DEBUG level, and show every phase of a one-shot run
+    #[arg(short, long)]
+    verbose: bool,
+}
+
+/// The options that shape the prompt.
+#[derive(clap::Args, Default, PartialEq)]
+pub struct Choices {
+    /// The model's name; `local` or `local:<repo or folder>` is the built-in model
+    #[arg(short, long, value_name = "NAME")]
+    model: Option<String>,
+    /// The provider's id
+    #[arg(long, value_name = "ID")]
+    provider: Option<String>,
+    /// The toolsets or tools to offer, with commas between; `none` for no tools
+    #[arg(short, long, value_name = "NAMES", value_delimiter = ',')]
+    toolsets: Option<Vec<String>>,
+}
+
+impl ChatArgs {
+    /// These options, with `earlier` (those before the verb) where they are silent.
+    pub fn or(self, earlier: Self) -> Self {
+        Self {
+            query: self.query.or(earlier.query),
+            oneshot: self.oneshot.or(earlier.oneshot),
+            quiet: self.quiet || earlier.quiet,
+            output: self.output.or(earlier.output),
+            resume: self.resume.or(earlier.resume),
+            carry_on: self.carry_on.or(earlier.carry_on),
+            choices: Choices {
+                model: self.choices.model.or(earlier.choices.model),
+                provider: self.choices.provider.or(earlier.choices.provider),
+                toolsets: self.choices.toolsets.or(earlier.choices.toolsets),
+            },
+            max_turns: self.max_turns.or(earlier.max_turns),
+            time_limit: self.time_limit.or(earlier.time_limit),
+            yolo: self.yolo || earlier.yolo,
+            source: self.source.or(earlier.source),
+            verbose: self.verbose || earlier.verbose,
+        }
+    }
+}
+
+impl Choices {
+    pub fn model(&self) -> ModelChoice {
+        ModelChoice { provider: self.provider.clone(), model: self.model.clone() }
+    }
+
+    /// The names after `-t`. A slip is an error, since the run would otherwise lack a tool that it was meant to have.
+    pub fn toolsets(&self, known: &Toolsets) -> Result<Option<Vec<String>>> {
+        for name in self.toolsets.iter().flatten().filter(|name| !name.trim().is_empty()) {
+            match known.check(name) {
+                Ok(()) => {}
+                Err(absent @ UnknownToolset::Absent(_)) => output::warning(&absent.to_string()),
+                Err(slip @ UnknownToolset::Misspelt { .. }) => bail!(slip),
+            }
+        }
+        Ok(self.toolsets.clone())
+    }
+}
+
+pub async fn run(home: &Home, args: ChatArgs) -> Result<ExitCode> {
+    let Loaded { mut config, env, mut warnings, .. } = config::load(home)?;
+    config.agent.max_turns = args.max_turns.unwrap_or(config.agent.max_turns);
+    config.agent.time_limit = args.time_limit.or(config.agent.time_limit);
+    if args.verbose {
+        config.logging.level = LogLevel::Debug;
+    }
+    let toolsets = wiring::toolsets(&config)?;
+    warnings.extend(wiring::toolset_warnings(&toolsets));
+    warnings.iter().for_each(|warning| output::warning(warning));
+    let chosen_toolsets = args.choices.toolsets(&toolsets)?;
+
+    let resume = args.resume.as_deref().or(args.carry_on.as_deref());
+    let asked = args.query.as_deref().or(args.oneshot.as_deref());
+    let interactive = asked.is_none()
+        && !args.quiet
+        && args.output.is_none()
+        && io::stdin().is_terminal()
+        && io::stdout().is_terminal();
+    let message = if interactive { None } else { message(asked, resume.is_some())? };
+    ensure!(
+        interactive || message.is_some() || (resume.is_some() && asked.is_none()),
+        "there is nothing to do; give a request with -q TEXT, pipe one in, or run `talaria` in a terminal"
+    );
+
+    let mut models = ConfiguredModels::new(&config, &env);
+    if interactive
+        && resume.is_none()
+        && matches!(models.resolve(&args.choices.model()).await, Ok(Target::Nothing))
+    {
+        config.model.default = Some(offer_built_in(home, &models)?);
+        models = ConfiguredModels::new(&config, &env);
+    }
+    let agent = wiring::agent(home, &config, toolsets, models)?;
+    let workspace = workspace()?;
+    let resume = resume.map(|name| find_session(&*agent.journal, name, &workspace)).transpose()?;
+    if let Some(session) =
+        resume.as_ref().filter(|session| session.workspace != workspace && args.oneshot.is_none())
+    {
+        output::note(&format!("session {} works in {}", session.id, session.workspace.display()));
+    }
+    let link = agent.connect(Door {
+        origin: Origin { trust: Trust::Owner, door: "cli".to_owned(), source: None },
+        source: args.source.unwrap_or_else(|| "cli".to_owned()),
+        workspace,
+        can_ask: interactive,
+        yolo: args.yolo || config.approvals.mode == ApprovalMode::Off,
+        model: args.choices.model(),
+        toolsets: chosen_toolsets,
+        resume,
+        replay_after: if message.is_some() { Seq::MAX } else { 0 },
+        carry_on: message.is_none(),
+    })?;
+
+    if interactive {
+        let history_file = Some(home.path.join("history"));
+        let options = talaria_tui::Options {
+            history_file,
+            color: output::use_color(),
+            show_reasoning: config.display.show_reasoning,
+        };
+        talaria_tui::run(link, options).await?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    let noise = match (args.oneshot.is_some(), args.quiet, args.verbose) {
+        (true, ..) => Noise::Silent,
+        (_, true, _) => Noise::Quiet,
+        (_, _, true) => Noise::Phases,
+        _ => Noise::Tools,
+    };
+    oneshot::run(link, message, args.output, noise).await
+}
+
+pub fn workspace() -> Result<PathBuf> {
+    std::env::current_dir().context("cannot use the current folder; change to one that exists")
+}
+
+/// The request, followed by whatever was piped in.
+fn message(asked: Option<&str>, resuming: bool) -> Result<Option<String>> {
+    let piped =
+        if io::stdin().is_terminal() { String::new() } else { stdin::read(asked.is_some() || resuming)? };
+    let parts = [asked.filter(|asked| *asked != "-").unwrap_or_default(), &piped];
+    let message = parts.into_iter().filter(|part| !part.trim().is_empty()).collect::<Vec<_>>().join("\n\n");
+    Ok(Some(message).filter(|message| !message.is_empty()))
+}
+
+/// The named session, or with no name the latest of this folder, or failing that the latest of all.
+fn find_session(journal: &dyn Journal, name: &str, workspace: &Path) -> Result<SessionInfo> {
+    if !name.is_empty() {
+        return Ok(journal.find(name)?);
+    }
+    for workspace in [Some(workspace.to_owned()), None] {
+        if let Some(latest) = journal.list(&SessionFilter { workspace, limit: Some(1), source: None })?.pop()
+        {
+            return Ok(latest);
+        }
+    }
+    bail!("there is no session to continue yet; run without -c")
+}
+
+/// Asks whether to use the built-in model, and makes it the default if so.
+fn offer_built_in(home: &Home, models: &ConfiguredModels) -> Result<String> {
+    output::note(&models.offer());
+    ensure!(
+        output::agrees("Use the built-in model?", true)?,
+        "no model was chosen; set a provider's key, as with `talaria config set OPENROUTER_API_KEY KEY`, or start a local server"
+    );
+    super::config::change(home, "model.default", Some(&"local".into()))?;
+    output::note("It is now the default; `talaria config unset model.default` takes that back.");
+    Ok("local".to_owned())
+}

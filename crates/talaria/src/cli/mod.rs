@@ -1,0 +1,112 @@
+//! The command line. Results go to stdout, all else to stderr, and any failure exits non-zero.
+
+mod chat;
+mod config;
+mod logs;
+mod oneshot;
+mod output;
+mod profile;
+mod prompt_size;
+mod reference;
+mod sessions;
+mod stdin;
+mod tools;
+mod transcript;
+
+use std::io;
+use std::process::ExitCode;
+
+use anyhow::{Result, ensure};
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::home::Root;
+use chat::ChatArgs;
+
+/// A personal agent that can be left alone. With no command, it opens a chat.
+#[derive(Parser)]
+#[command(name = "talaria", version)]
+struct Cli {
+    /// Use this profile's home
+    #[arg(short, long, global = true, value_name = "NAME")]
+    profile: Option<String>,
+    #[command(flatten)]
+    chat: ChatArgs,
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Chat, or run one request with -q
+    Chat(Box<ChatArgs>),
+    /// List, show, export, rename or delete sessions
+    Sessions(sessions::Args),
+    /// Show, change or check the settings
+    Config(config::Args),
+    /// Keep separate homes, each with its own settings and sessions
+    Profile(profile::Args),
+    /// List the tools, or switch toolsets on and off
+    Tools(tools::Args),
+    /// Show a log
+    Logs(logs::Args),
+    /// Show where the tokens of a new session's prompt go
+    PromptSize(prompt_size::Args),
+    /// Print a shell's completion script
+    Completion { shell: clap_complete::Shell },
+    /// Print the reference of commands, settings and tools, as Markdown
+    #[command(hide = true)]
+    Reference,
+}
+
+pub fn run() -> ExitCode {
+    match dispatch(Cli::parse()) {
+        Ok(code) => code,
+        // The reader, such as `head`, has all that it wants.
+        Err(error)
+            if error
+                .downcast_ref::<io::Error>()
+                .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) =>
+        {
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            output::error(&format!("{error:#}"));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn dispatch(Cli { profile, chat, command }: Cli) -> Result<ExitCode> {
+    let root = Root::find()?;
+    let home = || root.home(profile.as_deref());
+    let is_chat = matches!(command, None | Some(Command::Chat(_)));
+    ensure!(
+        is_chat || chat == ChatArgs::default(),
+        "only -p may stand before this command; put other options after it"
+    );
+    match command {
+        None => return block_on(chat::run(&home()?, chat)),
+        Some(Command::Chat(args)) => return block_on(chat::run(&home()?, args.or(chat))),
+        Some(Command::Sessions(args)) => sessions::run(&home()?, args)?,
+        Some(Command::Config(args)) => config::run(&home()?, args)?,
+        Some(Command::Profile(args)) => profile::run(&root, profile.as_deref(), args)?,
+        Some(Command::Tools(args)) => tools::run(&home()?, args)?,
+        Some(Command::Logs(args)) => logs::run(&home()?, args)?,
+        Some(Command::PromptSize(args)) => block_on(prompt_size::run(&home()?, args))?,
+        Some(Command::Reference) => reference::run(Cli::command())?,
+        Some(Command::Completion { shell }) => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "talaria", &mut script);
+            output::print(String::from_utf8_lossy(&script).trim_end())?;
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let outcome = runtime.block_on(work);
+    // A thread that is stuck in a read must not keep the process alive.
+    runtime.shutdown_background();
+    outcome
+}

@@ -1,0 +1,214 @@
+//! The front door for scripts: one message in, one answer on stdout.
+
+use std::io::{self, IsTerminal};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use indicatif::{ProgressBar, ProgressStyle};
+use serde::Serialize;
+use talaria_protocol::{EndReason, Ending, Event, EventKind, Level, Link, Op, ToolStatus, Usage, text};
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::output;
+
+/// A width that leaves paragraphs on one line.
+const UNWRAPPED: usize = 100_000;
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Format {
+    /// Plain text, with the Markdown marks taken out
+    Text,
+    /// The answer exactly as the model wrote it
+    Markdown,
+    /// One object: the answer, status, session, usage and tool calls
+    Json,
+}
+
+/// What goes to stderr beside warnings and errors; each adds to the one before.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub enum Noise {
+    Silent,
+    Quiet,
+    Tools,
+    Phases,
+}
+
+/// What `--output json` prints.
+#[derive(Default, Serialize)]
+struct Outcome {
+    session_id: Option<String>,
+    status: Option<EndReason>,
+    answer: String,
+    error: Option<String>,
+    model: Option<String>,
+    usage: Usage,
+    tool_calls: Vec<CallOutcome>,
+}
+
+#[derive(Serialize)]
+struct CallOutcome {
+    tool: String,
+    summary: String,
+    status: ToolStatus,
+    duration_ms: u64,
+}
+
+struct Run {
+    noise: Noise,
+    session: String,
+    outcome: Outcome,
+    /// A reply's text, which is only commentary if a tool call follows.
+    said: String,
+    download: Option<ProgressBar>,
+}
+
+/// Sends `message` and reports its turn. With no message, reports the resumed session's last turn.
+pub async fn run(
+    Link { ops, mut events }: Link,
+    message: Option<String>,
+    format: Option<Format>,
+    noise: Noise,
+) -> Result<ExitCode> {
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let mut run = Run {
+        noise,
+        session: String::new(),
+        outcome: Outcome::default(),
+        said: String::new(),
+        download: None,
+    };
+    let (mut ops, mut message, mut signalled) = (Some(ops), message, false);
+    loop {
+        let event = tokio::select! {
+            event = events.recv() => event,
+            () = async { tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} } } => {
+                (ops, signalled) = (None, true);
+                continue;
+            }
+        };
+        match event {
+            None => break,
+            Some(Event { kind: EventKind::Idle, .. }) => {
+                match (message.take().filter(|_| run.outcome.error.is_none()), &ops) {
+                    (Some(text), Some(ops)) => drop(ops.send(Op::Input { key: String::new(), text })),
+                    _ => ops = None,
+                }
+            }
+            Some(event) => {
+                // Leaving now keeps a background command's notice from starting another turn.
+                if matches!(event, Event { kind: EventKind::Ended { .. }, replayed: false, .. }) {
+                    ops = None;
+                }
+                run.take(event);
+            }
+        }
+    }
+    let succeeded = run.finish(format)?;
+    Ok(ExitCode::from(match (succeeded, signalled) {
+        (true, _) => 0,
+        (false, true) => 130,
+        (false, false) => 1,
+    }))
+}
+
+impl Run {
+    fn take(&mut self, Event { kind, replayed, .. }: Event) {
+        let shown = !replayed && self.noise >= Noise::Tools;
+        let outcome = &mut self.outcome;
+        match kind {
+            EventKind::Session { id, .. } => self.session = id,
+            EventKind::Model { info } => outcome.model = Some(info.name),
+            EventKind::Input { steering, .. } => {
+                let session_id = Some(self.session.clone());
+                let tool_calls = if steering { std::mem::take(&mut outcome.tool_calls) } else { Vec::new() };
+                if replayed || outcome.status.is_none() {
+                    *outcome =
+                        Outcome { session_id, tool_calls, model: outcome.model.take(), ..Outcome::default() };
+                }
+            }
+            EventKind::Reply { text, .. } if shown => self.said = text,
+            EventKind::ToolStarted { tool, summary, .. } if shown => {
+                if !self.said.trim().is_empty() {
+                    output::note(std::mem::take(&mut self.said).trim());
+                }
+                output::note(&format!("· {tool} {}", text::preview(&summary, 200)));
+            }
+            EventKind::ToolFinished { tool, summary, status, detail, duration_ms, .. } => {
+                // A refusal means that something which was asked for was left undone.
+                if status != ToolStatus::Ok && (shown || (!replayed && status == ToolStatus::Denied)) {
+                    output::note(&format!(
+                        "✗ {} {}: {}",
+                        text::preview(&tool, 64),
+                        text::preview(&summary, 80),
+                        text::preview(&detail, 300)
+                    ));
+                }
+                outcome.tool_calls.push(CallOutcome { tool, summary, status, duration_ms });
+            }
+            EventKind::Step(step) if self.noise >= Noise::Phases => {
+                output::note(&format!(
+                    "  {:?} {} in {} ms: {}",
+                    step.phase, step.status, step.duration_ms, step.output_summary
+                ));
+            }
+            EventKind::Ended { ending: Ending { reason, message }, answer, usage }
+                if outcome.status.is_none() =>
+            {
+                (outcome.status, outcome.answer, outcome.usage) = (Some(reason), answer, usage);
+                outcome.error = Some(message).filter(|_| reason != EndReason::Answered);
+            }
+            EventKind::Notice { level: Level::Error, text } => outcome.error = Some(text),
+            EventKind::Notice { level: Level::Warning, text } => output::warning(&text),
+            EventKind::Notice { level: Level::Info, text } if shown => output::note(&text),
+            EventKind::Download { name, done, total } => self.show_download(&name, done, total),
+            _ => {}
+        }
+    }
+
+    fn show_download(&mut self, name: &str, done: u64, total: u64) {
+        let bar = self.download.get_or_insert_with(|| {
+            output::note(&format!("downloading {name} ({})", text::size(total)));
+            let style = ProgressStyle::with_template(
+                "{wide_bar} {decimal_bytes} of {decimal_total_bytes}, {eta} left",
+            );
+            ProgressBar::new(total).with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
+        });
+        bar.set_position(done);
+        if done >= total {
+            bar.finish_and_clear();
+            self.download = None;
+        }
+    }
+
+    /// Prints the outcome, and says whether it is an answer.
+    fn finish(self, format: Option<Format>) -> Result<bool> {
+        let mut outcome = self.outcome;
+        if outcome.status.is_none() {
+            outcome.error.get_or_insert_with(|| {
+                "the run ended with no answer; give a request with -q TEXT".to_owned()
+            });
+        }
+        if outcome.error.is_some() && outcome.status.is_none_or(|status| status == EndReason::Answered) {
+            outcome.status = Some(EndReason::Failed);
+        }
+        let answer = outcome.answer.trim_end();
+        match format {
+            Some(Format::Json) => output::print(serde_json::to_string(&outcome)?)?,
+            _ if outcome.error.is_some() => {}
+            Some(Format::Markdown) => output::print(answer)?,
+            Some(Format::Text) => {
+                output::print(talaria_tui::render_markdown(answer, UNWRAPPED, false).trim_end())?
+            }
+            None => output::markdown(answer)?,
+        }
+        if let Some(error) = &outcome.error {
+            output::error(error);
+        }
+        let wanted = self.noise == Noise::Quiet
+            || (self.noise > Noise::Quiet && (outcome.error.is_some() || io::stderr().is_terminal()));
+        if let Some(id) = outcome.session_id.filter(|_| wanted) {
+            output::note(&format!("session_id: {id}"));
+        }
+        Ok(outcome.error.is_none())
+    }
+}

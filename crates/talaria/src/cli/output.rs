@@ -1,0 +1,82 @@
+//! Prints for people and for programs. Text from a model or a file never reaches a terminal as control codes.
+
+use std::io::{self, BufRead, IsTerminal, Write};
+
+use anyhow::{Result, ensure};
+use talaria_tui::sanitize;
+use unicode_width::UnicodeWidthStr;
+
+/// One line to stdout, exactly as it is unless that is a terminal.
+pub fn print(text: impl AsRef<str>) -> io::Result<()> {
+    let (mut out, text) = (io::stdout().lock(), text.as_ref());
+    if out.is_terminal() { writeln!(out, "{}", sanitize(text)) } else { writeln!(out, "{text}") }
+}
+
+pub fn json(value: &impl serde::Serialize) -> Result<()> {
+    Ok(print(serde_json::to_string_pretty(value)?)?)
+}
+
+/// Markdown, rendered for a terminal and otherwise as it is.
+pub fn markdown(text: &str) -> io::Result<()> {
+    match terminal_width() {
+        Some(width) => {
+            writeln!(io::stdout(), "{}", talaria_tui::render_markdown(text, width, use_color()).trim_end())
+        }
+        None => print(text),
+    }
+}
+
+pub fn terminal_width() -> Option<usize> {
+    rustix::termios::tcgetwinsize(io::stdout())
+        .ok()
+        .map(|size| usize::from(size.ws_col))
+        .filter(|width| *width > 0)
+}
+
+pub fn use_color() -> bool {
+    std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+}
+
+/// Columns, aligned by their width on screen.
+pub fn table<const N: usize>(head: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> io::Result<()> {
+    let rows: Vec<[String; N]> = std::iter::once(head.map(str::to_owned)).chain(rows).collect();
+    let widths: [usize; N] =
+        std::array::from_fn(|column| rows.iter().map(|row| row[column].width()).max().unwrap_or(0));
+    rows.iter().try_for_each(|row| {
+        let cells = row
+            .iter()
+            .zip(widths)
+            .map(|(cell, width)| format!("{cell}{}", " ".repeat(width - cell.width() + 2)));
+        print(cells.collect::<String>().trim_end())
+    })
+}
+
+/// One line to stderr; with nobody to read it, nothing is lost.
+pub fn note(text: &str) {
+    let _ = writeln!(io::stderr(), "{}", sanitize(text));
+}
+
+pub fn warning(text: &str) {
+    note(&format!("warning: {text}"));
+}
+
+pub fn error(text: &str) {
+    note(&format!("error: {text}"));
+}
+
+/// Whether the person at the terminal agrees.
+pub fn agrees(question: &str, by_default: bool) -> Result<bool> {
+    write!(io::stderr(), "{} {} ", sanitize(question), if by_default { "[Y/n]" } else { "[y/N]" })?;
+    let line = io::stdin().lock().lines().next().transpose()?;
+    Ok(line.is_some_and(|line| match line.trim().to_lowercase().as_str() {
+        "" => by_default,
+        word => ["y", "yes", "是", "好"].contains(&word),
+    }))
+}
+
+/// Fails unless `--yes` was given or the person agrees.
+pub fn confirm(question: &str, yes: bool) -> Result<()> {
+    ensure!(yes || io::stdin().is_terminal(), "nobody can be asked \"{question}\"; add --yes");
+    ensure!(yes || agrees(question, false)?, "nothing was deleted");
+    Ok(())
+}

@@ -1,0 +1,187 @@
+//! `talaria profile`.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+
+use super::output;
+use crate::config;
+use crate::home::{DEFAULT_PROFILE, Home, Root, read_text};
+
+/// What `--clone` copies: who the agent is, and none of what it has done.
+const CLONED: &[&str] = &["config.yaml", ".env", "SOUL.md"];
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    action: Option<Action>,
+    /// Print JSON
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// List the profiles
+    List,
+    /// Show one profile, by default the one in use
+    Show { name: Option<String> },
+    /// Make a profile
+    Create {
+        name: String,
+        /// Copy the settings, keys and SOUL.md of the profile in use
+        #[arg(long)]
+        clone: bool,
+        /// Copy them from this profile
+        #[arg(long, value_name = "NAME")]
+        clone_from: Option<String>,
+        /// What it is for
+        #[arg(long, value_name = "TEXT")]
+        description: Option<String>,
+    },
+    /// Make a profile the one that is used without -p
+    Use { name: String },
+    /// Give a profile another name
+    Rename { name: String, new_name: String },
+    /// Delete a profile with all of its sessions
+    Delete {
+        name: String,
+        /// Do not ask
+        #[arg(short, long)]
+        yes: bool,
+    },
+}
+
+/// `profile.yaml`.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct About {
+    description: Option<String>,
+}
+
+#[derive(Serialize)]
+struct Listed {
+    name: String,
+    active: bool,
+    model: Option<String>,
+    description: Option<String>,
+    path: PathBuf,
+}
+
+/// `chosen` is the name after `-p`.
+pub fn run(root: &Root, chosen: Option<&str>, Args { action, json }: Args) -> Result<()> {
+    let done = match action.unwrap_or(Action::List) {
+        Action::List => {
+            let folders = std::fs::read_dir(root.profiles()).into_iter().flatten().flatten();
+            let mut names: Vec<String> =
+                folders.filter_map(|folder| folder.file_name().into_string().ok()).collect();
+            names.retain(|name| name != DEFAULT_PROFILE);
+            names.sort();
+            names.insert(0, DEFAULT_PROFILE.to_owned());
+            let homes = names.iter().filter_map(|name| root.home(Some(name)).ok());
+            let listed = homes.map(|home| describe(root, home)).collect::<Result<Vec<_>>>()?;
+            return if json { output::json(&listed) } else { print_table(listed) };
+        }
+        Action::Show { name } => {
+            let listed = describe(root, root.home(name.as_deref().or(chosen))?)?;
+            return if json { output::json(&listed) } else { print_table(vec![listed]) };
+        }
+        Action::Create { name, clone, clone_from, description } => {
+            let source = (clone || clone_from.is_some())
+                .then(|| root.home(clone_from.as_deref().or(chosen)))
+                .transpose()?;
+            let home = unused(root, &name)?;
+            home.create()?;
+            for (from, name) in
+                source.iter().flat_map(|source| CLONED.iter().map(|name| (source.path.join(name), name)))
+            {
+                if from.exists() {
+                    std::fs::copy(&from, home.path.join(name))
+                        .with_context(|| format!("cannot copy {}", from.display()))?;
+                }
+            }
+            if description.is_some() {
+                home.update(&home.path.join("profile.yaml"), |_| {
+                    Ok(serde_saphyr::to_string(&About { description })?)
+                })?;
+            }
+            format!("Created {}; use it with `talaria -p {}`", home.path.display(), home.profile)
+        }
+        Action::Use { name } => {
+            let name = root.home(Some(&name))?.profile;
+            activate(root, &name)?;
+            format!("Now using the profile {name}")
+        }
+        Action::Rename { name, new_name } => {
+            let (old, new) = (named(root, &name)?, unused(root, &new_name)?);
+            std::fs::rename(&old.path, &new.path)
+                .with_context(|| format!("cannot rename {}", old.path.display()))?;
+            if root.active()? == old.profile {
+                activate(root, &new.profile)?;
+            }
+            format!("Renamed {} to {}", old.profile, new.profile)
+        }
+        Action::Delete { name, yes } => {
+            let home = named(root, &name)?;
+            output::confirm(&format!("Delete {} and all in it?", home.path.display()), yes)?;
+            std::fs::remove_dir_all(&home.path)
+                .with_context(|| format!("cannot delete {}", home.path.display()))?;
+            if root.active()? == home.profile {
+                activate(root, DEFAULT_PROFILE)?;
+            }
+            format!("Deleted {}", home.profile)
+        }
+    };
+    Ok(output::print(done)?)
+}
+
+fn named(root: &Root, name: &str) -> Result<Home> {
+    let home = root.home(Some(name))?;
+    ensure!(
+        home.profile != DEFAULT_PROFILE,
+        "the default profile holds the others, so it cannot be renamed or deleted"
+    );
+    Ok(home)
+}
+
+fn unused(root: &Root, name: &str) -> Result<Home> {
+    let home = root.place(name)?;
+    ensure!(
+        home.profile != DEFAULT_PROFILE && !home.path.exists(),
+        "there is a profile `{}` already; choose another name",
+        home.profile
+    );
+    Ok(home)
+}
+
+fn activate(root: &Root, name: &str) -> Result<()> {
+    root.place(DEFAULT_PROFILE)?.update(&root.active_file(), |_| Ok(format!("{name}\n")))
+}
+
+fn describe(root: &Root, home: Home) -> Result<Listed> {
+    // One profile's broken file must not hide the others.
+    let warn = |error: &anyhow::Error| output::warning(&format!("profile {}: {error}", home.profile));
+    let about = read_text(&home.path.join("profile.yaml"))
+        .and_then(|text| Ok(serde_saphyr::from_str::<Option<About>>(&text.unwrap_or_default())?));
+    Ok(Listed {
+        active: root.active()? == home.profile,
+        model: config::load(&home).inspect_err(warn).ok().and_then(|loaded| loaded.config.model.default),
+        description: about.inspect_err(warn).ok().flatten().and_then(|about| about.description),
+        name: home.profile,
+        path: home.path,
+    })
+}
+
+fn print_table(listed: Vec<Listed>) -> Result<()> {
+    let rows = listed.into_iter().map(|profile| {
+        let name = format!("{}{}", profile.name, if profile.active { " (in use)" } else { "" });
+        [
+            name,
+            profile.model.unwrap_or_default(),
+            profile.path.display().to_string(),
+            profile.description.unwrap_or_default(),
+        ]
+    });
+    Ok(output::table(["PROFILE", "MODEL", "HOME", "DESCRIPTION"], rows)?)
+}

@@ -1,0 +1,114 @@
+//! `talaria prompt-size`.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use async_trait::async_trait;
+use serde::Serialize;
+use serde_json::json;
+use talaria_core::build_prefix;
+use talaria_models::{Constrained, Target, ToolCalling};
+use talaria_protocol::{Memo, Message, Model, ModelError, ModelInfo, Reply, Request, Watch};
+
+use super::chat::{Choices, workspace};
+use super::config::load_aloud;
+use super::output;
+use crate::home::Home;
+use crate::models::ConfiguredModels;
+use crate::{sources, wiring};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    choices: Choices,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Serialize)]
+struct Part {
+    kind: &'static str,
+    name: String,
+    bytes: usize,
+    tokens: usize,
+}
+
+impl Part {
+    /// With no tokenizer at hand: four ASCII characters to a token, and one token for any other.
+    fn new(kind: &'static str, name: &str, text: &str) -> Self {
+        let ascii = text.bytes().filter(u8::is_ascii).count();
+        Self {
+            kind,
+            name: name.to_owned(),
+            bytes: text.len(),
+            tokens: ascii.div_ceil(4) + text.chars().count() - ascii,
+        }
+    }
+}
+
+pub async fn run(home: &Home, Args { choices, json }: Args) -> Result<()> {
+    let loaded = load_aloud(home)?;
+    let toolsets = wiring::toolsets(&loaded.config)?;
+    let tools = toolsets.select(choices.toolsets(&toolsets)?.as_deref());
+    let (model, constrained) =
+        match ConfiguredModels::new(&loaded.config, &loaded.env).resolve(&choices.model()).await? {
+            Target::Remote(endpoint) => {
+                (endpoint.info, endpoint.settings.tool_calling == Some(ToolCalling::Constrained))
+            }
+            Target::BuiltIn(_) => (ModelInfo { small: true, ..ModelInfo::default() }, true),
+            Target::Nothing => (ModelInfo::default(), false),
+        };
+    let workspace = workspace()?;
+    let (prefix, warnings) = build_prefix(sources::read(home, &workspace), &workspace, &model, &tools);
+    warnings.iter().for_each(|warning| output::warning(warning));
+
+    let mut parts: Vec<Part> =
+        prefix.sections.iter().map(|section| Part::new("prompt", &section.name, &section.text)).collect();
+    if constrained {
+        let request =
+            Request { system: "", tools: &prefix.tools, messages: &[], schema: None, memo: &Memo::default() };
+        let sent = Constrained::new(Arc::new(Mirror(model))).reply(request, &drop).await?.reasoning;
+        parts.push(Part::new("tool", "tool list and examples", &sent));
+    } else {
+        parts.extend(prefix.tools.iter().map(|tool| Part::new("tool", &tool.name, &json!(tool).to_string())));
+    }
+    let (bytes, tokens): (usize, usize) =
+        (parts.iter().map(|part| part.bytes).sum(), parts.iter().map(|part| part.tokens).sum());
+    let on_demand: Vec<&str> =
+        tools.enabled().filter(|spec| !spec.core).map(|spec| spec.schema.name.as_str()).collect();
+    if json {
+        return output::json(
+            &json!({ "parts": parts, "bytes": bytes, "tokens": tokens, "on_demand": on_demand }),
+        );
+    }
+    parts.push(Part { kind: "", name: "total".to_owned(), bytes, tokens });
+    let rows = parts.into_iter().map(|part| {
+        [part.kind.to_owned(), part.name, format!("{:>6}", part.bytes), format!("{:>6}", part.tokens)]
+    });
+    output::table(["KIND", "SOURCE", " BYTES", "TOKENS"], rows)?;
+    output::print("\nTokens are estimated.")?;
+    if !on_demand.is_empty() {
+        output::print(format!("Not sent until asked for: {}.", on_demand.join(", ")))?;
+    }
+    Ok(())
+}
+
+/// Hands back the text that it is sent, to measure what a wrapper adds.
+struct Mirror(ModelInfo);
+
+#[async_trait]
+impl Model for Mirror {
+    fn info(&self) -> &ModelInfo {
+        &self.0
+    }
+
+    async fn reply(&self, request: Request<'_>, _: Watch<'_>) -> Result<Reply, ModelError> {
+        let texts = request.messages.iter().map(|message| match message {
+            Message::User { text, .. }
+            | Message::Assistant(Reply { text, .. })
+            | Message::Tool { content: text, .. } => text.as_str(),
+        });
+        Ok(Reply { reasoning: [request.system].into_iter().chain(texts).collect(), ..Reply::default() })
+    }
+}

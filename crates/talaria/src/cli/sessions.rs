@@ -1,0 +1,170 @@
+//! `talaria sessions`.
+
+use std::fs::OpenOptions;
+use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use talaria_protocol::{Journal, SessionFilter};
+
+use super::output;
+use super::transcript::{Transcript, about, local_time};
+use crate::home::Home;
+use crate::{config, wiring};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    action: Option<Action>,
+    /// Print JSON
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// List sessions, the latest first
+    List {
+        /// Only sessions with this label
+        #[arg(long, value_name = "LABEL")]
+        source: Option<String>,
+        /// Only sessions that work in this folder
+        #[arg(long, value_name = "FOLDER")]
+        workspace: Option<PathBuf>,
+        #[arg(long, value_name = "N", default_value_t = DEFAULT_LIMIT)]
+        limit: u32,
+    },
+    /// Print a session's conversation
+    Show {
+        #[arg(value_name = "ID_OR_TITLE")]
+        session: String,
+    },
+    /// Write out all sessions, or one
+    Export {
+        /// The file to write; stdout if left out or `-`
+        output: Option<String>,
+        /// Only this session
+        #[arg(long, value_name = "ID_OR_TITLE")]
+        session_id: Option<String>,
+        #[arg(long, default_value = "jsonl", ignore_case = true)]
+        format: Format,
+    },
+    /// Give a session a title
+    Rename {
+        #[arg(value_name = "ID_OR_TITLE")]
+        session: String,
+        #[arg(required = true)]
+        title: Vec<String>,
+    },
+    /// Delete a session and its stored output, for good
+    Delete {
+        #[arg(value_name = "ID_OR_TITLE")]
+        session: String,
+        /// Do not ask
+        #[arg(short, long)]
+        yes: bool,
+    },
+}
+
+const DEFAULT_LIMIT: u32 = 20;
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    /// One JSON object a session
+    Jsonl,
+    #[value(alias = "markdown")]
+    Md,
+}
+
+pub fn run(home: &Home, Args { action, json }: Args) -> Result<()> {
+    let store = wiring::store(home)?;
+    // A broken config must not come between people and their history.
+    let zone = config::load(home).and_then(|loaded| loaded.config.time_zone()).unwrap_or_else(|error| {
+        output::warning(&error.to_string());
+        jiff::tz::TimeZone::system()
+    });
+    match action.unwrap_or(Action::List { source: None, workspace: None, limit: DEFAULT_LIMIT }) {
+        Action::List { source, workspace, limit } => {
+            let workspace = workspace.map(|folder| folder.canonicalize().unwrap_or(folder));
+            let mut sessions =
+                store.list(&SessionFilter { source, workspace, limit: Some(limit.saturating_add(1)) })?;
+            if sessions.drain(sessions.len().min(limit as usize)..).next().is_some() {
+                output::note(&format!("showing the latest {limit}; --limit shows more"));
+            }
+            if json {
+                return output::json(&sessions.iter().map(about).collect::<Vec<_>>());
+            }
+            let rows = sessions.into_iter().map(|info| {
+                [
+                    info.id,
+                    local_time(info.updated_at_ms, &zone),
+                    info.source,
+                    info.title.unwrap_or(info.preview),
+                ]
+            });
+            output::table(["ID", "LAST USED", "SOURCE", "ABOUT"], rows)?;
+        }
+        Action::Show { session } => {
+            let transcript = Transcript::read(&store, store.find(&session)?)?;
+            if json {
+                output::json(&transcript.json())?
+            } else {
+                output::markdown(&transcript.markdown(&zone))?
+            }
+        }
+        Action::Export { mut output, mut session_id, format } => {
+            // People type `export ID` too, and do not mean a file of that name.
+            if session_id.is_none() {
+                session_id = output.take_if(|name| store.find(name).is_ok_and(|info| info.id == *name));
+            }
+            let sessions = match session_id {
+                Some(name) => vec![store.find(&name)?],
+                None => store.list(&SessionFilter::default())?,
+            };
+            let (path, count) = (output.filter(|path| path != "-"), sessions.len());
+            let create = |path: &String| {
+                OpenOptions::new()
+                    .write(true)
+                    .create(true)
+                    .truncate(true)
+                    .mode(0o600)
+                    .open(path)
+                    .with_context(|| format!("cannot write {path}"))
+            };
+            let mut file = path.as_ref().map(create).transpose()?;
+            for info in sessions.into_iter().rev() {
+                let transcript = Transcript::read(&store, info)?;
+                let text = match format {
+                    Format::Jsonl => transcript.json().to_string(),
+                    Format::Md => transcript.markdown(&zone),
+                };
+                match &mut file {
+                    Some(file) => writeln!(file, "{text}")?,
+                    None => output::print(text)?,
+                }
+            }
+            path.inspect(|path| output::note(&format!("Sessions written to {path}: {count}")));
+        }
+        Action::Rename { session, title } => {
+            let id = store.find(&session)?.id;
+            store.rename(&id, &title.join(" "))?;
+            output::print(format!("Renamed {id}"))?;
+        }
+        Action::Delete { session, yes } => {
+            let info = store.find(&session)?;
+            output::confirm(
+                &format!("Delete session {} ({})?", info.id, info.title.as_ref().unwrap_or(&info.preview)),
+                yes,
+            )?;
+            store.delete(&info.id)?;
+            let stored_output = home.outputs().join(&info.id);
+            match std::fs::remove_dir_all(&stored_output) {
+                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+                outcome => outcome.with_context(|| format!("cannot delete {}", stored_output.display()))?,
+            }
+            output::print(format!("Deleted {}", info.id))?;
+        }
+    }
+    Ok(())
+}

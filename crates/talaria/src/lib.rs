@@ -1,1 +1,0 @@
-//! A self-hosted personal agent that can be left alone.

@@ -1,0 +1,17 @@
+//! The `talaria` program: reads the home and the environment, and wires the other crates together.
+
+mod cli;
+mod config;
+mod dotenv;
+mod home;
+mod logging;
+mod models;
+mod sources;
+mod wiring;
+
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    talaria_host::run_keeper_if_asked();
+    cli::run()
+}

@@ -1,0 +1,29 @@
+//! Reads the files that the prompt is built from.
+
+use std::path::{Path, PathBuf};
+
+use talaria_core::Sources;
+
+use crate::home::{Home, read_text};
+
+/// Only the first of these that is found is used, as in Hermes.
+const PROJECT_FILES: &[&str] =
+    &[".hermes.md", "HERMES.md", "AGENTS.md", "agents.md", "CLAUDE.md", "claude.md", ".cursorrules"];
+
+pub fn read(home: &Home, workspace: &Path) -> Sources {
+    let mut warnings = Vec::new();
+    let mut read = |path: PathBuf| {
+        let text = read_text(&path).unwrap_or_else(|error| {
+            warnings.push(format!("{error}. It is not in the prompt"));
+            None
+        });
+        text.map(|text| text.replace("\r\n", "\n")).filter(|text| !text.trim().is_empty())
+    };
+    let soul = read(home.path.join("SOUL.md"));
+    // In a repository the search goes up to its root; elsewhere a parent's files are none of our business.
+    let depth = workspace.ancestors().position(|folder| folder.join(".git").exists()).unwrap_or(0);
+    let mut names = (0..=depth)
+        .flat_map(|up| PROJECT_FILES.iter().map(move |name| format!("{}{name}", "../".repeat(up))));
+    let project = names.find_map(|name| Some((name.clone(), read(workspace.join(name))?)));
+    Sources { soul, project, system: std::env::consts::OS.to_owned(), warnings }
+}

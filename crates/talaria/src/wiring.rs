@@ -1,0 +1,76 @@
+//! Builds the agent from a home and its config.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use talaria_core::{Agent, Toolsets};
+use talaria_host::{LocalFiles, LocalProcesses};
+use talaria_store::{Disk, Store};
+use talaria_tools::{clarify, commands, files, todo};
+
+use crate::config::Config;
+use crate::home::Home;
+use crate::models::ConfiguredModels;
+use crate::{logging, sources};
+
+pub fn agent(
+    home: &Home,
+    config: &Config,
+    toolsets: Toolsets,
+    models: ConfiguredModels,
+) -> Result<Arc<Agent>> {
+    let journal = Arc::new(store(home)?);
+    let zone = config.time_zone()?;
+    let sources_home = home.clone();
+    Ok(Arc::new(Agent {
+        journal,
+        models: Arc::new(models),
+        toolsets,
+        settings: config.agent.clone(),
+        output_limit: config.tool_output.max_bytes.get(),
+        spill_root: home.outputs(),
+        sources: Box::new(move |workspace| sources::read(&sources_home, workspace)),
+        clock: Box::new(move || jiff::ZonedDateTime::new(jiff::Timestamp::now(), zone.clone())),
+        log_step: Box::new(logging::start(home, &config.logging)?),
+    }))
+}
+
+pub fn store(home: &Home) -> Result<Store> {
+    home.create()?;
+    Ok(Store::open(&home.path, Disk::of(&home.path))?)
+}
+
+pub fn toolsets(config: &Config) -> Result<Toolsets> {
+    // What `.env` adds is for Talaria, so commands get the environment that it was started in.
+    let processes = LocalProcesses::new(own_program()?, std::env::vars_os().collect());
+    let mut tools = commands::tools(
+        Arc::new(processes),
+        commands::Settings { timeout: Duration::from_secs(config.terminal.timeout.get()) },
+    );
+    let limits = files::Settings {
+        max_lines: config.tool_output.max_lines.get(),
+        max_line_length: config.tool_output.max_line_length.get(),
+    };
+    tools.extend(files::tools(Arc::new(LocalFiles::new(std::env::home_dir())), limits));
+    tools.extend([todo::tool(), clarify::tool()]);
+    Ok(Toolsets { tools, default: config.cli_toolsets(), disabled: config.agent.disabled_toolsets.clone() })
+}
+
+/// On Linux, a name that still works after an upgrade has replaced the file.
+fn own_program() -> Result<PathBuf> {
+    let running = PathBuf::from("/proc/self/exe");
+    if running.exists() {
+        Ok(running)
+    } else {
+        std::env::current_exe().context("cannot find Talaria's own program")
+    }
+}
+
+/// A warning for each name in the config that selects no tool.
+pub fn toolset_warnings(toolsets: &Toolsets) -> Vec<String> {
+    let unknown =
+        toolsets.default.iter().chain(&toolsets.disabled).filter_map(|name| toolsets.check(name).err());
+    unknown.map(|problem| format!("config.yaml: {problem}")).collect()
+}
