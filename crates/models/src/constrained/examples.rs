@@ -52,7 +52,6 @@ pub fn for_tools(tools: &[ToolSchema]) -> Vec<Vec<Message>> {
             json!({ "content": "1|started 02:00\n2|size 31 GB\n3|files 5120" }),
             "The backup was 31 GB.",
         ),
-        Some(vec![user("Which planet is the largest?"), say("Jupiter is the largest planet.")]),
         Some(vec![user("Good evening, how is it going?"), say("Very well, thank you. How can I help?")]),
         using(
             "Read library.txt and tell me what the late fee is.",
