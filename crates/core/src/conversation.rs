@@ -76,7 +76,9 @@ impl Conversation {
             }
             self.session.emit(EventKind::Idle);
             outcome = match self.inbox.next().await {
-                Some(Arrival::Op(Op::Input { key, text })) => self.take_message(None, key, text, None).await,
+                Some(Arrival::Op(Op::Input { key, text, .. })) => {
+                    self.take_message(None, key, text, None).await
+                }
                 Some(Arrival::Notice(text)) => {
                     self.take_message(Some("tool"), String::new(), text, None).await
                 }
@@ -223,7 +225,7 @@ impl Conversation {
                 ending = &mut work => break ending?,
             };
             match arrival {
-                Some(Arrival::Op(Op::Input { key, text })) => steer(session, None, key, text).await?,
+                Some(Arrival::Op(Op::Input { key, text, .. })) => steer(session, None, key, text).await?,
                 Some(Arrival::Notice(text)) => steer(session, Some("tool"), String::new(), text).await?,
                 Some(Arrival::Op(Op::Answer { call, answer })) => settle(session, call, answer)?,
                 Some(Arrival::Op(Op::Command { line })) => commands::run_during_turn(&turn, &line),
@@ -292,7 +294,12 @@ fn input_entry(session: &Session, key: String, text: String) -> Option<Entry> {
     }
     let key = if key.is_empty() { format!("{:016x}", fastrand::u64(..)) } else { key };
     let stamp = (session.agent.clock)().strftime("%a %Y-%m-%d %H:%M %:z").to_string();
-    (!session.fold().input_keys.contains(&key)).then_some(Entry::Input { key, text, stamp })
+    (!session.fold().input_keys.contains(&key)).then_some(Entry::Input {
+        key,
+        text,
+        stamp,
+        images: Vec::new(),
+    })
 }
 
 async fn steer(

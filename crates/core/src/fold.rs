@@ -111,11 +111,15 @@ impl Fold {
                 self.memo = Arc::default();
                 None
             }
-            Entry::Input { key, text, stamp } => {
+            Entry::Input { key, text, stamp, images } => {
                 self.input_keys.insert(key);
                 let steering = self.turn.is_some();
                 let source = record.origin.source;
-                self.input(Message::User { text: text.clone(), stamp }, record.at_ms, source.is_none());
+                self.input(
+                    Message::User { text: text.clone(), stamp, images },
+                    record.at_ms,
+                    source.is_none(),
+                );
                 Some(EventKind::Input { text, steering, source })
             }
             Entry::Steered => {

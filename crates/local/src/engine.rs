@@ -144,8 +144,15 @@ fn turns(request: Request<'_>) -> Result<Vec<Turn>, ModelError> {
     let system =
         (!request.system.is_empty()).then(|| Ok(Turn { role: "system", content: request.system.to_owned() }));
     let messages = request.messages.iter().map(|message| match message {
-        Message::User { text, stamp } if stamp.is_empty() => Ok(Turn { role: "user", content: text.clone() }),
-        Message::User { text, stamp } => Ok(Turn { role: "user", content: format!("{text}\n\n[{stamp}]") }),
+        Message::User { images, .. } if !images.is_empty() => Err(ModelError::permanent(
+            "the built-in model cannot see images; name one that can in `auxiliary.vision`",
+        )),
+        Message::User { text, stamp, .. } if stamp.is_empty() => {
+            Ok(Turn { role: "user", content: text.clone() })
+        }
+        Message::User { text, stamp, .. } => {
+            Ok(Turn { role: "user", content: format!("{text}\n\n[{stamp}]") })
+        }
         Message::Assistant(reply) if reply.calls.is_empty() => {
             Ok(Turn { role: "assistant", content: reply.text.clone() })
         }
@@ -204,6 +211,7 @@ impl Shared {
             return Err(anyhow!(error).context("it could not follow the JSON schema"));
         }
         let usage = Usage {
+            cache_write_tokens: 0,
             input_tokens: prompt.len() as u64,
             cached_tokens: cached as u64,
             output_tokens: draft.tokens.len() as u64,

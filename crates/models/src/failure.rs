@@ -83,7 +83,7 @@ fn classify(endpoint: &Endpoint, status: Option<u16>, body: &[u8], wait: Option<
         },
         Some(429) => (ModelErrorKind::Transient { wait }, "try again later".to_owned()),
         _ if status == Some(413) || mentions(OVERFLOW) => (
-            ModelErrorKind::Overflow,
+            ModelErrorKind::Overflow { window: None },
             "the conversation no longer fits the model; start a new session with /new".to_owned(),
         ),
         _ if mentions(NO_TOOLS) => permanent("run `talaria config set model.tool_calling constrained`"),

@@ -4,7 +4,9 @@
 
 mod chat;
 mod constrained;
+mod dialect;
 mod discover;
+mod endpoint;
 mod failure;
 mod providers;
 mod remote;
@@ -14,7 +16,8 @@ mod settings;
 mod think;
 
 pub use constrained::Constrained;
-pub use remote::{Endpoint, Remote};
+pub use endpoint::Endpoint;
+pub use remote::Remote;
 pub use resolve::{Resolver, Target};
 pub use retry::Retrying;
-pub use settings::{ModelSettings, ToolCalling};
+pub use settings::{ApiMode, CacheTtl, Effort, ModelSettings, Price, ProviderRouting, ToolCalling};

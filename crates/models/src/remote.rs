@@ -8,63 +8,13 @@ use async_trait::async_trait;
 use futures_util::StreamExt;
 use serde_json::Value;
 use talaria_net::header::{ACCEPT, CONTENT_TYPE};
-use talaria_net::{Http, Method, NetError, RequestBuilder, Response, Url, read_body, server_events};
+use talaria_net::{Http, Method, NetError, Response, read_body, server_events};
 use talaria_protocol::{Model, ModelError, ModelInfo, Reply, Request, Watch};
 
-use crate::{ModelSettings, chat, failure};
+use crate::{Endpoint, chat, failure};
 
 /// The most that one reply may take on the wire, framing included.
 const MAX_REPLY_BYTES: usize = 128_000_000;
-
-/// Where a model is and how to call it.
-#[derive(Clone)]
-pub struct Endpoint {
-    pub info: ModelInfo,
-    pub settings: ModelSettings,
-    pub(crate) base_url: Url,
-    pub(crate) key: Option<Key>,
-    /// How long the server may stay silent.
-    pub(crate) timeout: Duration,
-}
-
-#[derive(Clone)]
-pub(crate) struct Key {
-    pub value: String,
-    /// The variable or setting that holds it.
-    pub source: String,
-}
-
-impl Endpoint {
-    /// The address, less anything secret, for messages.
-    pub(crate) fn place(&self) -> String {
-        format!(
-            "{}{}",
-            self.base_url.origin().ascii_serialization(),
-            self.base_url.path().trim_end_matches('/')
-        )
-    }
-
-    /// A request for `path` below the base URL, whose query is kept.
-    pub(crate) fn request(
-        &self,
-        http: &Http,
-        method: Method,
-        path: &[&str],
-    ) -> Result<RequestBuilder, ModelError> {
-        let mut url = self.base_url.clone();
-        url.set_path(&format!("{}/{}", self.base_url.path().trim_end_matches('/'), path.join("/")));
-        let mut request = http.request(method, url).map_err(|error| failure::network(self, &error))?;
-        let headers = &self.settings.extra_headers;
-        if let Some(key) = self
-            .key
-            .as_ref()
-            .filter(|_| !headers.keys().any(|name| name.eq_ignore_ascii_case("authorization")))
-        {
-            request = request.bearer_auth(key.value.trim());
-        }
-        Ok(headers.iter().fold(request, |request, (name, value)| request.header(name, value)))
-    }
-}
 
 pub struct Remote {
     pub endpoint: Endpoint,

@@ -7,8 +7,9 @@ use std::time::Duration;
 use talaria_net::{Http, Url, is_loopback};
 use talaria_protocol::{ModelChoice, ModelError, ModelInfo};
 
+use crate::dialect::Dialect;
+use crate::endpoint::Key;
 use crate::providers::{PROVIDERS, Provider};
-use crate::remote::Key;
 use crate::{Endpoint, ModelSettings, ToolCalling, discover};
 
 /// At this many tokens or fewer, a window counts as small.
@@ -142,6 +143,9 @@ impl Resolver<'_> {
                 context_length: settings.context_length.map(u32::from),
                 small: false,
             },
+            mode: settings.api_mode.unwrap_or(crate::ApiMode::ChatCompletions),
+            price: settings.price,
+            dialect: Dialect::PLAIN,
             base_url,
             key,
             timeout: Duration::from_secs(settings.request_timeout_seconds.map_or(patience, u64::from)),

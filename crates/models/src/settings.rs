@@ -18,7 +18,9 @@ pub struct ModelSettings {
     pub base_url: Option<String>,
     /// The key, best written as `${NAME}` with its value in `.env`.
     pub api_key: Option<String>,
-    /// The wire format.
+    /// The variable that holds the key.
+    pub key_env: Option<String>,
+    /// The wire format. The provider's own when unset.
     pub api_mode: Option<ApiMode>,
     /// The context window in tokens. At 8192 or less, the prompt and tool output are kept short.
     pub context_length: Option<NonZeroU32>,
@@ -34,12 +36,77 @@ pub struct ModelSettings {
     pub extra_headers: BTreeMap<String, String>,
     /// Seconds of silence after which a request has failed: 300, or 1800 on this machine.
     pub request_timeout_seconds: Option<NonZeroU64>,
+    /// How hard the model thinks. The provider's own choice when unset.
+    pub reasoning_effort: Option<Effort>,
+    /// How long the prompt is cached where that must be asked for; `5m` when unset.
+    pub cache_ttl: Option<CacheTtl>,
+    pub price: Option<Price>,
+    /// Filled in from the top-level `provider_routing`.
+    #[serde(skip)]
+    pub routing: ProviderRouting,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum ApiMode {
     ChatCompletions,
+    #[serde(rename = "codex_responses")]
+    Responses,
+    AnthropicMessages,
+    BedrockConverse,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Effort {
+    None,
+    Minimal,
+    Low,
+    Medium,
+    High,
+    XHigh,
+    Max,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub enum CacheTtl {
+    #[serde(rename = "5m")]
+    FiveMinutes,
+    #[serde(rename = "1h")]
+    Hour,
+    #[serde(rename = "off")]
+    Off,
+}
+
+/// US dollars for a million tokens.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Price {
+    /// US dollars for a million tokens of prompt.
+    pub input: f64,
+    /// US dollars for a million tokens of reply.
+    pub output: f64,
+    /// For tokens read from the cache. As `input` when unset.
+    pub cache_read: Option<f64>,
+    /// For tokens written to the cache. As `input` when unset.
+    pub cache_write: Option<f64>,
+}
+
+/// Sent as OpenRouter's `provider` object.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct ProviderRouting {
+    /// OpenRouter: `price`, `throughput` or `latency`.
+    pub sort: Option<String>,
+    /// OpenRouter: the only upstream providers that may serve.
+    pub only: Option<Vec<String>>,
+    /// OpenRouter: upstream providers that must not serve.
+    pub ignore: Option<Vec<String>>,
+    /// OpenRouter: upstream providers to try first.
+    pub order: Option<Vec<String>>,
+    /// OpenRouter: use only those that take every parameter.
+    pub require_parameters: Option<bool>,
+    /// OpenRouter: `deny` avoids those that may keep data.
+    pub data_collection: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]

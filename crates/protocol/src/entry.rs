@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Change, Effect, ModelChoice, Reply, ToolSchema};
+use crate::{Change, Effect, Image, ModelChoice, Reply, ToolSchema};
 
 /// Stored with every entry, so that a later format can tell what it is reading.
 pub const ENTRY_VERSION: u32 = 1;
@@ -35,6 +35,8 @@ pub enum Entry {
         text: String,
         /// The local time as the model is told it; stored so that later requests repeat it exactly.
         stamp: String,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        images: Vec<Image>,
     },
     /// The waiting messages join the history here.
     Steered,

@@ -6,6 +6,7 @@
 mod effect;
 mod entry;
 mod event;
+mod facts;
 pub mod files;
 mod journal;
 mod model;
@@ -17,6 +18,7 @@ mod tool;
 pub use effect::*;
 pub use entry::*;
 pub use event::*;
+pub use facts::*;
 pub use journal::*;
 pub use model::*;
 pub use op::*;

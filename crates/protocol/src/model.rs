@@ -12,6 +12,11 @@ use serde_json::Value;
 pub trait Model: Send + Sync {
     fn info(&self) -> &ModelInfo;
 
+    /// The context window in tokens, as known by now: a fallback or an overflow can change it.
+    fn window(&self) -> Option<u32> {
+        self.info().context_length
+    }
+
     /// Streams one reply to `watch`, and returns the whole of it.
     async fn reply(&self, request: Request<'_>, watch: Watch<'_>) -> Result<Reply, ModelError>;
 }
@@ -75,6 +80,7 @@ pub enum Message {
     User {
         text: String,
         stamp: String,
+        images: Vec<Image>,
     },
     Assistant(Reply),
     Tool {
@@ -82,6 +88,20 @@ pub enum Message {
         tool: String,
         content: String,
     },
+}
+
+impl Message {
+    /// Text alone, with no time.
+    pub fn user(text: impl Into<String>) -> Self {
+        Message::User { text: text.into(), stamp: String::new(), images: Vec::new() }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Image {
+    /// `image/png`, `image/jpeg`, `image/gif` or `image/webp`.
+    pub media_type: String,
+    pub base64: Arc<str>,
 }
 
 /// A tool as the model sees it.
@@ -105,6 +125,9 @@ pub struct Reply {
     /// Whether the output cap ended it.
     pub cut_off: bool,
     pub usage: Usage,
+    /// What it cost in US dollars, where that is known.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cost_usd: Option<f64>,
     pub provider: String,
     pub model: String,
     /// Fields that this provider wants back with the message, unchanged.
@@ -128,9 +151,10 @@ pub struct ToolCall {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Usage {
-    /// The whole prompt, cached part included.
+    /// The whole prompt, with the parts that were read from and written to the cache.
     pub input_tokens: u64,
     pub cached_tokens: u64,
+    pub cache_write_tokens: u64,
     pub output_tokens: u64,
 }
 
@@ -138,6 +162,7 @@ impl std::ops::AddAssign for Usage {
     fn add_assign(&mut self, other: Usage) {
         self.input_tokens = self.input_tokens.saturating_add(other.input_tokens);
         self.cached_tokens = self.cached_tokens.saturating_add(other.cached_tokens);
+        self.cache_write_tokens = self.cache_write_tokens.saturating_add(other.cache_write_tokens);
         self.output_tokens = self.output_tokens.saturating_add(other.output_tokens);
     }
 }
@@ -172,11 +197,12 @@ pub struct ModelError {
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum ModelErrorKind {
     /// The same request may succeed later; `wait` is how long the provider asked for.
-    Transient {
-        wait: Option<std::time::Duration>,
-    },
-    /// The request does not fit the context window.
-    Overflow,
+    Transient { wait: Option<std::time::Duration> },
+    /// The request does not fit the context window, which has `window` tokens if the server said so.
+    Overflow { window: Option<u32> },
+    /// No request can succeed until someone acts: the model is retired, the credit gone or the key bad.
+    Unusable,
+    /// This request cannot succeed, though another may.
     Permanent,
 }
 
@@ -185,11 +211,15 @@ impl ModelError {
         Self { kind: ModelErrorKind::Permanent, message: message.into() }
     }
 
+    pub fn unusable(message: impl Into<String>) -> Self {
+        Self { kind: ModelErrorKind::Unusable, message: message.into() }
+    }
+
     pub fn transient(message: impl Into<String>) -> Self {
         Self { kind: ModelErrorKind::Transient { wait: None }, message: message.into() }
     }
 
     pub fn overflow(message: impl Into<String>) -> Self {
-        Self { kind: ModelErrorKind::Overflow, message: message.into() }
+        Self { kind: ModelErrorKind::Overflow { window: None }, message: message.into() }
     }
 }

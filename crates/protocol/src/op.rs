@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 
-use crate::{Answer, Event};
+use crate::{Answer, Event, Image};
 
 /// The version of the JSON form of [`Op`] and [`Event`], which changes apart from stored entries.
 pub const WIRE_VERSION: u32 = 1;
@@ -24,11 +24,23 @@ pub struct Link {
 pub enum Op {
     /// A message: it starts a turn, or steers the running one. A `key` that the session has seen
     /// is ignored; an empty one is filled in.
-    Input { key: String, text: String },
+    Input {
+        key: String,
+        text: String,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        images: Vec<Image>,
+    },
     /// A slash command as typed, such as `/title Taxes`.
     Command { line: String },
     /// Settles the question that was asked about `call`.
     Answer { call: String, answer: Answer },
     /// Stops the running turn and keeps the session.
     Interrupt,
+}
+
+impl Op {
+    /// A message of text alone, with no key.
+    pub fn say(text: impl Into<String>) -> Self {
+        Op::Input { key: String::new(), text: text.into(), images: Vec::new() }
+    }
 }

@@ -5,6 +5,7 @@
 //! the write lock.
 
 mod claim;
+mod facts;
 mod open;
 
 use std::ffi::OsString;

@@ -38,6 +38,8 @@ const MIGRATIONS: &[&str] = &["
         entry TEXT NOT NULL,
         UNIQUE (session, seq)
     );
+    CREATE TABLE facts (key TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;
+    CREATE TABLE alerts (key INTEGER PRIMARY KEY, at INTEGER NOT NULL, text TEXT NOT NULL);
 "];
 
 /// A write-ahead log needs shared memory, which a network or virtual-machine mount cannot be trusted with.

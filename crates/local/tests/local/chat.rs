@@ -35,7 +35,7 @@ async fn a_prompt_that_does_not_fit_is_an_overflow() {
     assert_eq!(model.info().context_length, Some(100));
     for length in [90, 5_000_000] {
         let error = converse(model.as_ref(), &[user(&"x".repeat(length))], None).await.unwrap_err();
-        assert_eq!(error.kind, ModelErrorKind::Overflow);
+        assert_eq!(error.kind, ModelErrorKind::Overflow { window: None });
         assert!(error.message.contains("context of 100"), "{error}");
     }
 }

@@ -85,7 +85,7 @@ async fn open_path(path: &Path, options: &Options) -> Opened {
 }
 
 fn user(text: &str) -> Message {
-    Message::User { text: text.to_owned(), stamp: String::new() }
+    Message::user(text)
 }
 
 /// Gets a reply, and checks that the same text was streamed.

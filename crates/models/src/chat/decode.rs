@@ -151,6 +151,7 @@ fn usage(usage: &Value) -> Usage {
     Usage {
         input_tokens: usage["prompt_tokens"].as_u64().unwrap_or_default(),
         cached_tokens: cached.into_iter().find_map(Value::as_u64).unwrap_or_default(),
+        cache_write_tokens: 0,
         output_tokens: usage["completion_tokens"].as_u64().unwrap_or_default(),
     }
 }

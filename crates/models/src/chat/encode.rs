@@ -64,8 +64,10 @@ fn opening(endpoint: &Endpoint, request: Request<'_>) -> String {
 
 fn message(endpoint: &Endpoint, message: &Message) -> Value {
     match message {
-        Message::User { text, stamp } if stamp.is_empty() => json!({ "role": "user", "content": text }),
-        Message::User { text, stamp } => json!({ "role": "user", "content": format!("{text}\n\n[{stamp}]") }),
+        Message::User { text, stamp, .. } if stamp.is_empty() => json!({ "role": "user", "content": text }),
+        Message::User { text, stamp, .. } => {
+            json!({ "role": "user", "content": format!("{text}\n\n[{stamp}]") })
+        }
         Message::Assistant(reply) => assistant(endpoint, reply),
         Message::Tool { call, content, .. } => {
             json!({ "role": "tool", "tool_call_id": call, "content": content })

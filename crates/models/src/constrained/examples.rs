@@ -65,7 +65,7 @@ pub fn for_tools(tools: &[ToolSchema]) -> Vec<Vec<Message>> {
 }
 
 fn user(text: &str) -> Message {
-    Message::User { text: text.into(), stamp: String::new() }
+    Message::user(text)
 }
 
 fn say(text: &str) -> Message {

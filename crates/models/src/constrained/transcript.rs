@@ -90,7 +90,7 @@ impl Transcript {
     }
 
     fn user(&mut self, text: String) {
-        self.messages.push(Message::User { text, stamp: String::new() });
+        self.messages.push(Message::user(text));
     }
 
     fn assistant(&mut self, text: String) {

@@ -90,7 +90,7 @@ pub async fn run(
             None => break,
             Some(Event { kind: EventKind::Idle, .. }) => {
                 match (message.take().filter(|_| run.outcome.error.is_none()), &ops) {
-                    (Some(text), Some(ops)) => drop(ops.send(Op::Input { key: String::new(), text })),
+                    (Some(text), Some(ops)) => drop(ops.send(Op::say(text))),
                     _ => ops = None,
                 }
             }

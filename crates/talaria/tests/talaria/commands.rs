@@ -26,7 +26,10 @@ fn only_the_answer_goes_to_stdout() {
         [&json["status"], &json["answer"], &json["tool_calls"][0]["tool"], &json["model"]],
         ["answered", "It is **done**.", "terminal", "scripted"]
     );
-    assert_eq!(json["usage"], json!({ "input_tokens": 200, "cached_tokens": 80, "output_tokens": 20 }));
+    assert_eq!(
+        json["usage"],
+        json!({ "input_tokens": 200, "cached_tokens": 80, "cache_write_tokens": 0, "output_tokens": 20 })
+    );
 }
 
 #[test]

@@ -95,7 +95,7 @@ async fn a_power_cut_or_a_death_at_any_entry_loses_nothing_and_repeats_nothing()
     {
         let world = World::with(payments());
         world.write("bills", "rent and gas due");
-        let request = Op::Input { key: "message-1".into(), text: "Pay the bills".into() };
+        let request = Op::Input { key: "message-1".into(), text: "Pay the bills".into(), images: Vec::new() };
         let mut doomed = doom(Rig::new(&world), power_cut, move |record| record.seq == point).ready().await;
         doomed.send(request.clone());
         has(doomed.until_idle().await, &["dead"]);

@@ -114,11 +114,7 @@ impl Client {
     }
 
     pub fn type_in(&self, text: &str) {
-        self.send(if text.starts_with('/') {
-            Op::Command { line: text.into() }
-        } else {
-            Op::Input { key: String::new(), text: text.into() }
-        });
+        self.send(if text.starts_with('/') { Op::Command { line: text.into() } } else { Op::say(text) });
     }
 
     /// Types a message or command, and returns what is shown for it: replies, reports, notices and endings.

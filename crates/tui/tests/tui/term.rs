@@ -186,7 +186,7 @@ fn key(name: &str) -> KeyEvent {
 }
 
 pub fn message(text: &str) -> Op {
-    Op::Input { key: String::new(), text: text.into() }
+    Op::say(text)
 }
 
 pub fn input(text: &str) -> EventKind {
@@ -200,7 +200,7 @@ pub fn delta(text: &str) -> EventKind {
 pub fn reply(text: &str) -> EventKind {
     EventKind::Reply {
         text: text.into(),
-        usage: Usage { input_tokens: 1200, cached_tokens: 0, output_tokens: 34 },
+        usage: Usage { input_tokens: 1200, output_tokens: 34, ..Usage::default() },
     }
 }
 
