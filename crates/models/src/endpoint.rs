@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
-use talaria_net::{Http, Method, RequestBuilder, Url};
+use sha2::{Digest, Sha256};
+use talaria_net::{Http, Method, RequestBuilder, Url, is_local, is_loopback};
 use talaria_protocol::{ModelError, ModelInfo};
 
 use crate::dialect::{Auth, Dialect};
-use crate::{ApiMode, ModelSettings, Price, failure};
+use crate::{ApiMode, ModelSettings, Price, Provider, bedrock, failure};
 
 #[derive(Clone)]
 pub struct Endpoint {
@@ -15,10 +16,13 @@ pub struct Endpoint {
     pub mode: ApiMode,
     /// Configured, or learnt from the server. Zero for a server of the user's own.
     pub price: Option<Price>,
+    /// The config section that describes it, such as `model`. `None` for an entry of a list.
+    pub section: Option<String>,
     pub(crate) dialect: Dialect,
     /// What the format's own path follows: `chat/completions`, `responses`, `messages` or `model/…`.
     pub(crate) base_url: Url,
     pub(crate) key: Option<Key>,
+    pub(crate) aws: Option<bedrock::Aws>,
     /// How long the server may stay silent.
     pub(crate) timeout: Duration,
 }
@@ -32,12 +36,83 @@ pub(crate) struct Key {
 
 impl Endpoint {
     /// The address, less anything secret, for messages.
-    pub(crate) fn place(&self) -> String {
+    pub fn place(&self) -> String {
         format!(
             "{}{}",
             self.base_url.origin().ascii_serialization(),
             self.base_url.path().trim_end_matches('/')
         )
+    }
+
+    /// Differs wherever one endpoint could work and another fail. It does not give the key away.
+    pub fn identity(&self) -> String {
+        let mut secrets = Sha256::new();
+        let key = self.key.as_ref().map(|key| key.value.trim());
+        let headers = self.settings.extra_headers.values().map(String::as_str);
+        for secret in
+            [key, self.base_url.query(), self.base_url.password()].into_iter().flatten().chain(headers)
+        {
+            secrets.update(secret);
+            secrets.update([0]);
+        }
+        format!("{} {} {:?} {:.12x}", self.place(), self.info.name, self.mode, secrets.finalize())
+    }
+
+    /// `source` is the variable or setting that messages name.
+    pub fn set_key(&mut self, value: String, source: String) {
+        self.key = Some(Key { value, source });
+    }
+
+    /// The variable or setting that holds the key, if one is sent.
+    pub fn key_source(&self) -> Option<&str> {
+        self.key.as_ref().map(|key| key.source.as_str())
+    }
+
+    /// Whether what it is sent stays on the user's own machines.
+    pub fn is_local(&self) -> bool {
+        self.settings
+            .is_local
+            .unwrap_or_else(|| is_local(&self.base_url) && !is_cloud_tagged(&self.info.name))
+    }
+
+    pub fn is_on_this_machine(&self) -> bool {
+        is_loopback(&self.base_url)
+    }
+
+    /// The same endpoint with `/v1` added, or with a doubled or stray one taken off.
+    pub fn with_other_v1(&self) -> Endpoint {
+        let path = self.base_url.path().trim_end_matches('/');
+        let mut other = self.clone();
+        other
+            .base_url
+            .set_path(&path.strip_suffix("/v1").map_or_else(|| format!("{path}/v1"), str::to_owned));
+        other
+    }
+
+    /// One of its settings, as a message names it.
+    pub fn setting(&self, name: &str) -> String {
+        match &self.section {
+            Some(section) => format!("{section}.{name}"),
+            None => format!("its entry's {name}"),
+        }
+    }
+
+    /// Tells how to change one of its settings, with a command to paste.
+    pub fn how_to_set(&self, name: &str, value: &str) -> String {
+        let bare = value.chars().all(|c| c.is_alphanumeric() || "-_./:@".contains(c));
+        let word = if bare { value.to_owned() } else { format!("'{}'", value.replace('\'', r"'\''")) };
+        match &self.section {
+            Some(section) => format!("run `talaria config set {section}.{name} {word}`"),
+            None => format!("run `talaria config edit` and give its entry `{name}: {value}`"),
+        }
+    }
+
+    /// The command that stores a key in this variable.
+    pub(crate) fn how_to_store(&self, variable: &str) -> String {
+        let provider = &self.info.provider;
+        let usual = Provider::named(provider).is_some_and(|known| known.key_variables.contains(&variable));
+        let named = self.section.is_some() && self.settings.key_env.as_deref() == Some(variable);
+        if usual || named { format!("talaria auth add {provider}") } else { format!("talaria config set {variable} KEY") }
     }
 
     /// A request for `path` below the base URL, whose query is kept.
@@ -49,7 +124,9 @@ impl Endpoint {
     ) -> Result<RequestBuilder, ModelError> {
         let mut url = self.base_url.clone();
         url.set_path(&format!("{}/{}", self.base_url.path().trim_end_matches('/'), path.join("/")));
-        let mut request = http.request(method, url).map_err(|error| failure::network(self, &error))?;
+        let direct = is_local(&url) || self.is_local();
+        let mut request =
+            http.private_request(method, url, direct).map_err(|error| failure::network(self, &error))?;
         let headers = &self.settings.extra_headers;
         if let Some(key) = self
             .key
@@ -70,4 +147,9 @@ impl Endpoint {
         }
         Ok(headers.iter().fold(request, |request, (name, value)| request.header(name, value)))
     }
+}
+
+/// Whether a local Ollama passes this model's requests on to its cloud, as with `gpt-oss:120b-cloud`.
+pub(crate) fn is_cloud_tagged(model: &str) -> bool {
+    model.to_lowercase().rsplit_once(':').is_some_and(|(_, tag)| tag == "cloud" || tag.ends_with("-cloud"))
 }

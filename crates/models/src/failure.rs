@@ -1,110 +1,276 @@
 //! Turns a provider's failure into its cause, its cure, and whether to try again.
+//!
+//! It reads every wire format's errors, and no message that it writes holds the key.
 
 use std::time::Duration;
 
 use serde_json::Value;
-use talaria_net::header::HeaderMap;
-use talaria_net::{NetError, Response, read_body};
-use talaria_protocol::{ModelError, ModelErrorKind, text};
+use talaria_net::header::{HeaderMap, LOCATION};
+use talaria_net::{NetError, Response, Url, read_body};
+use talaria_protocol::ModelErrorKind::{self, Overflow, Permanent, Transient, Unusable};
+use talaria_protocol::{ModelError, text};
 
 use crate::Endpoint;
+use crate::overflow::{self, TooLong};
 
-const OVERFLOW: &[&str] = &[
-    "context_length_exceeded",
-    "maximum context length",
-    "exceeds the context window",
-    "prompt is too long",
-    "input is too long",
-    "exceed_context_size",
-    "exceeds the available context size",
-    "greater than the context length",
-    "maximum prompt length",
-    "maximum model length",
-    "max_model_len",
-    "input token count",
-    "超过最大长度",
-    "上下文长度",
+const BILLING: &[&str] = &[
+    "insufficient_quota",
+    "billing_error",
+    "credit balance",
+    "insufficient balance",
+    "insufficient credit",
+    "out of extra usage",
+    "spending-limit",
+    "exceeded_current_quota",
+    "arrearage",
+    "余额不足",
 ];
-const BILLING: &[&str] =
-    &["insufficient_quota", "billing_error", "credit balance", "insufficient balance", "余额不足"];
-const NO_TOOLS: &[&str] =
-    &["does not support tools", "enable-auto-tool-choice", "requires --jinja", "support tool use"];
+/// Some providers send these under 400.
+const BAD_KEY: &[&str] =
+    &["api_key_invalid", "api key not valid", "api key expired", "incorrect api key", "invalid_api_key"];
+const BLOCKED: &[&str] =
+    &["moderation", "flagged", "content_filter", "content_policy", "responsibleaipolicy", "new_sensitive"];
+const NO_TOOLS: &[&str] = &[
+    "does not support tools",
+    "enable-auto-tool-choice",
+    "requires --jinja",
+    "support tool use",
+    "tool calling is not supported",
+];
+const RATE_LIMIT: &[&str] =
+    &["rate limit", "rate_limit", "throttl", "resource_exhausted", "too many requests"];
+const NO_MODEL: &[&str] = &[
+    "model_not_found",
+    "model not found",
+    "model_not_supported",
+    "model_decommissioned",
+    "deploymentnotfound",
+    "unknown model",
+    "unknown_model",
+    "no such model",
+    "invalid model",
+    "not a valid model",
+    "model not exist",
+    "model does not exist",
+    "model identifier is invalid",
+    "on-demand throughput isn",
+    "end of its life",
+    "模型不存在",
+];
+/// These mean the same when they come just after the model's name.
+const GONE: &[&str] = &["not found", "not exist", "retired", "decommissioned", "deprecated", "no longer"];
+const BAD_PARAMETER: &[&str] =
+    &["unknown parameter", "unsupported parameter", "unrecognized request argument"];
+/// The status that an error's type stands for, where it arrives with none.
+const STATUS_OF_TYPE: &[(&str, u16)] = &[
+    ("authentication_error", 401),
+    ("unrecognizedclientexception", 401),
+    ("permission_error", 403),
+    ("accessdeniedexception", 403),
+    ("not_found_error", 404),
+    ("resourcenotfoundexception", 404),
+    ("request_too_large", 413),
+    ("rate_limit", 429),
+    ("throttlingexception", 429),
+    ("invalid_request", 400),
+    ("invalid_prompt", 400),
+    ("invalid_image", 400),
+    ("validationexception", 400),
+];
+const NO_LONGER_FITS: &str = "the conversation no longer fits the model's window";
+const UNREACHED: &str = "cannot reach ";
+
+/// The address that a failure's message says could not be reached.
+pub fn unreached(message: &str) -> Option<Url> {
+    Url::parse(message.strip_prefix(UNREACHED)?.split_once(": ")?.0).ok()
+}
+
+/// Whether a failure's message asks for another key.
+pub fn refuses_the_key(message: &str) -> bool {
+    ["; check the key in ", "; no key was sent", "; check the AWS credentials", "there is no key for "]
+        .iter()
+        .any(|cure| message.contains(cure))
+}
 
 pub(crate) fn network(endpoint: &Endpoint, error: &NetError) -> ModelError {
-    let message =
-        format!("cannot reach {}: {error}; check that it is running, and model.base_url", endpoint.place());
-    if error.transient { ModelError::transient(message) } else { ModelError::permanent(message) }
+    let (place, setting) = (endpoint.place(), endpoint.setting("base_url"));
+    let message = format!("{UNREACHED}{place}: {error}; check that it is running, and {setting}");
+    if error.transient { ModelError::transient(message) } else { ModelError::unusable(message) }
 }
 
 pub(crate) fn not_an_api(endpoint: &Endpoint) -> ModelError {
-    ModelError::permanent(format!(
-        "{} answers like a web page, not an API; model.base_url usually ends in /v1",
-        endpoint.place()
+    ModelError::unusable(format!(
+        "{} answers like a web page, not an API; {} usually ends in /v1",
+        endpoint.place(),
+        endpoint.setting("base_url")
     ))
 }
 
 /// A response whose status is not a success.
 pub(crate) async fn refusal(endpoint: &Endpoint, response: Response) -> ModelError {
-    let (status, wait) = (response.status().as_u16(), retry_after(response.headers()));
+    let (status, headers) = (response.status().as_u16(), response.headers().clone());
+    if response.status().is_redirection() {
+        let to = header(&headers, LOCATION.as_str()).and_then(|to| response.url().join(to).ok());
+        return ModelError::unusable(format!(
+            "{} answered HTTP {status} with a redirect to {}, which is not followed; if you trust it, change {}",
+            endpoint.place(),
+            to.map_or("nowhere".to_owned(), |to| to.origin().ascii_serialization()),
+            endpoint.setting("base_url")
+        ));
+    }
     // The status alone still says something if the body cannot be had.
     let body = tokio::time::timeout(Duration::from_secs(10), read_body(response, 1_000_000)).await;
-    classify(endpoint, Some(status), &body.ok().and_then(Result::ok).unwrap_or_default(), wait)
+    classify(endpoint, Some(status), &headers, &body.ok().and_then(Result::ok).unwrap_or_default())
 }
 
 /// An error that came under HTTP 200.
 pub(crate) fn in_stream(endpoint: &Endpoint, body: &[u8]) -> ModelError {
-    let error: Value = serde_json::from_slice(body).unwrap_or_default();
-    let status = error["error"]["code"].as_u64().and_then(|code| u16::try_from(code).ok());
-    classify(endpoint, status.filter(|code| (400..600).contains(code)), body, None)
+    classify(endpoint, None, &HeaderMap::new(), body)
 }
 
-fn classify(endpoint: &Endpoint, status: Option<u16>, body: &[u8], wait: Option<Duration>) -> ModelError {
-    let mut body = String::from_utf8_lossy(body).into_owned();
-    if let Some(key) = endpoint.key.as_ref().filter(|key| key.value.len() >= 8) {
-        body = body.replace(&key.value, "***");
-    }
-    let json: Value = serde_json::from_str(&body).unwrap_or_default();
-    let json = json.get(0).unwrap_or(&json);
-    let said = [&json["error"]["message"], &json["error"], &json["message"], &json["detail"]]
-        .into_iter()
-        .find_map(Value::as_str);
-    let said = text::preview(said.unwrap_or(&body), 500);
-    let all = format!("{body} {said}").to_lowercase();
-    let mentions = |fragments: &[&str]| fragments.iter().any(|fragment| all.contains(fragment));
+/// A failure, as it is judged.
+struct Failure {
+    status: Option<u16>,
+    /// The provider's own words.
+    said: String,
+    /// Its words, type and code, in lower case.
+    all: String,
+    wait: Option<Duration>,
+}
 
-    let permanent = |cure: &str| (ModelErrorKind::Permanent, cure.to_owned());
-    let (kind, cure) = match status {
-        _ if status == Some(402) || mentions(BILLING) => {
-            permanent("add credit there, or choose another model with --model")
-        }
-        Some(401 | 403) => match &endpoint.key {
-            Some(key) => permanent(&format!("check the key in {}", key.source)),
-            None => permanent("no key was sent; set model.api_key"),
-        },
-        Some(429) => (ModelErrorKind::Transient { wait }, "try again later".to_owned()),
-        _ if status == Some(413) || mentions(OVERFLOW) => (
-            ModelErrorKind::Overflow { window: None },
-            "the conversation no longer fits the model; start a new session with /new".to_owned(),
-        ),
-        _ if mentions(NO_TOOLS) => permanent("run `talaria config set model.tool_calling constrained`"),
-        Some(404 | 405) => permanent(&format!(
-            "check the model's name (`{}`) and model.base_url, which usually ends in /v1",
-            endpoint.info.name
-        )),
-        None | Some(408 | 409 | 500..) => (ModelErrorKind::Transient { wait }, "try again later".to_owned()),
-        Some(_) => permanent("check the `model` settings"),
-    };
-    let status = status.map_or("an error".to_owned(), |status| format!("HTTP {status}"));
-    ModelError {
-        kind,
-        message: format!("{} answered {status}: {}; {cure}", endpoint.place(), said.trim_end_matches('.')),
+fn classify(endpoint: &Endpoint, http_status: Option<u16>, headers: &HeaderMap, body: &[u8]) -> ModelError {
+    let mut body = String::from_utf8_lossy(body).into_owned();
+    if let Some(key) = endpoint.key.as_ref().map(|key| key.value.trim()).filter(|key| key.len() >= 8) {
+        body = body.replace(key, "***");
     }
+    let failure = Failure::read(http_status, headers, &body);
+    let (mut kind, mut cure) = failure.judge(endpoint);
+    match (header(headers, "x-should-retry"), kind) {
+        (Some("true"), Permanent | Unusable) => kind = Transient { wait: failure.wait },
+        (Some("false"), Transient { .. }) => {
+            (kind, cure) = (Permanent, "it asks not to be retried".to_owned())
+        }
+        _ => {}
+    }
+    let status =
+        http_status.or(failure.status).map_or("an error".to_owned(), |status| format!("HTTP {status}"));
+    let said = text::preview(&failure.said, 500);
+    let said = if said.is_empty() { said } else { format!(": {}", said.trim_end_matches('.')) };
+    ModelError { kind, message: format!("{} answered {status}{said}; {cure}", endpoint.place()) }
+}
+
+impl Failure {
+    fn read(status: Option<u16>, headers: &HeaderMap, body: &str) -> Self {
+        let json: Value = serde_json::from_str(body).unwrap_or_default();
+        let json = json.get(0).unwrap_or(&json);
+        // A failed response repeats the request, whose words must not be taken for the error's.
+        let inner = [&json["error"], &json["response"]["error"]].into_iter().find(|error| !error.is_null());
+        let error = inner.unwrap_or(json);
+        let said = [&error["message"], error, &error["Message"], &error["detail"], &json["message"]];
+        let mut said = said.into_iter().find_map(Value::as_str).unwrap_or(body).to_owned();
+        // OpenRouter keeps the upstream provider's words here.
+        if let Some(raw) = error["metadata"]["raw"].as_str() {
+            said = format!("{said}: {raw}");
+        }
+        let types = [header(headers, "x-amzn-errortype"), json["__type"].as_str(), json["code"].as_str()];
+        let types = types.map(Option::unwrap_or_default).join(" ");
+        let all = format!("{} {types} {error}", text::head(&said, 4000)).to_lowercase();
+
+        let code = error["code"].as_u64().and_then(|code| u16::try_from(code).ok());
+        let of_type =
+            || STATUS_OF_TYPE.iter().find(|(name, _)| all.contains(name)).map(|(_, status)| *status);
+        let status = status.or(code.filter(|code| (400..600).contains(code))).or_else(of_type);
+        let mut details = error["details"].as_array().into_iter().flatten();
+        let delay = details.find_map(|detail| seconds(detail["retryDelay"].as_str()?.strip_suffix('s')?));
+        Self { status, said, all, wait: retry_after(headers).or(delay) }
+    }
+
+    fn mentions(&self, fragments: &[&str]) -> bool {
+        fragments.iter().any(|fragment| self.all.contains(fragment))
+    }
+
+    fn judge(&self, endpoint: &Endpoint) -> (ModelErrorKind, String) {
+        let later = || (Transient { wait: self.wait }, "try again later".to_owned());
+        let (status, name) = (self.status, &endpoint.info.name);
+        let of_the_request = matches!(status, None | Some(400 | 403 | 422));
+        match (status, overflow::read(&self.all)) {
+            // OpenRouter's way of saying that too much is in flight.
+            (Some(402), _) if self.wait.is_some() => later(),
+            _ if status == Some(402) || self.mentions(BILLING) => {
+                (Unusable, "add credit there, or choose another model with --model".to_owned())
+            }
+            _ if of_the_request && self.mentions(BLOCKED) => {
+                (Permanent, "word the request differently".to_owned())
+            }
+            _ if matches!(status, Some(401 | 403)) || self.mentions(BAD_KEY) => {
+                (Unusable, key_cure(endpoint))
+            }
+            (Some(429), _) => later(),
+            _ if status != Some(413) && self.mentions(RATE_LIMIT) => later(),
+            (_, Some(TooLong::OutputCap)) => {
+                (Permanent, format!("set {} to a smaller number", endpoint.setting("max_tokens")))
+            }
+            (_, Some(TooLong::Prompt { window })) => (Overflow { window }, NO_LONGER_FITS.to_owned()),
+            (Some(413), _) if self.mentions(&["image"]) => (Permanent, "send a smaller image".to_owned()),
+            (Some(413), _) => (Overflow { window: None }, NO_LONGER_FITS.to_owned()),
+            _ if self.mentions(NO_TOOLS) => (Permanent, endpoint.how_to_set("tool_calling", "constrained")),
+            (Some(404), _) if self.mentions(&["support image", "item with id"]) => {
+                (Permanent, "choose another model for this conversation".to_owned())
+            }
+            (Some(404 | 405 | 410), _) => {
+                let address = endpoint.setting("base_url");
+                let cure =
+                    format!("check the model's name (`{name}`) and {address}, which usually ends in /v1");
+                (Unusable, format!("{cure}; `talaria doctor` tries both"))
+            }
+            _ if of_the_request && self.says_gone(name) => {
+                (Unusable, format!("`{name}` is not served there; `talaria doctor` lists what is"))
+            }
+            (None | Some(408 | 409 | 424 | 425 | 500..), _) if !self.mentions(BAD_PARAMETER) => later(),
+            _ => (Permanent, "check the model's settings".to_owned()),
+        }
+    }
+
+    fn says_gone(&self, model: &str) -> bool {
+        let said = self.said.to_lowercase();
+        // In "`top_p` is deprecated for this model", what is gone is not the model.
+        let is_gone = |subject: &str| {
+            let mut rests = said.split(subject).skip(1).filter_map(|rest| rest.split(". ").next());
+            rests.any(|rest| !rest.contains("support") && GONE.iter().any(|word| rest.contains(word)))
+        };
+        let named = said.trim_start_matches(['`', '\'', '"']).starts_with(&model.to_lowercase());
+        self.mentions(NO_MODEL) || is_gone("model ") || (named && is_gone(&model.to_lowercase()))
+    }
+}
+
+fn key_cure(endpoint: &Endpoint) -> String {
+    match endpoint.key_source() {
+        Some(variable) if !variable.contains(['.', ' ']) => {
+            format!("check the key in {variable}, or replace it with `{}`", endpoint.how_to_store(variable))
+        }
+        Some(setting) => format!("check the key in {setting}"),
+        None if endpoint.aws.is_some() => {
+            "check the AWS credentials, and that they may use this model".to_owned()
+        }
+        None => format!("no key was sent; {}", endpoint.how_to_set("api_key", "KEY")),
+    }
+}
+
+fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    Some(headers.get(name)?.to_str().ok()?.trim())
+}
+
+fn seconds(text: &str) -> Option<Duration> {
+    Duration::try_from_secs_f64(text.parse().ok()?).ok()
 }
 
 fn retry_after(headers: &HeaderMap) -> Option<Duration> {
-    let number = |name: &str| headers.get(name)?.to_str().ok()?.trim().parse::<f64>().ok();
-    Duration::try_from_secs_f64(
-        number("retry-after-ms").map(|ms| ms / 1000.0).or_else(|| number("retry-after"))?,
-    )
-    .ok()
+    let date = |name| jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(header(headers, name)?).ok();
+    // The server's own clock, where it gives it, since the two may differ.
+    let until = || {
+        let wait = date("retry-after")?.duration_since(date("date").unwrap_or_else(jiff::Timestamp::now));
+        Some(wait.try_into().unwrap_or(Duration::ZERO))
+    };
+    let milliseconds = header(headers, "retry-after-ms").and_then(seconds).map(|wait| wait / 1000);
+    milliseconds.or_else(|| seconds(header(headers, "retry-after")?)).or_else(until)
 }

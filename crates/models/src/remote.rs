@@ -11,7 +11,7 @@ use talaria_net::header::{ACCEPT, CONTENT_TYPE};
 use talaria_net::{Http, Method, NetError, Response, read_body, server_events};
 use talaria_protocol::{Model, ModelError, ModelInfo, Reply, Request, Watch};
 
-use crate::{Endpoint, chat, failure};
+use crate::{ApiMode, Endpoint, bedrock, chat, failure};
 
 /// The most that one reply may take on the wire, framing included.
 const MAX_REPLY_BYTES: usize = 128_000_000;
@@ -29,6 +29,9 @@ impl Model for Remote {
 
     async fn reply(&self, request: Request<'_>, watch: Watch<'_>) -> Result<Reply, ModelError> {
         let endpoint = &self.endpoint;
+        if endpoint.mode == ApiMode::BedrockConverse {
+            return bedrock::reply(self, request, watch).await;
+        }
         let post = endpoint.request(&self.http, Method::POST, &["chat", "completions"])?;
         let post = post
             .header(CONTENT_TYPE, "application/json")
@@ -101,7 +104,7 @@ impl Remote {
         if chunk["error"].is_null() { Ok(chunk) } else { Err(failure::in_stream(&self.endpoint, json)) }
     }
 
-    async fn patiently<T>(&self, step: impl Future<Output = Result<T, NetError>>) -> Result<T, ModelError> {
+    pub(crate) async fn patiently<T>(&self, step: impl Future<Output = Result<T, NetError>>) -> Result<T, ModelError> {
         let endpoint = &self.endpoint;
         match tokio::time::timeout(endpoint.timeout, step).await {
             Ok(outcome) => outcome.map_err(|error| failure::network(endpoint, &error)),

@@ -20,9 +20,11 @@ pub struct ModelSettings {
     pub api_key: Option<String>,
     /// The variable that holds the key.
     pub key_env: Option<String>,
+    /// Whether the model runs on a machine of your own. Judged by its address when unset.
+    pub is_local: Option<bool>,
     /// The wire format. The provider's own when unset.
     pub api_mode: Option<ApiMode>,
-    /// The context window in tokens. At 8192 or less, the prompt and tool output are kept short.
+    /// The context window in tokens, learnt from the server when unset. At 8192 or less, the prompt and tool output are kept short.
     pub context_length: Option<NonZeroU32>,
     /// The most tokens in one reply.
     pub max_tokens: Option<NonZeroU32>,
@@ -34,7 +36,7 @@ pub struct ModelSettings {
     pub extra_body: Map<String, Value>,
     /// Headers added to every request.
     pub extra_headers: BTreeMap<String, String>,
-    /// Seconds of silence after which a request has failed: 300, or 1800 on this machine.
+    /// Seconds of silence after which a request has failed: 300, or 1800 for a local model.
     pub request_timeout_seconds: Option<NonZeroU64>,
     /// How hard the model thinks. The provider's own choice when unset.
     pub reasoning_effort: Option<Effort>,

@@ -3,16 +3,20 @@
 //! Certificates are loaded on the first request that may need them, so a run against a server on
 //! this machine never pays for them. Errors never carry a URL's path, query or password.
 
+mod locality;
 mod sse;
 
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+pub use locality::{is_local, is_loopback};
+use reqwest::redirect::{Action, Attempt, Policy};
 use reqwest::{Client, ClientBuilder, NoProxy, Proxy};
 pub use reqwest::{Method, RequestBuilder, Response, StatusCode, Url, header};
 pub use sse::{ServerEvent, server_events};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
+const MAX_REDIRECTS: usize = 5;
 
 /// Cheap to clone; clones share connections.
 #[derive(Clone, Default)]
@@ -21,8 +25,22 @@ pub struct Http(Arc<Clients>);
 #[derive(Default)]
 struct Clients {
     proxies: Proxies,
-    loopback: OnceLock<Result<Client, NetError>>,
-    general: OnceLock<Result<Client, NetError>>,
+    /// By `Route`, then by `Redirects`.
+    built: [[OnceLock<Result<Client, NetError>>; 2]; 3],
+}
+
+#[derive(Clone, Copy)]
+enum Route {
+    /// No proxy and no certificates.
+    Plain,
+    Direct,
+    Proxied,
+}
+
+#[derive(Clone, Copy)]
+enum Redirects {
+    Anywhere,
+    SameOrigin,
 }
 
 /// The values of the usual proxy variables. Plain HTTP to this machine never goes through a proxy.
@@ -39,13 +57,50 @@ impl Http {
         Self(Arc::new(Clients { proxies, ..Clients::default() }))
     }
 
+    /// A request that follows redirects wherever they lead, as a download must.
     pub fn request(&self, method: Method, url: Url) -> Result<RequestBuilder, NetError> {
-        let client = if url.scheme() == "http" && is_loopback(&url) {
-            self.0.loopback.get_or_init(|| Ok(builder().tls_certs_only([]).build()?))
-        } else {
-            self.0.general.get_or_init(|| Ok(with_proxies(builder(), &self.0.proxies)?.build()?))
+        let route = if url.scheme() == "http" && is_loopback(&url) { Route::Plain } else { Route::Proxied };
+        Ok(self.client(route, Redirects::Anywhere)?.request(method, url))
+    }
+
+    /// A request that only `url`'s origin may see: a redirect to another is returned, not followed.
+    /// With `direct`, no proxy sees it either.
+    pub fn private_request(
+        &self,
+        method: Method,
+        url: Url,
+        direct: bool,
+    ) -> Result<RequestBuilder, NetError> {
+        let route = match (direct, url.scheme()) {
+            (true, "http") => Route::Plain,
+            (true, _) => Route::Direct,
+            (false, _) => Route::Proxied,
         };
-        Ok(client.as_ref().map_err(NetError::clone)?.request(method, url))
+        Ok(self.client(route, Redirects::SameOrigin)?.request(method, url))
+    }
+
+    fn client(&self, route: Route, redirects: Redirects) -> Result<&Client, NetError> {
+        let client = self.0.built[route as usize][redirects as usize].get_or_init(|| {
+            let builder = match route {
+                Route::Plain => builder().tls_certs_only([]),
+                Route::Direct => builder(),
+                Route::Proxied => with_proxies(builder(), &self.0.proxies)?,
+            };
+            Ok(match redirects {
+                Redirects::Anywhere => builder.build()?,
+                Redirects::SameOrigin => builder.redirect(Policy::custom(within_origin)).build()?,
+            })
+        });
+        client.as_ref().map_err(NetError::clone)
+    }
+}
+
+fn within_origin(attempt: Attempt<'_>) -> Action {
+    let visited = attempt.previous();
+    if visited.len() <= MAX_REDIRECTS && visited.iter().all(|url| url.origin() == attempt.url().origin()) {
+        attempt.follow()
+    } else {
+        attempt.stop()
     }
 }
 
@@ -76,12 +131,6 @@ fn with_proxies(mut builder: ClientBuilder, proxies: &Proxies) -> Result<ClientB
         builder = builder.proxy(proxy.no_proxy(NoProxy::from_string(&except)));
     }
     Ok(builder)
-}
-
-/// Whether `url` names this machine.
-pub fn is_loopback(url: &Url) -> bool {
-    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-    host == "localhost" || host.parse::<std::net::IpAddr>().is_ok_and(|address| address.is_loopback())
 }
 
 /// Reads a response's body, refusing one of more than `limit` bytes.

@@ -50,6 +50,11 @@ impl Env {
         self.0.get(name).cloned().or_else(own).filter(|value| !value.is_empty())
     }
 
+    /// For this copy only.
+    pub fn set(&mut self, name: &str, value: &str) {
+        self.0.insert(name.to_owned(), value.to_owned());
+    }
+
     /// `text` with each `${NAME}` or `${NAME:-default}` filled in, and the names that have no value.
     pub fn expand(&self, text: &str) -> (String, Vec<String>) {
         let (mut expanded, mut missing, mut rest) = (String::new(), Vec::new(), text);

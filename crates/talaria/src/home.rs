@@ -90,6 +90,10 @@ impl Home {
         self.path.join(".env")
     }
 
+    pub fn logins(&self) -> PathBuf {
+        self.path.join("logins.json")
+    }
+
     pub fn logs(&self) -> PathBuf {
         self.path.join("logs")
     }

@@ -32,9 +32,21 @@ impl ConfiguredModels {
     }
 
     pub async fn resolve(&self, choice: &ModelChoice) -> Result<Target, ModelError> {
-        Resolver { settings: &self.settings, variable: &|name| self.env.get(name), http: &self.http }
-            .resolve(choice)
-            .await
+        // LEAD: a bridge so that the tree compiles; give it the home's store and the config's sections.
+        let folder = tempfile::tempdir().map_err(|error| ModelError::permanent(error.to_string()))?;
+        let facts = talaria_store::Store::open(folder.path(), talaria_store::Disk::Local)
+            .map_err(|error| ModelError::permanent(error.to_string()))?;
+        Resolver {
+            settings: &self.settings,
+            providers: &Default::default(),
+            routing: &Default::default(),
+            variable: &|name| self.env.get(name),
+            http: &self.http,
+            facts: &facts,
+            local_only: false,
+        }
+        .resolve(choice)
+        .await
     }
 
     /// Says that no model was found, and what the built-in one would cost.
@@ -87,6 +99,7 @@ impl Models for ConfiguredModels {
                     true,
                 )
             }
+            Target::Cloud(model) => return Err(ModelError::unusable(format!("{model} is not local"))),
             Target::Nothing => {
                 let cure = "Use it with `--model local`, or set a key with `talaria config set OPENROUTER_API_KEY KEY`";
                 return Err(ModelError::permanent(format!("{} {cure}", self.offer())));

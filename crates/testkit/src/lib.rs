@@ -1,5 +1,6 @@
 //! Internal to Talaria's tests: a scripted model behind a real HTTP server on loopback.
 
+pub mod bedrock;
 mod script;
 mod server;
 

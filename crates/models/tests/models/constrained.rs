@@ -125,7 +125,7 @@ fn tools() -> Vec<ToolSchema> {
 }
 
 fn user(text: &str) -> Message {
-    Message::User { text: text.into(), stamp: "Friday 09:00".into() }
+    Message::User { text: text.into(), stamp: "Friday 09:00".into(), images: Vec::new() }
 }
 
 fn text(piece: &str) -> Progress {

@@ -57,7 +57,7 @@ pub async fn run(home: &Home, Args { choices, json }: Args) -> Result<()> {
                 (endpoint.info, endpoint.settings.tool_calling == Some(ToolCalling::Constrained))
             }
             Target::BuiltIn(_) => (ModelInfo { small: true, ..ModelInfo::default() }, true),
-            Target::Nothing => (ModelInfo::default(), false),
+            Target::Cloud(_) | Target::Nothing => (ModelInfo::default(), false),
         };
     let workspace = workspace()?;
     let (prefix, warnings) = build_prefix(sources::read(home, &workspace), &workspace, &model, &tools);

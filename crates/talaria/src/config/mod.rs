@@ -140,6 +140,7 @@ impl Default for Logging {
 }
 
 /// A home's config and variables, with all that is wrong with them short of an error.
+#[derive(Clone)]
 pub struct Loaded {
     pub config: Config,
     /// The file as written, with its `${NAME}`s in place.

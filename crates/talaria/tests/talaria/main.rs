@@ -1,7 +1,6 @@
 //! The whole product, through its binary where that can be done.
 #![allow(clippy::unwrap_used)]
 
-mod world;
 mod chores;
 mod commands;
 mod config;
@@ -11,7 +10,9 @@ mod discovery;
 mod power_cuts;
 mod project;
 mod prompt;
+mod real_models;
 mod rig;
 mod streaming;
 mod tmux;
 mod turns;
+mod world;

@@ -24,17 +24,22 @@ pub struct Rig {
     pub now: Arc<Mutex<jiff::Timestamp>>,
 }
 
-struct Scripted(ModelSettings);
+struct Scripted(ModelSettings, Store);
 
 #[async_trait]
 impl Models for Scripted {
     async fn open(&self, choice: &ModelChoice, _: Watch<'_>) -> Result<Arc<dyn Model>, ModelError> {
         let http = Http::default();
-        let Target::Remote(endpoint) =
-            Resolver { settings: &self.0, variable: &|_| None, http: &http }.resolve(choice).await?
-        else {
-            panic!()
+        let resolver = Resolver {
+            settings: &self.0,
+            providers: &Default::default(),
+            routing: &Default::default(),
+            variable: &|_| None,
+            http: &http,
+            facts: &self.1,
+            local_only: false,
         };
+        let Target::Remote(endpoint) = resolver.resolve(choice).await? else { panic!() };
         Ok(Arc::new(Retrying { inner: Arc::new(Remote { endpoint: *endpoint, http }), retries: 0 }))
     }
 }
@@ -58,7 +63,7 @@ impl Rig {
         };
         let agent = Agent {
             journal: Arc::new(Store::open(&world.home, Disk::Local).unwrap()),
-            models: Arc::new(Scripted(model)),
+            models: Arc::new(Scripted(model, Store::open(&world.home, Disk::Local).unwrap())),
             toolsets: Toolsets { tools, default: vec!["all".into()], disabled: Vec::new() },
             settings: AgentSettings::default(),
             output_limit: 50_000,

@@ -1,0 +1,138 @@
+//! The Bedrock Converse wire format: a signed request, answered by a binary stream of events.
+//!
+//! Only a reply whose frames all pass their checksums, up to its `messageStop`, is returned.
+
+mod account;
+mod decode;
+mod encode;
+mod errors;
+mod frames;
+mod history;
+mod options;
+mod sign;
+
+use talaria_net::header::{AUTHORIZATION, CONTENT_TYPE};
+use talaria_net::{Method, Response};
+use talaria_protocol::{ModelError, ModelErrorKind, Progress, Reply, Request, Watch};
+
+use crate::{Endpoint, Remote, failure};
+pub(crate) use account::Aws;
+use account::Keys;
+use decode::Decoder;
+use frames::Frames;
+
+/// The most that one reply may take on the wire, framing included.
+const MAX_REPLY_BYTES: usize = 128_000_000;
+
+pub(crate) async fn reply(
+    remote: &Remote,
+    request: Request<'_>,
+    watch: Watch<'_>,
+) -> Result<Reply, ModelError> {
+    // A signature can be bound to the history before it, which compaction changes.
+    let refuses_reasoning = |error: &ModelError| {
+        error.kind == ModelErrorKind::Permanent
+            && ["signature", "thinking"].iter().any(|word| error.message.contains(word))
+    };
+    match attempt(remote, request, watch).await {
+        Err(error) if refuses_reasoning(&error) && encode::drop_reasoning(&remote.endpoint, request) => {
+            watch(Progress::Restart);
+            let name = &remote.endpoint.info.name;
+            watch(Progress::Warning(format!("{name} refused its earlier reasoning; going on without it")));
+            attempt(remote, request, watch).await
+        }
+        outcome => outcome,
+    }
+}
+
+async fn attempt(remote: &Remote, request: Request<'_>, watch: Watch<'_>) -> Result<Reply, ModelError> {
+    let (endpoint, info) = (&remote.endpoint, &remote.endpoint.info);
+    let (response, keys) = send(remote, encode::encode(endpoint, request, watch)).await?;
+    if !response.status().is_success() {
+        return Err(errors::refusal(endpoint, keys.as_ref(), response).await);
+    }
+    let kind = response.headers().get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok()).unwrap_or_default();
+    if kind.starts_with("text/") || kind.starts_with("application/json") {
+        return Err(ModelError::unusable(format!(
+            "{} answered with {kind}, not with Bedrock's event stream; check model.base_url, which for \
+             Bedrock has no /v1, and model.api_mode",
+            endpoint.place()
+        )));
+    }
+    let mut decoder = Decoder::new(&info.name, watch);
+    read(remote, keys.as_ref(), response, &mut decoder).await?;
+    Ok(Reply { provider: info.provider.clone(), model: info.name.clone(), ..decoder.finish()? })
+}
+
+/// Also gives the keys that signed the request, unless it had a bearer key.
+async fn send(remote: &Remote, body: String) -> Result<(Response, Option<Keys>), ModelError> {
+    let endpoint = &remote.endpoint;
+    let aws = endpoint.aws.clone().unwrap_or_else(|| Aws::from_variables(&|_| None));
+    aws.check().map_err(ModelError::unusable)?;
+    let path = ["model", &sign::escape(&endpoint.info.name), "converse-stream"];
+    let post = endpoint.request(&remote.http, Method::POST, &path)?;
+    let (client, post) = post.header(CONTENT_TYPE, "application/json").build_split();
+    let mut post = post.map_err(|error| failure::network(endpoint, &error.into()))?;
+
+    let unsigned = !post.headers().contains_key(AUTHORIZATION);
+    let keys = unsigned.then(|| aws.keys()).transpose().map_err(ModelError::unusable)?;
+    if let Some(keys) = &keys {
+        let url = post.url().clone();
+        sign::sign(keys, region(endpoint, &aws), &url, post.headers_mut(), body.as_bytes()).map_err(
+            |_| {
+                ModelError::unusable(format!(
+                    "a key in {} holds a control character; copy it again",
+                    keys.source
+                ))
+            },
+        )?;
+    }
+    *post.body_mut() = Some(body.into());
+    Ok((remote.patiently(async { Ok(client.execute(post).await?) }).await?, keys))
+}
+
+/// A signature counts only in the region that serves it, so one that is named in the address wins.
+fn region<'a>(endpoint: &'a Endpoint, aws: &'a Aws) -> &'a str {
+    let host = endpoint.base_url.host_str().filter(|host| host.contains(".amazonaws.com"));
+    let labels = host.unwrap_or_default().split('.');
+    labels.skip_while(|label| !label.starts_with("bedrock-runtime")).nth(1).unwrap_or(aws.region())
+}
+
+async fn read(
+    remote: &Remote,
+    keys: Option<&Keys>,
+    mut response: Response,
+    decoder: &mut Decoder<'_>,
+) -> Result<(), ModelError> {
+    let (place, mut frames, mut seen) = (remote.endpoint.place(), Frames::default(), 0);
+    let damaged =
+        |how: &str| ModelError::transient(format!("{place} sent a damaged stream: {how}; try again"));
+    loop {
+        let chunk = match remote.patiently(async { Ok(response.chunk().await?) }).await {
+            Ok(Some(chunk)) => chunk,
+            // All that a break after the stop loses is the token counts.
+            Ok(None) | Err(_) if decoder.stop_reason.is_some() => return Ok(()),
+            Ok(None) => {
+                let message = format!("{place} closed the connection in the middle of its reply");
+                return Err(ModelError::transient(message));
+            }
+            Err(error) => return Err(error),
+        };
+        seen += chunk.len();
+        if seen > MAX_REPLY_BYTES {
+            let message = format!("{place} sent more than {MAX_REPLY_BYTES} bytes; set `model.max_tokens`");
+            return Err(ModelError::permanent(message));
+        }
+        frames.push(&chunk);
+        while let Some(frame) = frames.next().map_err(damaged)? {
+            match (frame.header(":message-type"), frame.header(":event-type")) {
+                ("exception" | "error", _) => return Err(errors::in_stream(&remote.endpoint, keys, &frame)),
+                ("event", kind) if !frame.payload.is_empty() => {
+                    let event = serde_json::from_slice(frame.payload);
+                    decoder.take(kind, &event.map_err(|_| damaged("an event is not JSON"))?)?;
+                }
+                _ => {}
+            }
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! Turns the `model` settings into what this model takes. What it cannot take becomes a warning.
+//!
+//! Bedrock's runtime API does not say what a model can do, so that is read from the model's id.
+
+use serde_json::{Value, json};
+
+use crate::{CacheTtl, Effort, ModelSettings};
+
+const LEAST_BUDGET: u32 = 1024;
+/// Room for the answer beside a thinking budget, if no cap is set.
+const ANSWER_TOKENS: u32 = 8000;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Family {
+    /// With its version: 37 is 3.7. An id with no version is taken for the newest.
+    Claude(u32),
+    Nova,
+    /// An ARN that does not say which model is behind it.
+    Hidden,
+    Other,
+}
+
+impl Family {
+    pub fn of(id: &str) -> Self {
+        if let Some((_, name)) = id.rsplit_once("claude-") {
+            // Longer numbers are dates.
+            let words = name.split([':', '-', '.']).take_while(|word| !word.starts_with('v'));
+            let mut numbers =
+                words.filter(|word| word.len() == 1).filter_map(|word| word.parse::<u32>().ok());
+            let unnumbered = if name.starts_with('v') || name.starts_with("instant") { 20 } else { u32::MAX };
+            Self::Claude(numbers.next().map_or(unnumbered, |major| major * 10 + numbers.next().unwrap_or(0)))
+        } else if id.contains("amazon.nova") {
+            Self::Nova
+        } else if id.starts_with("arn:") && !id.rsplit('/').next().unwrap_or_default().contains('.') {
+            Self::Hidden
+        } else {
+            Self::Other
+        }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Options {
+    /// The cache point for the system prompt, and that for the turns.
+    pub system_mark: Option<Value>,
+    pub turn_mark: Option<Value>,
+    pub max_tokens: Option<u32>,
+    pub temperature: Option<f64>,
+    /// Claude's own switch.
+    pub thinking: Option<Value>,
+    pub effort: Option<Effort>,
+    pub warnings: Vec<String>,
+}
+
+impl Options {
+    pub fn new(id: &str, settings: &ModelSettings) -> Self {
+        let max_tokens = settings.max_tokens.map(u32::from);
+        let mut options = Self { max_tokens, temperature: settings.temperature, ..Self::default() };
+        options.cache(id, settings.cache_ttl);
+        if let Some(effort) = settings.reasoning_effort {
+            options.reason(id, effort);
+        }
+        if options.thinking.is_some() && options.temperature.take().is_some() {
+            options.unused("temperature", id, "it takes none while it thinks");
+        }
+        options
+    }
+
+    fn cache(&mut self, id: &str, ttl: Option<CacheTtl>) {
+        let family = Family::of(id);
+        let (caches, for_an_hour) = match family {
+            _ if ttl == Some(CacheTtl::Off) => return,
+            Family::Claude(version) => (version >= 37 || id.contains("claude-3-5-haiku"), version >= 45),
+            Family::Nova => (true, false),
+            Family::Hidden => (ttl.is_some(), true),
+            Family::Other => (false, false),
+        };
+        let point = match (caches, ttl) {
+            (false, None) => return,
+            (false, Some(_)) => return self.unused("cache_ttl", id, "it takes no cache points"),
+            (true, Some(CacheTtl::Hour)) if for_an_hour => json!({ "type": "default", "ttl": "1h" }),
+            (true, ttl) => {
+                if ttl == Some(CacheTtl::Hour) {
+                    self.unused("cache_ttl", id, "it caches for five minutes only");
+                }
+                json!({ "type": "default" })
+            }
+        };
+        self.system_mark = Some(json!({ "cachePoint": point }));
+        // Nova refuses a cache point beside tool blocks.
+        self.turn_mark = self.system_mark.clone().filter(|_| family != Family::Nova);
+    }
+
+    fn reason(&mut self, id: &str, effort: Effort) {
+        let (level, budget) = match effort {
+            Effort::None => (None, 0),
+            Effort::Minimal => (Some(Effort::Low), LEAST_BUDGET),
+            Effort::Low => (Some(effort), 2048),
+            Effort::Medium => (Some(effort), 8000),
+            Effort::High => (Some(effort), 16_000),
+            Effort::XHigh | Effort::Max => (Some(effort), 24_000),
+        };
+        match (Family::of(id), level) {
+            // Claude thinks only when asked to, and the newer ones refuse to be told not to.
+            (Family::Claude(_), None) => {}
+            (_, None) => self.unused("reasoning_effort", id, "Converse cannot switch reasoning off"),
+            (Family::Claude(..37), _) => self.unused("reasoning_effort", id, "it does not reason"),
+            (Family::Claude(37..46), _) => {
+                let cap = self.max_tokens.unwrap_or(budget + ANSWER_TOKENS);
+                if cap <= LEAST_BUDGET {
+                    return self.unused(
+                        "reasoning_effort",
+                        id,
+                        "thinking needs a `model.max_tokens` above 1024",
+                    );
+                }
+                let budget = budget.min(cap / 4 * 3).max(LEAST_BUDGET);
+                self.thinking = Some(json!({ "type": "enabled", "budget_tokens": budget }));
+                self.max_tokens = Some(cap);
+            }
+            (Family::Claude(46..), _) => {
+                (self.thinking, self.effort) = (Some(json!({ "type": "adaptive" })), level)
+            }
+            (Family::Nova | Family::Hidden | Family::Other, _) => self.effort = level,
+        }
+    }
+
+    pub fn unused(&mut self, setting: &str, id: &str, why: &str) {
+        self.warnings.push(format!("`model.{setting}` has no effect on {id}: {why}"));
+    }
+}

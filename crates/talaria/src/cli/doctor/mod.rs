@@ -1,0 +1,88 @@
+//! `talaria doctor`: tries the home, the config and every configured model, and names what is wrong.
+//!
+//! A check is a function that adds findings to the [`Report`]; `examine` lists them all.
+
+mod causes;
+mod home;
+mod models;
+mod proof;
+
+use anyhow::{Result, ensure};
+use serde::Serialize;
+use serde_json::json;
+
+use super::output;
+use crate::home::Home;
+pub use proof::{Work, prove, prove_built_in};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Verdict {
+    Ok,
+    Skipped,
+    Warning,
+    Failed,
+}
+
+#[derive(Serialize)]
+struct Finding {
+    verdict: Verdict,
+    subject: String,
+    text: String,
+}
+
+struct Report {
+    findings: Vec<Finding>,
+    /// Whether each finding is printed as it is made, since a model may be slow.
+    live: bool,
+}
+
+pub async fn run(home: &Home, Args { json }: Args) -> Result<()> {
+    let mut report = Report { findings: Vec::new(), live: !json };
+    examine(home, &mut report).await;
+    let failed = report.findings.iter().filter(|finding| finding.verdict == Verdict::Failed).count();
+    if json {
+        output::json(&json!({ "ok": failed == 0, "checks": report.findings }))?;
+    }
+    ensure!(failed == 0, "{failed} of {} checks failed", report.findings.len());
+    Ok(())
+}
+
+async fn examine(home: &Home, report: &mut Report) {
+    report.outcome("home", home::is_usable(home));
+    home::keeps_secrets(home, report);
+    let Some(loaded) = home::config(home, report) else { return };
+    models::check_all(home, &loaded, report).await;
+}
+
+impl Report {
+    fn add(&mut self, verdict: Verdict, subject: &str, text: impl Into<String>) {
+        let text = text.into();
+        if self.live {
+            let mark = match verdict {
+                Verdict::Ok => "ok",
+                Verdict::Skipped => "skipped",
+                Verdict::Warning => "warning",
+                Verdict::Failed => "FAILED",
+            };
+            let lines: Vec<&str> = text.lines().filter(|line| !line.is_empty()).collect();
+            // A reader that has left must not change the exit code.
+            let _ = output::print(format!("{mark:<8} {subject}: {}", lines.join("\n         ")));
+        }
+        self.findings.push(Finding { verdict, subject: subject.to_owned(), text });
+    }
+
+    fn outcome(&mut self, subject: &str, outcome: Result<String>) {
+        match outcome {
+            Ok(text) => self.add(Verdict::Ok, subject, text),
+            Err(error) => self.add(Verdict::Failed, subject, format!("{error:#}")),
+        }
+    }
+}

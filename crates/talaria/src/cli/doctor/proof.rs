@@ -1,0 +1,95 @@
+//! Proves a model with one short, real call.
+
+use std::num::NonZeroU32;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, anyhow};
+use serde_json::json;
+use talaria_models::{Endpoint, Health, Remote, ToolCalling};
+use talaria_net::Http;
+use talaria_protocol::{Memo, Message, Model, ModelChoice, ModelError, Reply, Request, ToolSchema, Watch, text};
+
+use super::causes;
+use crate::config::Loaded;
+use crate::home::Home;
+use crate::models::ConfiguredModels;
+use crate::wiring;
+
+/// Long enough for a server to load a model from disk.
+const PATIENCE_SECONDS: u64 = 120;
+/// A small model may ramble, and any answer is proof.
+const SHORT_REPLY: Option<NonZeroU32> = NonZeroU32::new(32);
+
+/// What a model is wanted for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Work {
+    WithTools,
+    TextOnly,
+}
+
+pub struct Proof {
+    pub summary: String,
+    pub warnings: Vec<String>,
+}
+
+/// A success ends the model's recorded outage and relearns its window. A failure names its cause.
+pub async fn prove(models: &ConfiguredModels, endpoint: &mut Endpoint, work: Work) -> Result<Proof> {
+    let (http, resolver, start) = (models.http(), models.resolver(), Instant::now());
+    if let Err(error) = call(http, endpoint, work).await {
+        return Err(anyhow!(causes::of_failure(models, endpoint, work, &error).await));
+    }
+    let seconds = start.elapsed().as_secs_f64();
+    Health::new(resolver.facts).recovered(endpoint);
+    // Only now, since Ollama and LM Studio give the true window of a model once they have loaded it.
+    let learnt = resolver.relearn(endpoint).await;
+    let warnings = [causes::window(endpoint, &learnt)?, causes::stand_in(http, endpoint).await];
+
+    let mut summary = format!("{} at {} answered in {seconds:.1} s", endpoint.info.name, endpoint.place());
+    if let Some(tokens) = endpoint.info.context_length {
+        summary += &format!("; its window is {tokens} tokens");
+    }
+    if endpoint.settings.tool_calling == Some(ToolCalling::Constrained) {
+        summary += "; its tool calls are constrained";
+    }
+    Ok(Proof { summary, warnings: warnings.into_iter().flatten().collect() })
+}
+
+/// One attempt, with no retry and no fallback.
+pub(super) async fn call(http: &Http, endpoint: &Endpoint, work: Work) -> Result<(), ModelError> {
+    let mut endpoint = endpoint.clone();
+    if endpoint.is_local() {
+        endpoint.settings.max_tokens = endpoint.settings.max_tokens.or(SHORT_REPLY);
+    }
+    // A server that cannot take tools refuses them whether or not they are called.
+    let native = work == Work::WithTools && endpoint.settings.tool_calling != Some(ToolCalling::Constrained);
+    let tools = Vec::from_iter(native.then(|| ToolSchema {
+        name: "get_time".to_owned(),
+        description: "Tell the time in a city.".to_owned(),
+        parameters: json!({ "type": "object", "properties": { "city": { "type": "string" } }, "required": ["city"] }),
+    }));
+    let seconds = endpoint.settings.request_timeout_seconds.map_or(PATIENCE_SECONDS, u64::from);
+    let remote = Remote { endpoint, http: http.clone() };
+    let (place, setting) = (remote.endpoint.place(), remote.endpoint.setting("request_timeout_seconds"));
+    match tokio::time::timeout(Duration::from_secs(seconds), greet(&remote, &tools, &|_| {})).await {
+        Ok(Ok(reply)) if reply.text.trim().is_empty() && reply.calls.is_empty() && !reply.cut_off => {
+            Err(ModelError::transient(format!("{place} sent an empty reply; see the server's own log")))
+        }
+        Ok(outcome) => outcome.map(drop),
+        Err(_) => Err(ModelError::transient(format!(
+            "{place} did not answer within {seconds} s; if it is just slow, raise {setting}"
+        ))),
+    }
+}
+
+/// `loaded` must choose the built-in model.
+pub async fn prove_built_in(home: &Home, mut loaded: Loaded, watch: Watch<'_>) -> Result<String> {
+    loaded.config.model.max_tokens = SHORT_REPLY;
+    let model = wiring::single_model(home, &loaded, &ModelChoice::default(), watch).await?;
+    let reply = greet(&*model, &[], watch).await?;
+    Ok(format!("{} (built in) answered: {}", model.info().name, text::preview(&reply.text, 60)))
+}
+
+async fn greet(model: &dyn Model, tools: &[ToolSchema], watch: Watch<'_>) -> Result<Reply, ModelError> {
+    let (messages, memo) = ([Message::user("Say hello in one word.")], Memo::default());
+    model.reply(Request { system: "Be brief.", tools, messages: &messages, schema: None, memo: &memo }, watch).await
+}
