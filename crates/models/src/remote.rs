@@ -8,10 +8,11 @@ use async_trait::async_trait;
 use futures_util::StreamExt;
 use serde_json::Value;
 use talaria_net::header::{ACCEPT, CONTENT_TYPE};
-use talaria_net::{Http, Method, NetError, Response, read_body, server_events};
-use talaria_protocol::{Model, ModelError, ModelInfo, Reply, Request, Watch};
+use talaria_net::{Http, Method, NetError, Response, ServerEvent, read_body, server_events};
+use talaria_protocol::{Model, ModelError, ModelErrorKind, ModelInfo, Progress, Reply, Request, Watch};
 
-use crate::{ApiMode, Endpoint, bedrock, chat, failure};
+use crate::wire::{self, Conversation, Decoder, Encoder, Stage};
+use crate::{ApiMode, Endpoint, anthropic, bedrock, chat, failure, responses};
 
 /// The most that one reply may take on the wire, framing included.
 const MAX_REPLY_BYTES: usize = 128_000_000;
@@ -28,20 +29,69 @@ impl Model for Remote {
     }
 
     async fn reply(&self, request: Request<'_>, watch: Watch<'_>) -> Result<Reply, ModelError> {
+        let (endpoint, ModelInfo { provider, name, .. }) = (&self.endpoint, self.info());
+        let reply = match endpoint.mode {
+            ApiMode::ChatCompletions => {
+                self.converse::<chat::Messages, _>(request, watch, || chat::Chunks::new(name, watch)).await
+            }
+            ApiMode::Responses => {
+                let decoder = || responses::Events::new(endpoint, watch);
+                self.converse::<responses::Items, _>(request, watch, decoder).await
+            }
+            ApiMode::AnthropicMessages => {
+                let decoder = || anthropic::Events::new(name, watch);
+                self.converse::<anthropic::Turns, _>(request, watch, decoder).await
+            }
+            ApiMode::BedrockConverse => bedrock::reply(self, request, watch).await,
+        }?;
+        let cost_usd = reply.cost_usd.or_else(|| wire::cost(endpoint.price?, reply.usage));
+        Ok(Reply { provider: provider.clone(), model: name.clone(), cost_usd, ..reply })
+    }
+}
+
+impl Remote {
+    /// Asks again at once if the history was refused and can be written another way.
+    async fn converse<E: Encoder, D: Decoder>(
+        &self,
+        request: Request<'_>,
+        watch: Watch<'_>,
+        decoder: impl Fn() -> D,
+    ) -> Result<Reply, ModelError> {
         let endpoint = &self.endpoint;
-        if endpoint.mode == ApiMode::BedrockConverse {
-            return bedrock::reply(self, request, watch).await;
+        let mut kept = Conversation::<E>::resume(endpoint, request);
+        let mut conceded = None;
+        loop {
+            let conversation = conceded.as_mut().unwrap_or(&mut kept);
+            let outcome =
+                self.exchange(E::PATH, conversation.body(endpoint, request, watch), decoder()).await;
+            let error = outcome.as_ref().err();
+            let Some((other, news)) = error.and_then(|error| conversation.conceding(endpoint, error)) else {
+                // A concession that did not help is not kept.
+                let refused = error.is_some_and(|error| error.kind == ModelErrorKind::Permanent);
+                conceded.filter(|_| !refused).unwrap_or(kept).keep(request);
+                return outcome;
+            };
+            watch(Progress::Restart);
+            watch(Progress::Warning(format!("{} {news}", endpoint.info.name)));
+            conceded = Some(other);
         }
-        let post = endpoint.request(&self.http, Method::POST, &["chat", "completions"])?;
-        let post = post
+    }
+
+    async fn exchange(
+        &self,
+        path: &[&str],
+        body: String,
+        mut decoder: impl Decoder,
+    ) -> Result<Reply, ModelError> {
+        let endpoint = &self.endpoint;
+        let post = endpoint
+            .request(&self.http, Method::POST, path)?
             .header(CONTENT_TYPE, "application/json")
             .header(ACCEPT, "text/event-stream, application/json");
-        let response =
-            self.patiently(async { Ok(post.body(chat::encode(endpoint, request)).send().await?) }).await?;
+        let response = self.patiently(async { Ok(post.body(body).send().await?) }).await?;
         if !response.status().is_success() {
             return Err(failure::refusal(endpoint, response).await);
         }
-        let mut decoder = chat::Decoder::new(watch);
         let kind =
             response.headers().get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok()).unwrap_or_default();
         if kind.starts_with("text/html") {
@@ -49,62 +99,66 @@ impl Model for Remote {
         } else if kind.starts_with("application/json") {
             // Some servers answer in one piece, whatever was asked.
             let body = self.patiently(read_body(response, MAX_REPLY_BYTES)).await?;
-            decoder.take(&self.chunk(&body)?);
-            decoder.complete = true;
+            decoder.take_whole(&self.parse(&body)?)?;
         } else {
             self.stream(response, &mut decoder).await?;
         }
-        if !decoder.complete {
+        if decoder.stage() == Stage::Writing {
             return Err(ModelError::transient(format!(
                 "{} closed the connection in the middle of its reply",
                 endpoint.place()
             )));
         }
-        let reply = decoder
-            .finish()
-            .map_err(|cause| ModelError::permanent(format!("{} {cause}", endpoint.info.name)))?;
-        Ok(Reply { provider: endpoint.info.provider.clone(), model: endpoint.info.name.clone(), ..reply })
+        decoder.finish()
     }
-}
 
-impl Remote {
-    async fn stream(&self, response: Response, decoder: &mut chat::Decoder<'_>) -> Result<(), ModelError> {
+    async fn stream(&self, response: Response, decoder: &mut impl Decoder) -> Result<(), ModelError> {
         let mut events = Box::pin(server_events(response, MAX_REPLY_BYTES));
-        loop {
-            let event = match self.patiently(async { events.next().await.transpose() }).await {
-                Ok(Some(event)) => event,
-                Ok(None) => return Ok(()),
-                // All that a break after the finish reason loses is the token counts.
-                Err(_) if decoder.complete => return Ok(()),
-                Err(error) => return Err(error),
-            };
-            match event.data.trim() {
-                "[DONE]" => break,
-                "" => {}
-                data => match event.name.as_deref() {
-                    None | Some("message") => decoder.take(&self.chunk(data.as_bytes())?),
-                    Some("error") => return Err(failure::in_stream(&self.endpoint, data.as_bytes())),
-                    Some(_) => {}
-                },
+        while decoder.stage() != Stage::Over {
+            let complete = decoder.stage() == Stage::Complete;
+            let ServerEvent { name, data } =
+                match self.patiently(async { events.next().await.transpose() }).await {
+                    Ok(Some(event)) => event,
+                    Ok(None) => return Ok(()),
+                    Err(_) if complete => return Ok(()),
+                    Err(error) => return Err(error),
+                };
+            match (name.as_deref().unwrap_or("message"), data.trim()) {
+                (_, "") => {}
+                (_, "[DONE]") => {
+                    decoder.take_done();
+                    break;
+                }
+                ("error", data) => return Err(failure::in_stream(&self.endpoint, data.as_bytes())),
+                (_, data) if complete && serde_json::from_str::<Value>(data).is_err() => {}
+                (name, data) if name == "message" || decoder.reads(name) => {
+                    decoder.take(&self.parse(data.as_bytes())?)?;
+                }
+                _ => {}
             }
         }
-        decoder.complete = true;
         // Reading to the end lets the connection serve the next request.
         tokio::spawn(tokio::time::timeout(Duration::from_secs(2), events.count()));
         Ok(())
     }
 
-    fn chunk(&self, json: &[u8]) -> Result<Value, ModelError> {
-        let chunk: Value = serde_json::from_slice(json).map_err(|error| {
+    /// An event or a whole reply, unless it reports an error.
+    fn parse(&self, json: &[u8]) -> Result<Value, ModelError> {
+        let event: Value = serde_json::from_slice(json).map_err(|error| {
             ModelError::transient(format!(
                 "{} sent a reply that is not valid JSON ({error})",
                 self.endpoint.place()
             ))
         })?;
-        if chunk["error"].is_null() { Ok(chunk) } else { Err(failure::in_stream(&self.endpoint, json)) }
+        let failed =
+            !event["error"].is_null() || event["type"] == "error" || event["type"] == "response.failed";
+        if failed { Err(failure::in_stream(&self.endpoint, json)) } else { Ok(event) }
     }
 
-    pub(crate) async fn patiently<T>(&self, step: impl Future<Output = Result<T, NetError>>) -> Result<T, ModelError> {
+    pub(crate) async fn patiently<T>(
+        &self,
+        step: impl Future<Output = Result<T, NetError>>,
+    ) -> Result<T, ModelError> {
         let endpoint = &self.endpoint;
         match tokio::time::timeout(endpoint.timeout, step).await {
             Ok(outcome) => outcome.map_err(|error| failure::network(endpoint, &error)),

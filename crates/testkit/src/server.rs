@@ -10,7 +10,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use serde_json::Value;
 
-use crate::{Response, fail};
+use crate::formats::members;
+use crate::{Format, Response, fail};
 
 /// Runs until the test process ends.
 pub struct Server {
@@ -45,16 +46,17 @@ impl Server {
         })
     }
 
-    /// Like a real provider, it refuses a chat history in which calls and results do not pair up.
+    /// Like a real provider, it refuses a history that breaks the rules of the format it came in.
     pub fn with(respond: impl Fn(&Received) -> Response + Send + Sync + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").expect("a free port");
         let origin = format!("http://{}", listener.local_addr().expect("a bound address"));
         let (received, respond): (Arc<Mutex<_>>, Arc<Respond>) = (Arc::default(), Arc::new(respond));
         let log = Arc::clone(&received);
         std::thread::spawn(move || {
+            let sent = Arc::<Mutex<String>>::default();
             for socket in listener.incoming().flatten() {
-                let (log, respond) = (Arc::clone(&log), Arc::clone(&respond));
-                std::thread::spawn(move || serve(&socket, &log, &*respond));
+                let (log, sent, respond) = (Arc::clone(&log), Arc::clone(&sent), Arc::clone(&respond));
+                std::thread::spawn(move || serve(&socket, &log, &sent, &*respond));
             }
         });
         Self { origin, received }
@@ -75,20 +77,33 @@ impl Server {
     }
 }
 
-fn serve(mut socket: &TcpStream, log: &Mutex<Vec<Received>>, respond: &Respond) -> io::Result<()> {
+fn serve(
+    mut socket: &TcpStream,
+    log: &Mutex<Vec<Received>>,
+    sent: &Mutex<String>,
+    respond: &Respond,
+) -> io::Result<()> {
     socket.set_nodelay(true)?;
     let mut reader = BufReader::new(socket);
     loop {
         let request = read_request(&mut reader)?;
         log.lock().unwrap_or_else(PoisonError::into_inner).push(request.clone());
-        let response = request.flaw().map_or_else(|| respond(&request), |flaw| fail(400, &flaw));
+        let (format, sent) =
+            (Format::of(&request.path), || sent.lock().unwrap_or_else(PoisonError::into_inner));
+        let refusal =
+            format.filter(|_| request.method == "POST").and_then(|format| format.refusal(&request, &sent()));
+        let response = refusal.unwrap_or_else(|| respond(&request));
+        let pieces = response.pieces_in(format);
+        if format.is_some() {
+            sent().push_str(&String::from_utf8_lossy(&pieces.concat()));
+        }
         let headers: String =
             response.headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
         socket.write_all(
             format!("HTTP/1.1 {} -\r\n{headers}transfer-encoding: chunked\r\n\r\n", response.status)
                 .as_bytes(),
         )?;
-        for piece in response.pieces.iter().filter(|piece| !piece.is_empty()) {
+        for piece in pieces.iter().filter(|piece| !piece.is_empty()) {
             socket.write_all(&[format!("{:x}\r\n", piece.len()).as_bytes(), piece, b"\r\n"].concat())?;
         }
         if response.stalls {
@@ -119,8 +134,9 @@ fn read_request(reader: &mut BufReader<&TcpStream>) -> io::Result<Received> {
 }
 
 impl Received {
+    /// The messages, turns or items.
     pub fn messages(&self) -> &[Value] {
-        self.json["messages"].as_array().map_or(&[], Vec::as_slice)
+        members(self.json.get("messages").unwrap_or(&self.json["input"]))
     }
 
     /// The content of each message with this role.
@@ -132,44 +148,19 @@ impl Received {
             .collect()
     }
 
-    /// Every tool result in the history, parsed.
+    /// Every tool result in the history, parsed, in any format.
     pub fn results(&self) -> Vec<Value> {
-        self.texts("tool")
-            .into_iter()
-            .map(|text| serde_json::from_str(text).unwrap_or_else(|_| text.into()))
-            .collect()
+        let of_items = self.messages().iter().map(|item| &item["output"]);
+        let blocks = self.messages().iter().flat_map(|turn| members(&turn["content"]));
+        let of_blocks =
+            blocks.flat_map(|block| [&block["content"], &block["toolResult"]["content"][0]["text"]]);
+        let texts = self.texts("tool").into_iter().chain(of_items.chain(of_blocks).filter_map(Value::as_str));
+        texts.map(|text| serde_json::from_str(text).unwrap_or_else(|_| text.into())).collect()
     }
 
     /// The names of the tools that were sent whole.
     pub fn tools(&self) -> Vec<&str> {
-        self.json["tools"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .filter_map(|tool| tool["function"]["name"].as_str())
-            .collect()
-    }
-
-    fn flaw(&self) -> Option<String> {
-        let mut open: Vec<&Value> = Vec::new();
-        for message in self.messages() {
-            if message["role"] == "tool" {
-                let Some(at) = open.iter().position(|id| **id == message["tool_call_id"]) else {
-                    return Some(format!("invalid history: result {} has no call", message["tool_call_id"]));
-                };
-                open.remove(at);
-            } else if !open.is_empty() {
-                break;
-            }
-            for call in message["tool_calls"].as_array().into_iter().flatten() {
-                if serde_json::from_str::<Value>(call["function"]["arguments"].as_str().unwrap_or_default())
-                    .is_err()
-                {
-                    return Some(format!("invalid history: the arguments of {} are not JSON", call["id"]));
-                }
-                open.push(&call["id"]);
-            }
-        }
-        open.first().map(|id| format!("invalid history: call {id} has no result"))
+        let tools = members(&self.json["tools"]).iter();
+        tools.filter_map(|tool| tool.get("function").unwrap_or(tool)["name"].as_str()).collect()
     }
 }

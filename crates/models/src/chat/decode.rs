@@ -1,82 +1,88 @@
 //! Assembles a reply from streamed chunks, as servers really send them.
 
 use serde_json::{Value, json};
-use talaria_protocol::{Progress, Reply, ToolCall, Usage, Watch};
+use talaria_protocol::{ModelError, Progress, Reply, ToolCall, Watch};
 
+use super::echo::Echo;
 use crate::think::{Split, ThinkSplitter};
+use crate::wire::{self, Decoder, Stage, as_text, members};
 
 const MAX_CALLS: usize = 1000;
 
-pub(crate) struct Decoder<'a> {
-    /// Whether the server has said that the reply is over.
-    pub complete: bool,
+pub(crate) struct Chunks<'a> {
+    model: &'a str,
     watch: Watch<'a>,
+    stage: Stage,
     reply: Reply,
     /// The `index` that each call came under.
     indexes: Vec<Option<u64>>,
     think: ThinkSplitter,
-    reasoning_content: Option<String>,
-    problem: Option<String>,
+    echo: Echo,
 }
 
-impl<'a> Decoder<'a> {
-    pub fn new(watch: Watch<'a>) -> Self {
-        let (reply, think) = Default::default();
-        Self {
-            complete: false,
-            watch,
-            reply,
-            indexes: Vec::new(),
-            think,
-            reasoning_content: None,
-            problem: None,
-        }
+impl Decoder for Chunks<'_> {
+    fn reads(&self, _: &str) -> bool {
+        false
     }
 
-    pub fn take(&mut self, chunk: &Value) {
-        if chunk["usage"].is_object() {
-            self.reply.usage = usage(&chunk["usage"]);
-        }
+    fn take(&mut self, chunk: &Value) -> Result<(), ModelError> {
         let choice = &chunk["choices"][0];
-        let delta = choice.get("delta").unwrap_or(&choice["message"]);
-        if let Some(text) = delta["reasoning_content"].as_str() {
-            self.reasoning_content.get_or_insert_default().push_str(text);
+        // Kimi counts inside the choice.
+        if let Some(usage) = [&chunk["usage"], &choice["usage"]].into_iter().find(|usage| usage.is_object()) {
+            self.reply.usage = wire::openai_usage(usage);
+            self.reply.cost_usd = wire::reported_cost(usage).or(self.reply.cost_usd);
         }
-        let thinking =
-            delta["reasoning_content"].as_str().or(delta["reasoning"].as_str()).unwrap_or_default();
-        self.show(Split { thinking: thinking.to_owned(), text: String::new() });
-        let parts = delta["content"].as_array().into_iter().flatten().map(|part| &part["text"]);
+        let delta = choice.get("delta").unwrap_or(&choice["message"]);
+        self.echo.take(delta);
+        self.show(Split { thinking: thinking(delta), text: String::new() });
+        let parts = members(&delta["content"]).iter().map(|part| &part["text"]);
         for text in [&delta["content"], &delta["refusal"]].into_iter().chain(parts).filter_map(Value::as_str)
         {
             let split = self.think.push(text);
             self.show(split);
         }
-        delta["tool_calls"].as_array().into_iter().flatten().for_each(|piece| self.take_call(piece));
+        members(&delta["tool_calls"]).iter().try_for_each(|piece| self.take_call(piece))?;
 
         // The reason says only that the reply is over. Whether tools run depends on whether there are calls.
-        let Some(reason) = choice["finish_reason"].as_str().filter(|reason| !reason.is_empty()) else {
-            return;
-        };
-        self.complete = true;
-        match reason {
+        match choice["finish_reason"].as_str().unwrap_or_default() {
+            "" => return Ok(()),
             "length" => self.reply.cut_off = true,
-            "content_filter" => {
-                self.problem =
-                    Some("was stopped by its provider's content filter; reword the request".to_owned())
-            }
-            "error" => {
-                self.problem = Some("failed in the middle of its reply; try again with /retry".to_owned())
+            "content_filter" | "sensitive" => return Err(wire::filtered(self.model)),
+            "model_context_window_exceeded" => return Err(wire::window_filled(self.model)),
+            reason @ ("error" | "network_error" | "insufficient_system_resource") => {
+                return Err(wire::gave_up(self.model, reason));
             }
             _ => {}
         }
+        self.stage = Stage::Complete;
+        Ok(())
     }
 
-    /// The reply, or what went wrong with it, to follow the model's name.
-    pub fn finish(mut self) -> Result<Reply, String> {
+    fn take_whole(&mut self, body: &Value) -> Result<(), ModelError> {
+        self.take(body)?;
+        self.take_done();
+        Ok(())
+    }
+
+    fn take_done(&mut self) {
+        self.stage = Stage::Over;
+    }
+
+    fn stage(&self) -> Stage {
+        self.stage
+    }
+
+    fn finish(mut self) -> Result<Reply, ModelError> {
         let rest = self.think.finish();
         self.show(rest);
-        self.reply.echo = self.reasoning_content.map(|text| json!({ "reasoning_content": text }));
-        self.problem.map_or(Ok(self.reply), Err)
+        Ok(Reply { echo: self.echo.finish(), ..self.reply })
+    }
+}
+
+impl<'a> Chunks<'a> {
+    pub fn new(model: &'a str, watch: Watch<'a>) -> Self {
+        let (reply, indexes, think, echo) = Default::default();
+        Self { model, watch, stage: Stage::Writing, reply, indexes, think, echo }
     }
 
     fn show(&mut self, Split { thinking, text }: Split) {
@@ -90,7 +96,7 @@ impl<'a> Decoder<'a> {
         }
     }
 
-    fn take_call(&mut self, piece: &Value) {
+    fn take_call(&mut self, piece: &Value) -> Result<(), ModelError> {
         let index = piece["index"].as_u64();
         let id = as_text(&piece["id"]);
         let (name, arguments) =
@@ -110,9 +116,10 @@ impl<'a> Decoder<'a> {
             name.is_empty() || !(new_id || afresh())
         });
         if continued.is_none() && calls.len() == MAX_CALLS {
-            self.problem =
-                Some(format!("made more than {MAX_CALLS} tool calls in one reply; try again with /retry"));
-            return;
+            return Err(ModelError::permanent(format!(
+                "{} made more than {MAX_CALLS} tool calls in one reply; try again with /retry",
+                self.model
+            )));
         }
         let at = continued.unwrap_or_else(|| {
             calls.push(ToolCall::default());
@@ -130,28 +137,17 @@ impl<'a> Decoder<'a> {
         if let Some(extra) = piece.get("extra_content").filter(|extra| !extra.is_null()) {
             call.echo = Some(json!({ "extra_content": extra }));
         }
+        Ok(())
     }
 }
 
-/// Ids come as numbers too, and arguments as objects.
-fn as_text(value: &Value) -> String {
-    match value {
-        Value::Null => String::new(),
-        Value::String(text) => text.clone(),
-        other => other.to_string(),
-    }
-}
-
-fn usage(usage: &Value) -> Usage {
-    let cached = [
-        &usage["prompt_tokens_details"]["cached_tokens"],
-        &usage["prompt_cache_hit_tokens"],
-        &usage["cache_read_input_tokens"],
-    ];
-    Usage {
-        input_tokens: usage["prompt_tokens"].as_u64().unwrap_or_default(),
-        cached_tokens: cached.into_iter().find_map(Value::as_u64).unwrap_or_default(),
-        cache_write_tokens: 0,
-        output_tokens: usage["completion_tokens"].as_u64().unwrap_or_default(),
-    }
+/// A server may send the same words in several of these fields.
+fn thinking(delta: &Value) -> String {
+    let plain = ["reasoning_content", "reasoning", "reasoning_text"].into_iter();
+    let plain = plain.filter_map(|name| delta[name].as_str()).find(|text| !text.is_empty());
+    let details = members(&delta["reasoning_details"]).iter();
+    plain.map_or_else(
+        || details.filter_map(|detail| detail["text"].as_str().or(detail["summary"].as_str())).collect(),
+        str::to_owned,
+    )
 }

@@ -1,101 +1,133 @@
 //! Writes a request's body.
-//!
-//! The messages come last and each is encoded once, so a body starts with the bytes of the one
-//! before it, and building it costs little more at step 1,000 than at step 1.
 
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 use talaria_protocol::{Message, Reply, Request, ToolCall};
 
+use super::{ECHOED, options};
 use crate::Endpoint;
+use crate::dialect::Dialect;
+use crate::wire::{self, Author, CallIds, Encoder, Fields, Marked, Setup};
 
-/// The body up to the end of its last message.
-#[derive(Default)]
-struct Encoded {
-    json: String,
-    messages: usize,
+const FIELDS: Fields = Fields { list: "messages", varying: &["response_format"] };
+/// What Gemini takes in place of a signature, on a call that it did not make.
+const NO_SIGNATURE: &str = "skip_thought_signature_validator";
+
+pub(crate) struct Messages {
+    dialect: Dialect,
+    strict_turns: bool,
+    mark: Option<Value>,
+    start: Marked,
+    ids: CallIds,
+    last_role: &'static str,
 }
 
-pub(crate) fn encode(endpoint: &Endpoint, request: Request<'_>) -> String {
-    let mut encoded: Encoded = request.memo.take();
-    if encoded.json.is_empty() {
-        encoded.json = opening(endpoint, request);
-    }
-    for message in request.messages.iter().skip(encoded.messages) {
-        encoded.json.push(',');
-        encoded.json.push_str(&self::message(endpoint, message).to_string());
-    }
-    encoded.messages = request.messages.len();
-    let closing = match request.schema {
-        Some(schema) => {
-            let format =
-                json!({ "type": "json_schema", "json_schema": { "name": "reply", "schema": schema } });
-            format!("],\"response_format\":{format}}}")
+impl Encoder for Messages {
+    const PATH: &'static [&'static str] = &["chat", "completions"];
+
+    fn open(setup: &Setup<'_>) -> Self {
+        let (mark, system) = (options::cache_mark(setup), setup.request.system);
+        let mut start = Marked::new(FIELDS.opening(setup, options::fields(setup, mark.is_some())));
+        if !system.trim().is_empty() {
+            let marked =
+                mark.as_ref().map(|mark| json!([{ "type": "text", "text": system, "cache_control": mark }]));
+            start.push(&json!({ "role": "system", "content": marked.unwrap_or_else(|| system.into()) }));
         }
-        None => "]}".to_owned(),
-    };
-    let body = [encoded.json.as_str(), &closing].concat();
-    request.memo.keep(encoded);
-    body
-}
+        let (dialect, strict_turns) = (setup.endpoint.dialect, setup.strict_turns);
+        Self { dialect, strict_turns, mark, start, ids: CallIds::default(), last_role: "system" }
+    }
 
-fn opening(endpoint: &Endpoint, request: Request<'_>) -> String {
-    let settings = &endpoint.settings;
-    let cap = if endpoint.info.provider == "openai-api" { "max_completion_tokens" } else { "max_tokens" };
-    let tools: Vec<Value> =
-        request.tools.iter().map(|tool| json!({ "type": "function", "function": tool })).collect();
-    let fields = [
-        ("model", json!(endpoint.info.name)),
-        ("stream", json!(true)),
-        ("stream_options", json!({ "include_usage": true })),
-        ("temperature", json!(settings.temperature)),
-        (cap, json!(settings.max_tokens)),
-        ("tools", json!(Some(tools).filter(|tools| !tools.is_empty()))),
-    ];
-    let mut body: Map<String, Value> =
-        fields.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
-    body.extend(settings.extra_body.clone());
-    // A null in `extra_body` takes away a field that a server refuses.
-    body.retain(|name, value| !value.is_null() && name != "messages");
-    body.insert("messages".to_owned(), json!([{ "role": "system", "content": request.system }]));
-    let mut json = Value::Object(body).to_string();
-    json.truncate(json.len() - "]}".len());
-    json
-}
-
-fn message(endpoint: &Endpoint, message: &Message) -> Value {
-    match message {
-        Message::User { text, stamp, .. } if stamp.is_empty() => json!({ "role": "user", "content": text }),
-        Message::User { text, stamp, .. } => {
-            json!({ "role": "user", "content": format!("{text}\n\n[{stamp}]") })
-        }
-        Message::Assistant(reply) => assistant(endpoint, reply),
-        Message::Tool { call, content, .. } => {
-            json!({ "role": "tool", "tool_call_id": call, "content": content })
+    fn push(&mut self, message: &Message, author: Author) {
+        match message {
+            Message::User { text, stamp, images } => {
+                if self.strict_turns && matches!(self.last_role, "user" | "tool") {
+                    self.push(&Message::Assistant(Reply::default()), Author::Foreign);
+                }
+                let images = images.iter().map(
+                    |image| json!({ "type": "image_url", "image_url": { "url": wire::data_url(image) } }),
+                );
+                self.last_role = "user";
+                self.prompt(json!({ "role": "user" }), images.collect(), &wire::stamped(text, stamp));
+            }
+            Message::Assistant(reply) => {
+                if self.strict_turns && matches!(self.last_role, "system" | "assistant") {
+                    self.push(&Message::user(""), Author::Foreign);
+                }
+                let message = self.reply(reply, author);
+                self.last_role = "assistant";
+                self.start.end_request();
+                self.start.push(&message);
+            }
+            Message::Tool { call, content, .. } => {
+                let result = json!({ "role": "tool", "tool_call_id": self.ids.of_result(call) });
+                self.last_role = "tool";
+                self.prompt(result, Vec::new(), wire::never_blank(content));
+            }
         }
     }
+
+    fn body(&self, endpoint: &Endpoint, request: Request<'_>) -> String {
+        let mut body = self.start.with(self.mark.as_ref());
+        FIELDS.close(endpoint, json!({ "response_format": request.schema.map(response_format) }), &mut body);
+        body
+    }
 }
 
-fn assistant(endpoint: &Endpoint, reply: &Reply) -> Value {
-    // Other servers refuse these fields, so they go back only to the model that made them.
-    let own = reply.provider == endpoint.info.provider && reply.model == endpoint.info.name;
-    let with_echo = |mut value: Value, echo: &Option<Value>| {
-        if let (Some(fields), Some(Value::Object(echo)), true) = (value.as_object_mut(), echo, own) {
-            fields.extend(echo.clone());
+pub(crate) fn response_format(schema: &Value) -> Value {
+    json!({ "type": "json_schema", "json_schema": { "name": "reply", "schema": schema } })
+}
+
+impl Messages {
+    /// Adds a message of the user's side. Some servers take only a string, so parts are used only at need.
+    fn prompt(&mut self, mut message: Value, mut parts: Vec<Value>, text: &str) {
+        message["content"] = if parts.is_empty() && self.mark.is_none() {
+            text.into()
+        } else {
+            parts.push(json!({ "type": "text", "text": text }));
+            parts.into()
+        };
+        self.start.push(&message);
+        if self.mark.is_some() {
+            self.start.mark_before("}]}");
         }
+    }
+
+    fn reply(&mut self, reply: &Reply, author: Author) -> Value {
+        let text = match reply.text.trim() {
+            "" if !reply.calls.is_empty() => "",
+            _ => wire::never_blank(&reply.text),
+        };
+        let mut message = json!({ "role": "assistant", "content": text });
+        if !reply.calls.is_empty() {
+            message["tool_calls"] = reply.calls.iter().map(|call| self.call(call, author)).collect();
+            let first = &mut message["tool_calls"][0];
+            if self.dialect.thought_signatures && first.get("extra_content").is_none() {
+                first["extra_content"] = json!({ "google": { "thought_signature": NO_SIGNATURE } });
+            }
+        }
+        echo(&mut message, reply.echo.as_ref(), author);
+        if self.dialect.reasoning_content && message["reasoning_content"].as_str().is_none_or(str::is_empty) {
+            message["reasoning_content"] = " ".into();
+        }
+        message
+    }
+
+    fn call(&mut self, call: &ToolCall, author: Author) -> Value {
+        let id = match author {
+            _ if self.strict_turns => self.ids.numbered(call),
+            Author::Own => self.ids.unchanged(call),
+            Author::Foreign => self.ids.legal(call),
+        };
+        let function = json!({ "name": wire::tool_name(call), "arguments": wire::arguments(call) });
+        let mut value = json!({ "id": id, "type": "function", "function": function });
+        echo(&mut value, call.echo.as_ref(), author);
         value
-    };
-    let mut message = json!({ "role": "assistant", "content": reply.text });
-    if !reply.calls.is_empty() {
-        message["tool_calls"] =
-            reply.calls.iter().map(|call| with_echo(tool_call(call), &call.echo)).collect();
     }
-    with_echo(message, &reply.echo)
 }
 
-fn tool_call(call: &ToolCall) -> Value {
-    // Servers reject a history with broken arguments; the call's result tells the model what it wrote.
-    let valid = serde_json::from_str::<Map<String, Value>>(&call.arguments).is_ok();
-    let arguments = if valid { call.arguments.as_str() } else { "{}" };
-    let name = if call.name.is_empty() { "unnamed" } else { &call.name };
-    json!({ "id": call.id, "type": "function", "function": { "name": name, "arguments": arguments } })
+/// Other servers refuse these fields, so they go back only to the model that made them.
+fn echo(object: &mut Value, echo: Option<&Value>, author: Author) {
+    let Some(echo) = echo.filter(|_| author == Author::Own) else { return };
+    for (name, value) in ECHOED.iter().filter_map(|name| Some((name, echo.get(name)?))) {
+        object[name] = value.clone();
+    }
 }
