@@ -124,6 +124,10 @@ pub fn frame(headers: &[u8], payload: &[u8]) -> Vec<u8> {
     frame
 }
 
+fn is_legal(name: &str) -> bool {
+    (1..=64).contains(&name.len()) && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c))
+}
+
 fn flaw(request: &Received) -> Option<&'static str> {
     let (turns, mut ids, mut open) = (request.messages(), HashSet::new(), Vec::new());
     for (at, turn) in turns.iter().enumerate() {
@@ -133,6 +137,8 @@ fn flaw(request: &Received) -> Option<&'static str> {
         };
         let (calls, mut results) = (of("toolUse"), of("toolResult"));
         results.sort_unstable();
+        let uses = || blocks.iter().filter_map(|block| block.get("toolUse"));
+        let names: Vec<_> = uses().map(|call| call["name"].as_str().unwrap_or_default()).collect();
         let is_blank = |block: &Value| block["text"].as_str().is_some_and(|text| text.trim().is_empty());
         let checks = [
             (turn["role"] != ["user", "assistant"][at % 2], "roles must alternate, starting with the user"),
@@ -141,6 +147,8 @@ fn flaw(request: &Received) -> Option<&'static str> {
                 blocks.iter().any(|b| is_blank(b) || is_blank(&b["toolResult"]["content"][0])),
                 "a text is blank",
             ),
+            (!calls.iter().chain(&names).all(|name| is_legal(name)), "an id or a tool's name is malformed"),
+            (uses().any(|call| !call["input"].is_object()), "a tool's input is not an object"),
             (results != open, "calls and results do not pair up"),
             (!calls.is_empty() && request.json["toolConfig"].is_null(), "tool blocks need toolConfig"),
             (!calls.iter().all(|id| ids.insert(*id)), "a toolUseId is repeated"),

@@ -10,7 +10,16 @@ use super::account::Keys;
 use super::frames::Frame;
 use crate::{Endpoint, failure};
 
-const BAD_KEY: [&str; 4] = ["unrecognizedclient", "invalidsignature", "incompletesignature", "expiredtoken"];
+/// The last three are about an API key, and come under the same name as a missing permission.
+const BAD_KEY: [&str; 7] = [
+    "unrecognizedclient",
+    "invalidsignature",
+    "incompletesignature",
+    "expiredtoken",
+    "authentication failed",
+    "invalid api key",
+    "token has expired",
+];
 const NO_MODEL: [&str; 3] =
     ["model identifier is invalid", "end of its life", "marked by provider as legacy"];
 
@@ -71,9 +80,12 @@ fn classify(endpoint: &Endpoint, keys: Option<&Keys>, name: &str, status: u16, s
         400..=403 if mentions(&["signature expired", "signature not yet current"]) => {
             ModelError::unusable(with("set this machine's clock right"))
         }
-        400..=403 if status == 401 || mentions(&BAD_KEY) => ModelError::unusable(with(&format!(
-            "check the keys in {source}; renew temporary ones with `aws configure export-credentials`"
-        ))),
+        400..=403 if status == 401 || mentions(&BAD_KEY) => ModelError::unusable(with(&match keys {
+            Some(_) => format!(
+                "check the AWS credentials in {source}; renew temporary ones with `aws configure export-credentials`"
+            ),
+            None => format!("check the key in {source}"),
+        })),
         403 => ModelError::unusable(with(&format!(
             "check that the key in {source} is valid and may use bedrock:InvokeModelWithResponseStream on {model}"
         ))),

@@ -15,7 +15,7 @@ use talaria_net::header::{AUTHORIZATION, CONTENT_TYPE};
 use talaria_net::{Method, Response};
 use talaria_protocol::{ModelError, ModelErrorKind, Progress, Reply, Request, Watch};
 
-use crate::{Endpoint, Remote, failure};
+use crate::{Remote, failure};
 pub(crate) use account::Aws;
 use account::Keys;
 use decode::Decoder;
@@ -78,24 +78,20 @@ async fn send(remote: &Remote, body: String) -> Result<(Response, Option<Keys>),
     let keys = unsigned.then(|| aws.keys()).transpose().map_err(ModelError::unusable)?;
     if let Some(keys) = &keys {
         let url = post.url().clone();
-        sign::sign(keys, region(endpoint, &aws), &url, post.headers_mut(), body.as_bytes()).map_err(
-            |_| {
-                ModelError::unusable(format!(
-                    "a key in {} holds a control character; copy it again",
-                    keys.source
-                ))
-            },
-        )?;
+        let region = url.host_str().and_then(region_in).unwrap_or(aws.region());
+        sign::sign(keys, region, &url, post.headers_mut(), body.as_bytes()).map_err(|_| {
+            ModelError::unusable(format!("a key in {} holds a control character; copy it again", keys.source))
+        })?;
     }
     *post.body_mut() = Some(body.into());
     Ok((remote.patiently(async { Ok(client.execute(post).await?) }).await?, keys))
 }
 
 /// A signature counts only in the region that serves it, so one that is named in the address wins.
-fn region<'a>(endpoint: &'a Endpoint, aws: &'a Aws) -> &'a str {
-    let host = endpoint.base_url.host_str().filter(|host| host.contains(".amazonaws.com"));
-    let labels = host.unwrap_or_default().split('.');
-    labels.skip_while(|label| !label.starts_with("bedrock-runtime")).nth(1).unwrap_or(aws.region())
+fn region_in(host: &str) -> Option<&str> {
+    let name =
+        [".amazonaws.com", ".amazonaws.com.cn", ".api.aws"].iter().find_map(|end| host.strip_suffix(end))?;
+    name.split('.').skip_while(|label| !label.starts_with("bedrock-runtime")).nth(1)
 }
 
 async fn read(
@@ -133,6 +129,23 @@ async fn read(
                 }
                 _ => {}
             }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn only_an_address_of_aws_names_a_region() {
+        for (host, region) in [
+            ("bedrock-runtime.eu-west-3.amazonaws.com", Some("eu-west-3")),
+            ("bedrock-runtime-fips.us-gov-west-1.amazonaws.com", Some("us-gov-west-1")),
+            ("vpce-0a1b.bedrock-runtime.us-west-2.vpce.amazonaws.com", Some("us-west-2")),
+            ("bedrock-runtime.us-east-2.api.aws", Some("us-east-2")),
+            ("bedrock-runtime.amazonaws.com", None),
+            ("bedrock-runtime.corp.example", None),
+        ] {
+            assert_eq!(super::region_in(host), region, "{host}");
         }
     }
 }

@@ -1,1 +1,2 @@
+mod bedrock;
 mod constrained;
