@@ -6,17 +6,23 @@ use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use talaria_protocol::{Journal, JournalError, Link, ModelChoice, Models, Origin, Seq, SessionInfo, Step};
+use talaria_protocol::{
+    Facts, Journal, JournalError, Ledger, Link, ModelChoice, Models, Origin, Seq, SessionInfo, Step,
+};
 
 use crate::conversation::Conversation;
-use crate::{Sources, Toolsets};
+use crate::{BudgetSettings, CompressionSettings, Sources, Toolsets};
 
 /// Shared by every session of a process.
 pub struct Agent {
     pub journal: Arc<dyn Journal>,
+    pub ledger: Arc<dyn Ledger>,
+    pub facts: Arc<dyn Facts>,
     pub models: Arc<dyn Models>,
     pub toolsets: Toolsets,
     pub settings: AgentSettings,
+    pub compression: CompressionSettings,
+    pub budget: BudgetSettings,
     /// The most output, in bytes, that one call may put before a model.
     pub output_limit: usize,
     /// Holds a folder for each session's overlong output.
@@ -75,6 +81,8 @@ pub struct AgentSettings {
     pub tool_retries: u32,
     /// Further tries for a model request, after a passing fault.
     pub api_max_retries: u32,
+    /// Seconds for which a model that fails for good is skipped before it is tried again.
+    pub fallback_probe_seconds: u32,
     /// Toolsets or tools that are never offered, whatever else enables them.
     pub disabled_toolsets: Vec<String>,
 }
@@ -88,6 +96,7 @@ impl Default for AgentSettings {
             tool_timeout: const { NonZeroU64::new(120).unwrap() },
             tool_retries: 2,
             api_max_retries: 3,
+            fallback_probe_seconds: 600,
             disabled_toolsets: Vec::new(),
         }
     }

@@ -1,16 +1,17 @@
 //! The slash commands, which work the same through every front door.
 
 use talaria_protocol::{
-    CommandHelp, EventKind, JournalError, Level, Message, ModelChoice, ModelInfo, SessionFilter, TodoStatus,
-    text,
+    CommandHelp, EventKind, Group, JournalError, Level, Message, Model, ModelChoice, Scope, Seq,
+    SessionFilter, Spent, TodoStatus, text,
 };
 
 use talaria_protocol::text::markdown_literal as plain;
 
-use crate::conversation::Conversation;
+use crate::conversation::{Conversation, Incoming};
+use crate::history::Role;
 use crate::session::Session;
 use crate::turn::Turn;
-use crate::{Toolbox, closest};
+use crate::{Toolbox, closest, days_up_to};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Command {
@@ -20,6 +21,7 @@ enum Command {
     Title,
     Model,
     Tools,
+    Compress,
     Usage,
     Status,
     Stop,
@@ -33,13 +35,15 @@ const COMMANDS: &[(Command, &str, &str, &str)] = &[
     (Command::Title, "title", "[TITLE]", "Show or set this session's title"),
     (Command::Model, "model", "[NAME] [--provider ID]", "Show the model, or change it for this session"),
     (Command::Tools, "tools", "", "List the tools"),
-    (Command::Usage, "usage", "", "Show the tokens used"),
+    (Command::Compress, "compress", "", "Replace the older messages with a summary"),
+    (Command::Usage, "usage", "", "Show tokens, cache hits and cost"),
     (Command::Status, "status", "", "Show the session, model, folder and to-do list"),
     (Command::Stop, "stop", "", "Stop the running turn"),
     (Command::Help, "help", "", "List the commands"),
 ];
 
-const ALIASES: &[(&str, &str)] = &[("reset", "new"), ("sessions", "resume"), ("toolsets", "tools")];
+const ALIASES: &[(&str, &str)] =
+    &[("reset", "new"), ("sessions", "resume"), ("toolsets", "tools"), ("compact", "compress")];
 
 pub(crate) fn help() -> Vec<CommandHelp> {
     let help = |&(_, name, arguments, about): &(Command, &str, &str, &str)| CommandHelp {
@@ -61,38 +65,20 @@ pub(crate) async fn run(conversation: &mut Conversation, line: &str) -> Result<(
             found => conversation.switch(Some(found)).await,
         },
         Command::Retry => {
-            let last = {
-                let fold = session.fold();
-                fold.starts.last().and_then(|start| match fold.messages.get(start.message)? {
-                    Message::User { text, .. } => Some((start.seq, text.clone())),
-                    Message::Assistant(_) | Message::Tool { .. } => None,
-                })
-            };
-            let (turn, text) =
-                last.ok_or_else(|| JournalError("there is nothing to retry yet".to_owned()))?;
-            conversation.take_message(None, String::new(), text, Some(turn)).await
+            let (turn, message) = last_request(session)
+                .ok_or_else(|| JournalError("there is nothing to retry yet".to_owned()))?;
+            conversation.take_message(message, Some(turn)).await
         }
+        Command::Compress => conversation.compress().await,
         Command::Model if !argument.is_empty() => {
             let choice = model_choice(argument, &conversation.choice)?;
             if conversation.open_model(choice).await {
                 conversation.keep_setup()?;
-                show(
-                    &conversation.session,
-                    conversation.model.as_ref().map(|model| model.info()),
-                    &conversation.tools,
-                    command,
-                    "",
-                )?;
+                show(&conversation.session, conversation.model.as_deref(), &conversation.tools, command, "")?;
             }
             Ok(())
         }
-        _ => show(
-            session,
-            conversation.model.as_ref().map(|model| model.info()),
-            &conversation.tools,
-            command,
-            argument,
-        ),
+        _ => show(session, conversation.model.as_deref(), &conversation.tools, command, argument),
     }
 }
 
@@ -103,13 +89,13 @@ pub(crate) fn run_during_turn(turn: &Turn<'_>, line: &str) {
         None => {}
         Some((Command::Stop, _)) => turn.stop.cancel(),
         Some((command, argument))
-            if matches!(command, Command::New | Command::Retry)
+            if matches!(command, Command::New | Command::Retry | Command::Compress)
                 || (matches!(command, Command::Resume | Command::Model) && !argument.is_empty()) =>
         {
             session.notice(Level::Warning, "a turn is running; wait for it, or /stop it first");
         }
         Some((command, argument)) => {
-            if let Err(error) = show(session, Some(turn.model.info()), turn.tools, command, argument) {
+            if let Err(error) = show(session, Some(turn.model), turn.tools, command, argument) {
                 session.notice(Level::Error, error.0);
             }
         }
@@ -133,9 +119,29 @@ fn parse<'a>(session: &Session, line: &'a str) -> Option<(Command, &'a str)> {
     None
 }
 
+/// The last turn that a person began, and all that they said in it.
+fn last_request(session: &Session) -> Option<(Seq, Incoming)> {
+    let fold = session.fold();
+    let turn = fold.starts.iter().rfind(|start| start.by_person)?.seq;
+    let waiting = fold.turn.iter().flat_map(|open| &open.waiting).map(|(message, role)| (message, *role));
+    let (mut texts, mut all_images) = (Vec::new(), Vec::new());
+    for said in fold.history.since(turn).chain(waiting) {
+        if let (Message::User { text, images, .. }, Role::Person) = said {
+            texts.push(text.as_str());
+            all_images.extend_from_slice(images);
+        }
+    }
+    let message = Incoming { text: texts.join("\n\n"), images: all_images, ..Incoming::default() };
+    (!texts.is_empty()).then_some((turn, message))
+}
+
 fn model_choice(argument: &str, current: &ModelChoice) -> Result<ModelChoice, JournalError> {
     let choice = |provider: Option<&str>, model: Option<&str>| {
-        Ok(ModelChoice { provider: provider.map(str::to_owned), model: model.map(str::to_owned) })
+        Ok(ModelChoice {
+            provider: provider.map(str::to_owned),
+            model: model.map(str::to_owned),
+            local_only: current.local_only,
+        })
     };
     match argument.split_whitespace().collect::<Vec<_>>()[..] {
         ["--provider", provider] => choice(Some(provider), None),
@@ -150,7 +156,7 @@ fn model_choice(argument: &str, current: &ModelChoice) -> Result<ModelChoice, Jo
 /// The commands that only report, and `/title`.
 fn show(
     session: &Session,
-    model: Option<&ModelInfo>,
+    model: Option<&dyn Model>,
     tools: &Toolbox,
     command: Command,
     argument: &str,
@@ -159,8 +165,10 @@ fn show(
     let id = &session.info.id;
     // A session that is not stored yet has no title.
     let title = || journal.find(id).ok().and_then(|info| info.title);
-    let model =
-        model.map_or("none".to_owned(), |model| format!("{} ({})", plain(&model.name), model.provider));
+    let window = model.and_then(Model::window);
+    let model = model
+        .map(Model::info)
+        .map_or("none".to_owned(), |model| format!("{} ({})", plain(&model.name), model.provider));
     let markdown = match command {
         Command::Help => {
             let rows = COMMANDS.iter().map(|(_, name, arguments, about)| {
@@ -191,27 +199,34 @@ fn show(
                 all.map(|(spec, sent)| [plain(&spec.schema.name), plain(&spec.toolset), sent.to_owned()]);
             table(["Tool", "Toolset", "Offered"], rows)
         }
-        Command::Usage => {
-            let fold = session.fold();
-            let rows = [
-                ("Last request".to_owned(), fold.last_usage),
-                (format!("Session ({} requests)", fold.requests), fold.usage),
-            ];
-            let rows = rows.map(|(name, used)| {
-                [
-                    name,
-                    used.input_tokens.to_string(),
-                    used.cached_tokens.to_string(),
-                    used.output_tokens.to_string(),
-                ]
-            });
-            table(["Tokens", "In", "Of those, cached", "Out"], rows)
-        }
+        Command::Usage => usage(session, window)?,
         Command::Status => status(session, title(), &model),
-        Command::Stop | Command::New | Command::Retry => "Nothing is running.".to_owned(),
+        Command::Stop | Command::New | Command::Retry | Command::Compress => "Nothing is running.".to_owned(),
     };
     session.emit(EventKind::Report { markdown });
     Ok(())
+}
+
+fn usage(session: &Session, window: Option<u32>) -> Result<String, JournalError> {
+    let (agent, id) = (&session.agent, &session.info.id);
+    let (turn, size) = {
+        let fold = session.fold();
+        (fold.starts.last().map_or(0, |start| start.seq), fold.prompt_tokens())
+    };
+    let mut rows = vec![
+        ("Last turn".to_owned(), agent.ledger.total(Scope::SessionFrom(id, turn))?),
+        ("Session".to_owned(), agent.ledger.total(Scope::Session(id))?),
+    ];
+    let models = agent.ledger.breakdown(Scope::Session(id), Group::Model)?;
+    rows.extend(models.into_iter().map(|(model, spent)| (format!("· {}", plain(&model)), spent)));
+    rows.push(("Today, all sessions".to_owned(), agent.ledger.total(days_up_to(&(agent.clock)(), 0))?));
+    let row = |(name, spent): (String, Spent)| {
+        let [requests, input, cached, output, cost] = spent.cells();
+        [name, requests, input, cached, output, plain(&cost)]
+    };
+    let window = window.map_or("an unknown window".to_owned(), |tokens| format!("a window of {tokens}"));
+    let table = table(["Spent", "Requests", "Tokens in", "Cached", "Out", "Cost"], rows.into_iter().map(row));
+    Ok(format!("{table}\nThe conversation takes about {size} tokens of {window}."))
 }
 
 fn status(session: &Session, title: Option<String>, model: &str) -> String {

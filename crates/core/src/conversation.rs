@@ -1,19 +1,21 @@
 //! Serves one link: takes its `Op`s, owns its session, and runs that session's turns one at a time.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
 use talaria_protocol::{
-    Answer, CancellationToken, EndReason, Ending, Entry, Event, EventKind, JournalError, Level, Link,
-    MAX_INPUT_BYTES, Message, Model, ModelChoice, Op, Phase, Seq, SessionInfo, Setup, WIRE_VERSION, text,
+    Answer, CancellationToken, EndReason, Ending, Entry, Event, EventKind, Image, JournalError, Level, Link,
+    MAX_INPUT_BYTES, Model, ModelChoice, Op, Phase, Seq, SessionInfo, Setup, WIRE_VERSION, text,
 };
 use tokio::sync::mpsc;
 
-use crate::session::{Notices, Session};
+use crate::caller::Caller;
+use crate::compact::{Cause, Compactor};
+use crate::inbox::{Arrival, Inbox};
+use crate::session::Session;
 use crate::steps::StepReport;
 use crate::turn::Turn;
-use crate::{Agent, Door, Toolbox, build_prefix, commands};
+use crate::{Agent, Door, Toolbox, asides, build_prefix, commands};
 
 pub(crate) struct Conversation {
     pub door: Door,
@@ -27,29 +29,19 @@ pub(crate) struct Conversation {
     inbox: Inbox,
 }
 
-struct Inbox {
-    ops: mpsc::UnboundedReceiver<Op>,
-    /// What arrived while a model was loading.
-    held: VecDeque<Op>,
-    notices: Notices,
+/// A message that has yet to be stored.
+#[derive(Default)]
+pub(crate) struct Incoming {
+    /// `None` for a person.
+    pub source: Option<&'static str>,
+    pub key: String,
+    pub text: String,
+    pub images: Vec<Image>,
 }
 
-enum Arrival {
-    Op(Op),
-    Notice(String),
-}
-
-impl Inbox {
-    /// `None` once the front door has left.
-    async fn next(&mut self) -> Option<Arrival> {
-        if let Some(op) = self.held.pop_front() {
-            return Some(Arrival::Op(op));
-        }
-        tokio::select! {
-            biased;
-            op = self.ops.recv() => op.map(Arrival::Op),
-            Some(text) = self.notices.recv() => Some(Arrival::Notice(text)),
-        }
+impl Incoming {
+    fn notice(text: String) -> Self {
+        Self { source: Some("tool"), text, ..Self::default() }
     }
 }
 
@@ -63,7 +55,7 @@ impl Conversation {
             Session::open(&agent, &door, door.resume.clone(), door.replay_after, &events)?;
         let (choice, toolsets) = choices(&session, &door);
         let tools = agent.toolsets.select(toolsets.as_deref());
-        let inbox = Inbox { ops, held: VecDeque::new(), notices };
+        let inbox = Inbox::new(ops, notices);
         tokio::spawn(Self { door, session, tools, model: None, choice, toolsets, inbox }.serve());
         Ok(Link { ops: ops_in, events: events_out })
     }
@@ -76,12 +68,10 @@ impl Conversation {
             }
             self.session.emit(EventKind::Idle);
             outcome = match self.inbox.next().await {
-                Some(Arrival::Op(Op::Input { key, text, .. })) => {
-                    self.take_message(None, key, text, None).await
+                Some(Arrival::Op(Op::Input { key, text, images })) => {
+                    self.take_message(Incoming { source: None, key, text, images }, None).await
                 }
-                Some(Arrival::Notice(text)) => {
-                    self.take_message(Some("tool"), String::new(), text, None).await
-                }
+                Some(Arrival::Notice(text)) => self.take_message(Incoming::notice(text), None).await,
                 Some(Arrival::Op(Op::Command { line })) => commands::run(&mut self, &line).await,
                 Some(Arrival::Op(Op::Answer { .. } | Op::Interrupt)) => Ok(()),
                 None => return,
@@ -123,21 +113,10 @@ impl Conversation {
         let session = &self.session;
         session.emit(EventKind::Busy);
         let watch = |progress| session.show_progress(progress);
-        let mut opening = session.agent.models.open(&choice, &watch);
-        let opened = loop {
-            tokio::select! {
-                biased;
-                opened = &mut opening => break opened.map_err(|error| error.message),
-                op = self.inbox.ops.recv() => match op {
-                    Some(Op::Interrupt) | None => {
-                        self.inbox.held.clear();
-                        break Err("interrupted before the model was ready".to_owned());
-                    }
-                    Some(op) => self.inbox.held.push_back(op),
-                },
-            }
+        let opened = match self.inbox.during(session.agent.models.open(&choice, &watch)).await {
+            Some(opened) => opened.map_err(|error| error.message),
+            None => Err("interrupted before the model was ready".to_owned()),
         };
-        drop(opening);
         match opened {
             Ok(model) => {
                 session.emit(EventKind::Model { info: model.info().clone() });
@@ -154,12 +133,11 @@ impl Conversation {
     /// Stores a message, in place of the turn `replacing` if there is one, and runs its turn.
     pub async fn take_message(
         &mut self,
-        source: Option<&str>,
-        key: String,
-        text: String,
+        message: Incoming,
         replacing: Option<Seq>,
     ) -> Result<(), JournalError> {
-        let Some(input) = input_entry(&self.session, key, text) else { return Ok(()) };
+        let source = message.source;
+        let Some(input) = input_entry(&self.session, message) else { return Ok(()) };
         if self.model.is_none() && !self.open_model(self.choice.clone()).await {
             return Ok(());
         }
@@ -168,6 +146,19 @@ impl Conversation {
             .commit(source, [rewind, self.new_setup(), Some(input)].into_iter().flatten().collect())
             .await?;
         self.run_turn().await
+    }
+
+    pub async fn compress(&mut self) -> Result<(), JournalError> {
+        if self.model.is_none() && !self.open_model(self.choice.clone()).await {
+            return Ok(());
+        }
+        let (session, Some(model)) = (&self.session, self.model.as_deref()) else { return Ok(()) };
+        session.emit(EventKind::Busy);
+        let mut compactor = Compactor::new(Caller { session, model, choice: &self.choice });
+        if self.inbox.during(compactor.make_room(Cause::Asked)).await.transpose()? != Some(true) {
+            session.notice(Level::Info, "nothing was compressed");
+        }
+        Ok(())
     }
 
     /// Stores a change of model or tools, once the session itself is stored.
@@ -211,22 +202,31 @@ impl Conversation {
             session,
             door: &self.door,
             model,
+            choice: &self.choice,
             tools: &self.tools,
             seq,
             stop: stop.clone(),
             asking: Default::default(),
         };
+        let mut untitled = session.fold().starts.len() == 1;
+        let mut title = std::pin::pin!(asides::give_title(turn.caller(), &request));
         let mut work = std::pin::pin!(turn.run());
         let ending = loop {
             let arrival = tokio::select! {
                 biased;
                 // Once it is stopping, what arrives belongs to the next turn.
                 arrival = self.inbox.next(), if !stop.is_cancelled() => arrival,
+                () = &mut title, if untitled => {
+                    untitled = false;
+                    continue;
+                }
                 ending = &mut work => break ending?,
             };
             match arrival {
-                Some(Arrival::Op(Op::Input { key, text, .. })) => steer(session, None, key, text).await?,
-                Some(Arrival::Notice(text)) => steer(session, Some("tool"), String::new(), text).await?,
+                Some(Arrival::Op(Op::Input { key, text, images })) => {
+                    steer(session, Incoming { source: None, key, text, images }).await?
+                }
+                Some(Arrival::Notice(text)) => steer(session, Incoming::notice(text)).await?,
                 Some(Arrival::Op(Op::Answer { call, answer })) => settle(session, call, answer)?,
                 Some(Arrival::Op(Op::Command { line })) => commands::run_during_turn(&turn, &line),
                 Some(Arrival::Op(Op::Interrupt)) | None => stop.cancel(),
@@ -250,37 +250,38 @@ impl Conversation {
             ..step
         }
         .send(session);
-        session.commit(Some("agent"), vec![Entry::Ended(ending)]).await.map(drop)
+        session.commit(Some("agent"), vec![Entry::Ended(ending)]).await?;
+        if untitled && !stop.is_cancelled() {
+            self.inbox.during(title).await;
+        }
+        Ok(())
     }
 }
 
 /// The door's choice of model and toolsets where it has one, otherwise the session's.
 fn choices(session: &Session, door: &Door) -> (ModelChoice, Option<Vec<String>>) {
-    let (model, toolsets) = session
+    let (own, toolsets) = session
         .fold()
         .setup
         .as_ref()
         .map(|setup| (setup.model.clone(), setup.toolsets.clone()))
         .unwrap_or_default();
-    (
-        if door.model == ModelChoice::default() { model } else { door.model.clone() },
-        door.toolsets.clone().or(toolsets),
-    )
+    let local_only = own.local_only || door.model.local_only;
+    let model =
+        if door.model.provider.is_none() && door.model.model.is_none() { own } else { door.model.clone() };
+    (ModelChoice { local_only, ..model }, door.toolsets.clone().or(toolsets))
 }
 
 /// The open turn's first entry, start time and request.
 fn open_turn(session: &Session) -> Option<(Seq, i64, String)> {
     let fold = session.fold();
     let turn = fold.turn.as_ref()?;
-    let Some(Message::User { text, .. }) = fold.messages.get(fold.starts.last()?.message) else {
-        return None;
-    };
-    Some((turn.seq, turn.started_at_ms, text::preview(text, 300)))
+    Some((turn.seq, turn.started_at_ms, text::preview(fold.history.request(turn.seq).next()?, 300)))
 }
 
 /// The entry for a message, unless it is a repeat or is refused.
-fn input_entry(session: &Session, key: String, text: String) -> Option<Entry> {
-    if text.trim().is_empty() {
+fn input_entry(session: &Session, Incoming { key, text, images, .. }: Incoming) -> Option<Entry> {
+    if text.trim().is_empty() && images.is_empty() {
         session.notice(Level::Error, "the message is empty");
         return None;
     }
@@ -294,21 +295,12 @@ fn input_entry(session: &Session, key: String, text: String) -> Option<Entry> {
     }
     let key = if key.is_empty() { format!("{:016x}", fastrand::u64(..)) } else { key };
     let stamp = (session.agent.clock)().strftime("%a %Y-%m-%d %H:%M %:z").to_string();
-    (!session.fold().input_keys.contains(&key)).then_some(Entry::Input {
-        key,
-        text,
-        stamp,
-        images: Vec::new(),
-    })
+    (!session.fold().input_keys.contains(&key)).then_some(Entry::Input { key, text, stamp, images })
 }
 
-async fn steer(
-    session: &Session,
-    source: Option<&str>,
-    key: String,
-    text: String,
-) -> Result<(), JournalError> {
-    match input_entry(session, key, text) {
+async fn steer(session: &Session, message: Incoming) -> Result<(), JournalError> {
+    let source = message.source;
+    match input_entry(session, message) {
         Some(input) => session.commit(source, vec![input]).await.map(drop),
         None => Ok(()),
     }

@@ -1,6 +1,6 @@
 //! Derives a session's state from its journal, one entry at a time.
 //!
-//! Invariant: `messages` is always a valid history that only grows until a rewind. A reply's
+//! Invariant: the history is always valid, and only grows while the memo stays the same. A reply's
 //! results join it together, in the order of its calls, and messages sent meanwhile wait for them.
 
 use std::collections::{HashMap, HashSet};
@@ -9,20 +9,23 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use talaria_protocol::{
-    Answer, Effect, Entry, EventKind, Memo, Message, Question, Record, Reply, Seq, Setup, ToolCall,
-    ToolResult, ToolState, ToolStatus, Usage, text,
+    Answer, Change, Charge, Compaction, Effect, Entry, EventKind, Memo, Message, Question, Record, Reply,
+    Seq, Setup, Spent, Task, ToolCall, ToolResult, ToolState, ToolStatus, Usage, text, tokens,
 };
+
+use crate::history::{History, Role, Summary};
 
 /// A turn stops when one call has failed in the same way this often.
 pub(crate) const MAX_SAME_FAILURES: u32 = 3;
+/// How far a provider's own count may correct the estimate of tokens.
+const CORRECTION: (f64, f64) = (0.8, 3.0);
 
 #[derive(Default)]
 pub struct Fold {
     pub(crate) seq: Seq,
     pub(crate) setup: Option<Setup>,
     pub(crate) system: Arc<str>,
-    /// Shared with the request in flight, which is over before the next message is added.
-    pub(crate) messages: Arc<Vec<Message>>,
+    pub(crate) history: History,
     pub(crate) memo: Arc<Memo>,
     /// The turn that has not ended.
     pub(crate) turn: Option<Turn>,
@@ -31,9 +34,12 @@ pub struct Fold {
     pub(crate) input_keys: HashSet<String>,
     /// Tool and action of what the owner has allowed for the whole session.
     pub(crate) allowed: HashSet<(String, String)>,
-    pub(crate) usage: Usage,
-    pub(crate) last_usage: Usage,
-    pub(crate) requests: u64,
+    usage: Usage,
+    prefix_tokens: u64,
+    /// The provider's latest count of a prompt, over the estimate for it.
+    correction: Option<f64>,
+    /// Whether the history stays as it was said, not as the model is shown it.
+    verbatim: bool,
 }
 
 #[derive(Default)]
@@ -45,8 +51,8 @@ pub(crate) struct Turn {
     pub last_step: Seq,
     /// Replies since a person last spoke.
     pub replies: u32,
-    pub usage: Usage,
-    pub waiting: Vec<Message>,
+    pub spent: Spent,
+    pub waiting: Vec<(Message, Role)>,
     /// The newest reply's calls, until all have results.
     pub calls: Vec<Call>,
     /// Whether the output cap ended that reply.
@@ -63,32 +69,39 @@ pub(crate) struct Call {
     /// How often it was started, and what it then declared.
     pub starts: u32,
     pub repeatable: bool,
+    changes_things: bool,
     pub summary: String,
     pub question: Option<Question>,
     pub answer: Option<Answer>,
     pub result: Option<String>,
+    role: Role,
 }
 
 /// What a rewind goes back to.
 pub(crate) struct TurnStart {
     pub seq: Seq,
-    pub message: usize,
+    pub by_person: bool,
     state: ToolState,
 }
 
 impl Fold {
+    /// For reading a session whole: compaction is passed over.
     pub fn new(workspace: PathBuf) -> Self {
+        Self { verbatim: true, ..Self::live(workspace) }
+    }
+
+    pub(crate) fn live(workspace: PathBuf) -> Self {
         Self { state: ToolState { cwd: workspace, todos: Vec::new() }, ..Self::default() }
     }
 
     /// The history, followed by the results and messages of an unfinished turn that have yet to join it.
     pub fn transcript(&self) -> Vec<Message> {
-        let mut messages = self.messages.to_vec();
+        let mut messages = self.history.messages.to_vec();
         if let Some(turn) = &self.turn {
             messages.extend(
                 turn.calls.iter().filter(|open| open.result.is_some()).cloned().map(Call::into_result),
             );
-            messages.extend(turn.waiting.iter().cloned());
+            messages.extend(turn.waiting.iter().map(|(message, _)| message.clone()));
         }
         messages
     }
@@ -107,6 +120,7 @@ impl Fold {
         match record.entry {
             Entry::Setup(setup) => {
                 self.system = setup.prefix.system().into();
+                self.prefix_tokens = tokens::of_prefix(&self.system, &setup.prefix.tools);
                 self.setup = Some(setup);
                 self.memo = Arc::default();
                 None
@@ -123,7 +137,7 @@ impl Fold {
                 Some(EventKind::Input { text, steering, source })
             }
             Entry::Steered => {
-                Arc::make_mut(&mut self.messages).append(&mut self.turn.as_mut()?.waiting);
+                self.admit_waiting();
                 None
             }
             Entry::Reply(reply) => self.reply(reply),
@@ -146,12 +160,18 @@ impl Fold {
                 let open = self.call(&call)?;
                 open.starts += 1;
                 open.repeatable = effects.iter().all(Effect::is_repeatable);
+                open.changes_things = effects
+                    .iter()
+                    .any(|effect| matches!(effect, Effect::Write { .. } | Effect::Run { opaque: true, .. }));
                 open.summary.clone_from(&summary);
                 Some(EventKind::ToolStarted { call, tool, summary })
             }
             Entry::ToolFinished { call, tool, summary, result } => {
                 self.count_failure(&call, &tool, &result);
                 let ToolResult { status, content, detail, diff, changes, duration_ms } = result;
+                if changes.iter().any(|change| matches!(change, Change::Todos { .. })) {
+                    self.call(&call)?.role = Role::TodoList;
+                }
                 changes.into_iter().for_each(|change| self.state.apply(change));
                 self.call(&call)?.result = Some(content);
                 if self.turn.as_ref()?.calls.iter().all(|open| open.result.is_some()) {
@@ -162,26 +182,67 @@ impl Fold {
             Entry::Rewound { turn } => {
                 let first = self.starts.iter().position(|start| start.seq == turn)?;
                 let start = self.starts.drain(first..).next()?;
-                Arc::make_mut(&mut self.messages).truncate(start.message);
+                self.history.rewind(turn);
                 (self.state, self.turn, self.memo) = (start.state, None, Arc::default());
                 Some(EventKind::Rewound)
+            }
+            Entry::Charged(charge) => {
+                self.charge(&charge);
+                None
+            }
+            Entry::Compacted(_) | Entry::Described { .. } if self.verbatim => None,
+            Entry::Compacted(compaction) => {
+                let request = self.request_seq();
+                match compaction {
+                    Compaction::Trim { before, keep_bytes } => self.history.trim(before, keep_bytes, request),
+                    Compaction::Summary { before, text, rules } => {
+                        self.history.summarise(before, request, Summary { text, rules }, &self.state.todos);
+                    }
+                }
+                self.memo = Arc::default();
+                None
+            }
+            Entry::Described { text } => {
+                self.history.describe(self.request_seq(), &text);
+                self.memo = Arc::default();
+                None
             }
             Entry::Ended(ending) => {
                 let answer = self.answer().unwrap_or_default().to_owned();
                 self.close_calls();
-                let mut turn = self.turn.take()?;
-                Arc::make_mut(&mut self.messages).append(&mut turn.waiting);
-                Some(EventKind::Ended { ending, answer, usage: turn.usage })
+                self.admit_waiting();
+                let spent = self.turn.take()?.spent;
+                Some(EventKind::Ended { ending, answer, usage: spent.usage, cost_usd: spent.cost_usd() })
             }
         }
     }
 
     /// The newest message, if it is a reply that calls no tool.
     pub(crate) fn answer(&self) -> Option<&str> {
-        match self.messages.last()? {
+        match self.history.messages.last()? {
             Message::Assistant(reply) if reply.calls.is_empty() => Some(&reply.text),
             _ => None,
         }
+    }
+
+    /// The entry at which the latest turn began.
+    pub(crate) fn request_seq(&self) -> Seq {
+        self.starts.last().map_or(Seq::MAX, |start| start.seq)
+    }
+
+    /// About how many tokens the provider will count in the next request.
+    pub(crate) fn prompt_tokens(&self) -> u64 {
+        ((self.prefix_tokens + self.history.tokens) as f64 * self.correction.unwrap_or(1.0)) as u64
+    }
+
+    /// The estimated tokens of history that would fill this window.
+    pub(crate) fn room_in(&self, window: u32) -> u64 {
+        ((f64::from(window) / self.correction.unwrap_or(1.0)) as u64).saturating_sub(self.prefix_tokens)
+    }
+
+    /// Whether a person has written something that the model has yet to see.
+    pub(crate) fn has_unread_message(&self) -> bool {
+        self.turn.as_ref().is_some_and(|turn| turn.waiting.iter().any(|(_, role)| *role == Role::Person))
     }
 
     pub(crate) fn call(&mut self, id: &str) -> Option<&mut Call> {
@@ -189,9 +250,10 @@ impl Fold {
     }
 
     fn input(&mut self, message: Message, at_ms: i64, from_person: bool) {
+        let role = if from_person { Role::Person } else { Role::Other };
         match &mut self.turn {
             Some(turn) => {
-                turn.waiting.push(message);
+                turn.waiting.push((message, role));
                 // A person is watching after all, so the limits on unwatched work start afresh.
                 if from_person {
                     (turn.replies, turn.stuck_on) = (0, None);
@@ -201,7 +263,7 @@ impl Fold {
             None => {
                 self.starts.push(TurnStart {
                     seq: self.seq,
-                    message: self.messages.len(),
+                    by_person: from_person,
                     state: self.state.clone(),
                 });
                 self.turn = Some(Turn {
@@ -210,33 +272,48 @@ impl Fold {
                     started_at_ms: at_ms,
                     ..Turn::default()
                 });
-                Arc::make_mut(&mut self.messages).push(message);
+                self.history.push(message, role, self.seq);
             }
         }
     }
 
     fn reply(&mut self, reply: Reply) -> Option<EventKind> {
+        self.charge(&Charge::of(Task::Chat, &reply));
+        if !reply.estimated && reply.usage.input_tokens > 0 {
+            let estimate = (self.prefix_tokens + self.history.tokens).max(1);
+            self.correction =
+                Some((reply.usage.input_tokens as f64 / estimate as f64).clamp(CORRECTION.0, CORRECTION.1));
+        }
         let turn = self.turn.as_mut()?;
         turn.replies += 1;
-        turn.usage += reply.usage;
         turn.last_step = self.seq;
         turn.cut_off = reply.cut_off;
         turn.calls = reply.calls.iter().cloned().map(Call::new).collect();
-        self.usage += reply.usage;
-        self.last_usage = reply.usage;
-        self.requests += 1;
         let event = EventKind::Reply { text: reply.text.clone(), usage: reply.usage };
-        Arc::make_mut(&mut self.messages).push(Message::Assistant(reply));
+        self.history.push(Message::Assistant(reply), Role::Other, self.seq);
         Some(event)
     }
 
     fn close_calls(&mut self) {
-        let Some(turn) = &mut self.turn else { return };
-        Arc::make_mut(&mut self.messages).extend(turn.calls.drain(..).map(Call::into_result));
+        for call in self.turn.iter_mut().flat_map(|turn| turn.calls.drain(..)) {
+            let role = call.role;
+            self.history.push(call.into_result(), role, self.seq);
+        }
+    }
+
+    fn admit_waiting(&mut self) {
+        for (message, role) in self.turn.iter_mut().flat_map(|turn| turn.waiting.drain(..)) {
+            self.history.push(message, role, self.seq);
+        }
+    }
+
+    fn charge(&mut self, charge: &Charge) {
+        self.usage += charge.usage;
+        self.turn.iter_mut().for_each(|turn| turn.spent.add(charge));
     }
 
     fn count_failure(&mut self, id: &str, tool: &str, result: &ToolResult) -> Option<()> {
-        let call = &self.call(id)?.call;
+        let &mut Call { ref call, changes_things, .. } = self.call(id)?;
         // Parsed first, so that other spacing or key order is still the same call.
         let mut arguments =
             serde_json::from_str(&call.arguments).unwrap_or_else(|_| serde_json::json!(call.arguments));
@@ -244,6 +321,8 @@ impl Fold {
         let same_call = digest((&call.name, arguments.to_string()));
         let turn = self.turn.as_mut()?;
         match result.status {
+            // What failed before may work now, as when a test is run again after an edit.
+            ToolStatus::Ok if changes_things => turn.failures.clear(),
             ToolStatus::Ok => drop(turn.failures.remove(&same_call)),
             ToolStatus::Interrupted | ToolStatus::Unknown => {}
             ToolStatus::Failed | ToolStatus::Denied | ToolStatus::TimedOut => {
@@ -272,10 +351,12 @@ impl Call {
             call,
             starts: 0,
             repeatable: true,
+            changes_things: false,
             summary: String::new(),
             question: None,
             answer: None,
             result: None,
+            role: Role::Other,
         }
     }
 }

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use futures_util::FutureExt;
 use serde_json::{Value, json};
 use talaria_protocol::{
-    Action, Answer, Effect, Entry, Event, EventKind, JournalError, ModelInfo, Output, Phase, Question, Seq,
+    Action, Answer, Effect, Entry, Event, EventKind, JournalError, Model, Output, Phase, Question, Seq,
     ToolCx, ToolError, ToolResult, ToolStatus, text,
 };
 
@@ -99,6 +99,13 @@ impl<'a> Gate<'a> {
         let not_run = "interrupted: the turn was stopped before this call ran";
         if self.turn.stop.is_cancelled() {
             return refuse(ToolStatus::Interrupted, not_run);
+        }
+        // The message may well take the call back.
+        if self.turn.session.fold().has_unread_message() {
+            return refuse(
+                ToolStatus::Interrupted,
+                "not run: the user wrote first; read that, and call again if it still fits",
+            );
         }
         let (action, effects) = match &self.action {
             Ok((action, effects)) => (&**action, effects.as_slice()),
@@ -255,12 +262,14 @@ fn context(turn: &Turn<'_>, call: &str) -> ToolCx {
     };
     // Weak, so that a background command cannot hold the link open.
     let (events, notices, call) = (session.events.downgrade(), session.notices.clone(), call.to_owned());
-    let limit = output_limit(turn.model.info(), agent.output_limit);
+    let limit = output_limit(turn.model, agent.output_limit);
     ToolCx {
         state,
         progress: Arc::new(move |line| {
             let kind = EventKind::ToolOutput { call: call.clone(), line };
-            drop(events.upgrade().map(|events| events.send(Event { seq, replayed: false, kind })));
+            if let Some(events) = events.upgrade() {
+                drop(events.send(Event { seq, replayed: false, kind }));
+            }
         }),
         notify: Arc::new(move |text| drop(notices.send(text))),
         ..ToolCx::new(
@@ -273,7 +282,7 @@ fn context(turn: &Turn<'_>, call: &str) -> ToolCx {
 }
 
 /// Keeps one result to about a fifth of the context window, at three bytes a token.
-fn output_limit(model: &ModelInfo, configured: usize) -> usize {
-    let window = model.context_length.or(model.small.then_some(8192));
+fn output_limit(model: &dyn Model, configured: usize) -> usize {
+    let window = model.window().or(model.info().small.then_some(8192));
     window.map_or(configured, |tokens| (tokens as usize * 3 / 5).max(3000).min(configured))
 }

@@ -46,7 +46,7 @@ impl Session {
             replayed: false,
             kind: EventKind::Session { id, title, workspace, resumed },
         }];
-        let mut fold = Fold::new(info.workspace.clone());
+        let mut fold = Fold::live(info.workspace.clone());
         if resumed {
             agent.journal.replay(&info.id, &mut |record| {
                 let seq = record.seq;
@@ -133,6 +133,8 @@ impl Session {
             Progress::Thinking(text) => self.emit(EventKind::ThinkingDelta { text }),
             Progress::Restart => self.emit(EventKind::Restart),
             Progress::Warning(text) => self.notice(Level::Warning, text),
+            // Whoever made the request counts it.
+            Progress::Discarded(_) => {}
             Progress::Download { name, done, total } => self.emit(EventKind::Download { name, done, total }),
         }
     }

@@ -8,10 +8,12 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 use talaria_protocol::{
     Action, Effect, Output, Tool, ToolCall, ToolCx, ToolError, ToolSchema, ToolSpec, parse_arguments, text,
 };
+
+use crate::arguments::{coerce, parse_object};
 
 const SEARCH: &str = "tool_search";
 const CALL: &str = "tool_call";
@@ -90,12 +92,13 @@ impl Toolbox {
         }
     }
 
-    fn action(&self, name: &str, arguments: Value, cx: &ToolCx) -> Result<Box<dyn Action>, ToolError> {
+    fn action(&self, name: &str, mut arguments: Value, cx: &ToolCx) -> Result<Box<dyn Action>, ToolError> {
         if name == SEARCH {
             let SearchArguments { query } = parse_arguments(arguments)?;
             return Ok(Box::new(Found { tools: self.search(&query), query }));
         }
         if let Some(tool) = self.enabled.iter().find(|tool| tool.spec().schema.name == name) {
+            coerce(&mut arguments, &tool.spec().schema.parameters);
             return tool.prepare(arguments, cx);
         }
         if let Some(spec) = self.disabled().find(|spec| spec.schema.name == name) {
@@ -139,29 +142,20 @@ impl Toolbox {
 
 /// The tool's name and arguments, looking through the bridge.
 fn unwrap_call(call: &ToolCall, cut_off: bool) -> Result<(String, Value), ToolError> {
-    let arguments = parse_object(&call.arguments, cut_off)?;
+    let mut fields = parse_object(&call.arguments, cut_off)?;
     if call.name != CALL {
-        return Ok((call.name.clone(), arguments));
+        return Ok((call.name.clone(), fields.into()));
     }
-    let CallArguments { name, arguments } = parse_arguments(arguments)?;
-    match arguments.unwrap_or_else(|| Map::new().into()) {
-        Value::String(json) => Ok((name, parse_object(&json, false)?)),
-        arguments => Ok((name, arguments)),
-    }
-}
-
-fn parse_object(json: &str, cut_off: bool) -> Result<Value, ToolError> {
-    let problem = match serde_json::from_str(json) {
-        Ok(object @ Value::Object(_)) => return Ok(object),
-        Err(_) if cut_off => {
-            "the arguments were cut off at the output limit; send less in one call".to_owned()
+    let CallArguments { name, arguments } = parse_arguments(fields.clone().into())?;
+    match arguments {
+        Some(Value::String(json)) => Ok((name, parse_object(&json, false)?.into())),
+        Some(arguments) => Ok((name, arguments)),
+        // Models often write the arguments beside the name.
+        None => {
+            fields.retain(|key, _| key != "name" && key != "arguments");
+            Ok((name, fields.into()))
         }
-        Ok(Value::Null) => return Ok(Map::new().into()),
-        Err(_) if json.trim().is_empty() => return Ok(Map::new().into()),
-        Ok(_) => "the arguments must be one JSON object".to_owned(),
-        Err(error) => format!("the arguments are not valid JSON ({error})"),
-    };
-    Err(ToolError::new(format!("nothing was run: {problem}. They began: {}", text::preview(json, 120))))
+    }
 }
 
 /// The candidate that `name` is most likely a slip for.

@@ -7,19 +7,26 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use talaria_protocol::{
-    CancellationToken, EndReason, Ending, Entry, JournalError, Level, Model, Phase, Reply, Request, Seq,
+    CancellationToken, EndReason, Ending, Entry, JournalError, Level, Model, ModelChoice, ModelError,
+    ModelErrorKind, Phase, Reply, Request, Seq,
 };
 
+use crate::caller::Caller;
+use crate::compact::{Cause, Compactor};
 use crate::fold::MAX_SAME_FAILURES;
 use crate::session::Session;
 use crate::steps::StepReport;
-use crate::{Door, Toolbox, schedule};
+use crate::{Door, Toolbox, asides, budget, schedule};
+
+/// How often one request is shortened and sent again after an overflow.
+const MAX_OVERFLOWS: u32 = 4;
 
 /// One attempt at the session's open turn.
 pub(crate) struct Turn<'a> {
     pub session: &'a Session,
     pub door: &'a Door,
     pub model: &'a dyn Model,
+    pub choice: &'a ModelChoice,
     pub tools: &'a Toolbox,
     /// The turn's first entry.
     pub seq: Seq,
@@ -27,6 +34,12 @@ pub(crate) struct Turn<'a> {
     pub stop: CancellationToken,
     /// Held while a question is open, so that they come one at a time.
     pub asking: tokio::sync::Mutex<()>,
+}
+
+/// What readies the history for a request. Each gives up for the turn once it has failed.
+struct Aids<'a> {
+    compactor: Compactor<'a>,
+    vision: bool,
 }
 
 impl Turn<'_> {
@@ -45,7 +58,12 @@ impl Turn<'_> {
         Ok(Ending { reason: EndReason::TimeLimit, message })
     }
 
+    pub fn caller(&self) -> Caller<'_> {
+        Caller { session: self.session, model: self.model, choice: self.choice }
+    }
+
     async fn work(&self) -> Result<Ending, JournalError> {
+        let mut aids = Aids { compactor: Compactor::new(self.caller()), vision: true };
         loop {
             let ran = schedule::run_open_calls(self).await?;
             if !self.stop.is_cancelled()
@@ -56,7 +74,7 @@ impl Turn<'_> {
             if let Some(ending) = self.reflect(ran) {
                 return Ok(ending);
             }
-            if let Some(ending) = self.plan().await? {
+            if let Some(ending) = self.plan(&mut aids).await? {
                 return Ok(ending);
             }
         }
@@ -68,7 +86,11 @@ impl Turn<'_> {
         let turn = fold.turn.as_ref()?;
         let max_turns = self.session.agent.settings.max_turns.get();
         let end = |reason, message| Some(Ending { reason, message });
-        let ending = if fold.answer().is_some() {
+        let ending = if fold.answer().is_some() && turn.cut_off {
+            let message =
+                "the answer was cut off at the output cap; say \"continue\", or raise `model.max_tokens`";
+            end(EndReason::CutOff, message.to_owned())
+        } else if fold.answer().is_some() {
             end(EndReason::Answered, String::new())
         } else if self.stop.is_cancelled() {
             Some(interrupted())
@@ -96,46 +118,85 @@ impl Turn<'_> {
     }
 
     /// Asks the model and records its reply, or says why there is none.
-    async fn plan(&self) -> Result<Option<Ending>, JournalError> {
-        let session = self.session;
-        let began = Instant::now();
-        let (system, tools, messages, memo, parent) = {
+    async fn plan(&self, aids: &mut Aids<'_>) -> Result<Option<Ending>, JournalError> {
+        let (session, began) = (self.session, Instant::now());
+        let outcome = self.stop.run_until_cancelled(self.next_reply(aids)).await.transpose()?;
+        let (messages, parent) = {
             let fold = session.fold();
-            let tools = fold.setup.as_ref().map(|setup| setup.prefix.tools.clone()).unwrap_or_default();
-            let parent = fold.turn.as_ref().map(|turn| turn.last_step);
-            (Arc::clone(&fold.system), tools, Arc::clone(&fold.messages), Arc::clone(&fold.memo), parent)
+            (fold.history.messages.len(), fold.turn.as_ref().map(|turn| turn.last_step))
         };
-        let request =
-            Request { system: &system, tools: &tools, messages: &messages, schema: None, memo: &memo };
-        let watch = |progress| session.show_progress(progress);
-        let outcome = self.stop.run_until_cancelled(self.model.reply(request, &watch)).await;
-        let input = &format!("{} messages to {}", messages.len(), self.model.info().name);
-        drop(messages);
-
-        let took = began.elapsed();
-        let ending = match outcome {
-            Some(Ok(mut reply)) => {
+        let (took, input) = (began.elapsed(), &format!("{messages} messages to {}", self.model.info().name));
+        let ending = match outcome.unwrap_or_else(|| Err(interrupted())) {
+            Ok(mut reply) => {
                 name_calls(&mut reply, session.fold().seq + 1);
+                budget::warn_if_unpriced(session, &reply);
                 let output = &describe(&reply);
-                let answer_cut_off = reply.cut_off && reply.calls.is_empty();
                 let seq = session.record(Some("model"), Entry::Reply(reply))?;
                 StepReport { took, input, output, ..StepReport::new(Phase::Plan, self.seq, seq, parent) }
                     .send(session);
-                if answer_cut_off {
-                    session.notice(
-                        Level::Warning,
-                        "the answer was cut off at the output cap; raise `model.max_tokens`",
-                    );
-                }
                 return Ok(None);
             }
-            Some(Err(error)) => Ending { reason: EndReason::Failed, message: error.message },
-            None => interrupted(),
+            Err(ending) => ending,
         };
         let step = StepReport::new(Phase::Plan, self.seq, format!("{}.plan", session.fold().seq), parent);
         StepReport { took, input, output: &ending.message, status: ending.reason.name(), ..step }
             .send(session);
         Ok(Some(ending))
+    }
+
+    /// Fits the history to the window and sends it, again if the server finds it too long.
+    async fn next_reply(&self, aids: &mut Aids<'_>) -> Result<Result<Reply, Ending>, JournalError> {
+        let capped = || {
+            Ok(budget::reached(self.session)?.map(|message| Ending { reason: EndReason::Budget, message }))
+        };
+        if let Some(ending) = capped()? {
+            return Ok(Err(ending));
+        }
+        let seen = self.session.fold().seq;
+        aids.vision = aids.vision && asides::describe_images(self.caller()).await?;
+        aids.compactor.make_room(Cause::Routine).await?;
+        let mut overflows = 0;
+        loop {
+            // Summaries and descriptions are paid for too.
+            if self.session.fold().seq != seen
+                && let Some(ending) = capped()?
+            {
+                return Ok(Err(ending));
+            }
+            let mut message = match self.request().await {
+                Ok(reply) => return Ok(Ok(reply)),
+                Err(ModelError { kind: ModelErrorKind::Overflow { .. }, message }) => message,
+                Err(error) => return Ok(Err(Ending { reason: EndReason::Failed, message: error.message })),
+            };
+            overflows += 1;
+            if overflows > MAX_OVERFLOWS || !aids.compactor.make_room(Cause::Overflow).await? {
+                message.push_str(if self.session.agent.compression.enabled {
+                    " (it could not be shortened enough; nothing is lost, and /model can choose a larger window)"
+                } else {
+                    " (`compression.enabled` is off; /compress shortens it once)"
+                });
+                return Ok(Err(Ending { reason: EndReason::Failed, message }));
+            }
+        }
+    }
+
+    async fn request(&self) -> Result<Reply, ModelError> {
+        let (system, tools, messages, memo, size) = {
+            let fold = self.session.fold();
+            let tools = fold.setup.as_ref().map(|setup| setup.prefix.tools.clone()).unwrap_or_default();
+            let messages = Arc::clone(&fold.history.messages);
+            (Arc::clone(&fold.system), tools, messages, Arc::clone(&fold.memo), fold.prompt_tokens())
+        };
+        // Some servers do not refuse such a request, but drop its start without a word.
+        if let Some(window) = self.model.window().filter(|window| size > u64::from(*window)) {
+            let warning = format!(
+                "the request has about {size} tokens, and the window {window}; the model may not see all of it"
+            );
+            self.session.notice(Level::Warning, warning);
+        }
+        let request =
+            Request { system: &system, tools: &tools, messages: &messages, schema: None, memo: &memo };
+        self.caller().converse(request).await
     }
 }
 

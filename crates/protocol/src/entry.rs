@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Change, Effect, Image, ModelChoice, Reply, ToolSchema};
+use crate::{Change, Charge, Effect, Image, ModelChoice, Reply, ToolSchema};
 
 /// Stored with every entry, so that a later format can tell what it is reading.
 pub const ENTRY_VERSION: u32 = 1;
@@ -66,7 +66,25 @@ pub enum Entry {
     Rewound {
         turn: Seq,
     },
+    /// A reply that is not part of the history, such as a summary, has cost this.
+    Charged(Charge),
+    /// The model is shown less of the history from here on. The entries themselves stay.
+    Compacted(Compaction),
+    /// A vision model's account stands in for the images of the open turn's first message that has any.
+    Described {
+        text: String,
+    },
     Ended(Ending),
+}
+
+/// Each concerns the messages that joined the history before entry `before`.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Compaction {
+    /// Tool output is cut to `keep_bytes`, and the images of earlier requests go.
+    Trim { before: Seq, keep_bytes: usize },
+    /// `text` stands in for all but the latest request. `rules` are the user's own sentences.
+    Summary { before: Seq, text: String, rules: Vec<String> },
 }
 
 /// The model, tools and frozen prompt of a session.
@@ -202,6 +220,10 @@ pub enum EndReason {
     MaxTurns,
     TimeLimit,
     RepeatedFailure,
+    /// A spending cap was reached.
+    Budget,
+    /// There is an answer, but the output cap ended it.
+    CutOff,
     /// The model or the journal failed.
     Failed,
 }
@@ -214,6 +236,8 @@ impl EndReason {
             EndReason::MaxTurns => "max_turns",
             EndReason::TimeLimit => "time_limit",
             EndReason::RepeatedFailure => "repeated_failure",
+            EndReason::Budget => "budget",
+            EndReason::CutOff => "cut_off",
             EndReason::Failed => "failed",
         }
     }

@@ -97,11 +97,12 @@ pub enum EventKind {
     /// The last turn was taken out of the history, to be tried again.
     Rewound,
     Step(Step),
-    /// `answer` is the last reply's text; `usage` covers the turn.
+    /// `answer` is the last reply's text; `usage` and the cost, where all of it is known, cover the turn.
     Ended {
         ending: Ending,
         answer: String,
         usage: Usage,
+        cost_usd: Option<f64>,
     },
     /// A command's result, in Markdown.
     Report {

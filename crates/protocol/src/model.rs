@@ -7,6 +7,8 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::Task;
+
 /// A model. Dropping the future of [`Model::reply`] stops the work.
 #[async_trait]
 pub trait Model: Send + Sync {
@@ -25,6 +27,16 @@ pub trait Model: Send + Sync {
 #[async_trait]
 pub trait Models: Send + Sync {
     async fn open(&self, choice: &ModelChoice, watch: Watch<'_>) -> Result<Arc<dyn Model>, ModelError>;
+
+    /// The model that is set aside for a task of a session that chose `choice`, if there is one.
+    async fn auxiliary(
+        &self,
+        _task: Task,
+        _choice: &ModelChoice,
+        _watch: Watch<'_>,
+    ) -> Result<Option<Arc<dyn Model>>, ModelError> {
+        Ok(None)
+    }
 }
 
 /// A departure from the configured model.
@@ -32,6 +44,9 @@ pub trait Models: Send + Sync {
 pub struct ModelChoice {
     pub provider: Option<String>,
     pub model: Option<String>,
+    /// Whether no cloud model may see the session. Once set, it holds for good.
+    #[serde(default)]
+    pub local_only: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -125,6 +140,9 @@ pub struct Reply {
     /// Whether the output cap ended it.
     pub cut_off: bool,
     pub usage: Usage,
+    /// Whether the server reported no usage, so that it was worked out from the text.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub estimated: bool,
     /// What it cost in US dollars, where that is known.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cost_usd: Option<f64>,
@@ -176,6 +194,8 @@ pub enum Progress {
     Thinking(String),
     /// The attempt failed and another begins: what was streamed so far is void.
     Restart,
+    /// A reply was of no use, but has been paid for.
+    Discarded(Box<Reply>),
     /// Something that the user should know, such as a retry or a step down to another model.
     Warning(String),
     /// `done` of `total` bytes of `name` have arrived; the last report has them equal.

@@ -45,3 +45,13 @@ pub fn markdown_literal(text: &str) -> String {
     let escape = |c: char| "\\`*_[]<>|~&#".contains(c).then_some('\\').into_iter().chain([c]);
     preview(text, 300).chars().flat_map(escape).collect()
 }
+
+/// US dollars, with enough places that a small cost does not pass for none.
+pub fn dollars(amount: f64) -> String {
+    match amount {
+        ..=0.0 => "$0".to_owned(),
+        ..0.0001 => "<$0.0001".to_owned(),
+        ..1.0 => format!("${amount:.4}"),
+        _ => format!("${amount:.2}"),
+    }
+}

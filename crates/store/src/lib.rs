@@ -6,6 +6,7 @@
 
 mod claim;
 mod facts;
+mod ledger;
 mod open;
 
 use std::ffi::OsString;
@@ -87,7 +88,8 @@ impl Journal for Store {
                 "INSERT INTO entries (session, seq, at, version, origin, entry)
                  VALUES ((SELECT key FROM sessions WHERE id = ?1), ?2, ?3, ?4, ?5, ?6)",
             )?;
-            for Record { seq, at_ms, origin, entry } in records {
+            for record @ Record { seq, at_ms, origin, entry } in records {
+                ledger::count(&transaction, session, record)?;
                 let unwritable = |error| rusqlite::Error::ToSqlConversionFailure(Box::new(error));
                 let origin = serde_json::to_string(origin).map_err(unwritable)?;
                 let entry = serde_json::to_string(entry).map_err(unwritable)?;

@@ -40,6 +40,23 @@ const MIGRATIONS: &[&str] = &["
     );
     CREATE TABLE facts (key TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;
     CREATE TABLE alerts (key INTEGER PRIMARY KEY, at INTEGER NOT NULL, text TEXT NOT NULL);
+    CREATE TABLE charges (
+        at INTEGER NOT NULL,
+        session TEXT NOT NULL,
+        seq INTEGER NOT NULL,
+        source TEXT NOT NULL,
+        task TEXT NOT NULL,
+        provider TEXT NOT NULL,
+        model TEXT NOT NULL,
+        input INTEGER NOT NULL,
+        cached INTEGER NOT NULL,
+        cache_write INTEGER NOT NULL,
+        output INTEGER NOT NULL,
+        estimated INTEGER NOT NULL,
+        usd REAL
+    );
+    CREATE INDEX charges_by_time ON charges (at);
+    CREATE INDEX charges_by_session ON charges (session, seq);
 "];
 
 /// A write-ahead log needs shared memory, which a network or virtual-machine mount cannot be trusted with.

@@ -1,26 +1,46 @@
-//! Opens the model that a session asks for: over HTTP, or the built-in one.
+//! Opens the model that a session asks for, with its fallbacks: over HTTP, or the built-in one.
+//!
+//! Invariant: every model is found through one resolver, which under local-only yields no cloud model.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use async_trait::async_trait;
-use talaria_models::{Constrained, ModelSettings, Remote, Resolver, Retrying, Target, ToolCalling};
+use serde_json::Value;
+use talaria_models::{
+    Candidate, Constrained, Fallback, FallbackRules, ModelSettings, Opened, Resolver, Target, ToolCalling,
+    Unopened,
+};
 use talaria_net::{Http, Proxies};
-use talaria_protocol::{Model, ModelChoice, ModelError, Models, Progress, Watch};
+use talaria_protocol::{
+    Facts, JournalError, Model, ModelChoice, ModelError, ModelErrorKind, Models, Progress, Task, Watch,
+};
+use talaria_store::Store;
 
-use crate::config::Config;
+use crate::config::{Config, Loaded};
 use crate::dotenv::Env;
-use crate::home::expand_tilde;
+use crate::home::{Home, expand_tilde};
+use crate::{logins, wiring};
 
-pub struct ConfiguredModels {
-    settings: ModelSettings,
-    retries: u32,
+/// The place in the config of a session's own model.
+pub const MAIN: &str = "model";
+
+#[derive(Clone)]
+pub struct ConfiguredModels(Arc<Parts>);
+
+type Variable = dyn Fn(&str) -> Option<String> + Send + Sync;
+
+struct Parts {
+    config: Config,
     env: Env,
+    variable: Box<Variable>,
     http: Http,
+    store: Arc<LazyStore>,
 }
 
 impl ConfiguredModels {
-    pub fn new(config: &Config, env: &Env) -> Self {
+    pub fn new(home: &Home, Loaded { config, env, .. }: &Loaded) -> Self {
         let either_case = |name: &str| env.get(name).or_else(|| env.get(&name.to_uppercase()));
         let http = Http::new(Proxies {
             http: either_case("http_proxy"),
@@ -28,49 +48,95 @@ impl ConfiguredModels {
             all: either_case("all_proxy"),
             except: either_case("no_proxy"),
         });
-        Self { settings: config.model.clone(), retries: config.agent.api_max_retries, env: env.clone(), http }
+        let store = Arc::new(LazyStore { home: home.clone(), store: OnceLock::new() });
+        let (home, variables) = (home.clone(), env.clone());
+        let variable = Box::new(move |name: &str| variables.get(name).or_else(|| logins::token(&home, name)));
+        Self(Arc::new(Parts { config: config.clone(), env: env.clone(), variable, http, store }))
+    }
+
+    pub fn http(&self) -> &Http {
+        &self.0.http
+    }
+
+    pub fn store(&self) -> Result<Arc<Store>, JournalError> {
+        self.0.store.open().cloned()
+    }
+
+    pub fn resolver(&self) -> Resolver<'_> {
+        let Parts { config, variable, http, store, .. } = &*self.0;
+        Resolver {
+            settings: &config.model,
+            providers: &config.providers,
+            routing: &config.provider_routing,
+            variable: &**variable,
+            http,
+            facts: &**store,
+            local_only: config.local_only,
+        }
     }
 
     pub async fn resolve(&self, choice: &ModelChoice) -> Result<Target, ModelError> {
-        // LEAD: a bridge so that the tree compiles; give it the home's store and the config's sections.
-        let folder = tempfile::tempdir().map_err(|error| ModelError::permanent(error.to_string()))?;
-        let facts = talaria_store::Store::open(folder.path(), talaria_store::Disk::Local)
-            .map_err(|error| ModelError::permanent(error.to_string()))?;
-        Resolver {
-            settings: &self.settings,
-            providers: &Default::default(),
-            routing: &Default::default(),
-            variable: &|name| self.env.get(name),
-            http: &self.http,
-            facts: &facts,
-            local_only: false,
-        }
-        .resolve(choice)
-        .await
+        self.resolver_for(choice).resolve(choice).await
+    }
+
+    /// The chosen model alone, with no retries.
+    pub async fn open_bare(
+        &self,
+        choice: &ModelChoice,
+        watch: Watch<'_>,
+    ) -> Result<Arc<dyn Model>, ModelError> {
+        let opened = self.place(MAIN.to_owned(), None, choice).open(watch).await;
+        Ok(opened.map_err(as_error)?.model)
     }
 
     /// Says that no model was found, and what the built-in one would cost.
     pub fn offer(&self) -> String {
         let found = "No model is configured, no provider key is set, and no Ollama, LM Studio or llama.cpp is running.";
-        format!("{found} {}", talaria_local::offer(&self.local_options(false)))
+        format!("{found} {}", self.built_in_offer())
+    }
+
+    pub fn built_in_offer(&self) -> String {
+        talaria_local::offer(&self.local_options(&ModelSettings::default()))
+    }
+
+    fn resolver_for(&self, choice: &ModelChoice) -> Resolver<'_> {
+        Resolver { local_only: self.0.config.local_only || choice.local_only, ..self.resolver() }
+    }
+
+    fn place(&self, role: String, entry: Option<&ModelSettings>, choice: &ModelChoice) -> Box<dyn Candidate> {
+        Box::new(Place { models: self.clone(), role, entry: entry.cloned(), choice: choice.clone() })
+    }
+
+    async fn chain(
+        &self,
+        places: Vec<Box<dyn Candidate>>,
+        watch: Watch<'_>,
+    ) -> Result<Arc<dyn Model>, ModelError> {
+        let agent = &self.0.config.agent;
+        let rules = FallbackRules {
+            facts: self.0.store.clone(),
+            retries: agent.api_max_retries,
+            probe_interval: Duration::from_secs(agent.fallback_probe_seconds.into()),
+        };
+        Ok(Arc::new(Fallback::open(places, rules, watch).await?))
     }
 
     /// The Hugging Face variables mean what they mean to that hub's own tools.
-    fn local_options(&self, own_window: bool) -> talaria_local::Options {
-        let folder = |name: &str| self.env.get(name).map(|path| expand_tilde(Path::new(&path)));
+    fn local_options(&self, settings: &ModelSettings) -> talaria_local::Options {
+        let env = &self.0.env;
+        let folder = |name: &str| env.get(name).map(|path| expand_tilde(Path::new(&path)));
         let cache = || folder("XDG_CACHE_HOME").unwrap_or_else(|| expand_tilde(Path::new("~/.cache")));
         let hub_home = || -> PathBuf { folder("HF_HOME").unwrap_or_else(|| cache().join("huggingface")) };
         talaria_local::Options {
             cache_dir: folder("HF_HUB_CACHE").unwrap_or_else(|| hub_home().join("hub")),
-            endpoint: self.env.get("HF_ENDPOINT").unwrap_or_else(|| "https://huggingface.co".to_owned()),
-            token: self.env.get("HF_TOKEN"),
-            offline: self
-                .env
+            endpoint: env.get("HF_ENDPOINT").unwrap_or_else(|| "https://huggingface.co".to_owned()),
+            token: env.get("HF_TOKEN"),
+            offline: env
                 .get("HF_HUB_OFFLINE")
                 .is_some_and(|on| ["1", "true", "yes", "on"].contains(&on.to_lowercase().as_str())),
-            temperature: self.settings.temperature,
-            max_tokens: self.settings.max_tokens.map(u32::from),
-            context_length: self.settings.context_length.filter(|_| own_window).map(u32::from),
+            temperature: settings.temperature,
+            max_tokens: settings.max_tokens.map(u32::from),
+            context_length: settings.context_length.map(u32::from),
             memory: None,
         }
     }
@@ -79,33 +145,131 @@ impl ConfiguredModels {
 #[async_trait]
 impl Models for ConfiguredModels {
     async fn open(&self, choice: &ModelChoice, watch: Watch<'_>) -> Result<Arc<dyn Model>, ModelError> {
-        let (model, constrained): (Arc<dyn Model>, bool) = match self.resolve(choice).await? {
-            Target::Remote(endpoint) => {
-                let constrained = endpoint.settings.tool_calling == Some(ToolCalling::Constrained);
-                (Arc::new(Remote { endpoint: *endpoint, http: self.http.clone() }), constrained)
-            }
-            Target::BuiltIn(spec) => {
-                // A window that was configured for a server's model says nothing about this one.
-                let configured = self.settings.base_url.is_none() || choice.model.is_none();
-                if configured && !self.settings.extra_body.is_empty() {
-                    watch(Progress::Warning(
-                        "`model.extra_body` has no effect on the built-in model".to_owned(),
-                    ));
-                }
-                let spec = spec.map(|spec| expand_tilde(Path::new(&spec)).to_string_lossy().into_owned());
-                (
-                    talaria_local::open(spec.as_deref(), &self.local_options(configured), &self.http, watch)
-                        .await?,
-                    true,
-                )
-            }
-            Target::Cloud(model) => return Err(ModelError::unusable(format!("{model} is not local"))),
-            Target::Nothing => {
-                let cure = "Use it with `--model local`, or set a key with `talaria config set OPENROUTER_API_KEY KEY`";
-                return Err(ModelError::permanent(format!("{} {cure}", self.offer())));
-            }
+        let fallbacks = self.0.config.fallbacks();
+        let mut places = vec![self.place(MAIN.to_owned(), None, choice)];
+        places.extend(fallbacks.map(|(role, entry)| self.place(role, Some(entry), choice)));
+        // A slip in what the user has just typed is theirs to mend, and no outage.
+        if places.len() > 1
+            && (choice.provider.is_some() || choice.model.is_some())
+            && let Err(error) = self.resolve(choice).await
+            && !matches!(error.kind, ModelErrorKind::Transient { .. })
+        {
+            return Err(error);
+        }
+        self.chain(places, watch).await
+    }
+
+    async fn auxiliary(
+        &self,
+        task: Task,
+        choice: &ModelChoice,
+        watch: Watch<'_>,
+    ) -> Result<Option<Arc<dyn Model>>, ModelError> {
+        let mut named = self.0.config.auxiliary.named();
+        let Some((name, entry)) = named.find(|(name, _)| *name == task.name()) else { return Ok(None) };
+        self.chain(vec![self.place(format!("auxiliary.{name}"), Some(entry), choice)], watch).await.map(Some)
+    }
+}
+
+/// A place in the config that names a model, for a session that chose `choice`.
+struct Place {
+    models: ConfiguredModels,
+    role: String,
+    /// `None` for the session's own model.
+    entry: Option<ModelSettings>,
+    choice: ModelChoice,
+}
+
+#[async_trait]
+impl Candidate for Place {
+    fn role(&self) -> &str {
+        &self.role
+    }
+
+    async fn open(&self, watch: Watch<'_>) -> Result<Opened, Unopened> {
+        let (Parts { env, http, store, .. }, resolver) =
+            (&*self.models.0, self.models.resolver_for(&self.choice));
+        let target = match &self.entry {
+            Some(entry) => resolver.resolve_entry(entry).await,
+            None => resolver.resolve(&self.choice).await,
         };
-        let inner = if constrained { Arc::new(Constrained::new(model)) } else { model };
-        Ok(Arc::new(Retrying { inner, retries: self.retries }))
+        match target.map_err(Unopened::Failed)? {
+            Target::Remote(endpoint) => {
+                let mut model = logins::remote(&store.home, env, (*endpoint).clone(), http);
+                if endpoint.settings.tool_calling == Some(ToolCalling::Constrained) {
+                    model = Arc::new(Constrained::new(model));
+                }
+                Ok(Opened { model, endpoint: Some(*endpoint) })
+            }
+            Target::BuiltIn(spec) => self.built_in(spec, watch).await.map_err(Unopened::Failed),
+            Target::Cloud(model) => Err(Unopened::RuledOut(format!(
+                "{model} is not local, and this session is local-only; choose a local model with `talaria model`, \
+                 or mark a server of your own with `is_local: true`"
+            ))),
+            Target::Nothing => Err(Unopened::RuledOut(format!(
+                "{} Use it with `--model local`, or choose a provider with `talaria setup`",
+                self.models.offer()
+            ))),
+        }
+    }
+}
+
+impl Place {
+    async fn built_in(&self, spec: Option<String>, watch: Watch<'_>) -> Result<Opened, ModelError> {
+        let mut settings = self.entry.as_ref().unwrap_or(&self.models.0.config.model).clone();
+        // What was configured for a server's model says nothing about this one.
+        if self.entry.is_none() && settings.base_url.is_some() && self.choice.model.is_some() {
+            settings.context_length = None;
+        } else if !settings.extra_body.is_empty() {
+            watch(Progress::Warning(format!(
+                "`{}.extra_body` has no effect on the built-in model",
+                self.role
+            )));
+        }
+        let spec = spec.map(|spec| expand_tilde(Path::new(&spec)).to_string_lossy().into_owned());
+        let options = self.models.local_options(&settings);
+        let model = talaria_local::open(spec.as_deref(), &options, self.models.http(), watch).await?;
+        Ok(Opened { model: Arc::new(Constrained::new(model)), endpoint: None })
+    }
+}
+
+fn as_error(unopened: Unopened) -> ModelError {
+    match unopened {
+        Unopened::Failed(error) => error,
+        Unopened::RuledOut(reason) => ModelError::unusable(reason),
+    }
+}
+
+/// The home's database, which a command that finds no model never creates.
+struct LazyStore {
+    home: Home,
+    store: OnceLock<Result<Arc<Store>, JournalError>>,
+}
+
+impl LazyStore {
+    fn open(&self) -> Result<&Arc<Store>, JournalError> {
+        let open =
+            || wiring::store(&self.home).map(Arc::new).map_err(|error| JournalError(format!("{error:#}")));
+        self.store.get_or_init(open).as_ref().map_err(Clone::clone)
+    }
+}
+
+impl Facts for LazyStore {
+    fn get(&self, key: &str) -> Result<Option<Value>, JournalError> {
+        self.open()?.get(key)
+    }
+
+    fn all(&self, prefix: &str) -> Result<Vec<Value>, JournalError> {
+        self.open()?.all(prefix)
+    }
+
+    fn swap(
+        &self,
+        key: &str,
+        old: Option<&Value>,
+        new: Option<&Value>,
+        alert: Option<&str>,
+    ) -> Result<bool, JournalError> {
+        self.open()?.swap(key, old, new, alert)
     }
 }

@@ -5,12 +5,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use async_trait::async_trait;
 use talaria_core::{Agent, Toolsets};
 use talaria_host::{LocalFiles, LocalProcesses};
+use talaria_models::Retrying;
+use talaria_protocol::{Charge, Model, ModelChoice, ModelError, ModelInfo, Reply, Request, Task, Watch};
 use talaria_store::{Disk, Store};
 use talaria_tools::{clarify, commands, files, todo};
 
-use crate::config::Config;
+use crate::config::{Config, Loaded};
 use crate::home::Home;
 use crate::models::ConfiguredModels;
 use crate::{logging, sources};
@@ -21,20 +24,58 @@ pub fn agent(
     toolsets: Toolsets,
     models: ConfiguredModels,
 ) -> Result<Arc<Agent>> {
-    let journal = Arc::new(store(home)?);
+    let store = models.store()?;
     let zone = config.time_zone()?;
     let sources_home = home.clone();
     Ok(Arc::new(Agent {
-        journal,
+        journal: store.clone(),
+        ledger: store.clone(),
+        facts: store,
         models: Arc::new(models),
         toolsets,
         settings: config.agent.clone(),
+        compression: config.compression.clone(),
+        budget: config.budget.clone(),
         output_limit: config.tool_output.max_bytes.get(),
         spill_root: home.outputs(),
         sources: Box::new(move |workspace| sources::read(&sources_home, workspace)),
         clock: Box::new(move || jiff::ZonedDateTime::new(jiff::Timestamp::now(), zone.clone())),
         log_step: Box::new(logging::start(home, &config.logging)?),
     }))
+}
+
+/// The chosen model outside any session: it is retried and its cost is counted, but nothing stands in for it.
+pub async fn single_model(
+    home: &Home,
+    loaded: &Loaded,
+    choice: &ModelChoice,
+    watch: Watch<'_>,
+) -> Result<Arc<dyn Model>> {
+    let models = ConfiguredModels::new(home, loaded);
+    let counted = Counted { inner: models.open_bare(choice, watch).await?, store: models.store()? };
+    Ok(Arc::new(Retrying { inner: Arc::new(counted), retries: loaded.config.agent.api_max_retries }))
+}
+
+struct Counted {
+    inner: Arc<dyn Model>,
+    store: Arc<Store>,
+}
+
+#[async_trait]
+impl Model for Counted {
+    fn info(&self) -> &ModelInfo {
+        self.inner.info()
+    }
+
+    async fn reply(&self, request: Request<'_>, watch: Watch<'_>) -> Result<Reply, ModelError> {
+        let reply = self.inner.reply(request, watch).await?;
+        let charged = self.store.charge(
+            jiff::Timestamp::now().as_millisecond(),
+            "cli",
+            &Charge::of(Task::Check, &reply),
+        );
+        charged.map(|()| reply).map_err(|error| ModelError::permanent(error.0))
+    }
 }
 
 pub fn store(home: &Home) -> Result<Store> {

@@ -60,7 +60,10 @@ impl Constrained {
                 *lock() = AnswerStream::default();
                 watch(Progress::Restart);
             }
-            Progress::Thinking(_) | Progress::Warning(_) | Progress::Download { .. } => watch(progress),
+            Progress::Thinking(_)
+            | Progress::Warning(_)
+            | Progress::Discarded(_)
+            | Progress::Download { .. } => watch(progress),
         };
         let mut reply = self.inner.reply(Request { schema: Some(&schema), ..inner }, &relay).await?;
 

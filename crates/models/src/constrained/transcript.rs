@@ -61,10 +61,14 @@ impl Transcript {
 
     pub fn push(&mut self, message: &Message) {
         match message {
-            Message::User { text, .. } if self.small => {
+            Message::User { text, images, .. } if self.small => {
                 let request = preview(text, REMINDER_CHARS);
                 self.turn = Turn { request, named: paths::named(text), ..Turn::default() };
-                self.user(text.clone());
+                self.messages.push(Message::User {
+                    text: text.clone(),
+                    stamp: String::new(),
+                    images: images.clone(),
+                });
             }
             Message::User { .. } => self.messages.push(message.clone()),
             Message::Assistant(reply) if reply.calls.is_empty() => {

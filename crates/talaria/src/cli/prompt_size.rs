@@ -31,18 +31,16 @@ struct Part {
     kind: &'static str,
     name: String,
     bytes: usize,
-    tokens: usize,
+    tokens: u64,
 }
 
 impl Part {
-    /// With no tokenizer at hand: four ASCII characters to a token, and one token for any other.
     fn new(kind: &'static str, name: &str, text: &str) -> Self {
-        let ascii = text.bytes().filter(u8::is_ascii).count();
         Self {
             kind,
             name: name.to_owned(),
             bytes: text.len(),
-            tokens: ascii.div_ceil(4) + text.chars().count() - ascii,
+            tokens: talaria_protocol::tokens::of_text(text),
         }
     }
 }
@@ -51,14 +49,13 @@ pub async fn run(home: &Home, Args { choices, json }: Args) -> Result<()> {
     let loaded = load_aloud(home)?;
     let toolsets = wiring::toolsets(&loaded.config)?;
     let tools = toolsets.select(choices.toolsets(&toolsets)?.as_deref());
-    let (model, constrained) =
-        match ConfiguredModels::new(&loaded.config, &loaded.env).resolve(&choices.model()).await? {
-            Target::Remote(endpoint) => {
-                (endpoint.info, endpoint.settings.tool_calling == Some(ToolCalling::Constrained))
-            }
-            Target::BuiltIn(_) => (ModelInfo { small: true, ..ModelInfo::default() }, true),
-            Target::Cloud(_) | Target::Nothing => (ModelInfo::default(), false),
-        };
+    let (model, constrained) = match ConfiguredModels::new(home, &loaded).resolve(&choices.model()).await? {
+        Target::Remote(endpoint) => {
+            (endpoint.info, endpoint.settings.tool_calling == Some(ToolCalling::Constrained))
+        }
+        Target::BuiltIn(_) => (ModelInfo { small: true, ..ModelInfo::default() }, true),
+        Target::Cloud(_) | Target::Nothing => (ModelInfo::default(), false),
+    };
     let workspace = workspace()?;
     let (prefix, warnings) = build_prefix(sources::read(home, &workspace), &workspace, &model, &tools);
     warnings.iter().for_each(|warning| output::warning(warning));
@@ -73,7 +70,7 @@ pub async fn run(home: &Home, Args { choices, json }: Args) -> Result<()> {
     } else {
         parts.extend(prefix.tools.iter().map(|tool| Part::new("tool", &tool.name, &json!(tool).to_string())));
     }
-    let (bytes, tokens): (usize, usize) =
+    let (bytes, tokens): (usize, u64) =
         (parts.iter().map(|part| part.bytes).sum(), parts.iter().map(|part| part.tokens).sum());
     let on_demand: Vec<&str> =
         tools.enabled().filter(|spec| !spec.core).map(|spec| spec.schema.name.as_str()).collect();

@@ -20,8 +20,10 @@ struct Doomed {
     /// Whether what was not flushed is lost. Otherwise all is kept, the fatal entry too.
     power_cut: bool,
     /// `None` once it is dead.
-    unflushed: Mutex<Option<Vec<(SessionInfo, Vec<Record>)>>>,
+    unflushed: Mutex<Option<Vec<Append>>>,
 }
+
+type Append = (SessionInfo, Vec<Record>);
 
 fn doom(mut rig: Rig, power_cut: bool, fatal: impl Fn(&Record) -> bool + Send + Sync + 'static) -> Rig {
     rig.agent.journal = Arc::new(Doomed {

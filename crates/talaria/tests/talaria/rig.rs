@@ -10,8 +10,8 @@ use talaria_host::{LocalFiles, LocalProcesses};
 use talaria_models::{ModelSettings, Remote, Resolver, Retrying, Target};
 use talaria_net::Http;
 use talaria_protocol::{
-    Event, EventKind, Journal, Link, Model, ModelChoice, ModelError, Models, Op, Origin, SessionFilter,
-    Trust, Watch,
+    EndReason, Event, EventKind, Journal, Link, Model, ModelChoice, ModelError, Models, Op, Origin,
+    SessionFilter, Trust, Watch,
 };
 use talaria_store::{Disk, Store};
 use talaria_tools::{clarify, commands, files, todo};
@@ -46,6 +46,11 @@ impl Models for Scripted {
 
 impl Rig {
     pub fn new(world: &World) -> Self {
+        Self::with_window(world, 0)
+    }
+
+    /// A `window` of 0 is an unknown one.
+    pub fn with_window(world: &World, window: u32) -> Self {
         let variables =
             world.variables().into_iter().map(|(name, value)| (name.into(), value.into())).collect();
         let mut tools = commands::tools(
@@ -59,13 +64,19 @@ impl Rig {
         let model = ModelSettings {
             default: Some("scripted".into()),
             base_url: Some(world.model.base_url()),
+            context_length: window.try_into().ok(),
             ..ModelSettings::default()
         };
+        let store = Arc::new(Store::open(&world.home, Disk::Local).unwrap());
         let agent = Agent {
-            journal: Arc::new(Store::open(&world.home, Disk::Local).unwrap()),
+            journal: store.clone(),
+            ledger: store.clone(),
+            facts: store,
             models: Arc::new(Scripted(model, Store::open(&world.home, Disk::Local).unwrap())),
             toolsets: Toolsets { tools, default: vec!["all".into()], disabled: Vec::new() },
             settings: AgentSettings::default(),
+            compression: Default::default(),
+            budget: Default::default(),
             output_limit: 50_000,
             spill_root: world.home.join("outputs"),
             sources: Box::new(|_| Sources::default()),
@@ -140,6 +151,12 @@ impl Client {
                 _ => None,
             });
         shown.filter(|text| !text.is_empty()).collect::<Vec<_>>().join("\n")
+    }
+
+    /// Why the next turn to end does so.
+    pub async fn ending(&mut self) -> EndReason {
+        self.until(|kind| if let EventKind::Ended { ending, .. } = kind { Some(ending.reason) } else { None })
+            .await
     }
 
     /// The next live event that `pick` takes.

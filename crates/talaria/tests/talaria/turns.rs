@@ -255,3 +255,30 @@ fn five_hundred_megabytes_of_output_or_of_one_line_cost_under_fifty() {
     assert_eq!(results[2]["truncated"], true);
     assert!(world.model.last_request().body.len() < 150_000);
 }
+
+#[test]
+fn arguments_are_read_as_models_write_them() {
+    let world = World::new([
+        call("read_file", json!({ "path": 2026, "offset": "2", "limit": 1.0 })),
+        call(
+            "tool_call",
+            json!({ "name": "todo", "merge": "False", "todos": r#"[{"id": 1, "content": "税"}]"# }),
+        ),
+        say("Done."),
+    ]);
+    world.write("2026", "one\ntwo\nthree\n");
+    world.ask("Go");
+    assert_eq!(world.results()[0]["content"], "2|two");
+    assert_eq!(world.results()[1]["todos"][0]["content"], "税");
+}
+
+#[test]
+fn a_check_may_keep_failing_while_the_work_between_changes_things() {
+    let round = |n: u32| {
+        [
+            call("read_file", json!({ "path": "absent" })),
+            call("write_file", json!({ "path": format!("{n}.txt"), "content": "x" })),
+        ]
+    };
+    assert_eq!(World::new((0..5).flat_map(round).chain([say("Done.")])).ask("Go"), "Done.");
+}

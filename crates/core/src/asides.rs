@@ -1,0 +1,67 @@
+//! The small jobs that are done only where the config sets a model aside for them: titles and images.
+
+use std::time::Duration;
+
+use talaria_protocol::{Entry, EventKind, JournalError, Level, Message, Task, text};
+
+use crate::caller::Caller;
+use crate::history::has_images;
+
+const TITLE_INSTRUCTIONS: &str = "Give the request below a title of at most six words, in its own language. \
+    Do not carry it out. Reply with the title alone.";
+const VISION_INSTRUCTIONS: &str = "Describe the attached images for an assistant that cannot see them and has to \
+    deal with the message that they came with. Copy out any text in them exactly. Do not answer the message.";
+
+/// The longest that a title may hold up the next turn.
+const TITLE_PATIENCE: Duration = Duration::from_secs(20);
+const TITLE_CHARS: usize = 60;
+
+/// Names a session after its first request, unless it has a title.
+pub(crate) async fn give_title(caller: Caller<'_>, request: &str) {
+    let session = caller.session;
+    let (journal, id) = (&session.agent.journal, &session.info.id);
+    let Some(model) = caller.auxiliary(Task::TitleGeneration).await else { return };
+    let untitled = || journal.find(id).is_ok_and(|info| info.title.is_none());
+    if !untitled() {
+        return;
+    }
+    let asked = caller.aside(&*model, Task::TitleGeneration, TITLE_INSTRUCTIONS, Message::user(request));
+    let answer = match tokio::time::timeout(TITLE_PATIENCE, asked).await {
+        Ok(answer) => answer.map_err(|error| error.message),
+        Err(_) => Err(format!("{} took more than {} s", model.info().name, TITLE_PATIENCE.as_secs())),
+    };
+    let answer = match answer {
+        Ok(answer) => answer,
+        Err(cause) => return session.notice(Level::Warning, format!("the session got no title: {cause}")),
+    };
+    let line = answer.lines().next().unwrap_or_default().trim_matches(|c| " \"'*#`“”「」《》。.".contains(c));
+    let title = text::preview(line, TITLE_CHARS);
+    // Titles name sessions, so no two are the same.
+    let mut titles = [title.clone(), format!("{title} ({id})")].into_iter().filter(|_| untitled());
+    if let Some(title) = titles.find(|title| journal.rename(id, title).is_ok()) {
+        session.emit(EventKind::Titled { title });
+    }
+}
+
+/// Has the vision model put the open turn's images into words. Says whether it is worth asking again.
+pub(crate) async fn describe_images(caller: Caller<'_>) -> Result<bool, JournalError> {
+    let session = caller.session;
+    let next = || {
+        let fold = session.fold();
+        let mut messages = fold.history.since(fold.request_seq()).map(|(message, _)| message);
+        messages.find(|message| has_images(message)).cloned()
+    };
+    while let Some(message) = next() {
+        let Some(model) = caller.auxiliary(Task::Vision).await else { return Ok(false) };
+        match caller.aside(&*model, Task::Vision, VISION_INSTRUCTIONS, message).await {
+            Ok(text) => drop(session.record(Some("model"), Entry::Described { text })?),
+            Err(error) => {
+                let warning =
+                    format!("`auxiliary.vision` failed, so the session's model gets the images: {error}");
+                session.notice(Level::Warning, warning);
+                return Ok(false);
+            }
+        }
+    }
+    Ok(true)
+}

@@ -1,0 +1,96 @@
+//! Every request that a session makes to a model goes out here, so that each is capped and counted.
+
+use std::sync::Arc;
+
+use talaria_protocol::{
+    Charge, Entry, JournalError, Level, Memo, Message, Model, ModelChoice, ModelError, Progress, Reply,
+    Request, Task, Usage, tokens,
+};
+
+use crate::budget;
+use crate::session::Session;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Caller<'a> {
+    pub session: &'a Session,
+    /// The session's own model.
+    pub model: &'a dyn Model,
+    pub choice: &'a ModelChoice,
+}
+
+impl Caller<'_> {
+    /// The next reply of the conversation, streamed to the front door. The caller records it.
+    pub async fn converse(&self, request: Request<'_>) -> Result<Reply, ModelError> {
+        let before = self.model.info().clone();
+        let outcome = self.request(self.model, Task::Chat, request).await;
+        if *self.model.info() != before {
+            self.session.emit(talaria_protocol::EventKind::Model { info: self.model.info().clone() });
+        }
+        outcome
+    }
+
+    /// The model that is set aside for `task`. If it cannot be had, the user is told.
+    pub async fn auxiliary(&self, task: Task) -> Option<Arc<dyn Model>> {
+        let watch = |progress| self.session.show_progress(progress);
+        let opened = self.session.agent.models.auxiliary(task, self.choice, &watch).await;
+        let unused = |error: &ModelError| {
+            self.session.notice(Level::Warning, format!("`auxiliary.{}` is not used: {error}", task.name()));
+        };
+        opened.inspect_err(unused).ok().flatten()
+    }
+
+    /// One question beside the conversation, whose answer is not shown.
+    pub async fn aside(
+        &self,
+        model: &dyn Model,
+        task: Task,
+        system: &str,
+        question: Message,
+    ) -> Result<String, ModelError> {
+        let failed = |error: JournalError| ModelError::permanent(error.0);
+        if let Some(reached) = budget::reached(self.session).map_err(failed)? {
+            return Err(ModelError::permanent(reached));
+        }
+        let request =
+            Request { system, tools: &[], messages: &[question], schema: None, memo: &Memo::default() };
+        let reply = self.request(model, task, request).await?;
+        self.session.record(Some("model"), Entry::Charged(Charge::of(task, &reply))).map_err(failed)?;
+        match reply.text.trim() {
+            "" => Err(ModelError::permanent(format!("{} gave an empty answer", reply.model))),
+            text => Ok(text.to_owned()),
+        }
+    }
+
+    async fn request(
+        &self,
+        model: &dyn Model,
+        task: Task,
+        request: Request<'_>,
+    ) -> Result<Reply, ModelError> {
+        let session = self.session;
+        let watch = |progress| match progress {
+            Progress::Discarded(reply) => {
+                let charge = Charge::of(task, &with_usage(*reply, request));
+                if let Err(error) = session.record(Some("model"), Entry::Charged(charge)) {
+                    session.notice(Level::Error, error.0);
+                }
+            }
+            Progress::Text(_) | Progress::Thinking(_) | Progress::Restart if task != Task::Chat => {}
+            progress => session.show_progress(progress),
+        };
+        Ok(with_usage(model.reply(request, &watch).await?, request))
+    }
+}
+
+/// A server that reports no usage must not slip past the caps.
+fn with_usage(reply: Reply, request: Request<'_>) -> Reply {
+    if reply.usage != Usage::default() {
+        return reply;
+    }
+    let usage = Usage {
+        input_tokens: tokens::of_request(request),
+        output_tokens: tokens::of_reply(&reply),
+        ..Usage::default()
+    };
+    Reply { usage, estimated: true, cost_usd: reply.cost_usd.filter(|cost| *cost > 0.0), ..reply }
+}

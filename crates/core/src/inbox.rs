@@ -1,0 +1,56 @@
+//! What reaches a conversation: its front door's `Op`s, and notices from its own background commands.
+
+use std::collections::VecDeque;
+
+use talaria_protocol::Op;
+use tokio::sync::mpsc;
+
+use crate::session::Notices;
+
+pub(crate) struct Inbox {
+    ops: mpsc::UnboundedReceiver<Op>,
+    /// What arrived during a slow job.
+    held: VecDeque<Op>,
+    pub notices: Notices,
+}
+
+pub(crate) enum Arrival {
+    Op(Op),
+    Notice(String),
+}
+
+impl Inbox {
+    pub fn new(ops: mpsc::UnboundedReceiver<Op>, notices: Notices) -> Self {
+        Self { ops, held: VecDeque::new(), notices }
+    }
+
+    /// `None` once the front door has left.
+    pub async fn next(&mut self) -> Option<Arrival> {
+        if let Some(op) = self.held.pop_front() {
+            return Some(Arrival::Op(op));
+        }
+        tokio::select! {
+            biased;
+            op = self.ops.recv() => op.map(Arrival::Op),
+            Some(text) = self.notices.recv() => Some(Arrival::Notice(text)),
+        }
+    }
+
+    /// Does a slow job that is no turn, keeping what arrives for afterwards. `None` if it is interrupted.
+    pub async fn during<T>(&mut self, job: impl Future<Output = T>) -> Option<T> {
+        let mut job = std::pin::pin!(job);
+        loop {
+            tokio::select! {
+                biased;
+                done = &mut job => return Some(done),
+                op = self.ops.recv() => match op {
+                    Some(Op::Interrupt) | None => {
+                        self.held.clear();
+                        return None;
+                    }
+                    Some(op) => self.held.push_back(op),
+                },
+            }
+        }
+    }
+}
