@@ -7,9 +7,8 @@ use base64::prelude::BASE64_STANDARD;
 use serde_json::{Value, json};
 use talaria_protocol::{ModelError, Progress, Reply, ToolCall, Usage, Watch};
 
-use super::history::{ECHO, Piece};
-
-const MAX_BLOCKS: usize = 2000;
+use super::ECHO;
+use crate::wire;
 
 pub(super) struct Decoder<'a> {
     /// Set once the server has said that the reply is over.
@@ -54,14 +53,9 @@ impl<'a> Decoder<'a> {
     }
 
     pub fn finish(self) -> Result<Reply, ModelError> {
-        let (model, mut reply) = (self.model, Reply { usage: self.usage, ..Reply::default() });
-        match self.stop_reason.as_deref().unwrap_or_default() {
-            "max_tokens" => reply.cut_off = true,
-            "model_context_window_exceeded" => {
-                return Err(ModelError::overflow(format!(
-                    "{model} filled its context window in the middle of its reply; use /compress or /new"
-                )));
-            }
+        let (model, stop_reason) = (self.model, self.stop_reason.unwrap_or_default());
+        match stop_reason.as_str() {
+            "model_context_window_exceeded" => return Err(wire::window_filled(model)),
             reason @ ("guardrail_intervened" | "content_filtered") => {
                 return Err(ModelError::permanent(format!(
                     "{model} was stopped by Bedrock ({reason}); reword the request"
@@ -76,35 +70,28 @@ impl<'a> Decoder<'a> {
             _ => {}
         }
 
-        let mut layout = Vec::new();
-        for block in self.blocks.into_values() {
+        let (cut_off, mut blocks) = (stop_reason == "max_tokens", Vec::new());
+        for Block { text, thought, signature, redacted, call } in self.blocks.into_values() {
             // Models that do not sign their reasoning do not ask for it back, and some refuse it.
-            if !block.signature.is_empty() {
-                let signed = json!({ "text": block.thought, "signature": block.signature });
-                layout.push(Piece::Reasoning(json!({ "reasoningText": signed })));
+            let echo = (!signature.is_empty())
+                .then(|| json!({ "reasoningText": { "text": thought, "signature": signature } }));
+            blocks.push(wire::Block::Reasoning { text: thought, echo });
+            if !redacted.is_empty() {
+                let echo = Some(json!({ "redactedContent": BASE64_STANDARD.encode(redacted) }));
+                blocks.push(wire::Block::Reasoning { text: String::new(), echo });
             }
-            if !block.redacted.is_empty() {
-                let redacted = BASE64_STANDARD.encode(&block.redacted);
-                layout.push(Piece::Reasoning(json!({ "redactedContent": redacted })));
+            if !text.is_empty() {
+                blocks.push(wire::Block::Text { text, phase: None });
             }
-            if !block.text.is_empty() {
-                layout.push(Piece::Text(block.text.len()));
-            }
-            reply.reasoning.push_str(&block.thought);
-            reply.text.push_str(&block.text);
-            if let Some(mut call) = block.call {
+            if let Some(mut call) = call {
                 // A call with no parameters has no deltas, but nor has one that the cap cut short.
-                if call.arguments.trim().is_empty() && !reply.cut_off {
+                if call.arguments.trim().is_empty() && !cut_off {
                     call.arguments = "{}".to_owned();
                 }
-                layout.push(Piece::Call);
-                reply.calls.push(call);
+                blocks.push(wire::Block::Call(call));
             }
         }
-        if layout.iter().any(Piece::is_reasoning) {
-            reply.echo = Some(json!({ ECHO: layout }));
-        }
-        Ok(reply)
+        Ok(Reply { usage: self.usage, cut_off, ..wire::assemble(ECHO, blocks, "") })
     }
 
     fn delta(&mut self, event: &Value) -> Result<(), ModelError> {
@@ -134,11 +121,8 @@ impl<'a> Decoder<'a> {
 
     fn block(&mut self, event: &Value) -> Result<&mut Block, ModelError> {
         let index = event["contentBlockIndex"].as_u64().unwrap_or_default();
-        if self.blocks.len() == MAX_BLOCKS && !self.blocks.contains_key(&index) {
-            return Err(ModelError::permanent(format!(
-                "{} sent more than {MAX_BLOCKS} blocks in one reply; try again with /retry",
-                self.model
-            )));
+        if !self.blocks.contains_key(&index) {
+            wire::too_many_blocks(self.model, self.blocks.len())?;
         }
         Ok(self.blocks.entry(index).or_default())
     }

@@ -1,11 +1,12 @@
 //! Writes a request's body. The tools, the system prompt and each message are encoded once a conversation.
 
 use serde_json::{Map, Value, json};
-use talaria_protocol::{Progress, Request, Watch};
+use talaria_protocol::{Message, Request};
 
 use super::history::History;
 use super::options::{Family, Options};
 use crate::Endpoint;
+use crate::wire::{Author, Encoder, Setup};
 
 const MODEL_FIELDS: &str = "additionalModelRequestFields";
 /// With these, all that Converse has at the top of a body. Any other field is for the model behind it.
@@ -23,60 +24,22 @@ const CONVERSE_FIELDS: [&str; 10] = [
 ];
 const OPENING_FIELDS: [&str; 2] = ["toolConfig", "system"];
 
-/// What is kept in the request's memo.
-struct Encoded {
+pub(super) struct Body {
     options: Options,
     /// The body up to its list of turns.
     opening: String,
     history: History,
-    messages: usize,
-    /// The reasoning in this many first messages stays behind.
-    unreasoned: usize,
 }
 
-pub(super) fn encode(endpoint: &Endpoint, request: Request<'_>, watch: Watch<'_>) -> String {
-    let mut encoded = request.memo.take::<Option<Encoded>>().unwrap_or_else(|| {
-        let encoded = Encoded::new(endpoint, request, 0);
-        encoded.options.warnings.iter().for_each(|warning| watch(Progress::Warning(warning.clone())));
-        encoded
-    });
-    let info = &endpoint.info;
-    for (at, message) in request.messages.iter().enumerate().skip(encoded.messages) {
-        let wanted = at >= encoded.unreasoned;
-        encoded
-            .history
-            .push(message, |reply| wanted && reply.provider == info.provider && reply.model == info.name);
-    }
-    encoded.messages = request.messages.len();
+impl Encoder for Body {
+    /// The model's id goes between the two.
+    const PATH: &'static [&'static str] = &["model", "converse-stream"];
 
-    let mut body = encoded.opening.clone();
-    encoded.history.write(encoded.options.turn_mark.as_ref(), &mut body);
-    for (name, value) in encoded.closing(endpoint, request) {
-        body.push_str(&format!(",{}:{value}", json!(name)));
-    }
-    body.push('}');
-    request.memo.keep(Some(encoded));
-    body
-}
-
-/// Leaves the reasoning so far out of this conversation's requests, and says whether there was any.
-pub(super) fn drop_reasoning(endpoint: &Endpoint, request: Request<'_>) -> bool {
-    let kept = request.memo.take::<Option<Encoded>>();
-    let echoes = kept.as_ref().is_some_and(|kept| kept.history.echoes);
-    request.memo.keep(if echoes {
-        Some(Encoded::new(endpoint, request, request.messages.len()))
-    } else {
-        kept
-    });
-    echoes
-}
-
-impl Encoded {
-    fn new(endpoint: &Endpoint, request: Request<'_>, unreasoned: usize) -> Self {
+    fn open(setup: &Setup<'_>) -> Self {
+        let (Setup { endpoint, request, .. }, options) = (setup, Options::new(setup));
         let (id, extra) = (&endpoint.info.name, &endpoint.settings.extra_body);
-        let mut options = Options::new(id, &endpoint.settings);
         if extra.contains_key("messages") {
-            options.unused("extra_body.messages", id, "the conversation goes there");
+            setup.unused("extra_body.messages", "the conversation goes there");
         }
         let mut fields = Map::new();
         if !request.tools.is_empty() {
@@ -100,9 +63,24 @@ impl Encoded {
         let mixes = matches!(Family::of(id), Family::Claude(_));
         let history = History::new(fields.contains_key("toolConfig"), mixes);
         let fields: String = fields.iter().map(|(name, value)| format!("{}:{value},", json!(name))).collect();
-        Self { options, opening: format!("{{{fields}\"messages\":"), history, messages: 0, unreasoned }
+        Self { options, opening: format!("{{{fields}\"messages\":"), history }
     }
 
+    fn push(&mut self, message: &Message, author: Author) {
+        self.history.push(message, author);
+    }
+
+    fn body(&self, endpoint: &Endpoint, request: Request<'_>) -> String {
+        let mut body = self.opening.clone();
+        self.history.write(self.options.turn_mark.as_ref(), &mut body);
+        for (name, value) in self.closing(endpoint, request) {
+            body.push_str(&format!(",{}:{value}", json!(name)));
+        }
+        body + "}"
+    }
+}
+
+impl Body {
     /// The fields that can differ from one request to the next.
     fn closing(&self, endpoint: &Endpoint, request: Request<'_>) -> Map<String, Value> {
         let (options, mut fields) = (&self.options, Map::new());

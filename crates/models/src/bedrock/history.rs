@@ -3,31 +3,11 @@
 //! Turns alternate, from the user's to the user's. No text is blank, and call ids are legal and
 //! distinct. Each message is encoded once; the last turn is left open so that the next can join it.
 
-use std::collections::{HashMap, HashSet};
-
-use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use talaria_protocol::{Message, Reply, ToolCall};
 
-/// The field of [`Reply::echo`] that is this format's. It holds a list of [`Piece`]s.
-pub(super) const ECHO: &str = "bedrock_converse";
-
-/// One block of a reply. Signed reasoning must go back at its place among the others.
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(super) enum Piece {
-    Reasoning(Value),
-    /// So many more bytes of the reply's text.
-    Text(usize),
-    /// The reply's next call.
-    Call,
-}
-
-impl Piece {
-    pub fn is_reasoning(&self) -> bool {
-        matches!(self, Piece::Reasoning(_))
-    }
-}
+use super::ECHO;
+use crate::wire::{Author, CallIds, Part, never_blank, parts, stamped, tool_name};
 
 #[derive(Default)]
 pub(super) struct History {
@@ -39,11 +19,9 @@ pub(super) struct History {
     last: Option<Kind>,
     /// Where the content of the newest closed user turn ends.
     earlier_end: Option<usize>,
-    ids: HashSet<String>,
-    /// The id that each call of the newest reply was sent under.
-    renamed: HashMap<String, String>,
-    /// Whether any reasoning has gone back.
-    pub echoes: bool,
+    ids: CallIds,
+    /// Whether the newest reply made calls.
+    follows_calls: bool,
     /// Whether the calls now being answered began in a reply with no reasoning to give back.
     pub in_unreasoned_calls: bool,
 }
@@ -60,8 +38,7 @@ impl History {
         Self { has_tools, mixes, ..Self::default() }
     }
 
-    /// `is_own` says whether a reply's reasoning may go back.
-    pub fn push(&mut self, message: &Message, is_own: impl Fn(&Reply) -> bool) {
+    pub fn push(&mut self, message: &Message, author: Author) {
         match message {
             Message::User { text, stamp, images } => {
                 if self.last == Some(Kind::Result) && !self.mixes {
@@ -72,12 +49,11 @@ impl History {
                     let source = json!({ "bytes": image.base64 });
                     self.add(Kind::User, json!({ "image": { "format": format, "source": source } }));
                 }
-                let text = if stamp.is_empty() { text.clone() } else { format!("{text}\n\n[{stamp}]") };
-                self.add(Kind::User, text_block(&text));
+                self.add(Kind::User, text_block(&stamped(text, stamp)));
             }
-            Message::Assistant(reply) => self.reply(reply, is_own(reply)),
+            Message::Assistant(reply) => self.reply(reply, author),
             Message::Tool { call, content, .. } if self.has_tools => {
-                let id = self.renamed.get(call).unwrap_or(call);
+                let id = self.ids.of_result(call);
                 let result = json!({ "toolUseId": id, "content": [text_block(content)] });
                 self.add(Kind::Result, json!({ "toolResult": result }));
             }
@@ -106,35 +82,22 @@ impl History {
         body.extend([&mark, "]}]"]);
     }
 
-    fn reply(&mut self, reply: &Reply, is_own: bool) {
+    fn reply(&mut self, reply: &Reply, author: Author) {
         if self.last.is_none() {
             self.add(Kind::User, json!({ "text": "(the conversation begins)" }));
         }
-        let echo = reply.echo.as_ref().filter(|_| is_own).and_then(|echo| echo.get(ECHO));
-        let layout = echo.and_then(|echo| Vec::<Piece>::deserialize(echo).ok()).unwrap_or_default();
-        let reasoned = layout.iter().any(Piece::is_reasoning);
-        self.echoes |= reasoned;
-        let follows_calls = !std::mem::take(&mut self.renamed).is_empty();
-        let unreasoned = if follows_calls { self.in_unreasoned_calls } else { !reasoned };
-        self.in_unreasoned_calls = unreasoned && self.has_tools && !reply.calls.is_empty();
-
-        let (mut text, mut calls) = (reply.text.as_str(), reply.calls.iter());
-        // What the layout leaves out, which for a foreign reply is everything.
-        let rest = [Piece::Text(usize::MAX)].into_iter().chain(reply.calls.iter().map(|_| Piece::Call));
-        for piece in layout.into_iter().chain(rest) {
-            let block = match piece {
-                Piece::Reasoning(reasoning) => Some(json!({ "reasoningContent": reasoning })),
-                Piece::Text(length) => {
-                    let part;
-                    (part, text) = text.split_at(text.floor_char_boundary(length));
-                    (!part.trim().is_empty()).then(|| text_block(part))
-                }
-                Piece::Call => calls.next().map(|call| self.call(call)),
+        let parts = parts(ECHO, reply, author);
+        let reasoned = parts.iter().any(|part| matches!(part, Part::Reasoning(_)));
+        let unreasoned = if self.follows_calls { self.in_unreasoned_calls } else { !reasoned };
+        self.follows_calls = self.has_tools && !reply.calls.is_empty();
+        self.in_unreasoned_calls = unreasoned && self.follows_calls;
+        for part in parts {
+            let block = match part {
+                Part::Reasoning(reasoning) => json!({ "reasoningContent": reasoning }),
+                Part::Text { text, .. } => text_block(text),
+                Part::Call(call) => self.call(call),
             };
-            block.into_iter().for_each(|block| self.add(Kind::Assistant, block));
-        }
-        if reply.calls.is_empty() && reply.text.trim().is_empty() {
-            self.add(Kind::Assistant, text_block(""));
+            self.add(Kind::Assistant, block);
         }
     }
 
@@ -142,16 +105,9 @@ impl History {
         if !self.has_tools {
             return text_block(&format!("[called {} with {}]", call.name, call.arguments));
         }
-        let mut id = legal(&call.id, 64);
-        let mut copy = self.ids.len();
-        while !self.ids.insert(id.clone()) {
-            id = format!("{}_{copy}", legal(&call.id, 40));
-            copy += 1;
-        }
-        self.renamed.insert(call.id.clone(), id.clone());
         // The call's result tells the model what was wrong with arguments that are no object.
         let input: Map<String, Value> = serde_json::from_str(&call.arguments).unwrap_or_default();
-        json!({ "toolUse": { "toolUseId": id, "name": legal(&call.name, 64), "input": input } })
+        json!({ "toolUse": { "toolUseId": self.ids.legal(call), "name": tool_name(call), "input": input } })
     }
 
     fn add(&mut self, kind: Kind, block: Value) {
@@ -171,11 +127,5 @@ impl History {
 }
 
 fn text_block(text: &str) -> Value {
-    json!({ "text": if text.trim().is_empty() { "(no text)" } else { text } })
-}
-
-/// Fit to be an id or a tool's name.
-fn legal(name: &str, length: usize) -> String {
-    let name = if name.is_empty() { "unnamed" } else { name };
-    name.chars().take(length).map(|c| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' }).collect()
+    json!({ "text": never_blank(text) })
 }

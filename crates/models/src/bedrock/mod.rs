@@ -15,12 +15,16 @@ use talaria_net::header::{AUTHORIZATION, CONTENT_TYPE};
 use talaria_net::{Method, Response};
 use talaria_protocol::{ModelError, ModelErrorKind, Progress, Reply, Request, Watch};
 
+use crate::wire::{Conversation, Encoder};
 use crate::{Remote, failure};
 pub(crate) use account::Aws;
 use account::Keys;
 use decode::Decoder;
+use encode::Body;
 use frames::Frames;
 
+/// The field of [`Reply::echo`] that is this format's.
+const ECHO: &str = "bedrock_converse";
 /// The most that one reply may take on the wire, framing included.
 const MAX_REPLY_BYTES: usize = 128_000_000;
 
@@ -30,38 +34,40 @@ pub(crate) async fn reply(
     watch: Watch<'_>,
 ) -> Result<Reply, ModelError> {
     // A signature can be bound to the history before it, which compaction changes.
-    let refuses_reasoning = |error: &ModelError| {
-        error.kind == ModelErrorKind::Permanent
-            && ["signature", "thinking"].iter().any(|word| error.message.contains(word))
-    };
-    match attempt(remote, request, watch).await {
-        Err(error) if refuses_reasoning(&error) && encode::drop_reasoning(&remote.endpoint, request) => {
-            watch(Progress::Restart);
-            let name = &remote.endpoint.info.name;
-            watch(Progress::Warning(format!("{name} refused its earlier reasoning; going on without it")));
-            attempt(remote, request, watch).await
+    let endpoint = &remote.endpoint;
+    let mut kept = Conversation::<Body>::resume(endpoint, request);
+    let mut outcome = attempt(remote, kept.body(endpoint, request, watch), watch).await;
+    if let Some((mut other, news)) = outcome.as_ref().err().and_then(|error| kept.conceding(endpoint, error))
+    {
+        watch(Progress::Restart);
+        watch(Progress::Warning(format!("{} {news}", endpoint.info.name)));
+        outcome = attempt(remote, other.body(endpoint, request, watch), watch).await;
+        // A concession that did not help is not kept.
+        if !outcome.as_ref().is_err_and(|error| error.kind == ModelErrorKind::Permanent) {
+            kept = other;
         }
-        outcome => outcome,
     }
+    kept.keep(request);
+    outcome
 }
 
-async fn attempt(remote: &Remote, request: Request<'_>, watch: Watch<'_>) -> Result<Reply, ModelError> {
-    let (endpoint, info) = (&remote.endpoint, &remote.endpoint.info);
-    let (response, keys) = send(remote, encode::encode(endpoint, request, watch)).await?;
+async fn attempt(remote: &Remote, body: String, watch: Watch<'_>) -> Result<Reply, ModelError> {
+    let endpoint = &remote.endpoint;
+    let (response, keys) = send(remote, body).await?;
     if !response.status().is_success() {
         return Err(errors::refusal(endpoint, keys.as_ref(), response).await);
     }
     let kind = response.headers().get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok()).unwrap_or_default();
     if kind.starts_with("text/") || kind.starts_with("application/json") {
         return Err(ModelError::unusable(format!(
-            "{} answered with {kind}, not with Bedrock's event stream; check model.base_url, which for \
-             Bedrock has no /v1, and model.api_mode",
-            endpoint.place()
+            "{} answered with {kind}, not with Bedrock's event stream; check {}, which for Bedrock has no /v1",
+            endpoint.place(),
+            endpoint.setting("base_url")
         )));
     }
-    let mut decoder = Decoder::new(&info.name, watch);
+    let mut decoder = Decoder::new(&endpoint.info.name, watch);
     read(remote, keys.as_ref(), response, &mut decoder).await?;
-    Ok(Reply { provider: info.provider.clone(), model: info.name.clone(), ..decoder.finish()? })
+    decoder.finish()
 }
 
 /// Also gives the keys that signed the request, unless it had a bearer key.
@@ -69,7 +75,7 @@ async fn send(remote: &Remote, body: String) -> Result<(Response, Option<Keys>),
     let endpoint = &remote.endpoint;
     let aws = endpoint.aws.clone().unwrap_or_else(|| Aws::from_variables(&|_| None));
     aws.check().map_err(ModelError::unusable)?;
-    let path = ["model", &sign::escape(&endpoint.info.name), "converse-stream"];
+    let path = [Body::PATH[0], &sign::escape(&endpoint.info.name), Body::PATH[1]];
     let post = endpoint.request(&remote.http, Method::POST, &path)?;
     let (client, post) = post.header(CONTENT_TYPE, "application/json").build_split();
     let mut post = post.map_err(|error| failure::network(endpoint, &error.into()))?;

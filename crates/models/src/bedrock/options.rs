@@ -4,7 +4,8 @@
 
 use serde_json::{Value, json};
 
-use crate::{CacheTtl, Effort, ModelSettings};
+use crate::wire::{Setup, claude_version};
+use crate::{CacheTtl, Effort};
 
 const LEAST_BUDGET: u32 = 1024;
 /// Room for the answer beside a thinking budget, if no cap is set.
@@ -22,13 +23,8 @@ pub(super) enum Family {
 
 impl Family {
     pub fn of(id: &str) -> Self {
-        if let Some((_, name)) = id.rsplit_once("claude-") {
-            // Longer numbers are dates.
-            let words = name.split([':', '-', '.']).take_while(|word| !word.starts_with('v'));
-            let mut numbers =
-                words.filter(|word| word.len() == 1).filter_map(|word| word.parse::<u32>().ok());
-            let unnumbered = if name.starts_with('v') || name.starts_with("instant") { 20 } else { u32::MAX };
-            Self::Claude(numbers.next().map_or(unnumbered, |major| major * 10 + numbers.next().unwrap_or(0)))
+        if let Some(version) = claude_version(id) {
+            Self::Claude(version)
         } else if id.contains("amazon.nova") {
             Self::Nova
         } else if id.starts_with("arn:") && !id.rsplit('/').next().unwrap_or_default().contains('.') {
@@ -49,24 +45,25 @@ pub(super) struct Options {
     /// Claude's own switch.
     pub thinking: Option<Value>,
     pub effort: Option<Effort>,
-    pub warnings: Vec<String>,
 }
 
 impl Options {
-    pub fn new(id: &str, settings: &ModelSettings) -> Self {
+    pub fn new(setup: &Setup<'_>) -> Self {
+        let settings = &setup.endpoint.settings;
         let max_tokens = settings.max_tokens.map(u32::from);
         let mut options = Self { max_tokens, temperature: settings.temperature, ..Self::default() };
-        options.cache(id, settings.cache_ttl);
+        options.cache(setup, settings.cache_ttl);
         if let Some(effort) = settings.reasoning_effort {
-            options.reason(id, effort);
+            options.reason(setup, effort);
         }
         if options.thinking.is_some() && options.temperature.take().is_some() {
-            options.unused("temperature", id, "it takes none while it thinks");
+            setup.unused("temperature", "it takes none while it thinks");
         }
         options
     }
 
-    fn cache(&mut self, id: &str, ttl: Option<CacheTtl>) {
+    fn cache(&mut self, setup: &Setup<'_>, ttl: Option<CacheTtl>) {
+        let id = &setup.endpoint.info.name;
         let family = Family::of(id);
         let (caches, for_an_hour) = match family {
             _ if ttl == Some(CacheTtl::Off) => return,
@@ -77,11 +74,11 @@ impl Options {
         };
         let point = match (caches, ttl) {
             (false, None) => return,
-            (false, Some(_)) => return self.unused("cache_ttl", id, "it takes no cache points"),
+            (false, Some(_)) => return setup.unused("cache_ttl", "it takes no cache points"),
             (true, Some(CacheTtl::Hour)) if for_an_hour => json!({ "type": "default", "ttl": "1h" }),
             (true, ttl) => {
                 if ttl == Some(CacheTtl::Hour) {
-                    self.unused("cache_ttl", id, "it caches for five minutes only");
+                    setup.unused("cache_ttl", "it caches for five minutes only");
                 }
                 json!({ "type": "default" })
             }
@@ -91,7 +88,7 @@ impl Options {
         self.turn_mark = self.system_mark.clone().filter(|_| family != Family::Nova);
     }
 
-    fn reason(&mut self, id: &str, effort: Effort) {
+    fn reason(&mut self, setup: &Setup<'_>, effort: Effort) {
         let (level, budget) = match effort {
             Effort::None => (None, 0),
             Effort::Minimal => (Some(Effort::Low), LEAST_BUDGET),
@@ -100,19 +97,16 @@ impl Options {
             Effort::High => (Some(effort), 16_000),
             Effort::XHigh | Effort::Max => (Some(effort), 24_000),
         };
-        match (Family::of(id), level) {
+        match (Family::of(&setup.endpoint.info.name), level) {
             // Claude thinks only when asked to, and the newer ones refuse to be told not to.
             (Family::Claude(_), None) => {}
-            (_, None) => self.unused("reasoning_effort", id, "Converse cannot switch reasoning off"),
-            (Family::Claude(..37), _) => self.unused("reasoning_effort", id, "it does not reason"),
+            (_, None) => setup.unused("reasoning_effort", "Converse cannot switch reasoning off"),
+            (Family::Claude(..37), _) => setup.unused("reasoning_effort", "it does not reason"),
             (Family::Claude(37..46), _) => {
                 let cap = self.max_tokens.unwrap_or(budget + ANSWER_TOKENS);
                 if cap <= LEAST_BUDGET {
-                    return self.unused(
-                        "reasoning_effort",
-                        id,
-                        "thinking needs a `model.max_tokens` above 1024",
-                    );
+                    return setup
+                        .unused("reasoning_effort", "thinking needs a `model.max_tokens` above 1024");
                 }
                 let budget = budget.min(cap / 4 * 3).max(LEAST_BUDGET);
                 self.thinking = Some(json!({ "type": "enabled", "budget_tokens": budget }));
@@ -123,9 +117,5 @@ impl Options {
             }
             (Family::Nova | Family::Hidden | Family::Other, _) => self.effort = level,
         }
-    }
-
-    pub fn unused(&mut self, setting: &str, id: &str, why: &str) {
-        self.warnings.push(format!("`model.{setting}` has no effect on {id}: {why}"));
     }
 }

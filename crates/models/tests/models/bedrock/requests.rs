@@ -168,7 +168,7 @@ async fn a_setting_takes_effect_or_is_reported() {
             "",
         ),
         (
-            json!({ "default": "anthropic.claude-v2:1", "reasoning_effort": "low" }),
+            json!({ "default": "anthropic.claude-3-haiku-20240307-v1:0", "reasoning_effort": "low" }),
             json!({}),
             "does not reason",
         ),
