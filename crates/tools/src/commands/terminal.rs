@@ -121,6 +121,12 @@ impl Tool for Terminal {
             .filter(|_| !lost)
             .and_then(|all| all.into_iter().map(|touch| self.effect(touch, &cwd)).collect());
         let opaque = touched.is_none();
+        // An approval is for a command in a folder. The folder leads, so that no cut or comment hides
+        // it, and after a word that the shell reserves, so that no command can pass for such a summary.
+        let summary = match !kept || (verdict.destroys.is_some() && cwd != cx.workspace) {
+            true => format!("in {}: {command}", cwd.display()),
+            false => command.clone(),
+        };
         let mut effects = vec![Effect::Run { command: command.clone(), opaque }];
         effects.extend(touched.into_iter().flatten());
         effects.extend(verdict.destroys.map(|reason| Effect::Destroy { reason: reason.to_owned() }));
@@ -134,6 +140,7 @@ impl Tool for Terminal {
         Ok(Box::new(Run {
             shared: self.shared.clone(),
             launch: Launch { script: command, cwd, stdin },
+            summary,
             effects,
             timeout: check_timeout(arguments.timeout)?,
             background,
@@ -149,6 +156,7 @@ impl Tool for Terminal {
 struct Run {
     shared: Arc<Shared>,
     launch: Launch,
+    summary: String,
     effects: Vec<Effect>,
     timeout: Option<Duration>,
     background: bool,
@@ -167,7 +175,7 @@ impl Action for Run {
     }
 
     fn summary(&self) -> String {
-        self.launch.script.clone()
+        self.summary.clone()
     }
 
     fn timeout(&self) -> Option<Duration> {

@@ -80,6 +80,19 @@ async fn the_working_directory_is_kept_however_the_command_ends() {
 }
 
 #[tokio::test]
+async fn the_summary_names_a_folder_that_is_not_the_workspace() {
+    let mut world = World::new();
+    world.run("mkdir a").await;
+    let summary = |world: &World, arguments| world.prepare("terminal", arguments).unwrap().summary();
+    let inside = format!("in {}/a: rm -r old", world.root.display());
+    assert_eq!(summary(&world, json!({ "command": "rm -r old" })), "rm -r old");
+    assert_eq!(summary(&world, json!({ "command": "rm -r old", "workdir": "a" })), inside);
+    world.run("cd a").await;
+    assert_eq!(summary(&world, json!({ "command": "rm -r old" })), inside);
+    assert_eq!(summary(&world, json!({ "command": "ls" })), "ls");
+}
+
+#[tokio::test]
 async fn workdir_is_for_one_call() {
     let mut world = World::new();
     world.run("mkdir -p a/b").await;
