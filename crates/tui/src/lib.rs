@@ -1,7 +1,7 @@
 //! Internal to Talaria: the terminal chat. Not a public API.
 //!
 //! [`run`] only sends `Op`s and renders `Event`s. Text from a model or a tool never reaches the
-//! terminal as a control sequence, by any function here.
+//! terminal as a control sequence, by it or by [`render_markdown`].
 
 mod blocks;
 mod chat;
@@ -18,10 +18,13 @@ mod wrap;
 
 use std::path::PathBuf;
 
+use talaria_protocol::Image;
+
 // For the tests, which put an emulator in the terminal's place.
 #[doc(hidden)]
 pub use chat::{Chat, Flow};
 pub use line::sanitize;
+pub use markdown::plain_text;
 pub use terminal::run;
 
 #[derive(Debug, Clone, Default)]
@@ -32,6 +35,10 @@ pub struct Options {
     pub color: bool,
     /// Whether to print the model's reasoning.
     pub show_reasoning: bool,
+    /// The profile that a suggested command must name.
+    pub profile: Option<String>,
+    /// Sent with the first message.
+    pub images: Vec<Image>,
 }
 
 /// `markdown` as lines of at most `width` columns (taken as 8 if less), each ending in a newline.

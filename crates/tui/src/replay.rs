@@ -51,10 +51,10 @@ impl Replay {
     }
 
     /// What to show, with a notice wherever something is left out.
-    pub fn take(&mut self, session: &str) -> Vec<EventKind> {
+    pub fn take(&mut self, program: &str, session: &str) -> Vec<EventKind> {
         let omitted = |count, noun| {
             let text =
-                format!("{} not shown; `talaria sessions show {session}` prints all", counted(count, noun));
+                format!("{} not shown; `{program} sessions show {session}` prints all", counted(count, noun));
             (count > 0).then_some(EventKind::Notice { level: Level::Info, text })
         };
         let mut events = Vec::from_iter(omitted(std::mem::take(&mut self.earlier), "earlier turn"));

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::Instant;
 
 use talaria_protocol::text::{preview, size};
-use talaria_protocol::{EndReason, Ending, Event, EventKind, Level};
+use talaria_protocol::{EndReason, Ending, Event, EventKind, Level, Usage};
 
 use super::{Block, Call, Chat, Download, Session, Work};
 use crate::blocks;
@@ -16,10 +16,15 @@ use crate::wrap::Break;
 
 impl Chat {
     pub fn event(&mut self, event: Event, now: Instant) {
+        // Counted here, since a replay shows only the last turns.
+        if let EventKind::Ended { usage, cost_usd, .. } = &event.kind {
+            self.session.cost += cost_usd.unwrap_or_default();
+            self.session.has_unpriced_turn |= cost_usd.is_none() && *usage != Usage::default();
+        }
         if event.replayed {
             return self.replay.add(event.kind);
         }
-        for kind in self.replay.take(&self.session.id) {
+        for kind in self.replay.take(&self.program, &self.session.id) {
             self.apply(kind, now);
         }
         self.apply(event.kind, now);
@@ -123,7 +128,7 @@ impl Chat {
             .with(&heading, Style::PLAIN)
             .with(&format!(" · {}", workspace.display()), Style::DIM);
         self.print(Block::Apart, banner.wrap(self.width, Break::Words));
-        self.session = Session { id, title, tokens: 0 };
+        self.session = Session { id, title, ..Session::default() };
     }
 
     fn think(&mut self, text: &str) {
@@ -173,7 +178,11 @@ impl Chat {
         self.work = Work { unacknowledged: std::mem::take(&mut self.work.unacknowledged), ..Work::default() };
         let (mark, style) = match ending.reason {
             EndReason::Answered => return,
-            EndReason::Interrupted | EndReason::MaxTurns | EndReason::TimeLimit => ("■ ", Style::YELLOW),
+            EndReason::Interrupted
+            | EndReason::MaxTurns
+            | EndReason::TimeLimit
+            | EndReason::Budget
+            | EndReason::CutOff => ("■ ", Style::YELLOW),
             EndReason::RepeatedFailure | EndReason::Failed => ("✗ ", Style::RED),
         };
         let message = if ending.message.is_empty() { ending.reason.name() } else { &ending.message };

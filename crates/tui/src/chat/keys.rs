@@ -175,7 +175,7 @@ impl Chat {
             if self.work.since.is_some() {
                 self.work.unacknowledged.push_back(preview(&text, 200));
             }
-            self.ops.push(Op::say(text));
+            self.ops.push(Op::Input { key: String::new(), text, images: std::mem::take(&mut self.images) });
         }
     }
 

@@ -4,7 +4,7 @@
 use std::time::Instant;
 
 use talaria_protocol::MAX_INPUT_BYTES;
-use talaria_protocol::text::{preview, size};
+use talaria_protocol::text::{dollars, preview, size};
 
 use super::{Block, Chat, Download};
 use crate::blocks::{counted, elapsed};
@@ -158,7 +158,7 @@ impl Chat {
         Line::new("  ", style).with(&text, style)
     }
 
-    /// Model, title and tokens. The names are cut before the count is.
+    /// Model, title, tokens, cost and waiting images. The names are cut before the figures are.
     fn summary(&self) -> Line {
         let model = self.model.as_ref();
         let title = self.session.title.as_deref().map(|title| preview(title, 40));
@@ -168,6 +168,12 @@ impl Chat {
             (used, Some(limit)) => format!("{} / {} tokens", tokens(used), tokens(limit.into())),
             (used, None) => format!("{} tokens", tokens(used)),
         };
+        let unknown = if self.session.has_unpriced_turn { " + unknown" } else { "" };
+        let cost = (self.session.cost > 0.0).then(|| dollars(self.session.cost) + unknown);
+        let images = (!self.images.is_empty()).then(|| counted(self.images.len(), "image") + " attached");
+        let figures: Vec<String> =
+            [Some(usage).filter(|usage| !usage.is_empty()), cost, images].into_iter().flatten().collect();
+        let usage = figures.join(" · ");
         let separator = if names.is_empty() || usage.is_empty() { "" } else { " · " };
         let usage = Line::new(separator, Style::DIM).with(&usage, Style::DIM);
         let names = Line::new("  ", Style::DIM).with(&names.join(" · "), Style::DIM);

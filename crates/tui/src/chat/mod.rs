@@ -9,7 +9,7 @@ mod live;
 use std::collections::VecDeque;
 use std::time::Instant;
 
-use talaria_protocol::{Level, ModelInfo, Op};
+use talaria_protocol::{Image, Level, ModelInfo, Op};
 
 use crate::commands::Commands;
 use crate::editor::Editor;
@@ -27,6 +27,10 @@ const MIN_COLUMNS: usize = 12;
 pub struct Chat {
     color: bool,
     show_reasoning: bool,
+    /// How a suggested command starts.
+    program: String,
+    /// What waits for the first message.
+    images: Vec<Image>,
     /// One less than the columns: terminals disagree on what follows a write to the last one.
     width: usize,
     height: usize,
@@ -69,6 +73,9 @@ struct Session {
     title: Option<String>,
     /// The size of the conversation at the last reply.
     tokens: u64,
+    /// What its turns have cost in US dollars, as far as that is known.
+    cost: f64,
+    has_unpriced_turn: bool,
 }
 
 /// What is under way; all of it is forgotten when the agent is idle.
@@ -115,6 +122,8 @@ impl Chat {
         let mut chat = Chat {
             color: options.color,
             show_reasoning: options.show_reasoning,
+            program: options.profile.map_or("talaria".to_owned(), |name| format!("talaria -p {name}")),
+            images: options.images,
             width: 0,
             height: 0,
             screen: Screen::new(options.color),
@@ -177,7 +186,8 @@ impl Chat {
     pub fn farewell(&mut self) -> String {
         self.end_streams();
         if let Some(id) = self.resumable.take() {
-            let line = Line::new("Resume with: ", Style::DIM).with(&format!("talaria -r {id}"), Style::CYAN);
+            let line = Line::new("Resume with: ", Style::DIM)
+                .with(&format!("{} -r {id}", self.program), Style::CYAN);
             self.print(Block::Apart, vec![line]);
         }
         self.bare_frame()

@@ -5,7 +5,7 @@ use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 use crate::line::{Line, Style};
 
 /// The parser takes this for a letter, and [`Line`] drops it.
-const FILLER: char = '\u{1}';
+pub const FILLER: char = '\u{1}';
 
 #[derive(Clone, Copy)]
 pub struct Look {

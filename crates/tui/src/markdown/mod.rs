@@ -6,6 +6,7 @@
 //! screen, and markup that spans lines (reference links, underlined headings) is shown as written.
 
 mod inline;
+mod plain;
 mod table;
 
 use pulldown_cmark::{CodeBlockKind, Event, HeadingLevel, Tag};
@@ -14,6 +15,7 @@ use talaria_protocol::text::head;
 use crate::line::{Line, Style, TAB, sanitize};
 use crate::wrap::{self, Break};
 use inline::{Look, parse};
+pub use plain::plain_text;
 
 /// A longer line is settled in pieces of about this many bytes, which bounds the work of a frame.
 const PIECE_BYTES: usize = 4096;

@@ -1,4 +1,4 @@
-use talaria_tui::{render_markdown, sanitize};
+use talaria_tui::{plain_text, render_markdown, sanitize};
 
 use crate::term::*;
 
@@ -6,6 +6,45 @@ use crate::term::*;
 fn check(width: usize, source: &str, expected: &str) {
     let rendered = render_markdown(source, width, false);
     assert_eq!(rendered.trim_end(), expected, "\n{rendered}");
+}
+
+#[test]
+fn plain_text_loses_the_marks_and_nothing_else() {
+    for (source, expected) in [
+        ("# Title\n\nIt is **done**, *really*: run `ls *.rs`.", "Title\n\nIt is done, really: run ls *.rs."),
+        ("Title\n=====\nText", "Title\nText"),
+        ("***both*** and **注意：**内容", "both and 注意：内容"),
+        ("See [the **docs**](http://a.example/x_y_z).", "See the docs (http://a.example/x_y_z)."),
+        ("Do:\n```make\nall:\n\tcc **a**.c\n```\nDone.", "Do:\nall:\n\tcc **a**.c\nDone."),
+        ("```\nopen\n", "open\n"),
+    ] {
+        assert_eq!(plain_text(source), expected);
+    }
+    for untouched in [
+        "2*3*4 in __init__.py, src/*/a/*.rs, C:\\*.txt and snake_case_name",
+        "- one\n  1. two\n\n> three\n\n| a | b |\n|---|---|\n| 1 | 2 |\n",
+        "a\tb  \n\n\n    indented\n<b>x</b> &amp; ~5 or ~~6~~\n\n[1]: http://a.example",
+    ] {
+        assert_eq!(plain_text(untouched), untouched);
+    }
+}
+
+#[test]
+fn plain_text_keeps_every_letter_of_any_text() {
+    let pieces = [
+        "a", "雨", " ", "\n", "\r\n", "\t", "*", "**", "_", "__", "`", "# ", "> ", "- ", "[", "]", "](", ")",
+        "\\", "|", "：",
+    ];
+    let letters = |text: &str| text.matches(['a', '雨']).collect::<String>();
+    let mut random = fastrand::Rng::with_seed(3);
+    for _ in 0..5000 {
+        let source: String = (0..random.usize(..14)).map(|_| pieces[random.usize(..pieces.len())]).collect();
+        // A fence's language goes with it, and an address that repeats its link's text is shown once.
+        if !source.contains("```") && !source.contains("](") {
+            assert_eq!(letters(&plain_text(&source)), letters(&source), "{source:?}");
+        }
+        assert!(plain_text(&source).len() <= source.len(), "{source:?}");
+    }
 }
 
 #[test]

@@ -242,5 +242,6 @@ pub fn ended(reason: EndReason, message: &str) -> EventKind {
         ending: Ending { reason, message: message.into() },
         answer: String::new(),
         usage: Usage::default(),
+        cost_usd: None,
     }
 }

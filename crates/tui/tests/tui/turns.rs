@@ -1,4 +1,4 @@
-use talaria_protocol::{EndReason, EventKind, Level, Op, ToolStatus};
+use talaria_protocol::{EndReason, Ending, EventKind, Image, Level, Op, ToolStatus, Usage};
 use talaria_tui::{Flow, Options};
 use vt100::Color;
 
@@ -30,6 +30,52 @@ fn a_whole_turn() {
     let farewell = term.chat.farewell();
     term.write(&farewell);
     assert_eq!(term.all(), format!("{transcript}Resume with: talaria -r s1"));
+}
+
+#[test]
+fn the_cost_adds_up_over_a_resumed_session_and_what_is_unknown_stays_so() {
+    let turn = |cost_usd| {
+        let ending = Ending { reason: EndReason::Answered, message: String::new() };
+        let usage = Usage { input_tokens: 10, ..Usage::default() };
+        [input("go"), EventKind::Ended { ending, answer: String::new(), usage, cost_usd }]
+    };
+    let mut term = Term::new(60, 20);
+    term.send(turn(None));
+    term.assert_ends("\n  m");
+
+    let mut term = Term::new(60, 20);
+    term.deliver([0.25; 5].map(Some).into_iter().flat_map(turn), true);
+    term.send([EventKind::Idle, ended(EndReason::Failed, "no reply, so no cost")]);
+    term.assert_ends("  m · $1.25");
+    term.send(turn(None));
+    term.assert_ends("  m · $1.25 + unknown");
+}
+
+#[test]
+fn a_cut_off_answer_stays_and_a_cap_says_why() {
+    let mut term = Term::busy(50, 20);
+    term.send([delta("Once upon"), reply("Once upon"), ended(EndReason::CutOff, "cut off")]);
+    term.assert_shows("Once upon\n\n■ cut off");
+    term.send([input("more"), ended(EndReason::Budget, "over the cap")]);
+    term.assert_shows("■ over the cap");
+}
+
+#[test]
+fn images_go_with_the_first_message_and_hints_name_the_profile() {
+    let images = vec![Image { media_type: "image/png".into(), base64: "AAAA".into() }];
+    let options = Options { profile: Some("work".into()), images: images.clone(), ..Options::default() };
+    let mut term = Term::with(options, 80, 20);
+    term.assert_ends("m · 1 image attached");
+    term.keys("look<Enter>again<Enter>");
+    assert_eq!(term.ops(), [Op::Input { key: String::new(), text: "look".into(), images }, message("again")]);
+    term.assert_ends("\n  m");
+
+    term.deliver(["a", "b", "c", "d"].map(input), true);
+    term.send([EventKind::Idle]);
+    term.assert_shows("`talaria -p work sessions show s1`");
+    let farewell = term.chat.farewell();
+    term.write(&farewell);
+    term.assert_ends("Resume with: talaria -p work -r s1");
 }
 
 #[test]
