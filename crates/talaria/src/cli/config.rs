@@ -4,9 +4,10 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 
 use super::output;
-use crate::config::{self, Loaded, edit};
+use crate::config::file::{File, Invalid};
+use crate::config::{self, Loaded, edit, key, secrets, spellings};
 use crate::dotenv::{self, Env};
-use crate::home::Home;
+use crate::home::{Home, read_text};
 use crate::wiring;
 
 #[derive(clap::Args)]
@@ -47,23 +48,18 @@ enum Action {
 
 pub fn run(home: &Home, Args { action, json }: Args) -> Result<()> {
     match action.unwrap_or(Action::Show) {
-        Action::Show => show(&in_force(&load_aloud(home)?)?, json),
+        Action::Show => {
+            let mut settings = in_force(&load_aloud(home)?)?;
+            if !json {
+                drop_unset(&mut settings, &[]);
+            }
+            show(&settings, json)
+        }
         Action::Get { key } if dotenv::is_variable(&key) => {
             let value = Env::load(home)?.0.get(&key).with_context(|| format!("{key} is not set"))?;
             show(&value.into(), json)
         }
-        Action::Get { key } => {
-            let loaded = config::load(home)?;
-            let pointer = format!("/{}", key.replace('.', "/"));
-            let settings = in_force(&loaded)?;
-            show(
-                settings
-                    .pointer(&pointer)
-                    .or(loaded.written.pointer(&pointer))
-                    .with_context(|| unknown(&key))?,
-                json,
-            )
-        }
+        Action::Get { key } => show(&get(home, &key)?, json),
         Action::Set { key, value, .. } if dotenv::is_variable(&key) => {
             change_variable(home, &key, Some(&value))
         }
@@ -77,13 +73,7 @@ pub fn run(home: &Home, Args { action, json }: Args) -> Result<()> {
             Ok(output::print(format!("Set {key} in {}", home.config().display()))?)
         }
         Action::Unset { key } => {
-            let written =
-                config::parse(&home.config(), &crate::home::read_text(&home.config())?.unwrap_or_default())?;
-            ensure!(
-                config::schema(&key).is_some()
-                    || written.pointer(&format!("/{}", key.replace('.', "/"))).is_some(),
-                unknown(&key)
-            );
+            ensure!(config::schema(&key).is_some() || as_written(home, &key)?.is_some(), unknown(&key));
             change(home, &key, None)
         }
         Action::Edit => {
@@ -118,18 +108,48 @@ pub fn change(home: &Home, key: &str, value: Option<&Value>) -> Result<()> {
     let (path, (env, _)) = (home.config(), Env::load(home)?);
     home.update(&path, |text| {
         let edited = edit::set(&path, text, key, value)?;
-        let alone = edit::set(&path, "", key, value)?;
-        if config::interpret(&path, &alone, env.clone()).is_err() {
-            bail!(
-                "`{key}` {}; nothing was changed",
-                config::expectation(key).unwrap_or_else(|| "cannot have this value".to_owned())
-            );
+        let fault = |text: &str| config::interpret(&path, text, env.clone()).err();
+        let Some(error) = fault(&edited) else { return Ok(edited) };
+        // An older error may hide the new one, so the value is then judged by itself.
+        let own = match fault(text) {
+            None => fault(&edited),
+            Some(_) => {
+                let alone = key::in_first_item(&spellings::meaning(&key::split(key)));
+                let is_its_own = |error: &anyhow::Error| {
+                    error.downcast_ref::<Invalid>().is_some_and(|invalid| invalid.key.starts_with(&alone))
+                };
+                fault(&edit::set(&path, "", &key::join(&alone), value)?).filter(is_its_own)
+            }
+        };
+        if let Some(own) = own {
+            let problem = own.downcast_ref::<Invalid>().map_or(own.to_string(), |own| own.problem.clone());
+            bail!("{problem}; nothing was changed");
         }
-        if let Err(error) = config::interpret(&path, &edited, env) {
-            output::warning(&error.to_string());
-        }
+        output::warning(&error.to_string());
         Ok(edited)
     })
+}
+
+/// A setting as it is in force, or an unknown key as it is written.
+fn get(home: &Home, typed: &str) -> Result<Value> {
+    let (settings, path) = (in_force(&config::load(home)?)?, key::split(typed));
+    let meant = spellings::meaning(&path);
+    match key::get(&settings, &meant).filter(|_| !spellings::is_in_old_list(&path)) {
+        Some(value) => Ok(value.clone()),
+        None => as_written(home, typed)?.with_context(|| match config::schema(typed) {
+            Some(_) => format!("`{typed}` is not set"),
+            None => unknown(typed),
+        }),
+    }
+}
+
+fn as_written(home: &Home, typed: &str) -> Result<Option<Value>> {
+    let (path, key) = (home.config(), key::split(typed));
+    let text = read_text(&path)?.unwrap_or_default();
+    let file = File::parse(&path, &text)?;
+    let mut value = key::get(&file.raw, &file.settings.origin(&key)).cloned();
+    value.iter_mut().for_each(|value| secrets::hide(value, &Value::Null, &key));
+    Ok(value)
 }
 
 fn change_variable(home: &Home, name: &str, value: Option<&str>) -> Result<()> {
@@ -161,7 +181,7 @@ fn check(home: &Home, json: bool) -> Result<()> {
 }
 
 fn unknown(key: &str) -> String {
-    match config::suggest(key) {
+    match config::suggest(&key::split(key)).map(|near| key::join(&near)) {
         Some(near) => format!("unknown key `{key}`; did you mean `{near}`?"),
         None => format!("unknown key `{key}`; `talaria config show` lists the known ones"),
     }
@@ -169,27 +189,20 @@ fn unknown(key: &str) -> String {
 
 fn in_force(loaded: &Loaded) -> Result<Value> {
     let mut settings = serde_json::to_value(&loaded.config)?;
-    hide_secrets(&mut settings, &loaded.written, false);
+    secrets::hide(&mut settings, &loaded.written, &[]);
     Ok(settings)
 }
 
-/// Shows `${NAME}` where the file has it, and hides the keys and headers that are written out.
-fn hide_secrets(value: &mut Value, written: &Value, secret: bool) {
+/// Only `model` lists its unset keys; every other model's section has the same ones.
+fn drop_unset(value: &mut Value, key: &[String]) {
     match value {
-        _ if written.as_str().is_some_and(|text| text.contains("${")) => *value = written.clone(),
+        Value::Object(fields) if config::schema(&key::join(key)).is_some_and(config::is_model_section) => {
+            fields.retain(|_, value| key == ["model"] || !(value.is_null() || *value == json!({})))
+        }
         Value::Object(fields) => {
-            for (name, value) in fields {
-                hide_secrets(
-                    value,
-                    &written[name],
-                    secret || ["api_key", "extra_headers"].contains(&name.as_str()),
-                );
-            }
+            fields.iter_mut().for_each(|(name, value)| drop_unset(value, &key::below(key, name)))
         }
-        Value::Array(items) => {
-            items.iter_mut().enumerate().for_each(|(at, item)| hide_secrets(item, &written[at], secret))
-        }
-        Value::String(text) if secret => *text = "***".to_owned(),
+        Value::Array(items) => items.iter_mut().for_each(|item| drop_unset(item, &key::below(key, 0))),
         _ => {}
     }
 }

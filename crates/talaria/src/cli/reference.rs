@@ -7,7 +7,7 @@ use serde_json::Value;
 use talaria_protocol::text::markdown_literal;
 
 use super::output;
-use crate::config::{self, Config};
+use crate::config::{self, Config, spellings};
 use crate::wiring;
 
 pub fn run(mut command: clap::Command) -> Result<()> {
@@ -16,7 +16,9 @@ pub fn run(mut command: clap::Command) -> Result<()> {
     describe_command(&mut page, &command)?;
 
     page.push_str("\n## Settings\n\n| Key in `config.yaml` | Default | Meaning |\n|---|---|---|\n");
-    describe_settings(&mut page, "", &serde_json::to_value(Config::default())?)?;
+    let schema = config::schema("").unwrap_or(&Value::Null);
+    describe_settings(&mut page, "", schema, &serde_json::to_value(Config::default())?)?;
+    describe_spellings(&mut page)?;
 
     page.push_str("\n## Tools\n");
     for tool in wiring::toolsets(&Config::default())?.tools {
@@ -78,15 +80,42 @@ fn describe_command(page: &mut String, command: &clap::Command) -> Result<()> {
         .try_for_each(|sub| describe_command(page, sub))
 }
 
-fn describe_settings(page: &mut String, key: &str, default: &Value) -> Result<()> {
-    let schema = config::schema(key).unwrap_or(&Value::Null);
+fn describe_settings(page: &mut String, key: &str, schema: &Value, default: &Value) -> Result<()> {
+    let each = [("<name>", &schema["additionalProperties"]), ("<number>", &schema["items"])];
+    if let Some((slot, item)) = each.into_iter().find(|(_, item)| item.get("properties").is_some()) {
+        writeln!(page, "| `{key}` | `{default}` | {} |", meaning(schema))?;
+        return describe_settings(page, &format!("{key}.{slot}"), item, &Value::Null);
+    }
     let Some(fields) = schema["properties"].as_object() else {
         let default = if default.is_null() { String::new() } else { format!("`{default}`") };
         return Ok(writeln!(page, "| `{key}` | {default} | {} |", meaning(schema))?);
     };
-    fields.keys().try_for_each(|name| {
-        describe_settings(page, format!("{key}.{name}").trim_start_matches('.'), &default[name])
+    let mut shared = &Value::Null;
+    if key != "model" && config::is_model_section(schema) {
+        shared = &config::schema("model").unwrap_or(shared)["properties"];
+        writeln!(
+            page,
+            "| `{key}.*` | | {} |",
+            format!("{} Takes the keys of `model`.", meaning(schema)).trim()
+        )?;
+    }
+    fields.iter().filter(|(name, _)| shared.get(name).is_none()).try_for_each(|(name, field)| {
+        describe_settings(page, format!("{key}.{name}").trim_start_matches('.'), field, &default[name])
     })
+}
+
+fn describe_spellings(page: &mut String) -> Result<()> {
+    page.push_str("\n### Other spellings\n\n| Written | Read as |\n|---|---|\n");
+    for (own, others) in spellings::IN_A_MODEL_SECTION {
+        writeln!(page, "| `{}` in a model's section | `{own}` |", others.join("`, `"))?;
+    }
+    for (theirs, ours) in spellings::MOVED {
+        writeln!(page, "| `{}` | `{}` |", theirs.join("."), ours.join("."))?;
+    }
+    for (own, others) in spellings::CHOICES {
+        writeln!(page, "| `{}` where `{own}` is a choice | `{own}` |", others.join("`, `"))?;
+    }
+    Ok(())
 }
 
 fn meaning(schema: &Value) -> String {

@@ -29,6 +29,7 @@ pub fn parse(text: &str) -> Result<serde_json::Value, Box<serde_saphyr::Error>> 
     // A snippet could show a key. Words such as `off` are settled later, by the setting's type.
     (options.with_snippet, options.strict_booleans, options.leading_zero_numbers_as_strings) =
         (false, true, true);
+    options.non_finite_float_policy = serde_saphyr::NonFiniteFloatPolicy::AsString;
     let mut value = serde_saphyr::from_str_with_options(&hide(text), options)?;
     restore_within(&mut value);
     Ok(value)

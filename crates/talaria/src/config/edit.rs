@@ -5,12 +5,14 @@
 use std::path::Path;
 use std::str::FromStr;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
-use yaml_edit::path::YamlPath;
-use yaml_edit::{Document, YamlFile};
+use yaml_edit::YamlFile;
+use yaml_edit::path::{YamlPath, try_parse_path};
 
-use super::{braces, conform, parse};
+use super::file::{File, literal};
+use super::spellings::{self, Respelt};
+use super::{braces, conform, key};
 
 /// Stands in for the value, which is then written by [`one_line`].
 const PLACEHOLDER: &str = "talaria_placeholder_4f1c9b";
@@ -18,66 +20,86 @@ const PLACEHOLDER: &str = "talaria_placeholder_4f1c9b";
 /// What `typed` means as the value of `key`. Text stays text, whatever it looks like.
 pub fn value_for(key: &str, typed: &str) -> Value {
     let schema = conform::schema(key).unwrap_or(&Value::Null);
-    let is_text = schema["type"] == "string" || schema["type"][0] == "string";
-    let structured = !is_text
+    let structured = conform::kind(schema) != "string"
         && (typed.starts_with(['[', '{'])
             || schema.is_null() && serde_json::from_str::<Value>(typed).is_ok());
-    let parsed = structured.then(|| braces::parse(typed).ok()).flatten();
-    parsed.unwrap_or_else(|| conform::from_text(typed.to_owned(), schema))
-}
-
-/// `text`, the content of the file at `path`, with `key` set to `value`, or taken out.
-pub fn set(path: &Path, text: &str, key: &str, value: Option<&Value>) -> Result<String> {
-    let mut expected = parse(path, text)?;
-    put(&mut expected, key, value)?;
-    let edited = rewrite(&braces::hide(text), key, value)
-        .map(|edited| braces::restore(&edited))
-        .filter(|edited| parse(path, edited).is_ok_and(|found| same(&found, &expected)));
-    edited.with_context(|| {
-        format!("cannot change `{key}` alone in {}; use `talaria config edit`", path.display())
-    })
-}
-
-fn put(root: &mut Value, key: &str, value: Option<&Value>) -> Result<()> {
-    let (name, rest) = key.split_once('.').map_or((key, None), |(name, rest)| (name, Some(rest)));
-    if root.is_null() {
-        *root = json!({});
+    let key = key::split(key);
+    match structured.then(|| braces::parse(typed).ok()).flatten() {
+        Some(value) if spellings::is_in_old_list(&key) => value,
+        Some(value) => Respelt::of_value(&key, &value, &|key| literal(typed, key)).unwrap_or(value),
+        None => conform::from_text(typed.to_owned(), schema),
     }
-    let Some(fields) = root.as_object_mut() else {
-        bail!("the setting above `{key}` holds a value, not more settings")
-    };
-    match (rest, value) {
-        _ if name.is_empty() => bail!("a key looks like `agent.max_turns`"),
-        (Some(rest), _) => return put(fields.entry(name).or_insert(Value::Null), rest, value),
-        (None, Some(value)) => fields.insert(name.to_owned(), value.clone()),
-        (None, None) => fields.shift_remove(name),
-    };
-    Ok(())
 }
 
-/// Equal, where a section that is empty counts as absent.
+/// `text`, the content of the file at `path`, with `key` set to `value`, or taken out. A setting
+/// that the file has in another spelling is changed where it stands.
+pub fn set(path: &Path, text: &str, key: &str, value: Option<&Value>) -> Result<String> {
+    ensure!(try_parse_path(key).is_ok_and(|path| !path.is_empty()), "a key looks like `agent.max_turns`");
+    let (file, typed) = (File::parse(path, text)?, key::split(key));
+    let meant = spellings::meaning(&typed);
+    let written = if spellings::is_in_old_list(&typed) { typed } else { file.settings.origin(&meant) };
+    if value.is_none() && key::get(&file.raw, &written).is_none() {
+        return Ok(text.to_owned());
+    }
+    // `model: NAME` is short for `model.default`, and must be spelt out to get a sibling.
+    if written.len() > 1
+        && written[0] == "model"
+        && file.settings.origin(&key::split("model.default")) == ["model"]
+    {
+        let section = json!({ "default": file.settings.value["model"]["default"] });
+        return set(path, &set(path, text, "model", Some(&section))?, key, value);
+    }
+
+    let mut expected = file.raw.clone();
+    match value {
+        Some(value) => *key::place(&mut expected, &written).map_err(anyhow::Error::msg)? = value.clone(),
+        None => key::remove(&mut expected, &written),
+    }
+    // Failing the key alone, what is new around it is written on one line.
+    let is_new = |depth: &usize| {
+        key::get(&file.raw, &written[..*depth]).is_none_or(|old| is_empty(old) || *depth == written.len())
+    };
+    let attempt = |depth: usize| {
+        let value = value.and(key::get(&expected, &written[..depth]));
+        let edited = braces::restore(&rewrite(&braces::hide(text), &written[..depth], value)?);
+        File::parse(path, &edited).is_ok_and(|found| same(&found.raw, &expected)).then_some(edited)
+    };
+    let edited = (1..=written.len()).rev().take_while(is_new).find_map(attempt).with_context(|| {
+        format!("cannot change `{key}` alone in {}; use `talaria config edit`", path.display())
+    })?;
+    // A second spelling must not take over from the one that is gone.
+    let second = File::parse(path, &edited)?.settings.origin(&meant);
+    if value.is_none() && second != written && meant.last().is_some_and(|name| name.parse::<usize>().is_err())
+    {
+        return set(path, &edited, key, None);
+    }
+    Ok(edited)
+}
+
+fn is_empty(value: &Value) -> bool {
+    key::is_blank(value) || *value == json!([]) || *value == json!({})
+}
+
+/// Equal, where a section or a list that is empty counts as absent.
 fn same(a: &Value, b: &Value) -> bool {
     let is_map = |value: &Value| value.is_object() || value.is_null();
     let mut names = [a, b].into_iter().filter_map(Value::as_object).flat_map(|fields| fields.keys());
-    if is_map(a) && is_map(b) { names.all(|name| same(&a[name], &b[name])) } else { a == b }
+    match (a, b) {
+        (Value::Array(a), Value::Array(b)) => a.len() == b.len() && a.iter().zip(b).all(|(a, b)| same(a, b)),
+        (Value::Null, Value::Array(items)) => items.is_empty(),
+        _ if is_map(a) && is_map(b) => names.all(|name| same(&a[name], &b[name])),
+        _ => a == b,
+    }
 }
 
-fn rewrite(text: &str, key: &str, value: Option<&Value>) -> Option<String> {
+fn rewrite(text: &str, key: &[String], value: Option<&Value>) -> Option<String> {
     let file = YamlFile::from_str(text).ok()?;
-    let document = file.ensure_document();
-    // `model: NAME` is short for `model.default`, and must be spelt out to get a sibling.
-    let short = document.try_get_path("model").ok().and_then(|model| Some(model.as_scalar()?.as_string()));
-    let key = match short.filter(|name| !["", "~", "null"].contains(&name.as_str())) {
-        Some(_) if key == "model.default" => "model",
-        Some(name) if key.starts_with("model.") => {
-            let spelt_out = rewrite(text, "model", Some(&json!({ "default": name })))?;
-            return rewrite(&spelt_out, key, value);
-        }
-        _ => key,
-    };
-    match value {
-        Some(_) => document.try_set_path(key, PLACEHOLDER).ok()?,
-        None => drop(document.try_remove_path(key)),
+    let (document, (name, above)) = (file.ensure_document(), key.split_last()?);
+    let list = document.try_get_path(&key::join(above)).ok().and_then(|above| above.as_sequence().cloned());
+    match (value, list) {
+        (Some(_), _) => document.try_set_path(&key::join(key), PLACEHOLDER).ok()?,
+        (None, Some(list)) => drop(list.remove(name.parse().ok()?)),
+        (None, None) => drop(document.try_remove_path(&key::join(key))),
     }
     let mut edited = file.to_string();
     if let Some(value) = value {
@@ -108,19 +130,4 @@ fn one_line(value: &Value) -> String {
         }
         other => other.to_string(),
     }
-}
-
-/// The line, counted from 1, on which a dotted key stands, or failing that the nearest key above it.
-pub fn line_of(text: &str, key: &str) -> Option<usize> {
-    let text = braces::hide(text);
-    let document: Document = YamlFile::from_str(&text).ok()?.document()?;
-    let (mut mapping, mut offset) = (document.as_mapping(), None);
-    for name in key.split(['.', '[']) {
-        let Some(inside) = mapping else { break };
-        let found =
-            inside.keys().filter_map(|key| key.as_scalar().cloned()).find(|key| key.as_string() == name);
-        offset = found.map(|key| key.byte_range().start as usize).or(offset);
-        mapping = inside.get_mapping(name);
-    }
-    Some(text.get(..offset?)?.matches('\n').count() + 1)
 }

@@ -6,26 +6,41 @@
 mod braces;
 mod conform;
 pub mod edit;
+pub mod file;
+pub mod key;
+pub mod secrets;
+pub mod spellings;
 
+use std::collections::BTreeMap;
 use std::num::{NonZeroU64, NonZeroUsize};
 use std::path::Path;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, anyhow};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
-use talaria_core::AgentSettings;
-use talaria_models::ModelSettings;
+use serde_json::Value;
+use talaria_core::{AgentSettings, BudgetSettings, CompressionSettings};
+use talaria_models::{ModelSettings, ProviderRouting};
 
 use crate::dotenv::Env;
 use crate::home::{Home, read_text};
-pub use conform::{expectation, schema, suggest};
+pub use conform::{is_model_section, schema, suggest};
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Config {
     pub model: ModelSettings,
+    /// Your own providers, by name. Each takes the settings of `model`.
+    pub providers: BTreeMap<String, ModelSettings>,
+    /// The models that answer, in this order, while `model` cannot. Each takes its settings.
+    pub fallback_providers: Vec<ModelSettings>,
+    pub provider_routing: ProviderRouting,
+    pub auxiliary: Auxiliary,
+    /// Whether nothing may be sent to a cloud model, not even as a fallback or for an auxiliary task.
+    pub local_only: bool,
     pub agent: AgentSettings,
+    pub compression: CompressionSettings,
+    pub budget: BudgetSettings,
     /// The toolsets of every platform that has no list of its own. All of them when unset.
     pub toolsets: Option<Vec<String>>,
     pub platform_toolsets: PlatformToolsets,
@@ -36,6 +51,32 @@ pub struct Config {
     pub logging: Logging,
     /// An IANA zone such as `Asia/Taipei`. The machine's when unset.
     pub timezone: Option<String>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Auxiliary {
+    /// Summarises long conversations. The session's model when unset.
+    pub compression: ModelSettings,
+    /// Titles new sessions. They get no title when unset.
+    pub title_generation: ModelSettings,
+    /// Puts images into words. The session's model sees them itself when unset.
+    pub vision: ModelSettings,
+    /// Is meant for reviews of past work, which no feature asks for yet.
+    pub review: ModelSettings,
+}
+
+impl Auxiliary {
+    pub fn entries(&self) -> impl Iterator<Item = (&'static str, &ModelSettings)> {
+        let Self { compression, title_generation, vision, review } = self;
+        [("compression", compression), ("title_generation", title_generation), ("vision", vision), ("review", review)].into_iter()
+    }
+
+    /// The entries that name a model of their own.
+    pub fn named(&self) -> impl Iterator<Item = (&'static str, &ModelSettings)> {
+        let given = |text: &Option<String>| text.as_deref().is_some_and(|text| !["", "auto"].contains(&text.trim()));
+        self.entries().filter(move |(_, entry)| given(&entry.default) || given(&entry.provider) || given(&entry.base_url))
+    }
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
@@ -143,7 +184,7 @@ impl Default for Logging {
 #[derive(Clone)]
 pub struct Loaded {
     pub config: Config,
-    /// The file as written, with its `${NAME}`s in place.
+    /// The file in the settings' own spellings, with its `${NAME}`s in place.
     pub written: Value,
     pub env: Env,
     pub warnings: Vec<String>,
@@ -158,52 +199,15 @@ pub fn load(home: &Home) -> Result<Loaded> {
 
 /// What `text`, the content of the file at `path`, means.
 pub fn interpret(path: &Path, text: &str, env: Env) -> Result<Loaded> {
-    let written = parse(path, text)?;
-    let at = |key: &str| match edit::line_of(text, key) {
-        Some(line) => format!("{}:{line}", path.display()),
-        None => path.display().to_string(),
-    };
-    let (value, findings) = conform::conform(written.clone(), &env);
-    let config: Config = serde_path_to_error::deserialize(value).map_err(|error| {
-        let key = error.path().to_string();
-        let cure = conform::expectation(&key).unwrap_or_else(|| error.inner().to_string());
-        anyhow!("{}: `{key}` {cure}; mend it with `talaria config edit`", at(&key))
-    })?;
+    let file = file::File::parse(path, text)?;
+    let (config, warnings) = file.config(&env)?;
     if let Err(error) = config.time_zone() {
-        bail!("{}: {error}", at("timezone"));
+        return Err(file.invalid(&key::split("timezone"), &format!("cannot be used: {error}")).into());
     }
-
-    let mut warnings: Vec<String> =
-        findings.problems.iter().map(|(key, problem)| format!("{}: {problem}", at(key))).collect();
-    if !findings.unused.is_empty() {
-        let keys = talaria_protocol::text::preview(&findings.unused.join(", "), 1000);
-        warnings.push(format!(
-            "{}: unknown keys have no effect: {keys}; `talaria config show` lists the known ones",
-            path.display()
-        ));
+    if let Some((name, range)) = config.out_of_range() {
+        return Err(file.invalid(&key::split(name), &format!("must be {range}")).into());
     }
-    Ok(Loaded { config, written, env, warnings })
-}
-
-/// The file as a map, in which `model: NAME` is spelt out.
-pub fn parse(path: &Path, text: &str) -> Result<Value> {
-    let mut value = braces::parse(text).map_err(|error| {
-        let line = error.location().map_or(1, |location| location.line());
-        anyhow!("{}:{line}: not valid YAML: {error}; mend it with `talaria config edit`", path.display())
-    })?;
-    match &mut value {
-        Value::Null => value = json!({}),
-        Value::Object(sections) => {
-            if let Some(name) = sections.get_mut("model").filter(|model| model.is_string()) {
-                *name = json!({ "default": name });
-            }
-        }
-        _ => bail!(
-            "{}:1: expected settings such as `model: NAME`, with a space after the colon",
-            path.display()
-        ),
-    }
-    Ok(value)
+    Ok(Loaded { config, written: file.settings.value, env, warnings })
 }
 
 impl Config {
@@ -211,6 +215,27 @@ impl Config {
         let Some(name) = &self.timezone else { return Ok(jiff::tz::TimeZone::system()) };
         jiff::tz::TimeZone::get(name)
             .map_err(|_| anyhow!("there is no time zone `{name}`; use a name such as Asia/Taipei"))
+    }
+
+    pub fn now(&self) -> Result<jiff::ZonedDateTime> {
+        Ok(jiff::ZonedDateTime::new(jiff::Timestamp::now(), self.time_zone()?))
+    }
+
+    /// Each fallback, with the name of its place in the list.
+    pub fn fallbacks(&self) -> impl Iterator<Item = (String, &ModelSettings)> {
+        (1..).zip(&self.fallback_providers).map(|(place, entry)| (format!("fallback {place}"), entry))
+    }
+
+    /// A number that its type allows but its meaning does not, and what it must be.
+    fn out_of_range(&self) -> Option<(&'static str, &'static str)> {
+        let positive = |amount: Option<f64>| amount.is_none_or(|amount| amount > 0.0);
+        let checks = [
+            ("compression.threshold", "from 0.1 to 0.9", (0.1..=0.9).contains(&self.compression.threshold)),
+            ("compression.target_ratio", "from 0.05 to 0.4", (0.05..=0.4).contains(&self.compression.target_ratio)),
+            ("budget.usd_per_turn", "above 0", positive(self.budget.usd_per_turn)),
+            ("budget.usd_per_day", "above 0", positive(self.budget.usd_per_day)),
+        ];
+        checks.into_iter().find(|(.., holds)| !holds).map(|(key, range, _)| (key, range))
     }
 
     pub fn cli_toolsets(&self) -> Vec<String> {

@@ -22,7 +22,7 @@ toolsets:
 - todo
 ";
 
-fn with_config(text: impl AsRef<[u8]>) -> World {
+pub fn with_config(text: impl AsRef<[u8]>) -> World {
     let world = World::unconfigured();
     world.write_home("config.yaml", text);
     world.write_home(".env", "DEMO_KEY=very-secret\n");
@@ -111,7 +111,7 @@ fn k32_a_broken_file_is_an_error_with_its_line_and_is_never_overwritten() {
         ),
         (b"\n\nterminal:\n  backend: cloud\n", &["config.yaml:4", "must be one of"]),
         (b"agent:\n\tmax_turns: 4\n", &["config.yaml:2"]),
-        (b"model: a\nmodel: b\n", &["config.yaml:2"]),
+        (b"model: a\nmodel: b\n", &["config.yaml:2: `model` is there twice"]),
         (b"model:big", &["space after the colon"]),
         (b"timezone: Mars/Olympus", &["config.yaml:1", "Mars/Olympus"]),
         (b"model: \xc4\xe3\xba\xc3", &["save it as UTF-8"]),
@@ -150,6 +150,7 @@ fn what_has_no_effect_is_reported_with_a_suggestion() {
         world.run(&["config", "set", "agnet.max_turns", "4"]).stderr,
         &["no effect", "did you mean `agent.max_turns`?"],
     );
+    world.run(&["config", "get", "model.context"]).fails_with(&["did you mean `model.context_length`?"]);
     world.run(&["config", "get", "agent.maxturns"]).fails_with(&["did you mean `agent.max_turns`?"]);
 }
 
