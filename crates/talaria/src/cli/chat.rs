@@ -2,29 +2,32 @@
 
 use std::io::{self, IsTerminal};
 use std::num::{NonZeroU32, NonZeroU64};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
 use talaria_core::{Door, Toolsets, UnknownToolset};
 use talaria_models::Target;
-use talaria_protocol::{Journal, ModelChoice, Origin, Seq, SessionFilter, SessionInfo, Trust};
+use talaria_protocol::{ModelChoice, Op, Origin, Seq, Trust};
 
 use super::oneshot::{self, Format, Noise};
-use super::{output, stdin};
+use super::{images, output, resume, stdin};
 use crate::config::{self, ApprovalMode, Loaded, LogLevel};
-use crate::home::Home;
+use crate::home::{DEFAULT_PROFILE, Home, Root};
 use crate::models::ConfiguredModels;
 use crate::wiring;
 
 #[derive(clap::Args, Default, PartialEq)]
 pub struct ChatArgs {
     /// Run one request and exit; piped input is added to it
-    #[arg(short, long, value_name = "TEXT", allow_hyphen_values = true)]
+    #[arg(short, long, value_name = "TEXT", allow_hyphen_values = true, value_parser = request)]
     query: Option<String>,
     /// Like -q, printing the answer and nothing else
-    #[arg(short = 'z', long, value_name = "TEXT", allow_hyphen_values = true, conflicts_with = "query")]
+    #[arg(short = 'z', long, value_name = "TEXT", allow_hyphen_values = true, value_parser = request, conflicts_with = "query")]
     oneshot: Option<String>,
+    /// Send a PNG, JPEG, GIF or WebP file with the first message; may be repeated, up to 20 files and 20 MB
+    #[arg(long, value_name = "PATH")]
+    image: Vec<PathBuf>,
     /// Show no tool activity; the session's id goes to stderr
     #[arg(short = 'Q', long)]
     quiet: bool,
@@ -34,7 +37,7 @@ pub struct ChatArgs {
     /// Go back to a session
     #[arg(short, long, value_name = "ID_OR_TITLE")]
     resume: Option<String>,
-    /// Go back to the latest session, or the named one, finishing a turn that was cut short
+    /// Go back to an unfinished session, or else the latest, or the named one
     #[arg(short = 'c', long = "continue", value_name = "NAME", num_args = 0..=1, default_missing_value = "", conflicts_with = "resume")]
     carry_on: Option<String>,
     #[command(flatten)]
@@ -65,6 +68,9 @@ pub struct Choices {
     /// The provider's id
     #[arg(long, value_name = "ID")]
     provider: Option<String>,
+    /// Never let a cloud model see this session, now or when it is resumed
+    #[arg(long)]
+    local_only: bool,
     /// The toolsets or tools to offer, with commas between; `none` for no tools
     #[arg(short, long, value_name = "NAMES", value_delimiter = ',')]
     toolsets: Option<Vec<String>>,
@@ -76,6 +82,7 @@ impl ChatArgs {
         Self {
             query: self.query.or(earlier.query),
             oneshot: self.oneshot.or(earlier.oneshot),
+            image: [earlier.image, self.image].concat(),
             quiet: self.quiet || earlier.quiet,
             output: self.output.or(earlier.output),
             resume: self.resume.or(earlier.resume),
@@ -83,6 +90,7 @@ impl ChatArgs {
             choices: Choices {
                 model: self.choices.model.or(earlier.choices.model),
                 provider: self.choices.provider.or(earlier.choices.provider),
+                local_only: self.choices.local_only || earlier.choices.local_only,
                 toolsets: self.choices.toolsets.or(earlier.choices.toolsets),
             },
             max_turns: self.max_turns.or(earlier.max_turns),
@@ -96,7 +104,11 @@ impl ChatArgs {
 
 impl Choices {
     pub fn model(&self) -> ModelChoice {
-        ModelChoice { provider: self.provider.clone(), model: self.model.clone() }
+        ModelChoice {
+            provider: self.provider.clone(),
+            model: self.model.clone(),
+            local_only: self.local_only,
+        }
     }
 
     /// The names after `-t`. A slip is an error, since the run would otherwise lack a tool that it was meant to have.
@@ -112,8 +124,32 @@ impl Choices {
     }
 }
 
-pub async fn run(home: &Home, args: ChatArgs) -> Result<ExitCode> {
-    let Loaded { mut config, env, mut warnings, .. } = config::load(home)?;
+/// A request may start with a hyphen, but a lone option in its place is a slip that would be sent to the model.
+fn request(text: &str) -> Result<String, String> {
+    let name = text.split('=').next().unwrap_or_default().trim_start_matches('-');
+    let is_option = text.starts_with('-')
+        && !text.contains(char::is_whitespace)
+        && name.starts_with(|c: char| c.is_ascii_alphabetic())
+        && name.chars().all(|c| c.is_ascii_alphabetic() || c == '-');
+    match is_option {
+        true => {
+            Err(format!("the request must come first, as in `-q \"TEXT\" {text}`; use `-q -` for piped text"))
+        }
+        false => Ok(text.to_owned()),
+    }
+}
+
+pub async fn run(home: Result<Home>, args: ChatArgs) -> Result<ExitCode> {
+    let format = args.output;
+    let outcome = async { chat(&home?, args).await }.await;
+    if let Some(error) = outcome.as_ref().err().filter(|_| format == Some(Format::Json)) {
+        oneshot::report_early_failure(error);
+    }
+    outcome
+}
+
+async fn chat(home: &Home, args: ChatArgs) -> Result<ExitCode> {
+    let Loaded { mut config, mut warnings, .. } = config::load(home)?;
     config.agent.max_turns = args.max_turns.unwrap_or(config.agent.max_turns);
     config.agent.time_limit = args.time_limit.or(config.agent.time_limit);
     if args.verbose {
@@ -136,23 +172,23 @@ pub async fn run(home: &Home, args: ChatArgs) -> Result<ExitCode> {
         interactive || message.is_some() || (resume.is_some() && asked.is_none()),
         "there is nothing to do; give a request with -q TEXT, pipe one in, or run `talaria` in a terminal"
     );
+    ensure!(
+        interactive || message.is_some() || args.image.is_empty(),
+        "an image needs a request; give one with -q TEXT"
+    );
+    let images = images::read(&args.image)?;
 
-    let mut models = ConfiguredModels::new(&config, &env);
+    let mut models = ConfiguredModels::new(home, &Loaded { config: config.clone(), ..config::load(home)? });
     if interactive
         && resume.is_none()
         && matches!(models.resolve(&args.choices.model()).await, Ok(Target::Nothing))
     {
         config.model.default = Some(offer_built_in(home, &models)?);
-        models = ConfiguredModels::new(&config, &env);
+        models = ConfiguredModels::new(home, &Loaded { config: config.clone(), ..config::load(home)? });
     }
     let agent = wiring::agent(home, &config, toolsets, models)?;
     let workspace = workspace()?;
-    let resume = resume.map(|name| find_session(&*agent.journal, name, &workspace)).transpose()?;
-    if let Some(session) =
-        resume.as_ref().filter(|session| session.workspace != workspace && args.oneshot.is_none())
-    {
-        output::note(&format!("session {} works in {}", session.id, session.workspace.display()));
-    }
+    let resume = resume.map(|name| resume::find(&*agent.journal, name, &workspace)).transpose()?;
     let link = agent.connect(Door {
         origin: Origin { trust: Trust::Owner, door: "cli".to_owned(), source: None },
         source: args.source.unwrap_or_else(|| "cli".to_owned()),
@@ -172,6 +208,8 @@ pub async fn run(home: &Home, args: ChatArgs) -> Result<ExitCode> {
             history_file,
             color: output::use_color(),
             show_reasoning: config.display.show_reasoning,
+            profile: profile_to_name(home)?,
+            images,
         };
         talaria_tui::run(link, options).await?;
         return Ok(ExitCode::SUCCESS);
@@ -182,7 +220,14 @@ pub async fn run(home: &Home, args: ChatArgs) -> Result<ExitCode> {
         (_, _, true) => Noise::Phases,
         _ => Noise::Tools,
     };
-    oneshot::run(link, message, args.output, noise).await
+    let input = message.map(|text| Op::Input { key: String::new(), text, images });
+    oneshot::run(link, input, args.output, noise).await
+}
+
+/// The profile, if a command must name it to be sure of this home.
+fn profile_to_name(home: &Home) -> Result<Option<String>> {
+    let is_plain = home.profile == DEFAULT_PROFILE && Root::find()?.active()? == DEFAULT_PROFILE;
+    Ok((!is_plain).then(|| home.profile.clone()))
 }
 
 pub fn workspace() -> Result<PathBuf> {
@@ -196,20 +241,6 @@ fn message(asked: Option<&str>, resuming: bool) -> Result<Option<String>> {
     let parts = [asked.filter(|asked| *asked != "-").unwrap_or_default(), &piped];
     let message = parts.into_iter().filter(|part| !part.trim().is_empty()).collect::<Vec<_>>().join("\n\n");
     Ok(Some(message).filter(|message| !message.is_empty()))
-}
-
-/// The named session, or with no name the latest of this folder, or failing that the latest of all.
-fn find_session(journal: &dyn Journal, name: &str, workspace: &Path) -> Result<SessionInfo> {
-    if !name.is_empty() {
-        return Ok(journal.find(name)?);
-    }
-    for workspace in [Some(workspace.to_owned()), None] {
-        if let Some(latest) = journal.list(&SessionFilter { workspace, limit: Some(1), source: None })?.pop()
-        {
-            return Ok(latest);
-        }
-    }
-    bail!("there is no session to continue yet; run without -c")
 }
 
 /// Asks whether to use the built-in model, and makes it the default if so.

@@ -86,7 +86,7 @@ pub fn run(home: &Home, args: Args) -> Result<()> {
         newest
             .drain(..)
             .try_for_each(|line| output::print(if args.json { fields(&line).to_string() } else { line }))?;
-        if !args.follow {
+        if !args.follow || output::reader_has_left() {
             return Ok(());
         }
         std::thread::sleep(Duration::from_millis(200));

@@ -1,19 +1,29 @@
 //! The command line. Results go to stdout, all else to stderr, and any failure exits non-zero.
 
+mod ask;
+mod auth;
+mod bench;
 mod chat;
 mod config;
+mod doctor;
+mod images;
+mod insights;
 mod logs;
+mod model;
 mod oneshot;
 mod output;
 mod profile;
+mod progress;
 mod prompt_size;
 mod reference;
+mod resume;
 mod sessions;
+mod setup;
+mod status;
 mod stdin;
 mod tools;
 mod transcript;
 
-use std::io;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
@@ -39,6 +49,14 @@ struct Cli {
 enum Command {
     /// Chat, or run one request with -q
     Chat(Box<ChatArgs>),
+    /// Choose a provider and a model, and prove them with a real call
+    Setup,
+    /// Choose, prove or show the default model
+    Model(model::Args),
+    /// Store, list or remove keys and logins
+    Auth(auth::Args),
+    /// Try the home, the config and every model, and name what is wrong
+    Doctor(doctor::Args),
     /// List, show, export, rename or delete sessions
     Sessions(sessions::Args),
     /// Show, change or check the settings
@@ -47,6 +65,10 @@ enum Command {
     Profile(profile::Args),
     /// List the tools, or switch toolsets on and off
     Tools(tools::Args),
+    /// Show which models are down, today's spending and the latest alerts
+    Status(status::Args),
+    /// Show tokens, cache hits and cost by day, model, task, source and session
+    Insights(insights::Args),
     /// Show a log
     Logs(logs::Args),
     /// Show where the tokens of a new session's prompt go
@@ -61,14 +83,6 @@ enum Command {
 pub fn run() -> ExitCode {
     match dispatch(Cli::parse()) {
         Ok(code) => code,
-        // The reader, such as `head`, has all that it wants.
-        Err(error)
-            if error
-                .downcast_ref::<io::Error>()
-                .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) =>
-        {
-            ExitCode::SUCCESS
-        }
         Err(error) => {
             output::error(&format!("{error:#}"));
             ExitCode::FAILURE
@@ -85,12 +99,18 @@ fn dispatch(Cli { profile, chat, command }: Cli) -> Result<ExitCode> {
         "only -p may stand before this command; put other options after it"
     );
     match command {
-        None => return block_on(chat::run(&home()?, chat)),
-        Some(Command::Chat(args)) => return block_on(chat::run(&home()?, args.or(chat))),
+        None => return block_on(chat::run(home(), chat)),
+        Some(Command::Chat(args)) => return block_on(chat::run(home(), args.or(chat))),
+        Some(Command::Setup) => block_on(setup::run(&home()?))?,
+        Some(Command::Model(args)) => block_on(model::run(&home()?, args))?,
+        Some(Command::Auth(args)) => block_on(auth::run(&home()?, args))?,
+        Some(Command::Doctor(args)) => block_on(doctor::run(&home()?, args))?,
         Some(Command::Sessions(args)) => sessions::run(&home()?, args)?,
         Some(Command::Config(args)) => config::run(&home()?, args)?,
         Some(Command::Profile(args)) => profile::run(&root, profile.as_deref(), args)?,
         Some(Command::Tools(args)) => tools::run(&home()?, args)?,
+        Some(Command::Status(args)) => block_on(status::run(&home()?, args))?,
+        Some(Command::Insights(args)) => insights::run(&home()?, args)?,
         Some(Command::Logs(args)) => logs::run(&home()?, args)?,
         Some(Command::PromptSize(args)) => block_on(prompt_size::run(&home()?, args))?,
         Some(Command::Reference) => reference::run(Cli::command())?,

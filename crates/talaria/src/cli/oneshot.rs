@@ -11,16 +11,13 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use super::output;
 
-/// A width that leaves paragraphs on one line.
-const UNWRAPPED: usize = 100_000;
-
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Format {
     /// Plain text, with the Markdown marks taken out
     Text,
     /// The answer exactly as the model wrote it
     Markdown,
-    /// One object: the answer, status, session, usage and tool calls
+    /// One object: the answer, status, session, usage, cost and tool calls
     Json,
 }
 
@@ -42,6 +39,7 @@ struct Outcome {
     error: Option<String>,
     model: Option<String>,
     usage: Usage,
+    cost_usd: Option<f64>,
     tool_calls: Vec<CallOutcome>,
 }
 
@@ -65,7 +63,7 @@ struct Run {
 /// Sends `message` and reports its turn. With no message, reports the resumed session's last turn.
 pub async fn run(
     Link { ops, mut events }: Link,
-    message: Option<String>,
+    message: Option<Op>,
     format: Option<Format>,
     noise: Noise,
 ) -> Result<ExitCode> {
@@ -90,7 +88,7 @@ pub async fn run(
             None => break,
             Some(Event { kind: EventKind::Idle, .. }) => {
                 match (message.take().filter(|_| run.outcome.error.is_none()), &ops) {
-                    (Some(text), Some(ops)) => drop(ops.send(Op::say(text))),
+                    (Some(input), Some(ops)) => drop(ops.send(input)),
                     _ => ops = None,
                 }
             }
@@ -109,6 +107,14 @@ pub async fn run(
         (false, true) => 130,
         (false, false) => 1,
     }))
+}
+
+/// What `--output json` prints for a run that failed before it could report for itself.
+pub fn report_early_failure(error: &anyhow::Error) {
+    let outcome =
+        Outcome { status: Some(EndReason::Failed), error: Some(format!("{error:#}")), ..Outcome::default() };
+    // The error itself is about to be reported, and matters more than one in printing it.
+    let _ = serde_json::to_string(&outcome).map(output::print);
 }
 
 impl Run {
@@ -151,10 +157,11 @@ impl Run {
                     step.phase, step.status, step.duration_ms, step.output_summary
                 ));
             }
-            EventKind::Ended { ending: Ending { reason, message }, answer, usage }
+            EventKind::Ended { ending: Ending { reason, message }, answer, usage, cost_usd }
                 if outcome.status.is_none() =>
             {
                 (outcome.status, outcome.answer, outcome.usage) = (Some(reason), answer, usage);
+                outcome.cost_usd = cost_usd;
                 outcome.error = Some(message).filter(|_| reason != EndReason::Answered);
             }
             EventKind::Notice { level: Level::Error, text } => outcome.error = Some(text),
@@ -192,15 +199,14 @@ impl Run {
             outcome.status = Some(EndReason::Failed);
         }
         let answer = outcome.answer.trim_end();
-        match format {
-            Some(Format::Json) => output::print(serde_json::to_string(&outcome)?)?,
-            _ if outcome.error.is_some() => {}
-            Some(Format::Markdown) => output::print(answer)?,
-            Some(Format::Text) => {
-                output::print(talaria_tui::render_markdown(answer, UNWRAPPED, false).trim_end())?
-            }
-            None => output::markdown(answer)?,
-        }
+        let printed = match format {
+            Some(Format::Json) => output::print(serde_json::to_string(&outcome)?),
+            // A cut-off answer is worth having, though the run has failed.
+            _ if outcome.error.is_some() && outcome.status != Some(EndReason::CutOff) => Ok(()),
+            Some(Format::Markdown) => output::print(answer),
+            Some(Format::Text) => output::print(talaria_tui::plain_text(answer).trim_end()),
+            None => output::markdown(answer),
+        };
         if let Some(error) = &outcome.error {
             output::error(error);
         }
@@ -209,6 +215,7 @@ impl Run {
         if let Some(id) = outcome.session_id.filter(|_| wanted) {
             output::note(&format!("session_id: {id}"));
         }
+        printed?;
         Ok(outcome.error.is_none())
     }
 }

@@ -1,15 +1,33 @@
 //! Prints for people and for programs. Text from a model or a file never reaches a terminal as control codes.
 
 use std::io::{self, BufRead, IsTerminal, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Result, ensure};
 use talaria_tui::sanitize;
 use unicode_width::UnicodeWidthStr;
 
-/// One line to stdout, exactly as it is unless that is a terminal.
+static READER_HAS_LEFT: AtomicBool = AtomicBool::new(false);
+
+/// One line to stdout, exactly as it is unless that is a terminal. A reader that has left, such as
+/// `head`, has all that it wants: the command goes on, and its own outcome decides the exit code.
 pub fn print(text: impl AsRef<str>) -> io::Result<()> {
     let (mut out, text) = (io::stdout().lock(), text.as_ref());
-    if out.is_terminal() { writeln!(out, "{}", sanitize(text)) } else { writeln!(out, "{text}") }
+    let written =
+        if out.is_terminal() { writeln!(out, "{}", sanitize(text)) } else { writeln!(out, "{text}") };
+    match written {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {
+            READER_HAS_LEFT.store(true, Ordering::Relaxed);
+            Ok(())
+        }
+        Err(error) => Err(io::Error::new(error.kind(), format!("cannot write to stdout: {error}"))),
+        Ok(()) => Ok(()),
+    }
+}
+
+/// Whether a command that only prints may as well stop.
+pub fn reader_has_left() -> bool {
+    READER_HAS_LEFT.load(Ordering::Relaxed)
 }
 
 pub fn json(value: &impl serde::Serialize) -> Result<()> {

@@ -6,9 +6,10 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use talaria_protocol::{Journal, SessionFilter};
+use talaria_protocol::{Journal, SessionFilter, SessionInfo};
 
 use super::output;
+use super::resume::State;
 use super::transcript::{Transcript, about, local_time};
 use crate::home::Home;
 use crate::{config, wiring};
@@ -42,7 +43,7 @@ enum Action {
     },
     /// Write out all sessions, or one
     Export {
-        /// The file to write; stdout if left out or `-`
+        /// The file to write; stdout if left out or `-`. A session's id or title stands for --session-id
         output: Option<String>,
         /// Only this session
         #[arg(long, value_name = "ID_OR_TITLE")]
@@ -92,16 +93,21 @@ pub fn run(home: &Home, Args { action, json }: Args) -> Result<()> {
             if sessions.drain(sessions.len().min(limit as usize)..).next().is_some() {
                 output::note(&format!("showing the latest {limit}; --limit shows more"));
             }
+            // One damaged session must not hide the others.
+            let state = |info: &SessionInfo| State::of(&store, &info.id).map_or("unreadable", State::name);
             if json {
-                return output::json(&sessions.iter().map(about).collect::<Vec<_>>());
+                let object = |info| {
+                    let mut object = about(info);
+                    object["state"] = state(info).into();
+                    object
+                };
+                return output::json(&sessions.iter().map(object).collect::<Vec<_>>());
             }
             let rows = sessions.into_iter().map(|info| {
-                [
-                    info.id,
-                    local_time(info.updated_at_ms, &zone),
-                    info.source,
-                    info.title.unwrap_or(info.preview),
-                ]
+                let mark = Some(state(&info)).filter(|state| *state != State::Finished.name());
+                let mark = mark.map(|state| format!("[{state}] ")).unwrap_or_default();
+                let about = mark + &info.title.unwrap_or(info.preview);
+                [info.id, local_time(info.updated_at_ms, &zone), info.source, about]
             });
             output::table(["ID", "LAST USED", "SOURCE", "ABOUT"], rows)?;
         }
@@ -116,7 +122,7 @@ pub fn run(home: &Home, Args { action, json }: Args) -> Result<()> {
         Action::Export { mut output, mut session_id, format } => {
             // People type `export ID` too, and do not mean a file of that name.
             if session_id.is_none() {
-                session_id = output.take_if(|name| store.find(name).is_ok_and(|info| info.id == *name));
+                session_id = output.take_if(|name| looks_like_an_id(name) || store.find(name).is_ok());
             }
             let sessions = match session_id {
                 Some(name) => vec![store.find(&name)?],
@@ -140,7 +146,8 @@ pub fn run(home: &Home, Args { action, json }: Args) -> Result<()> {
                     Format::Md => transcript.markdown(&zone),
                 };
                 match &mut file {
-                    Some(file) => writeln!(file, "{text}")?,
+                    Some(file) => writeln!(file, "{text}").context("cannot write the export")?,
+                    None if output::reader_has_left() => break,
                     None => output::print(text)?,
                 }
             }
@@ -167,4 +174,10 @@ pub fn run(home: &Home, Args { action, json }: Args) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Whether `name` could start an id such as `20270108_093000_a1b2c3`. If it fits no session or
+/// several, that is an error to report, not a file to write.
+fn looks_like_an_id(name: &str) -> bool {
+    name.starts_with("20") && name.chars().all(|c| c.is_ascii_hexdigit() || c == '_')
 }

@@ -1,15 +1,33 @@
 //! A stored session as JSON, under Hermes' field names, or as Markdown.
+//!
+//! It has the whole history. Where the model was shown something else instead, a note says what.
 
 use anyhow::Result;
 use jiff::tz::TimeZone;
 use serde_json::{Value, json};
 use talaria_core::Fold;
-use talaria_protocol::text::markdown_literal;
-use talaria_protocol::{Journal, Message, SessionInfo, ToolCall};
+use talaria_protocol::text::{markdown_literal, size};
+use talaria_protocol::{
+    Charge, Compaction, Entry, Journal, Message, Seq, SessionInfo, Spent, Task, ToolCall,
+};
 
 pub struct Transcript {
     info: SessionInfo,
     fold: Fold,
+    notes: Vec<Note>,
+    spent: Spent,
+}
+
+struct Note {
+    seq: Seq,
+    /// How many messages come before it.
+    after: usize,
+    kind: Substitute,
+}
+
+enum Substitute {
+    Compacted(Compaction),
+    Described(String),
 }
 
 /// What a listing shows. Times are Unix seconds.
@@ -33,8 +51,26 @@ pub fn local_time(at_ms: i64, zone: &TimeZone) -> String {
 impl Transcript {
     pub fn read(journal: &dyn Journal, info: SessionInfo) -> Result<Self> {
         let mut fold = Fold::new(info.workspace.clone());
-        journal.replay(&info.id, &mut |record| drop(fold.apply(record)))?;
-        Ok(Self { info, fold })
+        let (mut notes, mut spent) = (Vec::<Note>::new(), Spent::default());
+        journal.replay(&info.id, &mut |record| {
+            let kind = match &record.entry {
+                Entry::Compacted(compaction) => Some(Substitute::Compacted(compaction.clone())),
+                Entry::Described { text } => Some(Substitute::Described(text.clone())),
+                _ => None,
+            };
+            match &record.entry {
+                Entry::Reply(reply) => spent.add(&Charge::of(Task::Chat, reply)),
+                Entry::Charged(charge) => spent.add(charge),
+                Entry::Rewound { turn } => notes.retain(|note| note.seq < *turn),
+                _ => {}
+            }
+            // Kept from the fold, these leave it with every message as it was.
+            match kind {
+                Some(kind) => notes.push(Note { seq: record.seq, after: fold.transcript().len(), kind }),
+                None => drop(fold.apply(record)),
+            }
+        })?;
+        Ok(Self { info, fold, notes, spent })
     }
 
     pub fn json(&self) -> Value {
@@ -44,17 +80,22 @@ impl Transcript {
             Message::Assistant(reply) => Some(&reply.model),
             Message::User { .. } | Message::Tool { .. } => None,
         });
-        let usage = self.fold.usage();
+        let usage = self.spent.usage;
         let mut session = about(&self.info);
         session["model"] = json!(model);
         session["system_prompt"] = json!(self.fold.setup().map(|setup| setup.prefix.system()));
         session["input_tokens"] = usage.input_tokens.into();
         session["cache_read_tokens"] = usage.cached_tokens.into();
         session["output_tokens"] = usage.output_tokens.into();
+        session["cache_write_tokens"] = usage.cache_write_tokens.into();
+        session["cost_usd"] = self.spent.cost_usd().into();
         session["message_count"] = messages.len().into();
         session["messages"] = messages
             .iter()
             .map(|message| match message {
+                Message::User { text, images, .. } if !images.is_empty() => {
+                    json!({ "role": "user", "content": text, "images": images })
+                }
                 Message::User { text, .. } => json!({ "role": "user", "content": text }),
                 Message::Assistant(reply) => json!({
                     "role": "assistant",
@@ -67,6 +108,7 @@ impl Transcript {
                 }
             })
             .collect();
+        session["notes"] = self.notes.iter().map(Note::json).collect();
         session
     }
 
@@ -76,9 +118,18 @@ impl Transcript {
             format!("# {}", markdown_literal(info.title.as_ref().unwrap_or(&info.preview))),
             format!("Session `{}`, begun {}.", info.id, local_time(info.started_at_ms, zone)),
         ];
-        for message in self.fold.transcript() {
+        let mut notes = self.notes.iter().peekable();
+        for (index, message) in self.fold.transcript().into_iter().enumerate() {
+            blocks
+                .extend(std::iter::from_fn(|| notes.next_if(|note| note.after <= index)).map(Note::markdown));
             match message {
-                Message::User { text, .. } => blocks.extend(["## User".to_owned(), text]),
+                Message::User { text, images, .. } => {
+                    blocks.extend(["## User".to_owned(), text]);
+                    blocks.extend(images.iter().map(|image| {
+                        let bytes = image.base64.trim_end_matches('=').len() as u64 * 3 / 4;
+                        format!("Attached: {}, {}.", image.media_type, size(bytes))
+                    }));
+                }
                 Message::Assistant(reply) => {
                     blocks.extend(["## Assistant".to_owned(), reply.text]);
                     blocks.extend(
@@ -90,8 +141,44 @@ impl Transcript {
                 }
             }
         }
+        blocks.extend(notes.map(Note::markdown));
         blocks.retain(|block| !block.is_empty());
         blocks.join("\n\n") + "\n"
+    }
+}
+
+impl Note {
+    fn json(&self) -> Value {
+        let mut note = match &self.kind {
+            Substitute::Compacted(Compaction::Trim { keep_bytes, .. }) => {
+                json!({ "type": "trim", "keep_bytes": keep_bytes })
+            }
+            Substitute::Compacted(Compaction::Summary { text, rules, .. }) => {
+                json!({ "type": "summary", "text": text, "rules": rules })
+            }
+            Substitute::Described(text) => json!({ "type": "image_description", "text": text }),
+        };
+        note["after_messages"] = self.after.into();
+        note
+    }
+
+    fn markdown(&self) -> String {
+        match &self.kind {
+            Substitute::Compacted(Compaction::Trim { keep_bytes, .. }) => format!(
+                "## Compacted\n\nFrom here on, the model saw at most {} of each older tool result.",
+                size(*keep_bytes as u64)
+            ),
+            Substitute::Compacted(Compaction::Summary { text, rules, .. }) => {
+                let rules: String =
+                    rules.iter().map(|rule| format!("\n\nKept word for word: {rule}")).collect();
+                format!(
+                    "## Compacted\n\nFrom here on, the model saw this in place of older messages:\n\n{text}{rules}"
+                )
+            }
+            Substitute::Described(text) => {
+                format!("### Images described\n\nThe model saw this in place of the images:\n\n{text}")
+            }
+        }
     }
 }
 

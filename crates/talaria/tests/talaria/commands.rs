@@ -5,7 +5,7 @@ use talaria_testkit::{call, fail, say};
 
 use crate::world::{Ran, World, has};
 
-fn latest_id(world: &World) -> String {
+pub fn latest_id(world: &World) -> String {
     world.run(&["sessions", "list", "--json"]).json()[0]["id"].as_str().unwrap().to_owned()
 }
 

@@ -1,0 +1,80 @@
+//! Finds the session that `-c` or `-r` means.
+
+use std::path::Path;
+
+use anyhow::{Result, bail};
+use talaria_protocol::{Entry, Journal, SessionFilter, SessionInfo};
+
+use super::output;
+
+/// How many of the latest sessions `-c` searches for an unfinished one.
+const SEARCHED: u32 = 20;
+
+/// How a session's last turn stands.
+#[derive(Clone, Copy, PartialEq)]
+pub enum State {
+    Finished,
+    /// Another process is working on it.
+    Running,
+    /// Its process died.
+    Unfinished,
+}
+
+impl State {
+    pub fn of(journal: &dyn Journal, session: &str) -> Result<Self> {
+        let mut open = false;
+        journal.replay(session, &mut |record| {
+            open = match record.entry {
+                Entry::Input { .. } => true,
+                Entry::Ended(_) | Entry::Rewound { .. } => false,
+                _ => open,
+            }
+        })?;
+        Ok(match open {
+            false => State::Finished,
+            true if journal.claim(session).is_ok() => State::Unfinished,
+            true => State::Running,
+        })
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            State::Finished => "finished",
+            State::Running => "running",
+            State::Unfinished => "unfinished",
+        }
+    }
+}
+
+/// The named session, or with no name the one to go on with. Says so if it is not the obvious one.
+pub fn find(journal: &dyn Journal, name: &str, workspace: &Path) -> Result<SessionInfo> {
+    let session = if name.is_empty() { to_continue(journal, workspace)? } else { journal.find(name)? };
+    if session.workspace != workspace {
+        output::warning(&format!(
+            "session {} works in {}, not in this folder",
+            session.id,
+            session.workspace.display()
+        ));
+    }
+    Ok(session)
+}
+
+/// Among this folder's sessions, or all if it has none: the latest unfinished one, or else the latest.
+fn to_continue(journal: &dyn Journal, workspace: &Path) -> Result<SessionInfo> {
+    for workspace in [Some(workspace.to_owned()), None] {
+        let sessions = journal.list(&SessionFilter { workspace, limit: Some(SEARCHED), source: None })?;
+        let Some(latest) = sessions.first() else { continue };
+        // A damaged session is reported when it is opened, and must not block the others.
+        let is_unfinished =
+            |info: &&SessionInfo| State::of(journal, &info.id).is_ok_and(|state| state == State::Unfinished);
+        let chosen = sessions.iter().find(is_unfinished).unwrap_or(latest);
+        if chosen.id != latest.id {
+            output::note(&format!(
+                "continuing session {}, which is unfinished; the latest is `-r {}`",
+                chosen.id, latest.id
+            ));
+        }
+        return Ok(chosen.clone());
+    }
+    bail!("there is no session to continue yet; run without -c")
+}
