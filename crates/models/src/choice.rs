@@ -49,7 +49,7 @@ impl Resolver<'_> {
         if entry.provider.is_some() || entry.base_url.is_some() {
             return self.expand(entry, None);
         }
-        let main = self.choose(&ModelChoice { provider: None, model: entry.default.clone() });
+        let main = self.choose(&ModelChoice { model: entry.default.clone(), ..ModelChoice::default() });
         Chosen { settings: overlay(entry, main.settings), section: None, ..main }
     }
 

@@ -44,6 +44,11 @@ impl Endpoint {
         )
     }
 
+    /// The whole address, which may hold a secret.
+    pub fn address(&self) -> &str {
+        self.base_url.as_str()
+    }
+
     /// Differs wherever one endpoint could work and another fail. It does not give the key away.
     pub fn identity(&self) -> String {
         let mut secrets = Sha256::new();
@@ -112,7 +117,11 @@ impl Endpoint {
         let provider = &self.info.provider;
         let usual = Provider::named(provider).is_some_and(|known| known.key_variables.contains(&variable));
         let named = self.section.is_some() && self.settings.key_env.as_deref() == Some(variable);
-        if usual || named { format!("talaria auth add {provider}") } else { format!("talaria config set {variable} KEY") }
+        if usual || named {
+            format!("talaria auth add {provider}")
+        } else {
+            format!("talaria config set {variable} KEY")
+        }
     }
 
     /// A request for `path` below the base URL, whose query is kept.

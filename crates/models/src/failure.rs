@@ -69,6 +69,8 @@ const STATUS_OF_TYPE: &[(&str, u16)] = &[
     ("accessdeniedexception", 403),
     ("not_found_error", 404),
     ("resourcenotfoundexception", 404),
+    // LM Studio's words for an unknown route, which it sends under HTTP 200.
+    ("unexpected endpoint", 404),
     ("request_too_large", 413),
     ("rate_limit", 429),
     ("throttlingexception", 429),
@@ -79,17 +81,36 @@ const STATUS_OF_TYPE: &[(&str, u16)] = &[
 ];
 const NO_LONGER_FITS: &str = "the conversation no longer fits the model's window";
 const UNREACHED: &str = "cannot reach ";
+const ADD_CREDIT: &str = "add credit there";
+const TAKES_NO_TOOLS: &str = "it takes no tools";
+const KEY_CURES: &[&str] =
+    &["; check the key in ", "; no key was sent", "; check the AWS credentials", "there is no key for "];
+/// A longer wait means the same as this one, and could overflow a clock.
+const LONGEST_WAIT: Duration = Duration::from_secs(7 * 24 * 60 * 60);
 
-/// The address that a failure's message says could not be reached.
-pub fn unreached(message: &str) -> Option<Url> {
-    Url::parse(message.strip_prefix(UNREACHED)?.split_once(": ")?.0).ok()
+/// The failures that leave no doubt about what must be mended.
+#[derive(Debug, PartialEq)]
+pub enum Cause {
+    Unreached(Url),
+    Key,
+    Credit,
+    Tools,
 }
 
-/// Whether a failure's message asks for another key.
+impl Cause {
+    /// Reads it back from a message that this module wrote.
+    pub fn of(message: &str) -> Option<Cause> {
+        match message.strip_prefix(UNREACHED) {
+            Some(rest) => Url::parse(rest.split_once(": ")?.0).ok().map(Cause::Unreached),
+            None if KEY_CURES.iter().any(|cure| message.contains(cure)) => Some(Cause::Key),
+            None if message.contains(ADD_CREDIT) => Some(Cause::Credit),
+            None => message.contains(TAKES_NO_TOOLS).then_some(Cause::Tools),
+        }
+    }
+}
+
 pub fn refuses_the_key(message: &str) -> bool {
-    ["; check the key in ", "; no key was sent", "; check the AWS credentials", "there is no key for "]
-        .iter()
-        .any(|cure| message.contains(cure))
+    Cause::of(message) == Some(Cause::Key)
 }
 
 pub(crate) fn network(endpoint: &Endpoint, error: &NetError) -> ModelError {
@@ -167,7 +188,8 @@ impl Failure {
         let inner = [&json["error"], &json["response"]["error"]].into_iter().find(|error| !error.is_null());
         let error = inner.unwrap_or(json);
         let said = [&error["message"], error, &error["Message"], &error["detail"], &json["message"]];
-        let mut said = said.into_iter().find_map(Value::as_str).unwrap_or(body).to_owned();
+        let mut said =
+            said.into_iter().find_map(Value::as_str).unwrap_or_else(|| page_title(body)).to_owned();
         // OpenRouter keeps the upstream provider's words here.
         if let Some(raw) = error["metadata"]["raw"].as_str() {
             said = format!("{said}: {raw}");
@@ -182,7 +204,7 @@ impl Failure {
         let status = status.or(code.filter(|code| (400..600).contains(code))).or_else(of_type);
         let mut details = error["details"].as_array().into_iter().flatten();
         let delay = details.find_map(|detail| seconds(detail["retryDelay"].as_str()?.strip_suffix('s')?));
-        Self { status, said, all, wait: retry_after(headers).or(delay) }
+        Self { status, said, all, wait: retry_after(headers).or(delay).map(|wait| wait.min(LONGEST_WAIT)) }
     }
 
     fn mentions(&self, fragments: &[&str]) -> bool {
@@ -197,7 +219,7 @@ impl Failure {
             // OpenRouter's way of saying that too much is in flight.
             (Some(402), _) if self.wait.is_some() => later(),
             _ if status == Some(402) || self.mentions(BILLING) => {
-                (Unusable, "add credit there, or choose another model with --model".to_owned())
+                (Unusable, format!("{ADD_CREDIT}, or choose another model with --model"))
             }
             _ if of_the_request && self.mentions(BLOCKED) => {
                 (Permanent, "word the request differently".to_owned())
@@ -213,15 +235,18 @@ impl Failure {
             (_, Some(TooLong::Prompt { window })) => (Overflow { window }, NO_LONGER_FITS.to_owned()),
             (Some(413), _) if self.mentions(&["image"]) => (Permanent, "send a smaller image".to_owned()),
             (Some(413), _) => (Overflow { window: None }, NO_LONGER_FITS.to_owned()),
-            _ if self.mentions(NO_TOOLS) => (Permanent, endpoint.how_to_set("tool_calling", "constrained")),
+            _ if self.mentions(NO_TOOLS) => (
+                Permanent,
+                format!("{TAKES_NO_TOOLS}; {}", endpoint.how_to_set("tool_calling", "constrained")),
+            ),
             (Some(404), _) if self.mentions(&["support image", "item with id"]) => {
                 (Permanent, "choose another model for this conversation".to_owned())
             }
             (Some(404 | 405 | 410), _) => {
                 let address = endpoint.setting("base_url");
-                let cure =
-                    format!("check the model's name (`{name}`) and {address}, which usually ends in /v1");
-                (Unusable, format!("{cure}; `talaria doctor` tries both"))
+                let name =
+                    if name.is_empty() { String::new() } else { format!("the model's name (`{name}`) and ") };
+                (Unusable, format!("check {name}{address}, which usually ends in /v1, with `talaria doctor`"))
             }
             _ if of_the_request && self.says_gone(name) => {
                 (Unusable, format!("`{name}` is not served there; `talaria doctor` lists what is"))
@@ -252,8 +277,17 @@ fn key_cure(endpoint: &Endpoint) -> String {
         None if endpoint.aws.is_some() => {
             "check the AWS credentials, and that they may use this model".to_owned()
         }
-        None => format!("no key was sent; {}", endpoint.how_to_set("api_key", "KEY")),
+        None if endpoint.section.is_some() => {
+            format!("no key was sent; store one with `talaria auth add {}`", endpoint.info.provider)
+        }
+        None => format!("no key was sent; {}", endpoint.how_to_set("key_env", "VARIABLE")),
     }
+}
+
+/// All that a proxy's error page has to say. Any other text is left as it is.
+fn page_title(body: &str) -> &str {
+    let title = body.split_once("<title>").and_then(|(_, rest)| rest.split_once("</title>"));
+    title.map_or(body, |(title, _)| title)
 }
 
 fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {

@@ -33,7 +33,7 @@ pub(crate) const GENERAL_TOKENS: &[&str] = &[
     "OLLAMA_API_KEY",
 ];
 /// The servers that are looked for when nothing is configured, in order.
-pub(crate) const PROBED: [&str; 3] = ["ollama", "lmstudio", "llamacpp"];
+pub const PROBED: [&str; 3] = ["ollama", "lmstudio", "llamacpp"];
 
 const PLAIN: Dialect = Dialect::PLAIN;
 const ROUTER: Dialect = Dialect { routing: true, cache_marks: true, ..PLAIN };

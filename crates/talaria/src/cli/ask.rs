@@ -30,7 +30,11 @@ pub fn select_or_type(question: &str, names: &[String], other: &str) -> Result<O
     }
 }
 
-fn pick<'a>(question: &str, labels: impl Iterator<Item = &'a str>, pinned: Option<usize>) -> Result<Option<usize>> {
+fn pick<'a>(
+    question: &str,
+    labels: impl Iterator<Item = &'a str>,
+    pinned: Option<usize>,
+) -> Result<Option<usize>> {
     let score = |typed: &str, _: &String, label: &str, at: usize| {
         let (typed, label) = (typed.to_lowercase(), label.to_lowercase());
         let shown = pinned == Some(at) || typed.split_whitespace().all(|word| label.contains(word));

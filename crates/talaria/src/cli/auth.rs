@@ -3,15 +3,13 @@
 use std::io::{self, IsTerminal};
 
 use anyhow::{Context, Result, bail, ensure};
-use serde::Serialize;
-use serde_json::Value;
-use talaria_models::{PROVIDERS, Provider};
 
+use super::config::change;
 use super::{ask, output, stdin};
 use crate::config::{self, Loaded};
-use crate::dotenv;
-use crate::home::{Home, read_text};
-use crate::logins::{self, SERVICES, Service, device};
+use crate::home::Home;
+use crate::logins::slots::{Credential, Kind, Place, Slot, State, is_stored};
+use crate::logins::{self, Service, device};
 use crate::models::ConfiguredModels;
 
 #[derive(clap::Args)]
@@ -36,7 +34,7 @@ enum Action {
         #[arg(long, value_name = "KEY")]
         api_key: Option<String>,
     },
-    /// Log in to copilot by approving a code in a browser
+    /// Log in to copilot or huggingface by approving a code in a browser
     Login {
         provider: String,
         /// An OAuth client id of your own; Talaria has none
@@ -51,32 +49,19 @@ enum Action {
     Status { provider: Option<String> },
 }
 
-/// Where a provider's key is looked for.
-pub struct Slot {
-    pub id: String,
-    /// In the order that they are tried; a new key goes in the first.
-    pub variables: Vec<String>,
-    /// The setting in which a key is written out.
-    written: Option<String>,
-}
-
-#[derive(Serialize)]
-pub struct Credential {
-    provider: String,
-    pub kind: &'static str,
-    pub source: String,
-    /// `in use`, `unused` behind another of the same provider, or `ended`.
-    pub state: &'static str,
-}
-
 pub async fn run(home: &Home, Args { action, provider, json }: Args) -> Result<()> {
     let loaded = config::load(home)?;
     let action = match (action, provider) {
-        (Some(_), Some(provider)) => bail!("`{provider}` goes after the command, as in `talaria auth add {provider}`"),
+        (Some(_), Some(provider)) => {
+            bail!("`{provider}` goes after the command, as in `talaria auth add {provider}`")
+        }
         (None, Some(provider)) => Action::Add { provider, api_key: None },
         (action, None) => action.unwrap_or(Action::List),
     };
-    ensure!(!json || matches!(action, Action::List | Action::Status { .. }), "only `list` and `status` take --json");
+    ensure!(
+        !json || matches!(action, Action::List | Action::Status { .. }),
+        "only `list` and `status` take --json"
+    );
     let slot = |name: &str| Slot::named(&loaded, name);
     match action {
         Action::List => list(home, &loaded, &Slot::all(&loaded), json).map(drop),
@@ -90,91 +75,6 @@ pub async fn run(home: &Home, Args { action, provider, json }: Args) -> Result<(
     }
 }
 
-impl Slot {
-    /// The user's own providers come first, and so hide a built-in one of the same name.
-    pub fn all(loaded: &Loaded) -> Vec<Slot> {
-        let own = loaded.written["providers"].as_object().into_iter().flatten();
-        let mut slots: Vec<Slot> = own
-            .map(|(name, entry)| Slot::new(name, &[]).under(&format!("providers.{name}"), entry))
-            .collect();
-        for provider in PROVIDERS {
-            match slots.iter_mut().find(|slot| slot.id == provider.id()) {
-                Some(own) => own.variables.extend(provider.key_variables.iter().map(|name| (*name).to_owned())),
-                None => slots.push(Slot::new(provider.id(), provider.key_variables)),
-            }
-        }
-        slots.push(Slot::new("custom", &[]));
-        let in_use = super::setup::configured_provider(&loaded.config.model);
-        let with_model = |slot: Slot| match in_use.as_ref() == Some(&slot.id) {
-            true => slot.under("model", &loaded.written["model"]),
-            false => slot,
-        };
-        slots.into_iter().map(with_model).collect()
-    }
-
-    fn new(id: &str, variables: &[&str]) -> Slot {
-        Slot { id: id.to_owned(), variables: variables.iter().map(|name| (*name).to_owned()).collect(), written: None }
-    }
-
-    /// With what a section of the config says about the key, which comes first.
-    fn under(mut self, section: &str, entry: &Value) -> Slot {
-        let key = entry["api_key"].as_str().filter(|key| !key.is_empty());
-        let named = key.and_then(|key| key.strip_prefix("${")?.strip_suffix('}')).filter(|name| dotenv::is_variable(name));
-        if key.is_some() && named.is_none() {
-            self.written = Some(format!("{section}.api_key"));
-        }
-        for variable in [entry["key_env"].as_str(), named].into_iter().flatten() {
-            self.variables.retain(|other| other != variable);
-            self.variables.insert(0, variable.to_owned());
-        }
-        self
-    }
-
-    pub fn named(loaded: &Loaded, name: &str) -> Result<Slot> {
-        let (name, mut slots) = (name.trim(), Slot::all(loaded));
-        let at = |id: &str| slots.iter().position(|slot| slot.id.eq_ignore_ascii_case(id));
-        // Whoever stores a key for `openai` has OpenAI's.
-        let alias = if name.eq_ignore_ascii_case("openai") { "openai-api" } else { name };
-        let found = at(name.trim_start_matches("custom:")).or_else(|| at(Provider::named(alias)?.id()));
-        // The name is not repeated, since a key may have been pasted in its place.
-        let at = found.with_context(|| {
-            let known: Vec<&str> = slots.iter().map(|slot| slot.id.as_str()).collect();
-            format!("there is no such provider; name one of {}", known.join(", "))
-        })?;
-        Ok(slots.swap_remove(at))
-    }
-
-    /// In the order that they are tried.
-    pub fn credentials(&self, home: &Home, loaded: &Loaded) -> Result<Vec<Credential>> {
-        let mut found: Vec<_> = self.written.iter().map(|key| ("key", format!("{key} in config.yaml"), false)).collect();
-        for variable in &self.variables {
-            if loaded.env.get(variable).is_some() {
-                let place = if is_stored(home, variable)? { ".env" } else { "the environment" };
-                found.push(("key", format!("{variable} in {place}"), false));
-            }
-            if let Some(service) = SERVICES.iter().find(|service| service.key_variable == variable)
-                && let Some(login) = logins::stored(home, service)?
-            {
-                found.push(("login", "logins.json".to_owned(), login.has_ended()));
-            }
-        }
-        let credentials = found.into_iter().enumerate().map(|(at, (kind, source, ended))| {
-            let state = match (at, ended) {
-                (0, true) => "ended",
-                (0, false) => "in use",
-                _ => "unused",
-            };
-            Credential { provider: self.id.clone(), kind, source, state }
-        });
-        Ok(credentials.collect())
-    }
-}
-
-fn is_stored(home: &Home, variable: &str) -> Result<bool> {
-    let text = read_text(&home.env())?.unwrap_or_default();
-    Ok(dotenv::edit(&text, variable, None)? != text)
-}
-
 fn list(home: &Home, loaded: &Loaded, slots: &[Slot], json: bool) -> Result<Vec<Credential>> {
     let mut found = Vec::new();
     for slot in slots {
@@ -185,7 +85,18 @@ fn list(home: &Home, loaded: &Loaded, slots: &[Slot], json: bool) -> Result<Vec<
     } else if found.is_empty() {
         output::note("No key or login was found; `talaria auth add PROVIDER` stores a key.");
     } else {
-        let row = |one: &Credential| [&one.provider, one.kind, &one.source, one.state].map(str::to_owned);
+        let row = |one: &Credential| {
+            let kind = match one.kind {
+                Kind::Key => "key",
+                Kind::Login => "login",
+            };
+            let state = match one.state {
+                State::InUse => "in use",
+                State::Unused => "unused",
+                State::Ended => "ended",
+            };
+            [&one.provider, kind, &one.source, state].map(str::to_owned)
+        };
         output::table(["PROVIDER", "KIND", "WHERE", "STATE"], found.iter().map(row))?;
     }
     Ok(found)
@@ -198,7 +109,8 @@ async fn status(home: &Home, loaded: &Loaded, only: Option<Slot>, json: bool) ->
     let mut problems = Vec::new();
     for service in slots.iter().filter_map(|slot| Service::of(&slot.id)) {
         if logins::stored(home, service)?.is_some() && loaded.env.get(service.key_variable).is_none() {
-            problems.extend(logins::current(home, models.http(), service).await.err().map(|error| error.message));
+            problems
+                .extend(logins::current(home, models.http(), service).await.err().map(|error| error.message));
         }
     }
     let found = list(home, loaded, &slots, json)?;
@@ -209,22 +121,22 @@ async fn status(home: &Home, loaded: &Loaded, only: Option<Slot>, json: bool) ->
 
 fn add(home: &Home, loaded: &Loaded, slot: &Slot, given: Option<String>) -> Result<()> {
     let id = &slot.id;
-    let variable = slot.variables.first().with_context(|| {
-        let section = match loaded.written["providers"].get(id) {
-            Some(_) => format!("providers.{id}"),
-            None => "model".to_owned(),
-        };
-        format!("{id} has no key variable; if it needs a key, first run `talaria config set {section}.key_env MY_API_KEY`")
-    })?;
+    let Place { variable, named_by } = slot.place(&loaded.config)?;
     let key = match given {
         Some(key) => key,
         None if io::stdin().is_terminal() => ask::secret(&format!("Key for {id}:"))?.unwrap_or_default(),
         None => stdin::read(false)?,
     };
-    let key = checked(&key)?.with_context(|| format!("no key was given; type it, or pipe it to `talaria auth add {id}`"))?;
-    logins::set_key(home, variable, Some(key))?;
+    let key = checked(&key)?
+        .with_context(|| format!("no key was given; type it, or pipe it to `talaria auth add {id}`"))?;
+    logins::set_key(home, &variable, Some(key))?;
+    if let Some(setting) = named_by {
+        change(home, &setting, Some(&variable.as_str().into()))?;
+    }
     if let Some(setting) = &slot.written {
-        output::warning(&format!("`{setting}` comes first; take it out with `talaria config unset {setting}`"));
+        output::warning(&format!(
+            "`{setting}` comes first; take it out with `talaria config unset {setting}`"
+        ));
     }
     Ok(output::print(format!("Stored {variable} in {}", home.env().display()))?)
 }
@@ -250,7 +162,8 @@ pub async fn log_in(home: &Home, loaded: &Loaded, id: &str, client_id: Option<St
             invitation.expires_in.div_ceil(60)
         ));
     };
-    device::log_in(home, &loaded.env, ConfiguredModels::new(home, loaded).http(), service, client_id, show).await?;
+    device::log_in(home, &loaded.env, ConfiguredModels::new(home, loaded).http(), service, client_id, show)
+        .await?;
     if loaded.env.get(service.key_variable).is_some() {
         output::warning(&format!("the login is not used while {} is set", service.key_variable));
     }
@@ -262,11 +175,13 @@ async fn remove(home: &Home, slot: &Slot, both: bool) -> Result<()> {
     if let Some(service) = Service::of(id)
         && logins::forget(home, service).await?
     {
-        output::print(format!("Deleted the {id} login here; revoke it at the provider if it may have leaked"))?;
+        output::print(format!(
+            "Deleted the {id} login here; revoke it at the provider if it may have leaked"
+        ))?;
         removed = true;
     }
     for (at, variable) in slot.variables.iter().enumerate() {
-        // A later variable, such as GITHUB_TOKEN, may be there for something else.
+        // One key at a time: a later variable, such as GITHUB_TOKEN, may be there for something else.
         if (!removed || both && at == 0) && is_stored(home, variable)? {
             logins::set_key(home, variable, None)?;
             output::print(format!("Deleted {variable} from {}", home.env().display()))?;

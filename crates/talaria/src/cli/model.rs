@@ -7,7 +7,7 @@ use talaria_protocol::ModelChoice;
 
 use super::config::load_aloud;
 use super::setup::{self, Choice};
-use super::{ask, output};
+use super::{ask, bench, output};
 use crate::home::Home;
 use crate::models::ConfiguredModels;
 
@@ -24,6 +24,9 @@ pub struct Args {
     /// The API's address, usually ending in /v1
     #[arg(long, value_name = "URL")]
     base_url: Option<String>,
+    /// The variable that holds the key for that address
+    #[arg(long, value_name = "VARIABLE", requires = "base_url")]
+    key_env: Option<String>,
     /// Write the config even if the call fails
     #[arg(long)]
     force: bool,
@@ -34,6 +37,8 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 enum Action {
+    /// Score a model on five tests, to tell whether it is fit to route to
+    Bench(bench::Args),
     /// Print the default model
     Show {
         /// Print JSON
@@ -42,11 +47,15 @@ enum Action {
     },
 }
 
-pub async fn run(home: &Home, Args { action, name, provider, base_url, force, json }: Args) -> Result<()> {
+pub async fn run(
+    home: &Home,
+    Args { action, name, provider, base_url, key_env, force, json }: Args,
+) -> Result<()> {
     match action {
+        Some(Action::Bench(args)) => bench::run(home, args).await,
         Some(Action::Show { json }) => show(home, json).await,
         None if name.is_some() || provider.is_some() || base_url.is_some() => {
-            let choice = Choice::given(&load_aloud(home)?, name, provider, base_url)?;
+            let choice = Choice::given(&load_aloud(home)?.config, name, provider, base_url, key_env)?;
             let saved = set(home, choice, force).await?;
             if json { show(home, true).await } else { Ok(output::print(saved)?) }
         }
@@ -61,7 +70,19 @@ async fn set(home: &Home, mut choice: Choice, force: bool) -> Result<String> {
     match choice.prove(home).await {
         Ok(()) => {}
         Err(error) if force => output::warning(&format!("{error:#}")),
-        Err(error) => bail!("{error:#}\n\nhint: nothing was changed; --force writes the config all the same"),
+        Err(error) => {
+            let message = format!("{error:#}");
+            // The usual cure would store the key for the provider that is still in force.
+            let message = match message.split_once("no key was sent; ") {
+                Some((cause, _)) if choice.base_url.is_some() => {
+                    format!(
+                        "{cause}no key was sent; name its variable with --key-env, or run `talaria setup`"
+                    )
+                }
+                _ => message,
+            };
+            bail!("{message}\nhint: nothing was changed; --force writes the config all the same")
+        }
     }
     choice.save(home)
 }
@@ -74,6 +95,9 @@ async fn show(home: &Home, json: bool) -> Result<()> {
             (endpoint.info.provider, endpoint.info.name, Some(address), endpoint.info.context_length)
         }
         Target::BuiltIn(spec) => ("local".to_owned(), setup::built_in_name(spec.as_deref()), None, None),
+        Target::Cloud(name) => {
+            bail!("{name} is not local, and `local_only` is set; choose a local one with `talaria model`")
+        }
         Target::Nothing => bail!("no model is configured or found; choose one with `talaria setup`"),
     };
     if json {

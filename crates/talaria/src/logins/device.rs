@@ -57,11 +57,13 @@ pub async fn log_in(
         }
     };
 
-    let form = [("client_id", client_id.as_str())];
+    let mut form = vec![("client_id", client_id.as_str())];
+    form.extend(service.scope.map(|scope| ("scope", scope)));
     let invitation: Invitation = post(http, &server, service.device_path, &form).await.map_err(explain)?;
     show(&invitation);
 
-    let form = [("grant_type", GRANT_TYPE), ("device_code", &invitation.device_code), ("client_id", &client_id)];
+    let form =
+        [("grant_type", GRANT_TYPE), ("device_code", &invitation.device_code), ("client_id", &client_id)];
     let (start, life) = (Instant::now(), Duration::from_secs(invitation.expires_in.into()));
     let mut interval = invitation.interval.map_or(STEP, |seconds| Duration::from_secs(seconds.max(1).into()));
     let mut outage = None;
@@ -88,7 +90,11 @@ pub async fn log_in(
         }
     }
     Err(outage.map_or_else(
-        || anyhow!("the code expired before it was approved; run `talaria auth login {provider}` for a new one"),
+        || {
+            anyhow!(
+                "the code expired before it was approved; run `talaria auth login {provider}` for a new one"
+            )
+        },
         explain,
     ))
 }

@@ -7,6 +7,7 @@
 pub mod device;
 mod oauth;
 mod renewing;
+pub mod slots;
 mod store;
 
 use std::fs::Permissions;
@@ -32,6 +33,7 @@ pub struct Service {
     server_variable: &'static str,
     device_path: &'static str,
     token_path: &'static str,
+    scope: Option<&'static str>,
 }
 
 pub const SERVICES: &[Service] = &[
@@ -44,6 +46,18 @@ pub const SERVICES: &[Service] = &[
         server_variable: "COPILOT_LOGIN_BASE_URL",
         device_path: "/login/device/code",
         token_path: "/login/oauth/access_token",
+        scope: None,
+    },
+    Service {
+        provider: "huggingface",
+        key_variable: "HF_TOKEN",
+        client_variable: "HF_CLIENT_ID",
+        client_advice: "create an OAuth app with no secret at https://huggingface.co/settings/applications/new",
+        server: "https://huggingface.co",
+        server_variable: "HF_LOGIN_BASE_URL",
+        device_path: "/oauth/device",
+        token_path: "/oauth/token",
+        scope: Some("inference-api"),
     },
 ];
 

@@ -1,4 +1,4 @@
-//! One request to a login server, and the three ways that it can go.
+//! One request to a login server, and the ways that it can fail.
 
 use std::time::Duration;
 
@@ -17,7 +17,11 @@ const MARGIN: u32 = 120;
 
 pub(super) enum Failure {
     /// One of OAuth's error codes.
-    Refused { code: String, description: Option<String>, interval: Option<u64> },
+    Refused {
+        code: String,
+        description: Option<String>,
+        interval: Option<u64>,
+    },
     /// The server is away or busy.
     Passing(String),
     Lasting(String),

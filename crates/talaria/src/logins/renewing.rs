@@ -55,7 +55,7 @@ impl Model for Renewing {
     async fn reply(&self, request: Request<'_>, watch: Watch<'_>) -> Result<Reply, ModelError> {
         let token = current(&self.home, &self.http, self.service).await?;
         match self.with(&token).reply(request, watch).await {
-            Err(error) if error.message.contains("HTTP 401") => {
+            Err(error) if error.message.contains("answered HTTP 401") => {
                 let token = renew(&self.home, &self.http, self.service, token).await?;
                 self.with(&token).reply(request, watch).await
             }
@@ -85,7 +85,12 @@ pub async fn current(home: &Home, http: &Http, service: &'static Service) -> Res
 }
 
 /// The successor of the access token `old`.
-async fn renew(home: &Home, http: &Http, service: &'static Service, old: String) -> Result<String, ModelError> {
+async fn renew(
+    home: &Home,
+    http: &Http,
+    service: &'static Service,
+    old: String,
+) -> Result<String, ModelError> {
     let (home, http) = (home.clone(), http.clone());
     // In a task of its own, so that interrupting a turn cannot lose the new refresh token.
     let task = tokio::spawn(async move {
@@ -100,7 +105,8 @@ async fn renew(home: &Home, http: &Http, service: &'static Service, old: String)
 }
 
 async fn exchange(lock: &Lock, http: &Http, service: &Service, old: Login) -> Result<String, ModelError> {
-    let refresh = old.refresh_token.as_deref().ok_or_else(|| ended(service, "its token is no longer valid"))?;
+    let refresh =
+        old.refresh_token.as_deref().ok_or_else(|| ended(service, "its token is no longer valid"))?;
     let form = [("grant_type", "refresh_token"), ("refresh_token", refresh), ("client_id", &old.client_id)];
     match post::<Grant>(http, &old.server, service.token_path, &form).await {
         Ok(grant) => {
@@ -127,7 +133,9 @@ fn read(home: &Home, service: &Service) -> Result<Login, ModelError> {
 }
 
 fn ended(Service { provider, .. }: &Service, cause: &str) -> ModelError {
-    ModelError::unusable(format!("the {provider} login has ended: {cause}; run `talaria auth login {provider}`"))
+    ModelError::unusable(format!(
+        "the {provider} login has ended: {cause}; run `talaria auth login {provider}`"
+    ))
 }
 
 fn local(error: anyhow::Error) -> ModelError {

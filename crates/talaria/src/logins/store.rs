@@ -68,7 +68,10 @@ impl Lock {
         let path = home.path.join("logins.lock");
         let file = File::options().create(true).append(true).mode(0o600).open(&path);
         let file = tokio::task::spawn_blocking(|| file.and_then(|file| file.lock().map(|()| file))).await?;
-        Ok(Self { home: home.clone(), _file: file.with_context(|| format!("cannot lock {}", path.display()))? })
+        Ok(Self {
+            home: home.clone(),
+            _file: file.with_context(|| format!("cannot lock {}", path.display()))?,
+        })
     }
 
     pub fn save(&self, service: &Service, login: Option<&Login>) -> Result<()> {

@@ -125,44 +125,50 @@ fn closing_the_terminal_ends_the_agent() {
     eventually("the agent is gone", || !is_running(&world.read("agent")));
 }
 
-struct Tmux {
+pub struct Tmux {
     socket: PathBuf,
 }
 
 impl Tmux {
-    /// An idle chat. The workspace gets the agent's process id in `agent`, and the terminal's modes in `before`.
-    fn chat(world: &World) -> Tmux {
+    /// A shell in the workspace.
+    pub fn shell(world: &World) -> Tmux {
         let tmux = Tmux { socket: world.home.with_file_name("tmux") };
         let mut start = tmux.command();
         start.env_clear().envs(world.variables()).current_dir(&world.workspace);
         let status =
             start.args(["-f", "/dev/null", "new-session", "-d", "-x", "80", "-y", "30", "sh"]).status();
         assert!(status.expect("these tests need tmux on the PATH").success());
+        tmux
+    }
+
+    /// An idle chat. The workspace gets the agent's process id in `agent`, and the terminal's modes in `before`.
+    fn chat(world: &World) -> Tmux {
+        let tmux = Tmux::shell(world);
         tmux.send(&format!("stty -g > before; sh -c 'echo $$ > agent; exec \"$0\"' '{TALARIA}'"));
         tmux.wait_for(&format!("{IDLE}, or / for commands\n  scripted"));
         tmux
     }
 
-    fn send(&self, line: &str) {
+    pub fn send(&self, line: &str) {
         self.keys(&["-l", line]);
         self.keys(&["Enter"]);
     }
 
-    fn keys(&self, keys: &[&str]) {
+    pub fn keys(&self, keys: &[&str]) {
         self.run(&[&["send-keys"], keys].concat());
     }
 
     #[track_caller]
-    fn wait_for(&self, text: &str) {
+    pub fn wait_for(&self, text: &str) {
         eventually(&format!("the screen shows {text:?}"), || self.shows(text));
     }
 
-    fn shows(&self, text: &str) -> bool {
+    pub fn shows(&self, text: &str) -> bool {
         self.screen().contains(text)
     }
 
     /// With the scrollback.
-    fn screen(&self) -> String {
+    pub fn screen(&self) -> String {
         self.run(&["capture-pane", "-p", "-S", "-"])
     }
 

@@ -5,42 +5,61 @@
 use std::path::Path;
 
 use anyhow::{Result, bail};
-use talaria_models::{Endpoint, Learnt, list_models, refuses_the_key, unreached};
+use talaria_models::{Cause, Endpoint, Learnt, list_models};
 use talaria_net::{Http, is_loopback};
 use talaria_protocol::{ModelError, text};
 
-use super::proof::{Work, call};
+use super::proof::{Trial, call};
 use crate::models::ConfiguredModels;
 
 const NAMES_SHOWN: usize = 5;
 /// Ollama's least default, which a few tool results fill.
 const CRAMPED_WINDOW: u32 = 4096;
 
+/// What is wrong with a setting, and the value that would mend it.
+struct Fault {
+    what: String,
+    mend: Option<(&'static str, String)>,
+}
+
 /// The error, with the cure that trying the alternatives has found.
-pub async fn of_failure(models: &ConfiguredModels, endpoint: &Endpoint, work: Work, error: &ModelError) -> String {
-    let http = models.http();
-    let hint = if unreached(&error.message).is_some() {
+pub async fn of_failure(
+    models: &ConfiguredModels,
+    endpoint: &Endpoint,
+    trial: Trial,
+    error: &ModelError,
+) -> String {
+    let (http, message) = (models.http(), error.message.as_str());
+    if Cause::of(message).is_some() {
         return with_container_hint(models, error);
-    } else if refuses_the_key(&error.message) {
-        None
-    } else {
-        let listed = list_models(http, endpoint).await;
-        match wrong_v1(http, endpoint, work, listed.is_ok()).await {
-            None => listed.ok().and_then(|names| wrong_name(endpoint, &names)),
-            hint => hint,
-        }
+    }
+    let listed = list_models(http, endpoint).await;
+    let fault = match wrong_v1(http, endpoint, trial, listed.is_ok()).await {
+        None => listed.ok().and_then(|names| wrong_name(endpoint, &names)),
+        fault => fault,
     };
-    match (hint, error.message.rsplit_once("; ")) {
-        // What was found replaces the error's own guess at a cure.
-        (Some(hint), Some((cause, _))) => format!("{}\nhint: {hint}", before_advice(cause)),
-        (Some(hint), None) => format!("{error}\nhint: {hint}"),
-        (None, Some((cause, cure))) if cure.contains("`talaria doctor`") => cause.to_owned(),
-        (None, _) => error.message.clone(),
+    // The error's own guess gives way to what was found, and must not send the reader here.
+    let guess = message.rsplit_once("; ").filter(|(_, cure)| cure.contains("`talaria doctor`"));
+    let cause = guess.map_or(message, |(cause, _)| cause);
+    match fault {
+        Some(fault) => format!("{cause}\nhint: {}", fault.told(endpoint, trial)),
+        None if guess.is_some() => {
+            format!("{cause}; check the model's name and {}", endpoint.setting("base_url"))
+        }
+        None => cause.to_owned(),
     }
 }
 
-fn before_advice(message: &str) -> &str {
-    message.split_once("; check ").map_or(message, |(cause, _)| cause)
+impl Fault {
+    fn told(&self, endpoint: &Endpoint, trial: Trial) -> String {
+        match &self.mend {
+            Some((setting, value)) if trial.is_saved => {
+                format!("{}; {}", self.what, endpoint.how_to_set(setting, value))
+            }
+            Some((_, value)) => format!("{}; try {value}", self.what),
+            None => self.what.clone(),
+        }
+    }
 }
 
 /// The error, and for a server on `localhost` that cannot be reached from a container, why.
@@ -48,7 +67,7 @@ pub fn with_container_hint(models: &ConfiguredModels, error: &ModelError) -> Str
     let is_set = |name| (models.resolver().variable)(name).is_some();
     let marked = ["/.dockerenv", "/run/.containerenv"].iter().any(|mark| Path::new(mark).exists());
     let contained = marked || is_set("container") || is_set("KUBERNETES_SERVICE_HOST");
-    if !(contained && unreached(&error.message).is_some_and(|url| is_loopback(&url))) {
+    if !(contained && matches!(Cause::of(&error.message), Some(Cause::Unreached(url)) if is_loopback(&url))) {
         return error.message.clone();
     }
     format!(
@@ -59,11 +78,11 @@ pub fn with_container_hint(models: &ConfiguredModels, error: &ModelError) -> Str
 }
 
 /// A listing at the other address counts only if this one has none: some servers list at both.
-async fn wrong_v1(http: &Http, endpoint: &Endpoint, work: Work, lists_here: bool) -> Option<String> {
+async fn wrong_v1(http: &Http, endpoint: &Endpoint, trial: Trial, lists_here: bool) -> Option<Fault> {
     let other = endpoint.with_other_v1();
-    let works = match call(http, &other, work).await {
+    let works = match call(http, &other, trial).await {
         // A server that takes both may just have recovered.
-        Ok(()) => call(http, endpoint, work).await.is_err(),
+        Ok(_) => call(http, endpoint, trial).await.is_err(),
         Err(_) => !lists_here && list_models(http, &other).await.is_ok(),
     };
     let (here, there) = (endpoint.place(), other.place());
@@ -72,20 +91,26 @@ async fn wrong_v1(http: &Http, endpoint: &Endpoint, work: Work, lists_here: bool
         (true, true) => "has /v1 twice",
         (true, false) => "has a /v1 that this server does not use",
     };
-    works.then(|| format!("the address {fault}; {}", endpoint.how_to_set("base_url", &there)))
+    works.then(|| Fault { what: format!("the address {fault}"), mend: Some(("base_url", there)) })
 }
 
-fn wrong_name(endpoint: &Endpoint, listed: &[String]) -> Option<String> {
+fn wrong_name(endpoint: &Endpoint, listed: &[String]) -> Option<Fault> {
     let name = &endpoint.info.name;
     if is_listed(name, listed) {
         return None;
     }
     let near = nearest(name, listed);
     let Some(best) = near.first() else {
-        return Some("the server lists no chat model; load one there, as with `ollama pull`".to_owned());
+        let what = "the server lists no chat model; load one there, as with `ollama pull`".to_owned();
+        return Some(Fault { what, mend: None });
     };
-    let which = if listed.len() > near.len() { format!("the nearest of its {} are", listed.len()) } else { "it has".to_owned() };
-    Some(format!("the server lists no `{name}`; {which} {}; {}", near.join(", "), endpoint.how_to_set("default", best)))
+    let which = if listed.len() > near.len() {
+        format!("the nearest of its {} are", listed.len())
+    } else {
+        "it has".to_owned()
+    };
+    let what = format!("the server lists no `{name}`; {which} {}", near.join(", "));
+    Some(Fault { what, mend: Some(("default", (*best).to_owned())) })
 }
 
 /// Ollama takes `name` for `name:latest`, and OpenRouter does not list `name:nitro`.
@@ -97,16 +122,17 @@ fn is_listed(name: &str, listed: &[String]) -> bool {
 /// Pairs of letters are compared, so that a vendor's prefix or a tag does not hide a match.
 fn nearest<'a>(name: &str, listed: &'a [String]) -> Vec<&'a str> {
     let fold = |name: &str| text::head(name, 200).to_lowercase();
-    let mut scored: Vec<_> = listed.iter().map(|one| (strsim::sorensen_dice(&fold(name), &fold(one)), one)).collect();
+    let mut scored: Vec<_> =
+        listed.iter().map(|one| (strsim::sorensen_dice(&fold(name), &fold(one)), one)).collect();
     scored.sort_by(|a, b| b.0.total_cmp(&a.0));
     scored.into_iter().take(NAMES_SHOWN).map(|(_, one)| one.as_str()).collect()
 }
 
 /// A server of one's own may answer to any name with whichever model it has loaded, as llama.cpp does.
-pub async fn stand_in(http: &Http, endpoint: &Endpoint) -> Option<String> {
+pub async fn stand_in(http: &Http, endpoint: &Endpoint, trial: Trial) -> Option<String> {
     let listed = if endpoint.is_local() { list_models(http, endpoint).await.ok()? } else { return None };
-    let hint = wrong_name(endpoint, &listed).filter(|_| !listed.is_empty())?;
-    Some(format!("another model may have answered, since {hint}"))
+    let fault = wrong_name(endpoint, &listed).filter(|_| !listed.is_empty())?;
+    Some(format!("another model may have answered, since {}", fault.told(endpoint, trial)))
 }
 
 /// A warning about the window, or a failure where prompts are being cut unseen.
@@ -120,7 +146,8 @@ pub fn window(endpoint: &Endpoint, learnt: &Learnt) -> Result<Option<String>> {
         }));
     };
     let cuts = format!("Ollama gives {name} a window of {served} tokens and silently cuts a longer prompt");
-    let raise = |tokens| format!("start Ollama with OLLAMA_CONTEXT_LENGTH={tokens} and run `talaria doctor` again");
+    let raise =
+        |tokens| format!("start Ollama with OLLAMA_CONTEXT_LENGTH={tokens} and run `talaria doctor` again");
     let lower = endpoint.how_to_set("context_length", &served.to_string());
     Ok(match configured.filter(|tokens| *tokens > served) {
         Some(tokens) if learnt.assumed => Some(format!(

@@ -22,7 +22,11 @@ pub fn keeps_secrets(home: &Home, report: &mut Report) {
     for path in [home.env(), home.logins()] {
         if path.metadata().is_ok_and(|about| about.permissions().mode() & 0o077 != 0) {
             let path = path.display();
-            report.add(Verdict::Warning, "home", format!("{path} is open to other users; run `chmod 600 {path}`"));
+            report.add(
+                Verdict::Warning,
+                "home",
+                format!("{path} is open to other users; run `chmod 600 {path}`"),
+            );
         }
     }
 }

@@ -13,7 +13,7 @@ use serde_json::json;
 
 use super::output;
 use crate::home::Home;
-pub use proof::{Work, prove, prove_built_in};
+pub use proof::{Trial, prove, prove_built_in};
 
 #[derive(clap::Args)]
 pub struct Args {

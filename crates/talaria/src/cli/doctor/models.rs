@@ -6,15 +6,16 @@ use anyhow::Result;
 use talaria_models::{Endpoint, ModelSettings, Target};
 use talaria_protocol::{ModelChoice, ModelError};
 
-use super::proof::{Work, prove, prove_built_in};
+use super::proof::{Trial, prove, prove_built_in};
 use super::{Report, Verdict, causes};
 use crate::cli::setup::built_in_name;
 use crate::config::Loaded;
 use crate::home::Home;
 use crate::logins;
-use crate::models::ConfiguredModels;
+use crate::models::{ConfiguredModels, MAIN};
 
-const MAIN: &str = "model";
+const AGENT: Trial = Trial { tools: true, is_saved: true };
+const AUXILIARY: Trial = Trial { tools: false, ..AGENT };
 const OFFLINE: &str = "HF_HUB_OFFLINE";
 
 struct Round<'a> {
@@ -29,54 +30,78 @@ struct Round<'a> {
 pub async fn check_all(home: &Home, loaded: &Loaded, report: &mut Report) {
     let (models, config) = (&ConfiguredModels::new(home, loaded), &loaded.config);
     let mut round = Round { home, loaded, models, called: Vec::new(), report };
-    round.check(MAIN, models.resolve(&ModelChoice::default()).await, &config.model, Work::WithTools).await;
-    for (at, entry) in config.fallback_providers.iter().enumerate() {
-        let target = models.resolver().resolve_entry(entry).await;
-        round.check(&format!("fallback {}", at + 1), target, entry, Work::WithTools).await;
-    }
-    for (task, entry) in config.auxiliary.entries() {
-        if entry.default.is_some() || entry.provider.is_some() || entry.base_url.is_some() {
-            let (section, mut target) = (format!("auxiliary.{task}"), models.resolver().resolve_entry(entry).await);
-            if let Ok(Target::Remote(endpoint)) = &mut target
-                && entry.base_url.is_some()
-            {
-                endpoint.section.get_or_insert(section.clone());
-            }
-            round.check(&section, target, entry, Work::TextOnly).await;
+    round.check(MAIN, models.resolve(&ModelChoice::default()).await, &config.model, AGENT).await;
+    let fallbacks = config.fallbacks().map(|(role, entry)| (role, entry, AGENT));
+    let auxiliary =
+        config.auxiliary.named().map(|(task, entry)| (format!("auxiliary.{task}"), entry, AUXILIARY));
+    for (role, entry, trial) in fallbacks.chain(auxiliary) {
+        let mut target = models.resolver().resolve_entry(entry).await;
+        // An auxiliary model with an address of its own is a section that a command can mend.
+        if let Ok(Target::Remote(endpoint)) = &mut target
+            && !trial.tools
+            && entry.base_url.is_some()
+        {
+            endpoint.section.get_or_insert(role.clone());
         }
+        round.check(&role, target, entry, trial).await;
     }
 }
 
 impl Round<'_> {
-    async fn check(&mut self, subject: &str, target: Result<Target, ModelError>, entry: &ModelSettings, work: Work) {
+    async fn check(
+        &mut self,
+        subject: &str,
+        target: Result<Target, ModelError>,
+        entry: &ModelSettings,
+        trial: Trial,
+    ) {
         let (verdict, text) = match target {
-            Ok(Target::Remote(endpoint)) => return self.remote(subject, *endpoint, work).await,
+            Ok(Target::Remote(endpoint)) => return self.remote(subject, *endpoint, trial).await,
             Ok(Target::BuiltIn(spec)) => return self.built_in(subject, spec.as_deref(), entry).await,
             Ok(Target::Cloud(name)) if subject == MAIN => (
                 Verdict::Failed,
-                format!("{name} is not local, and `local_only` is set; choose a local one with `talaria model`"),
+                format!(
+                    "{name} is not local, and `local_only` is set; choose a local one with `talaria model`"
+                ),
             ),
             Ok(Target::Cloud(name)) => {
                 (Verdict::Skipped, format!("{name} is not local, so `local_only` keeps it from being used"))
             }
-            Ok(Target::Nothing) => (Verdict::Failed, "no model is configured or found; run `talaria setup`".to_owned()),
+            Ok(Target::Nothing) => {
+                (Verdict::Failed, "no model is configured or found; run `talaria setup`".to_owned())
+            }
+            Err(error) if subject == MAIN && entry.base_url.is_some() => {
+                (Verdict::Failed, self.unlisted(&error).await)
+            }
             Err(error) => (Verdict::Failed, causes::with_container_hint(self.models, &error)),
         };
         self.report.add(verdict, subject, text);
     }
 
-    async fn remote(&mut self, subject: &str, mut endpoint: Endpoint, work: Work) {
+    /// With no model named, a wrong address fails sooner, when the server is asked for its list.
+    async fn unlisted(&self, error: &ModelError) -> String {
+        let any = ModelChoice { model: Some("MODEL".to_owned()), ..ModelChoice::default() };
+        match self.models.resolve(&any).await {
+            Ok(Target::Remote(endpoint)) => causes::of_failure(self.models, &endpoint, AGENT, error).await,
+            _ => error.message.clone(),
+        }
+    }
+
+    async fn remote(&mut self, subject: &str, mut endpoint: Endpoint, trial: Trial) {
         if self.was_called(subject, endpoint.identity()) {
             return;
         }
         let proof = async {
             logins::freshen(self.home, &self.loaded.env, &mut endpoint, self.models.http()).await?;
-            prove(self.models, &mut endpoint, work).await
+            prove(self.models, &mut endpoint, trial).await
         };
         match proof.await {
             Ok(proof) => {
                 self.report.add(Verdict::Ok, subject, proof.summary);
-                proof.warnings.into_iter().for_each(|warning| self.report.add(Verdict::Warning, subject, warning));
+                proof
+                    .warnings
+                    .into_iter()
+                    .for_each(|warning| self.report.add(Verdict::Warning, subject, warning));
             }
             Err(error) => self.report.outcome(subject, Err(error)),
         }

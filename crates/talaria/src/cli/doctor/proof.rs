@@ -3,11 +3,13 @@
 use std::num::NonZeroU32;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, bail};
 use serde_json::json;
 use talaria_models::{Endpoint, Health, Remote, ToolCalling};
 use talaria_net::Http;
-use talaria_protocol::{Memo, Message, Model, ModelChoice, ModelError, Reply, Request, ToolSchema, Watch, text};
+use talaria_protocol::{
+    Charge, Memo, Message, Model, ModelChoice, ModelError, Reply, Request, Task, ToolSchema, Watch, text,
+};
 
 use super::causes;
 use crate::config::Loaded;
@@ -20,11 +22,12 @@ const PATIENCE_SECONDS: u64 = 120;
 /// A small model may ramble, and any answer is proof.
 const SHORT_REPLY: Option<NonZeroU32> = NonZeroU32::new(32);
 
-/// What a model is wanted for.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Work {
-    WithTools,
-    TextOnly,
+#[derive(Clone, Copy)]
+pub struct Trial {
+    /// Whether the model must take tools.
+    pub tools: bool,
+    /// Whether the config already names it, so that changing a setting can be the cure.
+    pub is_saved: bool,
 }
 
 pub struct Proof {
@@ -33,16 +36,22 @@ pub struct Proof {
 }
 
 /// A success ends the model's recorded outage and relearns its window. A failure names its cause.
-pub async fn prove(models: &ConfiguredModels, endpoint: &mut Endpoint, work: Work) -> Result<Proof> {
+pub async fn prove(models: &ConfiguredModels, endpoint: &mut Endpoint, trial: Trial) -> Result<Proof> {
     let (http, resolver, start) = (models.http(), models.resolver(), Instant::now());
-    if let Err(error) = call(http, endpoint, work).await {
-        return Err(anyhow!(causes::of_failure(models, endpoint, work, &error).await));
-    }
+    let reply = match call(http, endpoint, trial).await {
+        Ok(reply) => reply,
+        Err(error) => bail!(causes::of_failure(models, endpoint, trial, &error).await),
+    };
     let seconds = start.elapsed().as_secs_f64();
+    models.store()?.charge(
+        jiff::Timestamp::now().as_millisecond(),
+        "cli",
+        &Charge::of(Task::Check, &reply),
+    )?;
     Health::new(resolver.facts).recovered(endpoint);
     // Only now, since Ollama and LM Studio give the true window of a model once they have loaded it.
     let learnt = resolver.relearn(endpoint).await;
-    let warnings = [causes::window(endpoint, &learnt)?, causes::stand_in(http, endpoint).await];
+    let warnings = [causes::window(endpoint, &learnt)?, causes::stand_in(http, endpoint, trial).await];
 
     let mut summary = format!("{} at {} answered in {seconds:.1} s", endpoint.info.name, endpoint.place());
     if let Some(tokens) = endpoint.info.context_length {
@@ -55,13 +64,13 @@ pub async fn prove(models: &ConfiguredModels, endpoint: &mut Endpoint, work: Wor
 }
 
 /// One attempt, with no retry and no fallback.
-pub(super) async fn call(http: &Http, endpoint: &Endpoint, work: Work) -> Result<(), ModelError> {
+pub(super) async fn call(http: &Http, endpoint: &Endpoint, trial: Trial) -> Result<Reply, ModelError> {
     let mut endpoint = endpoint.clone();
     if endpoint.is_local() {
         endpoint.settings.max_tokens = endpoint.settings.max_tokens.or(SHORT_REPLY);
     }
     // A server that cannot take tools refuses them whether or not they are called.
-    let native = work == Work::WithTools && endpoint.settings.tool_calling != Some(ToolCalling::Constrained);
+    let native = trial.tools && endpoint.settings.tool_calling != Some(ToolCalling::Constrained);
     let tools = Vec::from_iter(native.then(|| ToolSchema {
         name: "get_time".to_owned(),
         description: "Tell the time in a city.".to_owned(),
@@ -74,7 +83,7 @@ pub(super) async fn call(http: &Http, endpoint: &Endpoint, work: Work) -> Result
         Ok(Ok(reply)) if reply.text.trim().is_empty() && reply.calls.is_empty() && !reply.cut_off => {
             Err(ModelError::transient(format!("{place} sent an empty reply; see the server's own log")))
         }
-        Ok(outcome) => outcome.map(drop),
+        Ok(outcome) => outcome,
         Err(_) => Err(ModelError::transient(format!(
             "{place} did not answer within {seconds} s; if it is just slow, raise {setting}"
         ))),
@@ -91,5 +100,7 @@ pub async fn prove_built_in(home: &Home, mut loaded: Loaded, watch: Watch<'_>) -
 
 async fn greet(model: &dyn Model, tools: &[ToolSchema], watch: Watch<'_>) -> Result<Reply, ModelError> {
     let (messages, memo) = ([Message::user("Say hello in one word.")], Memo::default());
-    model.reply(Request { system: "Be brief.", tools, messages: &messages, schema: None, memo: &memo }, watch).await
+    model
+        .reply(Request { system: "Be brief.", tools, messages: &messages, schema: None, memo: &memo }, watch)
+        .await
 }

@@ -7,20 +7,17 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 use serde_json::Value;
-use talaria_models::{ModelSettings, Provider};
 
-use crate::config::{self, Loaded, edit};
+use crate::config::{self, Config, Loaded, edit};
 use crate::dotenv::Env;
 use crate::home::{Home, read_text};
 use crate::logins;
-
-pub const BUILT_IN: &str = "local";
-pub const CUSTOM: &str = "custom";
+use crate::logins::slots::{BUILT_IN, CUSTOM, Place, configured_provider, is_built_in, typed_provider_id};
 
 /// The `model` keys that hold for one model only, and those that hold for one server only.
-const OF_THE_MODEL: &[&str] = &["context_length", "price"];
+const OF_THE_MODEL: &[&str] = &["context_length", "price", "tool_calling"];
 const OF_THE_SERVER: &[&str] =
-    &["base_url", "api_key", "key_env", "is_local", "api_mode", "tool_calling", "extra_body", "extra_headers"];
+    &["base_url", "api_key", "key_env", "is_local", "api_mode", "extra_body", "extra_headers"];
 
 #[derive(Clone, Default)]
 pub struct Choice {
@@ -30,54 +27,49 @@ pub struct Choice {
     pub base_url: Option<String>,
     /// When unset, the provider's default.
     pub model: Option<String>,
-    pub key: Option<NewKey>,
+    /// A variable that already holds the key.
+    pub key_env: Option<String>,
+    pub(super) key: Option<NewKey>,
     /// The provider that answered when none was named. It is written, since the model's name is its own.
-    pub found: Option<String>,
+    pub(super) found: Option<String>,
+    /// Whether the server has refused tools for this model.
+    pub(super) constrained: bool,
 }
 
 /// A key that is stored only along with the rest.
 #[derive(Clone)]
-pub struct NewKey {
-    pub variable: String,
+pub(super) struct NewKey {
     pub value: String,
-    /// Whether the config must name the variable, since the provider would not look there.
-    pub is_named: bool,
-}
-
-/// The id of the provider that the config names or implies.
-pub fn configured_provider(settings: &ModelSettings) -> Option<String> {
-    let named = settings.provider.as_deref().map(canonical).filter(|name| name != "auto");
-    match named {
-        _ if settings.default.as_deref().is_some_and(is_built_in) => Some(BUILT_IN.to_owned()),
-        None if settings.base_url.is_some() => Some(CUSTOM.to_owned()),
-        Some(name) if name == BUILT_IN && settings.base_url.is_some() => Some(CUSTOM.to_owned()),
-        named => named,
-    }
+    pub place: Place,
+    /// The setting that holds the old key, and would hide the new one.
+    pub replaces: Option<String>,
 }
 
 pub fn built_in_name(spec: Option<&str>) -> String {
     spec.map_or(BUILT_IN.to_owned(), |spec| format!("{BUILT_IN}:{spec}"))
 }
 
-fn is_built_in(name: &str) -> bool {
-    name.split(':').next() == Some(BUILT_IN)
-}
-
-fn canonical(name: &str) -> String {
-    Provider::named(&name.trim().to_lowercase()).map_or(name.trim(), Provider::id).to_owned()
+/// Whether `providers.<id>` fixes the address.
+pub(super) fn has_own_address(config: &Config, id: &str) -> bool {
+    config.providers.get(id.trim_start_matches("custom:")).is_some_and(|own| own.base_url.is_some())
 }
 
 impl Choice {
     /// What a command line means.
     pub fn given(
-        loaded: &Loaded,
+        config: &Config,
         model: Option<String>,
         provider: Option<String>,
         base_url: Option<String>,
+        key_env: Option<String>,
     ) -> Result<Choice> {
-        let parts = [&model, &provider, &base_url];
-        ensure!(parts.into_iter().flatten().all(|part| !part.trim().is_empty()), "a name or address is empty");
-        let provider = provider.as_deref().map(canonical);
+        let parts = [&model, &provider, &base_url, &key_env];
+        ensure!(
+            parts.into_iter().flatten().all(|part| !part.trim().is_empty()),
+            "a name or address is empty"
+        );
+        let model = model.map(|model| model.trim().to_owned());
+        let provider = provider.map(|name| typed_provider_id(config, &name));
         if model.as_deref().is_some_and(is_built_in) || provider.as_deref() == Some(BUILT_IN) {
             ensure!(
                 base_url.is_none() && provider.is_none_or(|provider| provider == BUILT_IN),
@@ -86,18 +78,31 @@ impl Choice {
             let name = model.clone().filter(|name| is_built_in(name));
             return Ok(Choice::built_in(name.unwrap_or_else(|| built_in_name(model.as_deref()))));
         }
-        let present = configured_provider(&loaded.config.model).filter(|present| present != BUILT_IN);
+        if let Some(id) = provider.as_ref().filter(|_| base_url.is_some()) {
+            ensure!(
+                !has_own_address(config, id),
+                "{id} has an address of its own; change it with `talaria config set providers.{id}.base_url URL`"
+            );
+        }
+        let present = configured_provider(config).filter(|present| present != BUILT_IN);
         let provider = provider.or_else(|| base_url.as_ref().map(|_| CUSTOM.to_owned())).or(present);
-        Ok(Choice { provider, base_url, model, ..Choice::default() })
+        Ok(Choice { provider, base_url, model, key_env, ..Choice::default() })
     }
 
-    pub fn built_in(name: String) -> Choice {
+    pub(super) fn built_in(name: String) -> Choice {
         Choice { provider: Some(BUILT_IN.to_owned()), model: Some(name), ..Choice::default() }
     }
 
-    /// The config as it would be.
-    pub fn draft(&self, home: &Home) -> Result<Loaded> {
-        let (path, (env, _)) = (home.config(), Env::load(home)?);
+    pub(super) fn of(provider: &str) -> Choice {
+        Choice { provider: Some(provider.to_owned()), ..Choice::default() }
+    }
+
+    /// The config and the variables as they would be.
+    pub(super) fn draft(&self, home: &Home) -> Result<Loaded> {
+        let (path, (mut env, _)) = (home.config(), Env::load(home)?);
+        if let Some(key) = &self.key {
+            env.set(&key.place.variable, &key.value);
+        }
         let (text, _) = self.applied_to(&path, &read_text(&path)?.unwrap_or_default(), &env)?;
         config::interpret(&path, &text, env)
     }
@@ -106,9 +111,9 @@ impl Choice {
     pub fn save(&self, home: &Home) -> Result<String> {
         let (path, (env, _)) = (home.config(), Env::load(home)?);
         let (mut lines, mut dropped) = (Vec::new(), Vec::new());
-        if let Some(key) = &self.key {
-            logins::set_key(home, &key.variable, Some(&key.value))?;
-            lines.push(format!("Stored {} in {}", key.variable, home.env().display()));
+        if let Some(NewKey { value, place, .. }) = &self.key {
+            logins::set_key(home, &place.variable, Some(value))?;
+            lines.push(format!("Stored {} in {}", place.variable, home.env().display()));
         }
         home.update(&path, |text| {
             let edited;
@@ -128,39 +133,44 @@ impl Choice {
         let Loaded { config, written, .. } = config::interpret(path, text, env.clone())?;
         let old = &config.model;
         let bare = |url: &str| url.trim().trim_end_matches('/').to_owned();
-        let same_server = self.provider == configured_provider(old)
-            && self.base_url.as_deref().is_none_or(|url| old.base_url.as_deref().map(bare) == Some(bare(url)));
-        let same_model = same_server && (old.default.is_none() || self.model.is_none() || old.default == self.model);
+        let same_server = self.provider == configured_provider(&config)
+            && self
+                .base_url
+                .as_deref()
+                .is_none_or(|url| old.base_url.as_deref().map(bare) == Some(bare(url)));
+        let same_model =
+            same_server && (old.default.is_none() || self.model.is_none() || old.default == self.model);
 
         let provider = self.provider.as_deref().or(self.found.as_deref()).filter(|name| *name != BUILT_IN);
-        let mut wanted: Vec<(&str, Option<&str>)> = Vec::new();
-        if !same_server || self.found.is_some() {
-            wanted.push(("provider", provider));
-        }
-        if !same_server || self.model.is_some() {
-            wanted.push(("default", self.model.as_deref()));
-        }
-        if !same_server && let Some(url) = &self.base_url {
-            wanted.push(("base_url", Some(url.trim())));
-        }
-        let mut stale: Vec<&str> = Vec::new();
-        stale.extend(OF_THE_SERVER.iter().filter(|_| !same_server));
-        stale.extend(OF_THE_MODEL.iter().filter(|_| !same_model));
-        if let Some(key) = &self.key {
-            stale.extend(["api_key", "key_env"].into_iter().filter(|_| same_server));
-            wanted.extend(key.is_named.then_some(("key_env", Some(key.variable.as_str()))));
-        }
-        stale.retain(|name| !written["model"][name].is_null() && wanted.iter().all(|(set, _)| set != name));
+        let named =
+            self.key.as_ref().and_then(|key| Some((key.place.named_by.as_deref()?, &key.place.variable)));
+        let wanted = [
+            (!same_server || self.found.is_some()).then_some(("model.provider", provider)),
+            (!same_server || self.model.is_some()).then_some(("model.default", self.model.as_deref())),
+            self.base_url.as_ref().filter(|_| !same_server).map(|url| ("model.base_url", Some(url.trim()))),
+            self.key_env.as_deref().map(|variable| ("model.key_env", Some(variable))),
+            named.map(|(setting, variable)| (setting, Some(variable.as_str()))),
+            self.constrained.then_some(("model.tool_calling", Some("constrained"))),
+        ];
+        let mut wanted: Vec<(&str, Option<&str>)> = wanted.into_iter().flatten().collect();
+
+        let as_written = |key: &str| key.split('.').fold(&written, |section, name| &section[name]);
+        let of_the_key = ["api_key"].iter().filter(|_| same_server && self.key_env.is_some());
+        let of_the_server = OF_THE_SERVER.iter().filter(|_| !same_server);
+        let stale = of_the_server.chain(OF_THE_MODEL.iter().filter(|_| !same_model)).chain(of_the_key);
+        let mut stale: Vec<String> = stale.map(|name| format!("model.{name}")).collect();
+        stale.extend(self.key.as_ref().and_then(|key| key.replaces.clone()));
+        stale.retain(|key| !as_written(key).is_null() && wanted.iter().all(|(set, _)| set != key));
 
         // Setting comes first, so that the section never stands empty and loses its place.
-        wanted.extend(stale.iter().map(|name| (*name, None)));
+        wanted.extend(stale.iter().map(|key| (key.as_str(), None)));
         wanted.sort_by_key(|(_, value)| value.is_none());
         let mut text = text.to_owned();
-        for (name, value) in wanted {
-            if written["model"][name] != Value::from(value) {
-                text = edit::set(path, &text, &format!("model.{name}"), value.map(Value::from).as_ref())?;
+        for (key, value) in wanted {
+            if *as_written(key) != Value::from(value) {
+                text = edit::set(path, &text, key, value.map(Value::from).as_ref())?;
             }
         }
-        Ok((text, stale.iter().map(|name| format!("model.{name}")).collect()))
+        Ok((text, stale))
     }
 }

@@ -8,17 +8,16 @@ mod proof;
 
 use anyhow::{Result, bail, ensure};
 use talaria_models::Provider;
-use talaria_net::Url;
 use talaria_protocol::{ModelError, ModelErrorKind};
 
-use super::auth::{self, Slot};
 use super::config::load_aloud;
-use super::{ask, output};
+use super::{ask, auth, output};
 use crate::config::{self, Loaded};
 use crate::home::Home;
 use crate::logins::Service;
-use choice::{BUILT_IN, CUSTOM, NewKey};
-pub use choice::{Choice, built_in_name, configured_provider};
+use crate::logins::slots::{BUILT_IN, CUSTOM, Slot, State, configured_provider, host_of};
+pub use choice::{Choice, built_in_name};
+use choice::{NewKey, has_own_address};
 
 pub async fn run(home: &Home) -> Result<()> {
     ensure!(
@@ -73,7 +72,9 @@ pub async fn converse(home: &Home) -> Result<()> {
             Step::MissingKey => dialogue.missing_key().await?,
             Step::Key => dialogue.key()?,
             Step::Model => dialogue.model().await?,
-            Step::TypedModel => dialogue.take_model(ask::text("Model:", dialogue.usual_model().unwrap_or(""))?),
+            Step::TypedModel => {
+                dialogue.take_model(ask::text("Model:", dialogue.usual_model().unwrap_or(""))?)
+            }
             Step::Proof => match dialogue.choice.prove(home).await {
                 Ok(()) => Step::Save,
                 Err(error) => dialogue.after(&error, Step::Proof)?,
@@ -95,7 +96,7 @@ impl Dialogue<'_> {
             self.choice = Choice::built_in(id);
             return Ok(Step::Proof);
         }
-        self.choice = Choice { provider: Some(id), ..Choice::default() };
+        self.choice = Choice::of(&id);
         let has_none = self.known().is_some_and(|provider| {
             provider.needs_address() && self.loaded.env.get(provider.url_variable).is_none()
         });
@@ -119,13 +120,16 @@ impl Dialogue<'_> {
     async fn missing_key(&mut self) -> Result<Step> {
         let draft = self.choice.draft(self.home)?;
         let slot = Slot::named(&draft, self.id())?;
-        let found = slot.credentials(self.home, &draft)?.first().is_some_and(|found| found.state != "ended");
-        let needed = self.known().map_or(self.id() == CUSTOM || !slot.variables.is_empty(), |known| known.hosted);
+        let found =
+            slot.credentials(self.home, &draft)?.first().is_some_and(|found| found.state != State::Ended);
+        let needed =
+            self.known().map_or(self.id() == CUSTOM || !slot.variables.is_empty(), |known| known.hosted);
         if found || !needed || self.choice.key.is_some() {
             return Ok(self.onwards());
         }
         // A login is offered only where it can work, which takes a client id.
-        let Some(service) = Service::of(self.id()).filter(|service| draft.env.get(service.client_variable).is_some())
+        let Some(service) =
+            Service::of(self.id()).filter(|service| draft.env.get(service.client_variable).is_some())
         else {
             return Ok(Step::Key);
         };
@@ -142,13 +146,15 @@ impl Dialogue<'_> {
 
     fn key(&mut self) -> Result<Step> {
         let question = match self.known() {
-            Some(provider) if provider.id() == "bedrock" => "Key, or just Enter for AWS credentials:".to_owned(),
+            Some(provider) if provider.id() == "bedrock" => {
+                "Key, or just Enter for AWS credentials:".to_owned()
+            }
             Some(provider) if provider.hosted => format!("Key for {}:", provider.title),
             _ => "Key, or just Enter if it needs none:".to_owned(),
         };
         let Some(typed) = ask::secret(&question)? else { return Ok(Step::Provider) };
         match auth::checked(&typed) {
-            Ok(Some(value)) => self.choice.key = Some(self.place_for(value)?),
+            Ok(Some(value)) => self.choice.key = Some(self.new_key(value)?),
             Ok(None) => self.choice.key = None,
             Err(error) => {
                 output::error(&error.to_string());
@@ -158,23 +164,14 @@ impl Dialogue<'_> {
         Ok(self.onwards())
     }
 
-    /// A server with no variable gets one named after its host, which no other server's key can overwrite.
-    fn place_for(&self, value: &str) -> Result<NewKey> {
+    fn new_key(&self, value: &str) -> Result<NewKey> {
         let draft = Choice { key: None, ..self.choice.clone() }.draft(self.home)?;
-        let own = Slot::named(&draft, self.id())?.variables.into_iter().next();
-        let variable = own.unwrap_or_else(|| {
-            let host = draft.config.model.base_url.as_deref().and_then(host_of);
-            let name = host.map_or(self.id().to_owned(), |host| format!("{CUSTOM}_{host}"));
-            name.to_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_") + "_API_KEY"
-        });
-        let usual = match draft.config.providers.get(self.id()) {
-            Some(own) if own.key_env.is_some() || own.api_key.is_some() => true,
-            _ => self.known().is_some_and(|provider| provider.key_variables.first() == Some(&variable.as_str())),
-        };
-        Ok(NewKey { variable, value: value.to_owned(), is_named: !usual })
+        let slot = Slot::named(&draft, self.id())?;
+        Ok(NewKey { value: value.to_owned(), place: slot.place(&draft.config)?, replaces: slot.written })
     }
 
     async fn model(&mut self) -> Result<Step> {
+        self.choice.mend_address(self.home).await;
         let mut names = match self.choice.models(self.home).await {
             Ok(names) => names,
             Err(error) if dooms_a_call(&error) => return self.after(&error, Step::Model),
@@ -193,7 +190,7 @@ impl Dialogue<'_> {
     }
 
     fn take_model(&mut self, name: Option<String>) -> Step {
-        self.choice.model = name;
+        (self.choice.model, self.choice.constrained) = (name, false);
         if self.choice.model.is_some() { Step::Proof } else { Step::Provider }
     }
 
@@ -201,7 +198,7 @@ impl Dialogue<'_> {
     fn after(&self, error: &anyhow::Error, again: Step) -> Result<Step> {
         output::error(&format!("{error:#}"));
         let (served, chosen) = (self.id() != BUILT_IN, self.choice.model.is_some());
-        let own_address = self.loaded.config.providers.get(self.id()).is_some_and(|own| own.base_url.is_some());
+        let own_address = has_own_address(&self.loaded.config, self.id());
         let ways = [
             (served && refuses_the_key(error), "Enter another key", Step::Key),
             (true, "Try again", again),
@@ -224,7 +221,7 @@ impl Dialogue<'_> {
     /// The configured model if the provider stays, or else the provider's default.
     fn usual_model(&self) -> Option<&str> {
         let config = &self.loaded.config;
-        let stays = configured_provider(&config.model) == self.choice.provider;
+        let stays = configured_provider(config) == self.choice.provider;
         let own = || config.providers.get(self.id())?.default.as_deref();
         config.model.default.as_deref().filter(|_| stays).or_else(own).or_else(|| self.known()?.default_model)
     }
@@ -234,14 +231,8 @@ impl Dialogue<'_> {
     }
 
     fn known(&self) -> Option<&'static Provider> {
-        Provider::named(self.id())
+        Provider::named(self.id()).filter(|_| !has_own_address(&self.loaded.config, self.id()))
     }
-}
-
-fn host_of(address: &str) -> Option<String> {
-    let url = Url::parse(address).ok().filter(Url::has_host).or_else(|| Url::parse(&format!("http://{address}")).ok())?;
-    let host = url.host_str()?;
-    Some(url.port().map_or(host.to_owned(), |port| format!("{host}:{port}")))
 }
 
 fn refuses_the_key(error: &anyhow::Error) -> bool {

@@ -3,71 +3,98 @@
 use std::num::NonZeroU32;
 use std::sync::OnceLock;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use indicatif::{ProgressBar, ProgressStyle};
-use talaria_models::{Endpoint, Target, list_models};
+use talaria_models::{ApiMode, Cause, Endpoint, Target, list_models, refuses_the_key};
 use talaria_protocol::{ModelChoice, Progress, text};
 
-use super::Choice;
-use crate::cli::{doctor, output};
+use super::{Choice, dooms_a_call};
+use crate::cli::doctor::{self, Trial};
+use crate::cli::output;
 use crate::config::Loaded;
 use crate::home::Home;
+use crate::logins::{self, slots::CUSTOM};
 use crate::models::ConfiguredModels;
-use crate::logins;
 
 impl Choice {
     /// Makes a real call, and fills in what the choice left to the server.
     pub async fn prove(&mut self, home: &Home) -> Result<()> {
-        let loaded = self.with_key(self.draft(home)?);
-        let models = ConfiguredModels::new(home, &loaded);
-        let Some(mut endpoint) = self.endpoint(home, &loaded, &models).await? else {
+        self.mend_address(home).await;
+        let loaded = self.draft(home)?;
+        let Some((_, endpoint)) = open(home, &loaded).await? else {
             return prove_built_in(home, loaded).await;
         };
         self.model = Some(endpoint.info.name.clone());
-        self.found = self.provider.is_none().then(|| endpoint.info.provider.clone());
+        if self.provider.is_none() {
+            // Another's server at OPENAI_BASE_URL, which would be sent Responses under OpenAI's id.
+            let imitates =
+                endpoint.info.provider == "openai-api" && endpoint.mode == ApiMode::ChatCompletions;
+            self.found = Some(if imitates { CUSTOM } else { &endpoint.info.provider }.to_owned());
+        }
         output::note(&format!("Calling {} at {} …", endpoint.info.name, endpoint.place()));
-        let proof = doctor::prove(&models, &mut endpoint, doctor::Work::WithTools).await?;
+        match self.call(home).await {
+            Err(error) if Cause::of(&error.to_string()) == Some(Cause::Tools) && !self.constrained => {
+                output::note("The server takes no tools for this model; trying constrained tool calls …");
+                self.constrained = true;
+                self.call(home).await
+            }
+            outcome => outcome,
+        }
+    }
+
+    async fn call(&self, home: &Home) -> Result<()> {
+        let opened = open(home, &self.draft(home)?).await?;
+        let (models, mut endpoint) = opened.context("the config changed meanwhile; try again")?;
+        let proof = doctor::prove(&models, &mut endpoint, Trial { tools: true, is_saved: false }).await?;
         output::note(&proof.summary);
         proof.warnings.iter().for_each(|warning| output::warning(warning));
         Ok(())
     }
 
     /// The models that the provider lists.
-    pub async fn models(&self, home: &Home) -> Result<Vec<String>> {
-        let mut loaded = self.with_key(self.draft(home)?);
+    pub(super) async fn models(&self, home: &Home) -> Result<Vec<String>> {
+        let (models, endpoint) = self.server(home).await?;
+        Ok(list_models(models.http(), &endpoint).await?)
+    }
+
+    /// Adds a `/v1` to a new address, or takes one off, if only then the server lists its models.
+    pub(super) async fn mend_address(&mut self, home: &Home) {
+        if self.base_url.is_some()
+            && let Ok((models, endpoint)) = self.server(home).await
+            && let Err(error) = list_models(models.http(), &endpoint).await
+            && !dooms_a_call(&error.into())
+            && let other = endpoint.with_other_v1()
+            && list_models(models.http(), &other)
+                .await
+                .map_or_else(|error| refuses_the_key(&error.message), |_| true)
+        {
+            output::note(&format!("The API is at {}, so that address is used.", other.place()));
+            self.base_url = Some(other.address().to_owned());
+        }
+    }
+
+    async fn server(&self, home: &Home) -> Result<(ConfiguredModels, Endpoint)> {
+        let mut loaded = self.draft(home)?;
         // With a name and a window given, resolving asks the server nothing.
-        loaded.config.model.default = Some("any".to_owned());
+        loaded.config.model.default = Some("MODEL".to_owned());
         loaded.config.model.context_length = Some(NonZeroU32::MAX);
-        let models = ConfiguredModels::new(home, &loaded);
-        match self.endpoint(home, &loaded, &models).await? {
-            Some(endpoint) => Ok(list_models(models.http(), &endpoint).await?),
-            None => Ok(Vec::new()),
-        }
+        open(home, &loaded).await?.context("the built-in model has no server")
     }
+}
 
-    /// A new key is not in `.env` yet, so it is handed over as a setting.
-    fn with_key(&self, mut loaded: Loaded) -> Loaded {
-        if let Some(key) = &self.key {
-            let own = self.provider.as_ref().and_then(|name| loaded.config.providers.get_mut(name));
-            own.unwrap_or(&mut loaded.config.model).api_key = Some(key.value.clone());
+/// `None` for the built-in model.
+async fn open(home: &Home, loaded: &Loaded) -> Result<Option<(ConfiguredModels, Endpoint)>> {
+    let models = ConfiguredModels::new(home, loaded);
+    let mut endpoint = match models.resolve(&ModelChoice::default()).await? {
+        Target::Remote(endpoint) => *endpoint,
+        Target::BuiltIn(_) => return Ok(None),
+        Target::Cloud(name) => bail!("this profile is local-only, and {name} is not local; choose another"),
+        Target::Nothing => {
+            bail!("no provider is configured or found; name one with --provider or --base-url")
         }
-        loaded
-    }
-
-    /// `None` for the built-in model.
-    async fn endpoint(&self, home: &Home, loaded: &Loaded, models: &ConfiguredModels) -> Result<Option<Endpoint>> {
-        let mut endpoint = match models.resolve(&ModelChoice::default()).await? {
-            Target::Remote(endpoint) => *endpoint,
-            Target::BuiltIn(_) => return Ok(None),
-            Target::Cloud(name) => bail!("this profile is local-only, and {name} is not local; choose another"),
-            Target::Nothing => bail!("no provider is configured or found; name one with --provider or --base-url"),
-        };
-        match &self.key {
-            Some(key) => endpoint.set_key(key.value.clone(), key.variable.clone()),
-            None => logins::freshen(home, &loaded.env, &mut endpoint, models.http()).await?,
-        }
-        Ok(Some(endpoint))
-    }
+    };
+    logins::freshen(home, &loaded.env, &mut endpoint, models.http()).await?;
+    Ok(Some((models, endpoint)))
 }
 
 async fn prove_built_in(home: &Home, loaded: Loaded) -> Result<()> {
@@ -84,7 +111,8 @@ async fn prove_built_in(home: &Home, loaded: Loaded) -> Result<()> {
 
 fn show_download(bar: &OnceLock<ProgressBar>, name: &str, done: u64, total: u64) {
     let bar = bar.get_or_init(|| {
-        let style = ProgressStyle::with_template("{wide_bar} {decimal_bytes} of {decimal_total_bytes}, {eta} left");
+        let style =
+            ProgressStyle::with_template("{wide_bar} {decimal_bytes} of {decimal_total_bytes}, {eta} left");
         ProgressBar::no_length().with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
     });
     if bar.length() != Some(total) {
