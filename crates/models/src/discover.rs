@@ -98,14 +98,14 @@ impl Listing {
             lm_studio(http, endpoint).await
         } else if endpoint.mode == ApiMode::AnthropicMessages && listed.window.is_none() {
             // An alias is not listed, but can be looked up.
-            get(http, endpoint, &["models", name]).await.ok().map(|entry| read_entry(&entry))
+            return get(http, endpoint, &["models", name]).await.map_or(listed, |entry| read_entry(&entry));
         } else {
             None
         };
-        match own {
-            Some(own) => Learnt { window: own.window.or(listed.window), price: listed.price, ..own },
-            None => listed,
-        }
+        let Some(own) = own else { return listed };
+        // These run the model themselves, where any other local server may be a proxy for a paid one.
+        let price = listed.price.or(endpoint.is_local().then(Price::default));
+        Learnt { window: own.window.or(listed.window), price, ..own }
     }
 }
 

@@ -27,7 +27,7 @@ impl Resolver<'_> {
     /// Asks the server afresh, forgets the window that an overflow proved, and returns what was said.
     /// A configured window stays in force.
     pub async fn relearn(&self, endpoint: &mut Endpoint) -> Learnt {
-        store(self.facts, &endpoint.fact("window"), None);
+        store(self.facts, &endpoint.window_fact(), None);
         let learnt = self.ask(endpoint, None).await;
         endpoint.apply(&learnt, None);
         learnt
@@ -35,7 +35,7 @@ impl Resolver<'_> {
 
     /// `listing` is the server's, if it has just been fetched.
     pub(crate) async fn learn(&self, endpoint: &mut Endpoint, listing: Option<Listing>) {
-        let fact = self.facts.get(&endpoint.fact("learnt")).ok().flatten();
+        let fact = self.facts.get(&endpoint.learnt_fact()).ok().flatten();
         let record = fact.and_then(|fact| serde_json::from_value::<Record>(fact).ok());
         let due = record.as_ref().is_none_or(|record| record.ask_again_at.is_some_and(|at| at <= now()));
         let learnt = if due && endpoint.settings.context_length.is_none() {
@@ -63,7 +63,7 @@ impl Resolver<'_> {
             None => Some(now() + pause),
         };
         let record = Record { learnt, ask_again_at };
-        store(self.facts, &endpoint.fact("learnt"), Some(json!(record)));
+        store(self.facts, &endpoint.learnt_fact(), Some(json!(record)));
         record.learnt
     }
 }
@@ -71,16 +71,21 @@ impl Resolver<'_> {
 impl Endpoint {
     /// Keeps a window that an overflow error proved. It caps the configured one until it is relearnt.
     pub fn remember_window(&self, facts: &dyn Facts, tokens: u32) {
-        store(facts, &self.fact("window"), Some(tokens.into()));
+        store(facts, &self.window_fact(), Some(tokens.into()));
     }
 
     pub fn proven_window(&self, facts: &dyn Facts) -> Option<u32> {
-        let tokens = facts.get(&self.fact("window")).ok()??.as_u64()?;
+        let tokens = facts.get(&self.window_fact()).ok()??.as_u64()?;
         u32::try_from(tokens).ok().filter(|tokens| *tokens > 0)
     }
 
-    fn fact(&self, kind: &str) -> String {
-        format!("{kind}:{} {}", self.place(), self.info.name)
+    fn window_fact(&self) -> String {
+        format!("window:{} {}", self.place(), self.info.name)
+    }
+
+    /// It depends on the key, so that what a server withheld from a bad one is asked for again.
+    fn learnt_fact(&self) -> String {
+        format!("learnt:{}", self.identity())
     }
 
     fn apply(&mut self, learnt: &Learnt, proven: Option<u32>) {

@@ -61,6 +61,7 @@ pub fn text(question: &str, initial: &str) -> Result<Option<String>> {
 pub fn secret(question: &str) -> Result<Option<String>> {
     let prompt = Password::new(question)
         .without_confirmation()
+        .with_formatter(&|typed| if typed.trim().is_empty() { "none" } else { "********" }.to_owned())
         .with_display_mode(PasswordDisplayMode::Hidden)
         .with_help_message("paste it and press Enter; nothing is shown")
         .with_render_config(look());

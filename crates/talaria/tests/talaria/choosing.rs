@@ -108,6 +108,16 @@ fn a_model_that_takes_no_tools_is_saved_with_constrained_calls() {
 }
 
 #[test]
+fn a_local_only_profile_proves_no_cloud_model() {
+    let (world, server) = (World::of_config("local_only: true\n"), StandIn::serving(&["big:cloud"]));
+    world.write_home(".env", format!("OLLAMA_HOST={}\n", server.origin));
+    world
+        .run(&["model", "big:cloud", "--provider", "ollama"])
+        .fails_with(&["local-only", "nothing was changed"]);
+    assert!(server.seen().is_empty());
+}
+
+#[test]
 fn setup_with_no_terminal_says_what_to_run() {
     World::unconfigured().run(&["setup"]).fails_with(&[
         "needs a terminal",

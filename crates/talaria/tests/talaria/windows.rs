@@ -115,6 +115,27 @@ fn doctor_learns_a_changed_window_and_a_configured_one_asks_nothing() {
 }
 
 #[test]
+fn a_server_that_refused_the_key_is_asked_again_with_a_new_one() {
+    let world = home("m", &StandIn::locked("the-key", &["m"]).url);
+    assert_eq!(window(&world), Value::Null);
+    world.pipe("the-key", &["auth", "add", "custom"]).ok();
+    assert_eq!(window(&world), 32768);
+}
+
+#[test]
+fn a_listed_price_is_learnt_and_only_a_known_local_server_is_free() {
+    let pricing = json!({ "prompt": "0.000002", "completion": "0.00001" });
+    let priced = with_routes(json!({ "/v1/models": { "data": [{ "id": "qwen3:8b", "pricing": pricing }] } }));
+    // Each reply is 100 tokens in and 10 out.
+    for (server, millionths) in
+        [(priced, Some(300.0)), (StandIn::ollama(8192), Some(0.0)), (with_routes(json!({})), None)]
+    {
+        let outcome = home("qwen3:8b", &server.url).run(&["chat", "--output", "json", "-q", "hi"]).json();
+        assert_eq!(outcome["cost_usd"].as_f64().map(|cost| (cost * 1e6).round()), millionths, "{outcome}");
+    }
+}
+
+#[test]
 fn llama_server_is_chosen_examined_and_asked_for_its_window() {
     let (server, world) = (LlamaServer::start(), World::unconfigured());
     let origin = format!("http://127.0.0.1:{}", server.port);

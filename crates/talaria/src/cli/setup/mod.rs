@@ -25,7 +25,7 @@ pub async fn run(home: &Home) -> Result<()> {
         "setup asks questions, so it needs a terminal\n\n\
          hint: pipe a key to `talaria auth add PROVIDER`, then run `talaria model NAME --provider PROVIDER`"
     );
-    output::note("Welcome to Talaria. Choose a model; it is tried with a real call before it is saved.\n");
+    output::note("Choose a model. It is tried with a real call before anything is saved.\n");
     converse(home).await?;
     let talaria = match home.profile.as_str() {
         crate::home::DEFAULT_PROFILE => "talaria".to_owned(),
@@ -196,7 +196,10 @@ impl Dialogue<'_> {
 
     /// Shows what went wrong, and asks what to do about it.
     fn after(&self, error: &anyhow::Error, again: Step) -> Result<Step> {
-        output::error(&format!("{error:#}"));
+        let message = format!("{error:#}");
+        // The message's own cure for a key is a command, but here the menu offers it.
+        let cause = message.rsplit_once("; ").filter(|_| refuses_the_key(error));
+        output::error(cause.map_or(&message, |(cause, _)| cause));
         let (served, chosen) = (self.id() != BUILT_IN, self.choice.model.is_some());
         let own_address = has_own_address(&self.loaded.config, self.id());
         let ways = [

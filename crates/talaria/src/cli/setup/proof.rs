@@ -57,13 +57,14 @@ impl Choice {
         Ok(list_models(models.http(), &endpoint).await?)
     }
 
-    /// Adds a `/v1` to a new address, or takes one off, if only then the server lists its models.
+    /// Adds the `/v1` that a new address lacks, or takes off a second one, if only then the server lists its models.
     pub(super) async fn mend_address(&mut self, home: &Home) {
         if self.base_url.is_some()
             && let Ok((models, endpoint)) = self.server(home).await
             && let Err(error) = list_models(models.http(), &endpoint).await
             && !dooms_a_call(&error.into())
             && let other = endpoint.with_other_v1()
+            && other.place().ends_with("/v1")
             && list_models(models.http(), &other)
                 .await
                 .map_or_else(|error| refuses_the_key(&error.message), |_| true)
