@@ -3,17 +3,17 @@
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
-use talaria_protocol::{ModelError, Progress, Reply, ToolCall, Usage, Watch};
+use talaria_protocol::{ModelError, Reply, ToolCall, Usage, Watch};
 
 use super::ECHO;
-use crate::wire::{self, Block, Decoder, Stage, as_text, members};
+use crate::wire::{self, Block, Decoder, Screen, Stage, as_text, members};
 
 const COUNTS: [&str; 4] =
     ["input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens"];
 
 pub(crate) struct Events<'a> {
     model: &'a str,
-    watch: Watch<'a>,
+    screen: Screen<'a>,
     stage: Stage,
     stop_reason: String,
     blocks: BTreeMap<u64, Growing>,
@@ -34,7 +34,15 @@ struct Growing {
 impl<'a> Events<'a> {
     pub fn new(model: &'a str, watch: Watch<'a>) -> Self {
         let (stop_reason, blocks) = Default::default();
-        Self { model, watch, stage: Stage::Writing, stop_reason, blocks, counts: [0; 4], cost_usd: None }
+        Self {
+            model,
+            screen: Screen::new(watch),
+            stage: Stage::Writing,
+            stop_reason,
+            blocks,
+            counts: [0; 4],
+            cost_usd: None,
+        }
     }
 
     fn block(&mut self, index: u64) -> Result<&mut Growing, ModelError> {
@@ -58,12 +66,8 @@ impl<'a> Events<'a> {
         block.thinking.push_str(thinking);
         block.signature.push_str(signature);
         block.input.push_str(input);
-        if !thinking.is_empty() {
-            (self.watch)(Progress::Thinking(thinking.to_owned()));
-        }
-        if !text.is_empty() {
-            (self.watch)(Progress::Text(text.to_owned()));
-        }
+        self.screen.thinking(thinking);
+        self.screen.text(text);
         Ok(())
     }
 
@@ -126,7 +130,9 @@ impl Decoder for Events<'_> {
         let usage = Usage { input_tokens, cached_tokens, cache_write_tokens, output_tokens };
         let must_sign = wire::claude_version(self.model).is_some();
         let blocks = self.blocks.into_values().filter_map(|block| block.finish(cut_off, must_sign));
-        Ok(Reply { cut_off, usage, cost_usd: self.cost_usd, ..wire::assemble(ECHO, blocks, "") })
+        let reply = wire::assemble(ECHO, blocks, "");
+        self.screen.settle(&reply.text);
+        Ok(Reply { cut_off, usage, cost_usd: self.cost_usd, ..reply })
     }
 }
 

@@ -4,21 +4,20 @@
 //! deltas stand in only for an item that was never finished.
 
 use serde_json::{Value, json};
-use talaria_protocol::{ModelError, Progress, Reply, ToolCall, Watch};
+use talaria_protocol::{ModelError, Reply, ToolCall, Watch};
 
 use super::ECHO;
 use crate::Endpoint;
-use crate::wire::{self, Block, Decoder, Stage, as_text, members};
+use crate::wire::{self, Block, Decoder, Screen, Stage, as_text, members};
 
 const GAP: &str = "\n\n";
 
 pub(crate) struct Events<'a> {
     endpoint: &'a Endpoint,
-    watch: Watch<'a>,
+    screen: Screen<'a>,
     items: Vec<Item>,
     /// The `response` of the last event.
     end: Option<Value>,
-    shown: String,
     has_thought: bool,
 }
 
@@ -33,7 +32,7 @@ struct Item {
 
 impl<'a> Events<'a> {
     pub fn new(endpoint: &'a Endpoint, watch: Watch<'a>) -> Self {
-        Self { endpoint, watch, items: Vec::new(), end: None, shown: String::new(), has_thought: false }
+        Self { endpoint, screen: Screen::new(watch), items: Vec::new(), end: None, has_thought: false }
     }
 
     /// The item of this type that an event is about. Some servers give no index, and some no lasting id.
@@ -65,11 +64,6 @@ impl<'a> Events<'a> {
         streamed.push_str(delta);
         Ok(streamed.len() == delta.len())
     }
-
-    fn show(&mut self, text: String) {
-        self.shown.push_str(&text);
-        (self.watch)(Progress::Text(text));
-    }
 }
 
 impl Decoder for Events<'_> {
@@ -88,15 +82,15 @@ impl Decoder for Events<'_> {
             }
             "output_text.delta" | "refusal.delta" if !delta.is_empty() => {
                 let first = self.extend(event, "message", delta)?;
-                self.show(after(first && !self.shown.is_empty()));
+                self.screen.text(&after(first && self.screen.has_text()));
             }
             "reasoning_summary_part.added" if self.has_thought && event["summary_index"] != 0 => {
                 self.extend(event, "reasoning", GAP)?;
-                (self.watch)(Progress::Thinking(GAP.to_owned()));
+                self.screen.thinking(GAP);
             }
             "reasoning_summary_text.delta" | "reasoning_text.delta" if !delta.is_empty() => {
                 let first = self.extend(event, "reasoning", delta)?;
-                (self.watch)(Progress::Thinking(after(first && self.has_thought)));
+                self.screen.thinking(&after(first && self.has_thought));
                 self.has_thought = true;
             }
             "function_call_arguments.delta" => _ = self.extend(event, "function_call", delta)?,
@@ -124,8 +118,8 @@ impl Decoder for Events<'_> {
         if self.end.is_some() { Stage::Over } else { Stage::Writing }
     }
 
-    fn finish(mut self) -> Result<Reply, ModelError> {
-        let (model, end) = (&self.endpoint.info.name, self.end.take().unwrap_or_default());
+    fn finish(self) -> Result<Reply, ModelError> {
+        let (model, end) = (&self.endpoint.info.name, self.end.unwrap_or_default());
         match (end["status"].as_str(), end["incomplete_details"]["reason"].as_str()) {
             (_, Some("content_filter")) => return Err(wire::filtered(model)),
             (Some(status @ ("failed" | "cancelled" | "queued" | "in_progress")), _) => {
@@ -137,16 +131,9 @@ impl Decoder for Events<'_> {
         // llama.cpp calls a reply completed even when the cap has ended it.
         let cap = self.endpoint.settings.max_tokens.map(|cap| u64::from(cap.get()));
         let cut_off = end["status"] == "incomplete" || cap == Some(usage.output_tokens);
-        let blocks = std::mem::take(&mut self.items).into_iter().filter_map(Item::into_block);
+        let blocks = self.items.into_iter().filter_map(Item::into_block);
         let reply = wire::assemble(ECHO, blocks, GAP);
-
-        if !reply.text.starts_with(&self.shown) {
-            (self.watch)(Progress::Restart);
-            self.shown.clear();
-        }
-        if reply.text.len() > self.shown.len() {
-            self.show(reply.text[self.shown.len()..].to_owned());
-        }
+        self.screen.settle(&reply.text);
         Ok(Reply { cut_off, usage, cost_usd: wire::reported_cost(&end["usage"]), ..reply })
     }
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use talaria_protocol::{ModelError, Reply, ToolCall};
+use talaria_protocol::{ModelError, Progress, Reply, ToolCall, Watch};
 
 use super::{Author, never_blank};
 
@@ -39,6 +39,43 @@ enum Place {
     Reasoning(Value),
     Text { bytes: Range<usize>, phase: Option<String> },
     Call,
+}
+
+/// Shows a reply as it comes. Blocks can come out of order or whole, so it is put right at the end.
+pub(crate) struct Screen<'a> {
+    watch: Watch<'a>,
+    shown: String,
+}
+
+impl<'a> Screen<'a> {
+    pub fn new(watch: Watch<'a>) -> Self {
+        Self { watch, shown: String::new() }
+    }
+
+    pub fn has_text(&self) -> bool {
+        !self.shown.is_empty()
+    }
+
+    pub fn text(&mut self, text: &str) {
+        if !text.is_empty() {
+            self.shown.push_str(text);
+            (self.watch)(Progress::Text(text.to_owned()));
+        }
+    }
+
+    pub fn thinking(&self, text: &str) {
+        if !text.is_empty() {
+            (self.watch)(Progress::Thinking(text.to_owned()));
+        }
+    }
+
+    pub fn settle(mut self, whole: &str) {
+        let rest = whole.strip_prefix(&self.shown).unwrap_or_else(|| {
+            (self.watch)(Progress::Restart);
+            whole
+        });
+        self.text(rest);
+    }
 }
 
 /// Refuses a block that follows `count` others, if that is too many.

@@ -13,7 +13,7 @@ use serde_json::Value;
 use talaria_protocol::{Message, ModelError, Reply, Request};
 
 use crate::Endpoint;
-pub(crate) use blocks::{Block, Part, assemble, parts, too_many_blocks};
+pub(crate) use blocks::{Block, Part, Screen, assemble, parts, too_many_blocks};
 pub(crate) use claude::{cache_mark, claude_version};
 pub(crate) use fields::Fields;
 pub(crate) use history::{CallIds, Marked, arguments, data_url, never_blank, stamped, tool_name};

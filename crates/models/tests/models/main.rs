@@ -1,2 +1,3 @@
 mod bedrock;
 mod constrained;
+mod formats;
