@@ -24,7 +24,7 @@ pub async fn providers(home: &Home, loaded: &Loaded) -> Result<Vec<(String, Stri
         let listed = Choice::of(id).models(home).await;
         listed.ok().map(|models| (id, models.len()))
     };
-    let [first, second, third] = PROBED.map(|id| probe(id));
+    let [first, second, third] = PROBED.map(probe);
     let running: [_; 3] = tokio::join!(first, second, third).into();
 
     let offer = ConfiguredModels::new(home, loaded).built_in_offer();
