@@ -29,4 +29,5 @@ mod streaming;
 mod tmux;
 mod turns;
 mod windows;
+mod wire_formats;
 mod world;

@@ -59,7 +59,7 @@ fn llama_server_answers_from_files_and_reuses_its_cache() {
 }
 
 #[track_caller]
-fn check_read(outcome: &Value, path: &str, fact: &str) {
+pub fn check_read(outcome: &Value, path: &str, fact: &str) {
     let call = &outcome["tool_calls"][0];
     assert!(call["tool"] == "read_file" && call["status"] == "ok", "{outcome}");
     has(&call["summary"], &[path]);
@@ -82,13 +82,17 @@ fn built_in(world: &World, request: &str) -> Value {
 }
 
 /// llama.cpp's server with the test model, for as long as this lives.
-struct LlamaServer {
+pub struct LlamaServer {
     child: Child,
-    port: u16,
+    pub port: u16,
 }
 
 impl LlamaServer {
-    fn start() -> Self {
+    pub fn start() -> Self {
+        Self::with(&[])
+    }
+
+    pub fn with(options: &[&str]) -> Self {
         let log = tempfile::NamedTempFile::new().unwrap();
         let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
         let child = Command::new(counterpart("llama/bin/llama-server"))
@@ -106,6 +110,7 @@ impl LlamaServer {
             ])
             // Its threads wait for each other by spinning, which is ruinous beside other tests.
             .args(["--threads", "1"])
+            .args(options)
             .env("OMP_NUM_THREADS", "1")
             .stdout(Stdio::null())
             .stderr(File::create(log.path()).unwrap())
