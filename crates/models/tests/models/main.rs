@@ -1,3 +1,5 @@
+#![allow(clippy::unwrap_used)]
+
 mod bedrock;
 mod constrained;
 mod formats;
