@@ -18,22 +18,22 @@ const TITLE_CHARS: usize = 60;
 
 /// Names a session after its first request, unless it has a title.
 pub(crate) async fn give_title(caller: Caller<'_>, request: &str) {
+    let too_slow = |_| Err(format!("its model took more than {} s", TITLE_PATIENCE.as_secs()));
+    if let Err(cause) = tokio::time::timeout(TITLE_PATIENCE, title(caller, request)).await.unwrap_or_else(too_slow) {
+        caller.session.notice(Level::Warning, format!("the session got no title: {cause}"));
+    }
+}
+
+async fn title(caller: Caller<'_>, request: &str) -> Result<(), String> {
     let session = caller.session;
     let (journal, id) = (&session.agent.journal, &session.info.id);
-    let Some(model) = caller.auxiliary(Task::TitleGeneration).await else { return };
+    let Some(model) = caller.auxiliary(Task::TitleGeneration).await else { return Ok(()) };
     let untitled = || journal.find(id).is_ok_and(|info| info.title.is_none());
     if !untitled() {
-        return;
+        return Ok(());
     }
     let asked = caller.aside(&*model, Task::TitleGeneration, TITLE_INSTRUCTIONS, Message::user(request));
-    let answer = match tokio::time::timeout(TITLE_PATIENCE, asked).await {
-        Ok(answer) => answer.map_err(|error| error.message),
-        Err(_) => Err(format!("{} took more than {} s", model.info().name, TITLE_PATIENCE.as_secs())),
-    };
-    let answer = match answer {
-        Ok(answer) => answer,
-        Err(cause) => return session.notice(Level::Warning, format!("the session got no title: {cause}")),
-    };
+    let answer = asked.await.map_err(|error| error.message)?;
     let line = answer.lines().next().unwrap_or_default().trim_matches(|c| " \"'*#`“”「」《》。.".contains(c));
     let title = text::preview(line, TITLE_CHARS);
     // Titles name sessions, so no two are the same.
@@ -41,6 +41,7 @@ pub(crate) async fn give_title(caller: Caller<'_>, request: &str) {
     if let Some(title) = titles.find(|title| journal.rename(id, title).is_ok()) {
         session.emit(EventKind::Titled { title });
     }
+    Ok(())
 }
 
 /// Has the vision model put the open turn's images into words. Says whether it is worth asking again.

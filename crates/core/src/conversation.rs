@@ -252,7 +252,7 @@ impl Conversation {
         .send(session);
         session.commit(Some("agent"), vec![Entry::Ended(ending)]).await?;
         if untitled && !stop.is_cancelled() {
-            self.inbox.during(title).await;
+            title.await;
         }
         Ok(())
     }

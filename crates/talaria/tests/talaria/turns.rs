@@ -247,8 +247,9 @@ fn five_hundred_megabytes_of_output_or_of_one_line_cost_under_fifty() {
     agent.kill().unwrap();
     agent.wait().unwrap();
 
-    let peak_kb: u64 =
-        status.split_once("VmHWM:").unwrap().1.split_whitespace().next().unwrap().parse().unwrap();
+    let kb = |name| -> u64 { status.split_once(name).unwrap().1.split_whitespace().next().unwrap().parse().unwrap() };
+    // The pages of the unoptimised program itself are no cost of the output.
+    let peak_kb = kb("VmHWM:") - kb("RssFile:");
     assert!(peak_kb * 1024 < 50_000_000, "{peak_kb} kB");
     let results = world.results();
     has(&results[1], &["start", "xend", "outputs"]);
