@@ -29,41 +29,57 @@ impl Model for Remote {
     }
 
     async fn reply(&self, request: Request<'_>, watch: Watch<'_>) -> Result<Reply, ModelError> {
-        let (endpoint, ModelInfo { provider, name, .. }) = (&self.endpoint, self.info());
+        let (endpoint, name) = (&self.endpoint, &self.info().name);
         let reply = match endpoint.mode {
             ApiMode::ChatCompletions => {
-                self.converse::<chat::Messages, _>(request, watch, || chat::Chunks::new(name, watch)).await
+                let send =
+                    |body| self.exchange(chat::Messages::PATH, body, chat::Chunks::new(name, watch), watch);
+                self.converse::<chat::Messages, _>(request, watch, send).await
             }
             ApiMode::Responses => {
-                let decoder = || responses::Events::new(endpoint, watch);
-                self.converse::<responses::Items, _>(request, watch, decoder).await
+                let send = |body| {
+                    self.exchange(
+                        responses::Items::PATH,
+                        body,
+                        responses::Events::new(endpoint, watch),
+                        watch,
+                    )
+                };
+                self.converse::<responses::Items, _>(request, watch, send).await
             }
             ApiMode::AnthropicMessages => {
-                let decoder = || anthropic::Events::new(name, watch);
-                self.converse::<anthropic::Turns, _>(request, watch, decoder).await
+                let send = |body| {
+                    self.exchange(anthropic::Turns::PATH, body, anthropic::Events::new(name, watch), watch)
+                };
+                self.converse::<anthropic::Turns, _>(request, watch, send).await
             }
             ApiMode::BedrockConverse => bedrock::reply(self, request, watch).await,
-        }?;
-        let cost_usd = reply.cost_usd.or_else(|| wire::cost(endpoint.price?, reply.usage));
-        Ok(Reply { provider: provider.clone(), model: name.clone(), cost_usd, ..reply })
+        };
+        reply.map(|reply| self.priced(reply))
     }
 }
 
 impl Remote {
-    /// Asks again at once if the history was refused and can be written another way.
-    async fn converse<E: Encoder, D: Decoder>(
+    /// The reply with its maker and its cost.
+    pub(crate) fn priced(&self, reply: Reply) -> Reply {
+        let ModelInfo { provider, name, .. } = self.info();
+        let cost_usd = reply.cost_usd.or_else(|| wire::cost(self.endpoint.price?, reply.usage));
+        Reply { provider: provider.clone(), model: name.clone(), cost_usd, ..reply }
+    }
+
+    /// Gives `send` a body, and another at once if the history was refused and can be written another way.
+    pub(crate) async fn converse<E: Encoder, F: Future<Output = Result<Reply, ModelError>>>(
         &self,
         request: Request<'_>,
         watch: Watch<'_>,
-        decoder: impl Fn() -> D,
+        send: impl Fn(String) -> F,
     ) -> Result<Reply, ModelError> {
         let endpoint = &self.endpoint;
         let mut kept = Conversation::<E>::resume(endpoint, request);
         let mut conceded = None;
         loop {
             let conversation = conceded.as_mut().unwrap_or(&mut kept);
-            let outcome =
-                self.exchange(E::PATH, conversation.body(endpoint, request, watch), decoder()).await;
+            let outcome = send(conversation.body(endpoint, request, watch)).await;
             let error = outcome.as_ref().err();
             let Some((other, news)) = error.and_then(|error| conversation.conceding(endpoint, error)) else {
                 // A concession that did not help is not kept.
@@ -82,6 +98,7 @@ impl Remote {
         path: &[&str],
         body: String,
         mut decoder: impl Decoder,
+        watch: Watch<'_>,
     ) -> Result<Reply, ModelError> {
         let endpoint = &self.endpoint;
         let post = endpoint
@@ -109,7 +126,10 @@ impl Remote {
                 endpoint.place()
             )));
         }
-        decoder.finish()
+        let (problem, reply) = (decoder.problem(), decoder.finish());
+        let Some(problem) = problem else { return Ok(reply) };
+        watch(Progress::Discarded(Box::new(self.priced(reply))));
+        Err(problem)
     }
 
     async fn stream(&self, response: Response, decoder: &mut impl Decoder) -> Result<(), ModelError> {

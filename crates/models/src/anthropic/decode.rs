@@ -116,15 +116,17 @@ impl Decoder for Events<'_> {
         self.stage
     }
 
-    fn finish(self) -> Result<Reply, ModelError> {
-        let cut_off = match self.stop_reason.as_str() {
-            "refusal" => return Err(wire::filtered(self.model)),
-            "model_context_window_exceeded" => return Err(wire::window_filled(self.model)),
-            reason @ ("schema_enforcement_failed" | "pause_turn") => {
-                return Err(wire::gave_up(self.model, reason));
-            }
-            reason => reason == "max_tokens",
-        };
+    fn problem(&self) -> Option<ModelError> {
+        match self.stop_reason.as_str() {
+            "refusal" => Some(wire::filtered(self.model)),
+            "model_context_window_exceeded" => Some(wire::window_filled(self.model)),
+            reason @ ("schema_enforcement_failed" | "pause_turn") => Some(wire::gave_up(self.model, reason)),
+            _ => None,
+        }
+    }
+
+    fn finish(self) -> Reply {
+        let cut_off = self.stop_reason == "max_tokens";
         let [fresh, cached_tokens, cache_write_tokens, output_tokens] = self.counts;
         let input_tokens = fresh.saturating_add(cached_tokens).saturating_add(cache_write_tokens);
         let usage = Usage { input_tokens, cached_tokens, cache_write_tokens, output_tokens };
@@ -132,7 +134,7 @@ impl Decoder for Events<'_> {
         let blocks = self.blocks.into_values().filter_map(|block| block.finish(cut_off, must_sign));
         let reply = wire::assemble(ECHO, blocks, "");
         self.screen.settle(&reply.text);
-        Ok(Reply { cut_off, usage, cost_usd: self.cost_usd, ..reply })
+        Reply { cut_off, usage, cost_usd: self.cost_usd, ..reply }
     }
 }
 

@@ -13,6 +13,7 @@ pub(crate) struct Chunks<'a> {
     model: &'a str,
     watch: Watch<'a>,
     stage: Stage,
+    finish_reason: Option<String>,
     reply: Reply,
     /// The `index` that each call came under.
     indexes: Vec<Option<u64>>,
@@ -44,17 +45,11 @@ impl Decoder for Chunks<'_> {
         members(&delta["tool_calls"]).iter().try_for_each(|piece| self.take_call(piece))?;
 
         // The reason says only that the reply is over. Whether tools run depends on whether there are calls.
-        match choice["finish_reason"].as_str().unwrap_or_default() {
-            "" => return Ok(()),
-            "length" => self.reply.cut_off = true,
-            "content_filter" | "sensitive" => return Err(wire::filtered(self.model)),
-            "model_context_window_exceeded" => return Err(wire::window_filled(self.model)),
-            reason @ ("error" | "network_error" | "insufficient_system_resource") => {
-                return Err(wire::gave_up(self.model, reason));
-            }
-            _ => {}
+        if let Some(reason) = choice["finish_reason"].as_str().filter(|reason| !reason.is_empty()) {
+            self.stage = Stage::Complete;
+            // A proxy may follow the true reason with a `stop` of its own.
+            self.finish_reason.get_or_insert_with(|| reason.to_owned());
         }
-        self.stage = Stage::Complete;
         Ok(())
     }
 
@@ -72,17 +67,29 @@ impl Decoder for Chunks<'_> {
         self.stage
     }
 
-    fn finish(mut self) -> Result<Reply, ModelError> {
+    fn problem(&self) -> Option<ModelError> {
+        match self.finish_reason.as_deref()? {
+            "content_filter" | "sensitive" => Some(wire::filtered(self.model)),
+            "model_context_window_exceeded" => Some(wire::window_filled(self.model)),
+            reason @ ("error" | "network_error" | "insufficient_system_resource") => {
+                Some(wire::gave_up(self.model, reason))
+            }
+            _ => None,
+        }
+    }
+
+    fn finish(mut self) -> Reply {
         let rest = self.think.finish();
         self.show(rest);
-        Ok(Reply { echo: self.echo.finish(), ..self.reply })
+        let cut_off = self.finish_reason.is_some_and(|reason| reason == "length");
+        Reply { cut_off, echo: self.echo.finish(), ..self.reply }
     }
 }
 
 impl<'a> Chunks<'a> {
     pub fn new(model: &'a str, watch: Watch<'a>) -> Self {
         let (reply, indexes, think, echo) = Default::default();
-        Self { model, watch, stage: Stage::Writing, reply, indexes, think, echo }
+        Self { model, watch, stage: Stage::Writing, finish_reason: None, reply, indexes, think, echo }
     }
 
     fn show(&mut self, Split { thinking, text }: Split) {

@@ -118,15 +118,19 @@ impl Decoder for Events<'_> {
         if self.end.is_some() { Stage::Over } else { Stage::Writing }
     }
 
-    fn finish(self) -> Result<Reply, ModelError> {
-        let (model, end) = (&self.endpoint.info.name, self.end.unwrap_or_default());
+    fn problem(&self) -> Option<ModelError> {
+        let (model, end) = (&self.endpoint.info.name, self.end.as_ref()?);
         match (end["status"].as_str(), end["incomplete_details"]["reason"].as_str()) {
-            (_, Some("content_filter")) => return Err(wire::filtered(model)),
+            (_, Some("content_filter")) => Some(wire::filtered(model)),
             (Some(status @ ("failed" | "cancelled" | "queued" | "in_progress")), _) => {
-                return Err(wire::gave_up(model, status));
+                Some(wire::gave_up(model, status))
             }
-            _ => {}
+            _ => None,
         }
+    }
+
+    fn finish(self) -> Reply {
+        let end = self.end.unwrap_or_default();
         let usage = wire::openai_usage(&end["usage"]);
         // llama.cpp calls a reply completed even when the cap has ended it.
         let cap = self.endpoint.settings.max_tokens.map(|cap| u64::from(cap.get()));
@@ -134,7 +138,7 @@ impl Decoder for Events<'_> {
         let blocks = self.items.into_iter().filter_map(Item::into_block);
         let reply = wire::assemble(ECHO, blocks, GAP);
         self.screen.settle(&reply.text);
-        Ok(Reply { cut_off, usage, cost_usd: wire::reported_cost(&end["usage"]), ..reply })
+        Reply { cut_off, usage, cost_usd: wire::reported_cost(&end["usage"]), ..reply }
     }
 }
 

@@ -54,7 +54,10 @@ pub(crate) trait Decoder: Send {
 
     fn stage(&self) -> Stage;
 
-    fn finish(self) -> Result<Reply, ModelError>;
+    /// Why a reply that has ended is of no use, if it is not.
+    fn problem(&self) -> Option<ModelError>;
+
+    fn finish(self) -> Reply;
 }
 
 #[derive(Clone, Copy, PartialEq)]

@@ -85,7 +85,7 @@ impl Talk {
                 Progress::Thinking(more) => thinking += &more,
                 Progress::Warning(more) => warnings += &more,
                 Progress::Restart => (text, thinking) = Default::default(),
-                other => panic!("{other:?}"),
+                Progress::Discarded(_) | Progress::Download { .. } => {}
             }
         }
         [text, thinking, warnings]

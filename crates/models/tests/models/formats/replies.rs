@@ -1,7 +1,7 @@
 //! Replies that end early, fail, or come from servers that bend their format.
 
 use serde_json::json;
-use talaria_protocol::{ModelErrorKind, Usage};
+use talaria_protocol::{ModelErrorKind, Progress, Usage};
 use talaria_testkit::{Block, Format, Server, Stop, reply, reply_json, say};
 
 use super::{Talk, events, has, outcome};
@@ -26,12 +26,17 @@ async fn an_error_inside_a_stream_is_judged_by_what_it_says() {
 }
 
 #[tokio::test]
-async fn a_cap_cuts_a_reply_off_and_a_filter_fails_it() {
+async fn a_cap_cuts_a_reply_off_and_a_filter_fails_it_at_full_cost() {
     for format in Format::ALL {
         let cut = outcome(format, reply(&[Block::Text("Half")], Stop::CutOff), json!({})).await.unwrap();
         assert_eq!((cut.cut_off, &*cut.text), (true, "Half"));
-        let error =
-            outcome(format, reply(&[Block::Text("Half")], Stop::Filtered), json!({})).await.unwrap_err();
+
+        let server = Server::script([reply(&[Block::Text("Half")], Stop::Filtered)]);
+        let mut talk =
+            Talk::speaking(format, &server, json!({ "price": { "input": 0, "output": 100_000 } })).await;
+        let error = talk.step().await.unwrap_err();
+        let last = talk.progress.lock().unwrap().pop();
+        assert!(matches!(last, Some(Progress::Discarded(paid)) if paid.cost_usd == Some(1.0)), "{format:?}");
         assert_eq!(error.kind, ModelErrorKind::Permanent);
         has(error, "content filter");
     }
