@@ -3,12 +3,14 @@
 //! Certificates are loaded on the first request that may need them, so a run against a server on
 //! this machine never pays for them. Errors never carry a URL's path, query or password.
 
+mod address;
 mod locality;
 mod sse;
 
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+pub use address::is_private_address;
 pub use locality::{is_local, is_loopback};
 use reqwest::redirect::{Action, Attempt, Policy};
 use reqwest::{Client, ClientBuilder, NoProxy, Proxy};
