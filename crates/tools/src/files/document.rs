@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 
 use similar::{Algorithm, DiffOp, DiffTag};
 use talaria_protocol::ToolError;
+use talaria_protocol::files::Files;
 
 use super::{Result, Site};
 

@@ -1,10 +1,11 @@
 //! The `file` toolset: `read_file`, `write_file`, `patch` and `search_files`.
 //!
-//! The disk is reached only through [`Files`], and only at the paths that a call declared. Results
+//! The disk is reached only through [`Files`], and only within the call's bounds. Results
 //! fit the session's output limit and say what they leave out.
 
 mod change;
 mod document;
+mod fence;
 mod glob;
 mod grep;
 mod hunk;
@@ -27,6 +28,7 @@ use talaria_protocol::{
     Action, Effect, Output, Tool, ToolCx, ToolError, ToolSchema, ToolSpec, parse_arguments,
 };
 
+use fence::Fenced;
 use site::Site;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -120,10 +122,24 @@ impl<J: Job> Action for Call<J> {
         self.job.summary(&self.site)
     }
 
+    async fn preview(&self, cx: &ToolCx) -> Result<Option<String>> {
+        if self.effects().iter().all(Effect::is_repeatable) {
+            return Ok(None);
+        }
+        Ok(self.attempt(cx, true).await?.diff)
+    }
+
     async fn run(&self, cx: &ToolCx) -> Result<Output> {
+        self.attempt(cx, false).await
+    }
+}
+
+impl<J: Job> Call<J> {
+    async fn attempt(&self, cx: &ToolCx, rehearsal: bool) -> Result<Output> {
         let job = self.job.clone();
-        // Each attempt has a stop signal of its own.
-        let site = Site { stop: cx.stop.clone(), limit: cx.output_limit, ..self.site.clone() };
+        // Each attempt has a stop signal of its own, and the bounds may have grown since `prepare`.
+        let files = Fenced { paths: Arc::new(cx.bounds.paths.clone()), rehearsal, ..self.site.files.clone() };
+        let site = Site { files, stop: cx.stop.clone(), limit: cx.output_limit, ..self.site.clone() };
         tokio::task::spawn_blocking(move || job.run(&site))
             .await
             .unwrap_or_else(|error| Err(ToolError::new(format!("the call ended abnormally: {error}"))))

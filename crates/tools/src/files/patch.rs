@@ -9,7 +9,7 @@ use std::rc::Rc;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
-use talaria_protocol::files::Kind;
+use talaria_protocol::files::{Files, Kind};
 use talaria_protocol::{Effect, Output, ToolError};
 
 use super::change::{self, Diff, Lint};

@@ -12,7 +12,7 @@ use grep_regex::RegexMatcher;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use talaria_protocol::files::Kind;
+use talaria_protocol::files::{Files, Kind};
 use talaria_protocol::{Effect, Output, ToolError, text};
 
 use super::glob::Glob;

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use talaria_protocol::files::{Files, Kind, Stat};
 use talaria_protocol::{CancellationToken, ToolCx, ToolError, text};
 
+use super::fence::Fenced;
 use super::{Result, Settings};
 
 const MAX_PATH: usize = 1024;
@@ -16,7 +17,7 @@ const MAX_NEIGHBOURS: usize = 5000;
 
 #[derive(Clone)]
 pub(super) struct Site {
-    pub files: Arc<dyn Files>,
+    pub files: Fenced,
     pub settings: Settings,
     pub cwd: PathBuf,
     /// Bytes that a result may take.
@@ -29,6 +30,7 @@ impl Site {
         let cwd = files.resolve(&cx.state.cwd, Path::new(".")).map_err(|error| {
             ToolError::new(format!("cannot use the working folder {}: {error}", cx.state.cwd.display()))
         })?;
+        let files = Fenced { files, paths: Arc::new(cx.bounds.paths.clone()), rehearsal: false };
         Ok(Self { files, settings, cwd, limit: cx.output_limit, stop: cx.stop.clone() })
     }
 

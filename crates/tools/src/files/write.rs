@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
+use talaria_protocol::files::Files;
 use talaria_protocol::{Effect, Output, text};
 
 use super::change::{Diff, Lint};

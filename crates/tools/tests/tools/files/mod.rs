@@ -1,3 +1,4 @@
+mod bounds;
 mod huge;
 mod read;
 mod replace;
