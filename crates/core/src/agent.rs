@@ -3,21 +3,24 @@
 use std::num::{NonZeroU32, NonZeroU64, NonZeroUsize};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use talaria_protocol::{
-    Facts, Journal, JournalError, Ledger, Link, ModelChoice, Models, Origin, Seq, SessionInfo, Step,
+    Facts, Journal, JournalError, Ledger, Link, ModelChoice, Models, Origin, Permissions, Right, Seq,
+    SessionInfo, Step,
 };
 
 use crate::conversation::Conversation;
-use crate::{BudgetSettings, CompressionSettings, Sources, Toolsets};
+use crate::{BudgetSettings, CompressionSettings, RuleBook, Sources, Toolsets};
 
 /// Shared by every session of a process.
 pub struct Agent {
     pub journal: Arc<dyn Journal>,
     pub ledger: Arc<dyn Ledger>,
     pub facts: Arc<dyn Facts>,
+    pub rule_book: Arc<dyn RuleBook>,
     pub models: Arc<dyn Models>,
     pub toolsets: Toolsets,
     pub settings: AgentSettings,
@@ -25,7 +28,7 @@ pub struct Agent {
     pub budget: BudgetSettings,
     /// The most output, in bytes, that one call may put before a model.
     pub output_limit: usize,
-    /// Holds a folder for each session's overlong output.
+    /// Holds a folder for each session's overlong output. Its symlinks are resolved.
     pub spill_root: PathBuf,
     /// Reads the prompt's sources for a workspace.
     pub sources: Box<dyn Fn(&Path) -> Sources + Send + Sync>,
@@ -50,10 +53,16 @@ pub struct Door {
     pub source: String,
     /// The workspace of new sessions.
     pub workspace: PathBuf,
-    /// Whether a person is there to answer questions.
+    /// Whether a question can be put to a person, here or by another front door.
     pub can_ask: bool,
+    /// With nobody here, how long a question is parked for the owner.
+    pub park: Option<Duration>,
     /// Whether the owner has allowed destructive calls beforehand.
     pub yolo: bool,
+    /// Overrides the session's level. The config's still applies if it is stricter.
+    pub permissions: Option<Permissions>,
+    /// What needs no question here, beside the owner's rules. Paths are resolved.
+    pub grants: Vec<Right>,
     /// Overrides the session's model, which overrides the config's.
     pub model: ModelChoice,
     /// Overrides the session's toolsets, which override the config's.

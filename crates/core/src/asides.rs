@@ -19,7 +19,9 @@ const TITLE_CHARS: usize = 60;
 /// Names a session after its first request, unless it has a title.
 pub(crate) async fn give_title(caller: Caller<'_>, request: &str) {
     let too_slow = |_| Err(format!("its model took more than {} s", TITLE_PATIENCE.as_secs()));
-    if let Err(cause) = tokio::time::timeout(TITLE_PATIENCE, title(caller, request)).await.unwrap_or_else(too_slow) {
+    if let Err(cause) =
+        tokio::time::timeout(TITLE_PATIENCE, title(caller, request)).await.unwrap_or_else(too_slow)
+    {
         caller.session.notice(Level::Warning, format!("the session got no title: {cause}"));
     }
 }

@@ -1,6 +1,6 @@
 //! Every request that a session makes to a model goes out here, so that each is capped and counted.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use talaria_protocol::{
     Charge, Entry, JournalError, Level, Memo, Message, Model, ModelChoice, ModelError, Progress, Reply,
@@ -68,6 +68,14 @@ impl Caller<'_> {
         request: Request<'_>,
     ) -> Result<Reply, ModelError> {
         let session = self.session;
+        let (mask, held) = (session.agent.rule_book.mask(), Mutex::new(String::new()));
+        let held = || held.lock().unwrap_or_else(PoisonError::into_inner);
+        let show = |text: String| {
+            Some(text)
+                .filter(|text| !text.is_empty())
+                .into_iter()
+                .for_each(|text| session.show_progress(Progress::Text(text)))
+        };
         let watch = |progress| match progress {
             Progress::Discarded(reply) => {
                 let charge = Charge::of(task, &with_usage(*reply, request));
@@ -76,9 +84,20 @@ impl Caller<'_> {
                 }
             }
             Progress::Text(_) | Progress::Thinking(_) | Progress::Restart if task != Task::Chat => {}
+            Progress::Text(text) => {
+                held().push_str(&text);
+                show(mask.release(&mut held()));
+            }
+            Progress::Restart => {
+                held().clear();
+                session.show_progress(Progress::Restart);
+            }
             progress => session.show_progress(progress),
         };
-        Ok(with_usage(model.reply(request, &watch).await?, request))
+        let mut reply = with_usage(model.reply(request, &watch).await?, request);
+        show(mask.hide(&held()).into_owned());
+        mask.hide_in(&mut reply.text);
+        Ok(reply)
     }
 }
 

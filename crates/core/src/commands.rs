@@ -1,8 +1,8 @@
 //! The slash commands, which work the same through every front door.
 
 use talaria_protocol::{
-    CommandHelp, EventKind, Group, JournalError, Level, Message, Model, ModelChoice, Scope, Seq,
-    SessionFilter, Spent, TodoStatus, text,
+    Answer, CommandHelp, EventKind, Group, JournalError, Level, Message, Model, ModelChoice, Scope, Seq,
+    SessionFilter, Spent, TodoStatus, Trust, text,
 };
 
 use talaria_protocol::text::markdown_literal as plain;
@@ -11,7 +11,7 @@ use crate::conversation::{Conversation, Incoming};
 use crate::history::Role;
 use crate::session::Session;
 use crate::turn::Turn;
-use crate::{Toolbox, closest, days_up_to};
+use crate::{Matter, Toolbox, approvals, closest, days_up_to};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Command {
@@ -24,6 +24,10 @@ enum Command {
     Compress,
     Usage,
     Status,
+    Approvals,
+    Approve,
+    Deny,
+    Trust,
     Stop,
     Help,
 }
@@ -38,6 +42,10 @@ const COMMANDS: &[(Command, &str, &str, &str)] = &[
     (Command::Compress, "compress", "", "Replace the older messages with a summary"),
     (Command::Usage, "usage", "", "Show tokens, cache hits and cost"),
     (Command::Status, "status", "", "Show the session, model, folder and to-do list"),
+    (Command::Approvals, "approvals", "[ID]", "List the questions and drafts that wait, or show one"),
+    (Command::Approve, "approve", "[ID] [session|always]", "Say yes to a question, or apply a draft"),
+    (Command::Deny, "deny", "[ID]", "Say no to a question, or discard a draft"),
+    (Command::Trust, "trust", "", "Clear the mark that outside text has left on this session"),
     (Command::Stop, "stop", "", "Stop the running turn"),
     (Command::Help, "help", "", "List the commands"),
 ];
@@ -70,6 +78,13 @@ pub(crate) async fn run(conversation: &mut Conversation, line: &str) -> Result<(
             conversation.take_message(message, Some(turn)).await
         }
         Command::Compress => conversation.compress().await,
+        Command::Approve
+            if session.door.origin.trust == Trust::Owner
+                && let (pending, _) = approvals::chosen(session, argument)?
+                && let Matter::Draft(draft) = &pending.matter =>
+        {
+            conversation.apply(&pending, draft).await
+        }
         Command::Model if !argument.is_empty() => {
             let choice = model_choice(argument, &conversation.choice)?;
             if conversation.open_model(choice).await {
@@ -199,6 +214,17 @@ fn show(
                 all.map(|(spec, sent)| [plain(&spec.schema.name), plain(&spec.toolset), sent.to_owned()]);
             table(["Tool", "Toolset", "Offered"], rows)
         }
+        Command::Approvals | Command::Approve | Command::Deny | Command::Trust
+            if session.door.origin.trust != Trust::Owner =>
+        {
+            return Err(JournalError("only the owner can do that".to_owned()));
+        }
+        Command::Approvals => approvals::show(session, argument)?,
+        Command::Approve | Command::Deny => {
+            let (pending, yes) = approvals::chosen(session, argument)?;
+            approvals::settle(session, &pending, if command == Command::Deny { Answer::Deny } else { yes })?
+        }
+        Command::Trust => approvals::trust(session)?,
         Command::Usage => usage(session, window)?,
         Command::Status => status(session, title(), &model),
         Command::Stop | Command::New | Command::Retry | Command::Compress => "Nothing is running.".to_owned(),
@@ -230,11 +256,18 @@ fn usage(session: &Session, window: Option<u32>) -> Result<String, JournalError>
 }
 
 fn status(session: &Session, title: Option<String>, model: &str) -> String {
+    let level =
+        session.rules().map(|rules| session.with_policy(&rules, false, |policy| policy.level().name()));
     let fold = session.fold();
     let mut lines = vec![
         format!("- Session: {}", plain(&session.info.id)),
         format!("- Title: {}", plain(title.as_deref().unwrap_or("none"))),
         format!("- Model: {model}"),
+        format!("- Permissions: {}", level.map_or_else(|cause| plain(&cause), str::to_owned)),
+        format!(
+            "- Outside text: {}",
+            fold.outside.source().map_or("none".to_owned(), |source| format!("from {}", plain(source)))
+        ),
         format!("- Folder: {}", plain(&fold.state.cwd.to_string_lossy())),
         format!(
             "- Turns: {}{}",
@@ -254,7 +287,7 @@ fn status(session: &Session, title: Option<String>, model: &str) -> String {
     lines.join("\n")
 }
 
-fn table<const N: usize>(head: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
+pub(crate) fn table<const N: usize>(head: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
     let mut table = format!("| {} |\n|{}\n", head.join(" | "), "---|".repeat(N));
     table.extend(rows.into_iter().map(|row| format!("| {} |\n", row.join(" | "))));
     table

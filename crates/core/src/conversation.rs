@@ -5,13 +5,15 @@ use std::time::Duration;
 
 use talaria_protocol::{
     Answer, CancellationToken, EndReason, Ending, Entry, Event, EventKind, Image, JournalError, Level, Link,
-    MAX_INPUT_BYTES, Model, ModelChoice, Op, Phase, Seq, SessionInfo, Setup, WIRE_VERSION, text,
+    MAX_INPUT_BYTES, Model, ModelChoice, Op, Phase, Reply, Seq, SessionInfo, Setup, ToolCall, WIRE_VERSION,
+    text,
 };
 use tokio::sync::mpsc;
 
 use crate::caller::Caller;
 use crate::compact::{Cause, Compactor};
 use crate::inbox::{Arrival, Inbox};
+use crate::pending::{Draft, Pending};
 use crate::session::Session;
 use crate::steps::StepReport;
 use crate::turn::Turn;
@@ -19,7 +21,7 @@ use crate::{Agent, Door, Toolbox, asides, build_prefix, commands};
 
 pub(crate) struct Conversation {
     pub door: Door,
-    pub session: Session,
+    pub session: Arc<Session>,
     pub tools: Toolbox,
     /// `None` while it cannot be opened.
     pub model: Option<Arc<dyn Model>>,
@@ -88,7 +90,7 @@ impl Conversation {
         if carry_on && self.model.is_some() && self.session.fold().turn.is_some() {
             self.session.notice(Level::Info, "carrying on with the turn that was cut short");
             self.keep_setup()?;
-            self.run_turn().await?;
+            self.run_turn(None).await?;
         }
         Ok(())
     }
@@ -145,7 +147,38 @@ impl Conversation {
         self.session
             .commit(source, [rewind, self.new_setup(), Some(input)].into_iter().flatten().collect())
             .await?;
-        self.run_turn().await
+        self.run_turn(None).await.map(drop)
+    }
+
+    /// Runs a draft's call as a turn of its own, in which no model is asked.
+    pub async fn apply(&mut self, pending: &Pending, draft: &Draft) -> Result<(), JournalError> {
+        let (agent, id) = (Arc::clone(&self.session.agent), &pending.id);
+        let workspace = agent.journal.find(&pending.session)?.workspace;
+        if workspace != self.session.info.workspace || self.session.fold().turn.is_some() {
+            return Err(JournalError(format!(
+                "{id} cannot be applied in this session; run `talaria approvals approve {id}`"
+            )));
+        }
+        if self.model.is_none() && !self.open_model(self.choice.clone()).await {
+            return Ok(());
+        }
+        let said = Incoming { text: format!("[The user applies draft {id}.]"), ..Incoming::default() };
+        let call = ToolCall {
+            id: format!("draft_{id}_{}", self.session.fold().seq),
+            echo: None,
+            ..draft.call.clone()
+        };
+        let reply = Entry::Reply(Reply { calls: vec![call], ..Reply::default() });
+        // It is taken away first, so that neither a crash nor a second approval can run it twice.
+        if !Pending::remove(&*agent.facts, id)? {
+            return Err(JournalError(format!("{id} has just been dealt with elsewhere")));
+        }
+        let entries = [self.new_setup(), input_entry(&self.session, said), Some(reply)];
+        self.session.commit(Some("agent"), entries.into_iter().flatten().collect()).await?;
+        match self.run_turn(Some(draft)).await? {
+            Some(EndReason::Answered) => Ok(()),
+            _ => pending.put(&*agent.facts, None),
+        }
     }
 
     pub async fn compress(&mut self) -> Result<(), JournalError> {
@@ -176,22 +209,26 @@ impl Conversation {
         let sent = self.tools.sent();
         let fits = |setup: &Setup| {
             (&setup.model, &setup.toolsets, setup.prefix.small) == (&self.choice, &self.toolsets, model.small)
+                && setup.permissions == session.door.permissions
                 && setup.prefix.tools.iter().map(|tool| &tool.name).eq(sent.iter().map(|tool| &tool.name))
         };
         if session.fold().setup.as_ref().is_some_and(fits) {
             return None;
         }
         let workspace = &session.info.workspace;
-        let (prefix, warnings) =
+        let (mut prefix, warnings) =
             build_prefix((session.agent.sources)(workspace), workspace, model, &self.tools);
         warnings.into_iter().for_each(|warning| session.notice(Level::Warning, warning));
-        Some(Entry::Setup(Setup { model: self.choice.clone(), toolsets: self.toolsets.clone(), prefix }))
+        let mask = session.agent.rule_book.mask();
+        prefix.sections.iter_mut().for_each(|section| mask.hide_in(&mut section.text));
+        let (model, toolsets) = (self.choice.clone(), self.toolsets.clone());
+        Some(Entry::Setup(Setup { model, toolsets, prefix, permissions: session.door.permissions }))
     }
 
     /// Runs the open turn to its end, taking steering, answers and interrupts meanwhile.
-    async fn run_turn(&mut self) -> Result<(), JournalError> {
-        let (session, Some(model)) = (&self.session, self.model.as_deref()) else { return Ok(()) };
-        let Some((seq, started_at_ms, request)) = open_turn(session) else { return Ok(()) };
+    async fn run_turn(&mut self, applying: Option<&Draft>) -> Result<Option<EndReason>, JournalError> {
+        let (session, Some(model)) = (&*self.session, self.model.as_deref()) else { return Ok(None) };
+        let Some((seq, started_at_ms, request)) = open_turn(session) else { return Ok(None) };
         session.emit(EventKind::Busy);
         StepReport { input: &request, ..StepReport::new(Phase::Identify, seq, seq, None) }.send(session);
 
@@ -200,15 +237,15 @@ impl Conversation {
         let _stop_on_exit = stop.drop_guard_ref();
         let turn = Turn {
             session,
-            door: &self.door,
             model,
             choice: &self.choice,
             tools: &self.tools,
             seq,
             stop: stop.clone(),
             asking: Default::default(),
+            applying,
         };
-        let mut untitled = session.fold().starts.len() == 1;
+        let mut untitled = session.fold().starts.len() == 1 && applying.is_none();
         let mut title = std::pin::pin!(asides::give_title(turn.caller(), &request));
         let mut work = std::pin::pin!(turn.run());
         let ending = loop {
@@ -254,7 +291,7 @@ impl Conversation {
         if untitled && !stop.is_cancelled() {
             title.await;
         }
-        Ok(())
+        Ok(Some(reason))
     }
 }
 
@@ -280,7 +317,7 @@ fn open_turn(session: &Session) -> Option<(Seq, i64, String)> {
 }
 
 /// The entry for a message, unless it is a repeat or is refused.
-fn input_entry(session: &Session, Incoming { key, text, images, .. }: Incoming) -> Option<Entry> {
+fn input_entry(session: &Session, Incoming { source, key, text, images }: Incoming) -> Option<Entry> {
     if text.trim().is_empty() && images.is_empty() {
         session.notice(Level::Error, "the message is empty");
         return None;
@@ -293,6 +330,9 @@ fn input_entry(session: &Session, Incoming { key, text, images, .. }: Incoming) 
         );
         return None;
     }
+    // A person may mean to hand over a key that the home does not hold.
+    let mask = session.agent.rule_book.mask();
+    let text = if source.is_none() { mask.hide_known(&text) } else { mask.hide(&text) }.into_owned();
     let key = if key.is_empty() { format!("{:016x}", fastrand::u64(..)) } else { key };
     let stamp = (session.agent.clock)().strftime("%a %Y-%m-%d %H:%M %:z").to_string();
     (!session.fold().input_keys.contains(&key)).then_some(Entry::Input { key, text, stamp, images })

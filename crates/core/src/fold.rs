@@ -10,10 +10,11 @@ use std::sync::Arc;
 
 use talaria_protocol::{
     Answer, Change, Charge, Compaction, Effect, Entry, EventKind, Memo, Message, Question, Record, Reply,
-    Seq, Setup, Spent, Task, ToolCall, ToolResult, ToolState, ToolStatus, Usage, text, tokens,
+    Right, Seq, Setup, Spent, Task, ToolCall, ToolResult, ToolState, ToolStatus, Trust, Usage, text, tokens,
 };
 
 use crate::history::{History, Role, Summary};
+use crate::outside::Outside;
 
 /// A turn stops when one call has failed in the same way this often.
 pub(crate) const MAX_SAME_FAILURES: u32 = 3;
@@ -32,8 +33,9 @@ pub struct Fold {
     pub(crate) starts: Vec<TurnStart>,
     pub(crate) state: ToolState,
     pub(crate) input_keys: HashSet<String>,
-    /// Tool and action of what the owner has allowed for the whole session.
-    pub(crate) allowed: HashSet<(String, String)>,
+    /// What the owner has allowed for the whole session.
+    pub(crate) allowed: Vec<Right>,
+    pub(crate) outside: Outside,
     usage: Usage,
     prefix_tokens: u64,
     /// The provider's latest count of a prompt, over the estimate for it.
@@ -61,6 +63,8 @@ pub(crate) struct Turn {
     failures: HashMap<u64, HashMap<u64, u32>>,
     /// The call that reached [`MAX_SAME_FAILURES`], and its error.
     pub stuck_on: Option<String>,
+    /// What went wrong with the newest result, if anything.
+    pub last_failure: Option<String>,
 }
 
 #[derive(Clone)]
@@ -129,6 +133,14 @@ impl Fold {
                 self.input_keys.insert(key);
                 let steering = self.turn.is_some();
                 let source = record.origin.source;
+                match record.origin.trust {
+                    Trust::Owner if source.is_none() => self.outside.owner_said(&text),
+                    Trust::Owner => {}
+                    Trust::Guest | Trust::Outside => self.outside.mark(
+                        format!("a message by way of {}", record.origin.door),
+                        crate::outside::urls_in(&text),
+                    ),
+                }
                 self.input(
                     Message::User { text: text.clone(), stamp, images },
                     record.at_ms,
@@ -149,10 +161,10 @@ impl Fold {
             Entry::Answered { call, answer } => {
                 let open = self.call(&call)?;
                 open.answer = Some(answer.clone());
-                if let (Answer::Session, Some(Question::Approval { tool, action, .. })) =
+                if let (Answer::Session | Answer::Always, Some(Question::Approval { grants, .. })) =
                     (&answer, open.question.clone())
                 {
-                    self.allowed.insert((tool, action));
+                    self.allowed.extend(grants);
                 }
                 Some(EventKind::Answered { call, answer })
             }
@@ -173,6 +185,7 @@ impl Fold {
                     self.call(&call)?.role = Role::TodoList;
                 }
                 changes.into_iter().for_each(|change| self.state.apply(change));
+                self.turn.as_mut()?.last_failure = (status != ToolStatus::Ok).then(|| detail.clone());
                 self.call(&call)?.result = Some(content);
                 if self.turn.as_ref()?.calls.iter().all(|open| open.result.is_some()) {
                     self.close_calls();
@@ -185,6 +198,14 @@ impl Fold {
                 self.history.rewind(turn);
                 (self.state, self.turn, self.memo) = (start.state, None, Arc::default());
                 Some(EventKind::Rewound)
+            }
+            Entry::Marked { source, links } => {
+                self.outside.mark(source, links);
+                None
+            }
+            Entry::Trusted => {
+                self.outside.clear();
+                None
             }
             Entry::Charged(charge) => {
                 self.charge(&charge);
@@ -278,7 +299,10 @@ impl Fold {
     }
 
     fn reply(&mut self, reply: Reply) -> Option<EventKind> {
-        self.charge(&Charge::of(Task::Chat, &reply));
+        if !reply.is_the_agents() {
+            self.charge(&Charge::of(Task::Chat, &reply));
+        }
+        self.outside.model_replied();
         if !reply.estimated && reply.usage.input_tokens > 0 {
             let estimate = (self.prefix_tokens + self.history.tokens).max(1);
             self.correction =
@@ -324,7 +348,7 @@ impl Fold {
             // What failed before may work now, as when a test is run again after an edit.
             ToolStatus::Ok if changes_things => turn.failures.clear(),
             ToolStatus::Ok => drop(turn.failures.remove(&same_call)),
-            ToolStatus::Interrupted | ToolStatus::Unknown => {}
+            ToolStatus::Interrupted | ToolStatus::Unknown | ToolStatus::Drafted => {}
             ToolStatus::Failed | ToolStatus::Denied | ToolStatus::TimedOut => {
                 let count =
                     turn.failures.entry(same_call).or_default().entry(digest(&result.content)).or_default();

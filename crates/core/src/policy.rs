@@ -1,53 +1,330 @@
-//! Decides, from a call's effects alone, whether it may run.
+//! Decides, from a call's effects and the session's origins alone, whether it may run and within what bounds.
+//!
+//! A deny rule comes first, then the ladder, then whatever needs the owner's yes.
+//!
+//! Invariant: not asking never widens anything. It waives only the care over destructive commands and `ask` rules.
 
-use std::collections::HashSet;
+use std::path::Path;
 
-use talaria_protocol::{Effect, Question, Trust};
+use talaria_protocol::{Access, Effect, Parts, Paths, Permissions, Question, Right, Trust, text};
 
-use crate::Door;
+use crate::outside::Outside;
+use crate::rules::{Host, allows_command, restricts_command};
+use crate::{Door, Rules};
 
+#[derive(Clone, Copy)]
+pub(crate) struct Policy<'a> {
+    pub rules: &'a Rules,
+    pub door: &'a Door,
+    /// What the owner has allowed for this session.
+    pub allowed: &'a [Right],
+    pub outside: &'a Outside,
+    /// Where the session's overlong output is kept.
+    pub spill_dir: Option<&'a Path>,
+    /// Whether the call is a draft that the owner is applying.
+    pub applying: bool,
+}
+
+/// A call, as the policy sees it.
+#[derive(Clone, Copy)]
+pub(crate) struct Case<'a> {
+    pub tool: &'a str,
+    pub action: &'a str,
+    pub effects: &'a [Effect],
+}
+
+/// Each reason completes "This call …".
 pub(crate) enum Verdict {
     Allow,
     Ask(Question),
-    /// With the reason, for the model.
+    Draft(String),
     Deny(String),
 }
 
-/// `allowed` holds the tool and action of what the owner has allowed for the session.
-pub(crate) fn judge(
-    tool: &str,
-    action: &str,
-    effects: &[Effect],
-    door: &Door,
-    allowed: &HashSet<(String, String)>,
-) -> Verdict {
-    let mut harms = Vec::new();
-    let mut question = None;
-    for effect in effects {
-        match effect {
-            Effect::Destroy { reason } => harms.push(reason.as_str()),
-            Effect::Ask { question: text, choices } => {
-                question = Some(Question::Clarify { text: text.clone(), choices: choices.clone() });
-            }
-            Effect::Read { .. } | Effect::Write { .. } | Effect::Run { .. } | Effect::State { .. } => {}
+/// Something that needs the owner's yes.
+struct Concern {
+    reason: String,
+    /// What a lasting yes is remembered as, if not as exactly this call.
+    grant: Option<Right>,
+    /// Whether it goes beyond the bounds, so that only a real yes or a grant will do.
+    widens: bool,
+}
+
+impl<'a> Policy<'a> {
+    pub fn level(&self) -> Permissions {
+        match self.rules.permissions.min(self.door.permissions.unwrap_or_default()) {
+            Permissions::Draft if self.applying => Permissions::Write,
+            level => level,
         }
     }
-    if !harms.is_empty() && !door.yolo && !allowed.contains(&(tool.to_owned(), action.to_owned())) {
-        let reason = harms.join(", and ");
-        return if door.can_ask && door.origin.trust == Trust::Owner {
-            Verdict::Ask(Question::Approval { tool: tool.to_owned(), action: action.to_owned(), reason })
-        } else {
-            Verdict::Deny(format!(
-                "refused: this call {reason}, which needs the owner's approval, and nobody can be asked in this run. \
-                 Do not work around it; tell the user, who can allow it in a chat or with --yolo"
-            ))
+
+    /// The owner's allow rules, the door's grants, and the session's.
+    pub fn granted(&self) -> impl Iterator<Item = &'a Right> + use<'a> {
+        self.rules.allow.iter().chain(&self.door.grants).chain(self.allowed)
+    }
+
+    pub fn judge(&self, case: Case<'_>) -> Verdict {
+        if let Some(reason) = self.forbidden(case) {
+            return Verdict::Deny(reason);
+        }
+        let concerns = self.concerns(case);
+        let mut reasons: Vec<&str> = Vec::new();
+        for Concern { reason, .. } in &concerns {
+            reasons.extend((!reasons.contains(&reason.as_str())).then_some(reason.as_str()));
+        }
+        let reason = reasons.join(", and ");
+        match self.level() {
+            Permissions::ReadOnly if changes_things(case.effects) => {
+                return Verdict::Deny(
+                    "would change something, and the permission level is read-only".to_owned(),
+                );
+            }
+            Permissions::Draft if changes_things(case.effects) => return Verdict::Draft(reason),
+            Permissions::ReadOnly | Permissions::Draft | Permissions::Write => {}
+        }
+        if concerns.is_empty() || self.applying {
+            let asked = case.effects.iter().find_map(|effect| match effect {
+                Effect::Ask { question, choices } => {
+                    Some(Question::Clarify { text: question.clone(), choices: choices.clone() })
+                }
+                _ => None,
+            });
+            return asked.map_or(Verdict::Allow, Verdict::Ask);
+        }
+        let mut grants: Vec<Right> = Vec::new();
+        for Concern { grant, .. } in concerns {
+            let grant = grant.unwrap_or_else(|| case.exactly());
+            grants.extend((!grants.contains(&grant)).then_some(grant));
+        }
+        Verdict::Ask(Question::Approval {
+            tool: case.tool.to_owned(),
+            action: case.action.to_owned(),
+            reason,
+            grants,
+        })
+    }
+
+    /// Why the question cannot be put to anyone, if so.
+    pub fn unaskable(&self, question: &Question) -> Option<String> {
+        let Question::Approval { reason, grants, .. } = question else {
+            let advice = "nobody can be asked in this run; make the most reasonable choice and say which";
+            return (!self.door.can_ask).then(|| advice.to_owned());
         };
+        let why = if self.never_asks() {
+            "asking is switched off, which widens nothing"
+        } else if !self.door.can_ask || self.door.origin.trust != Trust::Owner {
+            "nobody can be asked in this run"
+        } else {
+            return None;
+        };
+        let flags: String = grants
+            .iter()
+            .map(|grant| format!(" --allow {:?}", text::preview(&grant.to_string(), 200)))
+            .collect();
+        Some(format!(
+            "refused: this call {reason}, which needs the owner's approval, and {why}. Do not work around it; \
+             tell the user, who can allow it in a chat or with{flags}"
+        ))
     }
-    match question {
-        Some(question) if door.can_ask => Verdict::Ask(question),
-        Some(_) => Verdict::Deny(
-            "nobody can be asked in this run; make the most reasonable choice and say which".to_owned(),
-        ),
-        None => Verdict::Allow,
+
+    fn never_asks(&self) -> bool {
+        self.door.yolo || self.rules.never_ask
     }
+
+    /// The path map of a call that was also allowed `more`.
+    pub fn paths(&self, more: &[Right]) -> Paths {
+        let (rules, mut paths) = (self.rules, self.rules.paths.clone());
+        let raise = |paths: &mut Paths, right: &Right| match right {
+            Right::Read(path) => paths.raise(path, Access::Read),
+            Right::Write(path) => paths.raise(path, Access::Write),
+            _ => {}
+        };
+        let lower = |paths: &mut Paths, right: &Right| match right {
+            Right::Read(path) => paths.lower(path, Access::Hidden),
+            Right::Write(path) => paths.lower(path, Access::Read),
+            _ => {}
+        };
+        self.spill_dir.into_iter().for_each(|folder| paths.raise(folder, Access::Read));
+        self.granted().for_each(|right| raise(&mut paths, right));
+        if self.outside.influence().is_some() {
+            let unless_granted = rules.obeyed.iter().map(|path| Right::Write(path.clone()));
+            unless_granted
+                .filter(|own| !self.granted().any(|right| right == own))
+                .for_each(|own| lower(&mut paths, &own));
+        }
+        rules.ask.iter().filter(|_| !self.never_asks()).for_each(|right| lower(&mut paths, right));
+        more.iter().for_each(|right| raise(&mut paths, right));
+        rules.deny.iter().for_each(|right| lower(&mut paths, right));
+        rules.sealed.iter().for_each(|path| paths.lower(path, Access::Hidden));
+        if self.level() < Permissions::Write {
+            paths.lower(Path::new("/"), Access::Read);
+        }
+        paths
+    }
+
+    /// The secrets that the call gets without asking: those whose holders cover all that it runs or reaches.
+    pub fn is_holder(&self, name: &str, effects: &[Effect]) -> bool {
+        let Some(secret) = self.rules.secrets.iter().find(|secret| secret.name == name) else { return false };
+        let held = |covers: &dyn Fn(&Right) -> bool| secret.holders.iter().any(covers);
+        let mut uses = effects.iter().filter_map(|effect| match effect {
+            Effect::Run { parts: Parts { lines, complete }, .. } => Some(
+                *complete
+                    && !lines.is_empty()
+                    && lines.iter().all(|line| held(&|rule| allows_command(rule, line))),
+            ),
+            Effect::Fetch { url } | Effect::Send { url } => {
+                Some(held(&|rule| Host::of_url(url).matches(rule)))
+            }
+            _ => None,
+        });
+        uses.next() == Some(true) && uses.all(|covered| covered)
+    }
+
+    fn forbidden(&self, case: Case<'_>) -> Option<String> {
+        if let Some(rule) = self.rules.deny.iter().find(|rule| case.is_restricted_by(rule)) {
+            return Some(format!("matches the owner's deny rule `{rule}`"));
+        }
+        case.effects.iter().find_map(|effect| match (effect, path_of(effect)) {
+            (_, Some((path, _))) if self.rules.sealed.iter().any(|sealed| path.starts_with(sealed)) => {
+                Some(format!("would open {}, which holds Talaria's own secrets or records", path.display()))
+            }
+            (Effect::Need { right: Right::Secret(name), .. }, _) if !self.rules.secrets.iter().any(|secret| secret.name == *name) => {
+                Some(format!("asks for the secret {name}, which the config does not list under `secrets`, or which has no value"))
+            }
+            _ => None,
+        })
+    }
+
+    fn concerns(&self, case: Case<'_>) -> Vec<Concern> {
+        let is_granted = |right: &Right| self.granted().any(|granted| granted == right);
+        if is_granted(&case.exactly()) {
+            return Vec::new();
+        }
+        let (paths, any_use) = (self.paths(&[]), is_granted(&Right::Tool(case.tool.to_owned())));
+        let careful = |reason| Concern { reason, grant: None, widens: false };
+        let asked_for = self.rules.ask.iter().filter(|rule| case.is_restricted_by(rule));
+        let mut concerns: Vec<_> =
+            asked_for.map(|rule| careful(format!("matches the owner's ask rule `{rule}`"))).collect();
+        concerns.extend(case.effects.iter().filter_map(|effect| {
+            let widening = |reason: String, grant| Some(Concern { reason, grant, widens: true });
+            if let Some((path, wanted)) = path_of(effect) {
+                let verb = if wanted == Access::Write { "writes to" } else { "reads" };
+                let reason = format!("{verb} {}, {}", path.display(), self.why_closed(path, &paths));
+                return widening(reason, None).filter(|_| paths.access(path) < wanted);
+            }
+            match effect {
+                Effect::Destroy { reason, by } => {
+                    let by_rule =
+                        by.as_ref().is_some_and(|line| self.granted().any(|rule| allows_command(rule, line)));
+                    let waived = any_use || by_rule || is_granted(&Right::Harm(reason.to_lowercase()));
+                    (!waived).then(|| careful(reason.clone()))
+                }
+                Effect::Need { right: Right::Secret(name), .. } if self.is_holder(name, case.effects) => None,
+                Effect::Need { right, .. } if is_granted(right) => None,
+                Effect::Need { right, reason } => {
+                    widening(reason.clone(), (*right == Right::Unconfined).then_some(Right::Unconfined))
+                }
+                Effect::Fetch { url } if self.outside.is_given(url) => None,
+                Effect::Send { url } if self.outside.is_named(url) => None,
+                Effect::Fetch { url } | Effect::Send { url } => {
+                    let (host, source) = (Host::of_url(url), text::preview(self.outside.influence()?, 100));
+                    let deed = match effect {
+                        Effect::Send { .. } => {
+                            format!("sends to an address on {host} that the owner did not name")
+                        }
+                        _ => format!("fetches an address on {host} that the model composed"),
+                    };
+                    widening(format!("{deed}, after outside text from {source}"), Some(host.right()))
+                        .filter(|_| !any_use && !self.granted().any(|rule| host.matches(rule)))
+                }
+                Effect::Read { .. }
+                | Effect::Write { .. }
+                | Effect::Run { .. }
+                | Effect::State { .. }
+                | Effect::Ask { .. } => None,
+            }
+        }));
+        concerns.retain(|concern| concern.widens || !self.never_asks());
+        concerns
+    }
+
+    fn why_closed(&self, path: &Path, paths: &Paths) -> &'static str {
+        let clean = Policy { outside: &Outside::default(), applying: true, ..*self };
+        match paths.access(path) {
+            Access::Hidden => "which is kept private",
+            _ if self.level() < Permissions::Write && clean.paths(&[]).access(path) == Access::Write => {
+                "as a draft"
+            }
+            _ if clean.paths(&[]).access(path) == Access::Write => {
+                "which is obeyed later, after outside text"
+            }
+            Access::Read | Access::Write => "outside the writable folders",
+        }
+    }
+}
+
+impl Case<'_> {
+    fn exactly(&self) -> Right {
+        Right::Call(format!("{} {}", self.tool, self.action))
+    }
+
+    /// Whether an ask or deny rule applies.
+    fn is_restricted_by(&self, rule: &Right) -> bool {
+        let applies = |effect: &Effect| match (effect, rule, path_of(effect)) {
+            (_, Right::Read(root), Some((path, _)))
+            | (_, Right::Write(root), Some((path, Access::Write))) => path.starts_with(root),
+            (Effect::Run { command, parts, .. }, ..) => parts
+                .lines
+                .iter()
+                .map(String::as_str)
+                .chain([command.trim()])
+                .any(|line| restricts_command(rule, line)),
+            (Effect::Destroy { reason, .. }, Right::Harm(harm), _) => reason.eq_ignore_ascii_case(harm),
+            (Effect::Fetch { url } | Effect::Send { url }, ..) => Host::of_url(url).matches(rule),
+            (Effect::Need { right, .. }, ..) => right == rule,
+            _ => false,
+        };
+        *rule == self.exactly()
+            || *rule == Right::Tool(self.tool.to_owned())
+            || self.effects.iter().any(applies)
+    }
+
+    /// What the call needs in order to do what it declared.
+    pub fn rights(&self) -> Vec<Right> {
+        let right = |effect: &Effect| match effect {
+            Effect::Read { path } => Some(Right::Read(path.clone())),
+            Effect::Write { path } => Some(Right::Write(path.clone())),
+            Effect::Fetch { url } | Effect::Send { url } => Some(Host::of_url(url).right()),
+            Effect::Need { right, .. } => Some(right.clone()),
+            Effect::Run { .. } | Effect::Destroy { .. } | Effect::State { .. } | Effect::Ask { .. } => None,
+        };
+        self.effects.iter().filter_map(right).collect()
+    }
+}
+
+fn path_of(effect: &Effect) -> Option<(&Path, Access)> {
+    match effect {
+        Effect::Read { path } | Effect::Need { right: Right::Read(path), .. } => Some((path, Access::Read)),
+        Effect::Write { path } | Effect::Need { right: Right::Write(path), .. } => {
+            Some((path, Access::Write))
+        }
+        _ => None,
+    }
+}
+
+/// Whether the call may change something even within bounds that let it write nowhere.
+fn changes_things(effects: &[Effect]) -> bool {
+    let is_opaque = effects.iter().any(|effect| matches!(effect, Effect::Run { opaque: true, .. }));
+    effects.iter().any(|effect| match effect {
+        Effect::Write { .. } | Effect::Send { .. } | Effect::Destroy { .. } => true,
+        Effect::Need { right: Right::Write(_), .. } => true,
+        Effect::Need { right: Right::Host(_) | Right::Network | Right::Unconfined, .. } => is_opaque,
+        // Input to a running command acts within the bounds that it was started with.
+        Effect::State { .. } => is_opaque,
+        Effect::Read { .. }
+        | Effect::Run { .. }
+        | Effect::Fetch { .. }
+        | Effect::Need { .. }
+        | Effect::Ask { .. } => false,
+    })
 }

@@ -2,27 +2,32 @@
 //!
 //! Invariant: an entry is in the journal before the fold or a front door learns of it.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use talaria_protocol::{
-    Claim, Entry, Event, EventKind, JournalError, Level, Origin, Progress, Record, Seq, SessionInfo, text,
+    Claim, Entry, Event, EventKind, JournalError, Level, Origin, Progress, Record, Seq, SessionInfo, Trust,
+    text,
 };
 use tokio::sync::{Notify, mpsc};
 
-use crate::{Agent, Door, Fold};
+use crate::policy::Policy;
+use crate::{Agent, Door, Fold, Rules};
 
 pub(crate) type Events = mpsc::UnboundedSender<Event>;
 
 pub(crate) struct Session {
     pub agent: Arc<Agent>,
     pub info: SessionInfo,
-    pub origin: Origin,
+    /// The front door, with the session's own permission level where it names none.
+    pub door: Door,
     /// Wakes a call that waits for its answer.
     pub answered: Notify,
     /// Carries messages from calls that have returned, such as a background command's.
     pub notices: mpsc::UnboundedSender<String>,
     pub events: Events,
     fold: Mutex<Fold>,
+    handle: Weak<Session>,
     _claim: Claim,
 }
 
@@ -36,7 +41,7 @@ impl Session {
         resume: Option<SessionInfo>,
         replay_after: Seq,
         events: &Events,
-    ) -> Result<(Self, Notices), JournalError> {
+    ) -> Result<(Arc<Self>, Notices), JournalError> {
         let resumed = resume.is_some();
         let info = resume.unwrap_or_else(|| new_info(agent, door));
         let claim = agent.journal.claim(&info.id)?;
@@ -56,21 +61,56 @@ impl Session {
         }
         shown.into_iter().for_each(|event| drop(events.send(event)));
         let (notices, inbox) = mpsc::unbounded_channel();
-        let session = Self {
+        let permissions = door.permissions.or(fold.setup.as_ref().and_then(|setup| setup.permissions));
+        let session = Arc::new_cyclic(|handle| Self {
             agent: Arc::clone(agent),
             info,
-            origin: door.origin.clone(),
+            door: Door { permissions, ..door.clone() },
             answered: Notify::new(),
             notices,
             events: events.clone(),
             fold: Mutex::new(fold),
+            handle: handle.clone(),
             _claim: claim,
-        };
+        });
         Ok((session, inbox))
     }
 
     pub fn fold(&self) -> MutexGuard<'_, Fold> {
         self.fold.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// For what outlives a call, and must not keep the session open.
+    pub fn handle(&self) -> Weak<Session> {
+        self.handle.clone()
+    }
+
+    pub fn now_ms(&self) -> i64 {
+        (self.agent.clock)().timestamp().as_millisecond()
+    }
+
+    pub fn spill_dir(&self) -> PathBuf {
+        self.agent.spill_root.join(&self.info.id)
+    }
+
+    /// Nothing runs while they cannot be read.
+    pub fn rules(&self) -> Result<Arc<Rules>, String> {
+        self.agent
+            .rule_book
+            .rules(&self.info.workspace)
+            .map_err(|cause| format!("no call runs while the rules cannot be read: {cause}"))
+    }
+
+    pub fn with_policy<T>(&self, rules: &Rules, applying: bool, ask: impl FnOnce(Policy<'_>) -> T) -> T {
+        let (fold, spill_dir) = (self.fold(), self.spill_dir());
+        ask(Policy {
+            rules,
+            door: &self.door,
+            allowed: &fold.allowed,
+            outside: &fold.outside,
+            spill_dir: Some(&spill_dir),
+            applying,
+        })
     }
 
     /// Appends an entry that survives the death of the process. `source` is `None` for a person.
@@ -90,11 +130,14 @@ impl Session {
 
     fn append(&self, source: Option<&str>, entries: Vec<Entry>) -> Result<(Seq, Vec<Event>), JournalError> {
         let mut fold = self.fold();
-        let at_ms = (self.agent.clock)().timestamp().as_millisecond();
-        let origin = Origin { source: source.map(str::to_owned), ..self.origin.clone() };
+        let at_ms = self.now_ms();
+        let origin = Origin { source: source.map(str::to_owned), ..self.door.origin.clone() };
         let records: Vec<Record> = (fold.seq + 1..)
             .zip(entries)
-            .map(|(seq, entry)| Record { seq, at_ms, origin: origin.clone(), entry })
+            .map(|(seq, entry)| {
+                let trust = if matches!(entry, Entry::Marked { .. }) { Trust::Outside } else { origin.trust };
+                Record { seq, at_ms, origin: Origin { trust, ..origin.clone() }, entry }
+            })
             .collect();
         // Only the first append creates the session's row, so only its preview is kept.
         let preview = records.iter().find_map(|record| match &record.entry {
@@ -118,7 +161,8 @@ impl Session {
     }
 
     pub fn notice(&self, level: Level, text: impl Into<String>) {
-        let text = text.into();
+        let mut text = text.into();
+        self.agent.rule_book.mask().hide_in(&mut text);
         match level {
             Level::Info => {}
             Level::Warning => tracing::warn!(session = %self.info.id, "{text}"),

@@ -38,6 +38,10 @@ impl StepReport<'_> {
     }
 
     pub fn send(self, session: &Session) {
+        // Masked before it is cut, since half a secret is no longer recognised.
+        let mask = session.agent.rule_book.mask();
+        let summary =
+            |whole: &str| text::preview(&mask.hide(text::head(whole, 20 * SUMMARY_CHARS)), SUMMARY_CHARS);
         let step = Step {
             ts: format!("{:.3}", (session.agent.clock)().timestamp()),
             session_id: session.info.id.clone(),
@@ -48,8 +52,8 @@ impl StepReport<'_> {
             tool: self.tool.map(|tool| text::preview(tool, 64)),
             status: self.status.to_owned(),
             duration_ms: millis(self.took),
-            input_summary: text::preview(self.input, SUMMARY_CHARS),
-            output_summary: text::preview(self.output, SUMMARY_CHARS),
+            input_summary: summary(self.input),
+            output_summary: summary(self.output),
         };
         (session.agent.log_step)(&step);
         session.emit(EventKind::Step(step));

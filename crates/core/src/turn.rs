@@ -14,9 +14,10 @@ use talaria_protocol::{
 use crate::caller::Caller;
 use crate::compact::{Cause, Compactor};
 use crate::fold::MAX_SAME_FAILURES;
+use crate::pending::Draft;
 use crate::session::Session;
 use crate::steps::StepReport;
-use crate::{Door, Toolbox, asides, budget, schedule};
+use crate::{Toolbox, asides, budget, schedule};
 
 /// How often one request is shortened and sent again after an overflow.
 const MAX_OVERFLOWS: u32 = 4;
@@ -24,7 +25,6 @@ const MAX_OVERFLOWS: u32 = 4;
 /// One attempt at the session's open turn.
 pub(crate) struct Turn<'a> {
     pub session: &'a Session,
-    pub door: &'a Door,
     pub model: &'a dyn Model,
     pub choice: &'a ModelChoice,
     pub tools: &'a Toolbox,
@@ -34,6 +34,8 @@ pub(crate) struct Turn<'a> {
     pub stop: CancellationToken,
     /// Held while a question is open, so that they come one at a time.
     pub asking: tokio::sync::Mutex<()>,
+    /// The draft whose call is all that this turn is for.
+    pub applying: Option<&'a Draft>,
 }
 
 /// What readies the history for a request. Each gives up for the turn once it has failed.
@@ -66,6 +68,9 @@ impl Turn<'_> {
         let mut aids = Aids { compactor: Compactor::new(self.caller()), vision: true };
         loop {
             let ran = schedule::run_open_calls(self).await?;
+            if let Some(draft) = self.applying {
+                return self.applied(draft);
+            }
             if !self.stop.is_cancelled()
                 && self.session.fold().turn.as_ref().is_some_and(|turn| !turn.waiting.is_empty())
             {
@@ -78,6 +83,19 @@ impl Turn<'_> {
                 return Ok(ending);
             }
         }
+    }
+
+    fn applied(&self, Draft { tool, action, .. }: &Draft) -> Result<Ending, JournalError> {
+        let failure = self.session.fold().turn.as_ref().and_then(|turn| turn.last_failure.clone());
+        if let Some(cause) = failure {
+            return Ok(Ending {
+                reason: EndReason::Failed,
+                message: format!("the draft was not applied: {cause}"),
+            });
+        }
+        let text = format!("Applied: {tool} {}", talaria_protocol::text::markdown_literal(action));
+        self.session.record(Some("agent"), Entry::Reply(Reply { text, ..Reply::default() }))?;
+        Ok(Ending { reason: EndReason::Answered, message: String::new() })
     }
 
     /// Decides whether the turn is over, after `ran` calls.

@@ -1,10 +1,12 @@
 //! What a tool call will do, declared before it runs.
 //!
-//! The one list drives approval, parallelism and crash recovery.
+//! The one list drives approval, the call's bounds, snapshots, parallelism and crash recovery.
 
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
+
+use crate::Right;
 
 /// One thing that a call does. Paths are absolute, with symlinks resolved, and cover all below them.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -20,11 +22,25 @@ pub enum Effect {
     },
     /// Runs a command. An `opaque` one may touch anything, the working directory included;
     /// otherwise the call's other effects list all that it touches.
-    Run { command: String, opaque: bool },
+    Run {
+        command: String,
+        opaque: bool,
+        #[serde(skip)]
+        parts: Parts,
+    },
+    /// Reads a URL, and brings its text into the session.
+    Fetch { url: String },
+    /// Sends something to a URL, and brings the response into the session.
+    Send { url: String },
+    /// Needs more than the call's bounds give it. `reason` completes "This call …".
+    Need { right: Right, reason: String },
     /// May do harm that is hard to take back, so it needs the owner's yes.
     Destroy {
         /// Completes "This call …", as in `deletes files recursively`.
         reason: String,
+        /// The simple command that does it, if that is known.
+        #[serde(skip)]
+        by: Option<String>,
     },
     /// Uses a named piece of the session's own state, such as the to-do list or one background process.
     State { name: String },
@@ -32,24 +48,39 @@ pub enum Effect {
     Ask { question: String, choices: Vec<String> },
 }
 
+/// A command as it was parsed, for rules to match.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Parts {
+    /// Each simple command with its quoting removed, those inside wrappers such as `sh -c` too.
+    pub lines: Vec<String>,
+    /// Whether the lines say all: it sets no variable, computes no command and redirects to no file.
+    pub complete: bool,
+}
+
 impl Effect {
     /// Whether the world outside the journal is the same if this happens twice, or not at all.
     pub fn is_repeatable(&self) -> bool {
         match self {
-            Effect::Read { .. } | Effect::State { .. } | Effect::Ask { .. } => true,
-            Effect::Write { .. } | Effect::Run { .. } | Effect::Destroy { .. } => false,
+            Effect::Read { .. }
+            | Effect::Fetch { .. }
+            | Effect::Need { .. }
+            | Effect::State { .. }
+            | Effect::Ask { .. } => true,
+            Effect::Write { .. } | Effect::Run { .. } | Effect::Send { .. } | Effect::Destroy { .. } => false,
         }
     }
 
     /// Whether the order of the two matters, so that their calls must not overlap.
     pub fn conflicts_with(&self, other: &Effect) -> bool {
-        use Effect::{Ask, Read, Run, State, Write};
+        use Effect::{Ask, Fetch, Read, Run, Send, State, Write};
         match (self, other) {
             (Run { opaque: true, .. }, _) | (_, Run { opaque: true, .. }) => true,
             (Write { path: a }, Read { path: b } | Write { path: b })
             | (Read { path: a }, Write { path: b }) => a.starts_with(b) || b.starts_with(a),
             (State { name: a }, State { name: b }) => a == b,
-            (Ask { .. }, Ask { .. }) => true,
+            (Ask { .. }, Ask { .. })
+            | (Send { .. }, Send { .. } | Fetch { .. })
+            | (Fetch { .. }, Send { .. }) => true,
             _ => false,
         }
     }

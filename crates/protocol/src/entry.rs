@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Change, Charge, Effect, Image, ModelChoice, Reply, ToolSchema};
+use crate::{Change, Charge, Effect, Image, ModelChoice, Permissions, Reply, Right, ToolSchema};
 
 /// Stored with every entry, so that a later format can tell what it is reading.
 pub const ENTRY_VERSION: u32 = 1;
@@ -66,6 +66,13 @@ pub enum Entry {
     Rewound {
         turn: Seq,
     },
+    /// Text from outside has come into the session. `links` are the URLs in it.
+    Marked {
+        source: String,
+        links: Vec<String>,
+    },
+    /// The owner vouches for the outside text so far.
+    Trusted,
     /// A reply that is not part of the history, such as a summary, has cost this.
     Charged(Charge),
     /// The model is shown less of the history from here on. The entries themselves stay.
@@ -94,6 +101,8 @@ pub struct Setup {
     pub model: ModelChoice,
     /// Toolsets that the user chose for this session, if any.
     pub toolsets: Option<Vec<String>>,
+    /// The level that the user chose for this session, if any.
+    pub permissions: Option<Permissions>,
     pub prefix: Prefix,
 }
 
@@ -145,7 +154,8 @@ pub enum Trust {
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Question {
     /// May `tool` do exactly `action`? `reason` completes "This call …".
-    Approval { tool: String, action: String, reason: String },
+    /// `grants` are what a yes for longer than this call would allow.
+    Approval { tool: String, action: String, reason: String, grants: Vec<Right> },
     /// The model's own question. Any text is an answer; `choices` are suggestions.
     Clarify { text: String, choices: Vec<String> },
 }
@@ -155,8 +165,10 @@ pub enum Question {
 pub enum Answer {
     /// Allow this call.
     Once,
-    /// Allow this exact action for the rest of the session.
+    /// Allow the question's grants for the rest of the session.
     Session,
+    /// Add them to the owner's rules.
+    Always,
     Deny,
     Text {
         text: String,
@@ -185,6 +197,8 @@ pub enum ToolStatus {
     Ok,
     Failed,
     Denied,
+    /// It was stored for the owner to apply.
+    Drafted,
     TimedOut,
     Interrupted,
     /// The agent died while the call ran.
@@ -197,6 +211,7 @@ impl ToolStatus {
             ToolStatus::Ok => "ok",
             ToolStatus::Failed => "failed",
             ToolStatus::Denied => "denied",
+            ToolStatus::Drafted => "drafted",
             ToolStatus::TimedOut => "timed_out",
             ToolStatus::Interrupted => "interrupted",
             ToolStatus::Unknown => "unknown",

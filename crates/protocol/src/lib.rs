@@ -3,6 +3,7 @@
 //! Three ideas live here: a session is a journal of [`Entry`] values, a front door only sends
 //! [`Op`]s and renders [`Event`]s, and a tool call declares its [`Effect`]s.
 
+mod bounds;
 mod effect;
 mod entry;
 mod event;
@@ -13,10 +14,13 @@ mod ledger;
 mod model;
 mod op;
 pub mod processes;
+mod right;
+mod snapshots;
 pub mod text;
 pub mod tokens;
 mod tool;
 
+pub use bounds::*;
 pub use effect::*;
 pub use entry::*;
 pub use event::*;
@@ -25,4 +29,6 @@ pub use journal::*;
 pub use ledger::*;
 pub use model::*;
 pub use op::*;
+pub use right::*;
+pub use snapshots::*;
 pub use tool::*;

@@ -153,6 +153,13 @@ pub struct Reply {
     pub echo: Option<Value>,
 }
 
+impl Reply {
+    /// Whether the agent wrote it in the model's place, as when it applies a draft.
+    pub fn is_the_agents(&self) -> bool {
+        self.provider.is_empty() && self.model.is_empty()
+    }
+}
+
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct ToolCall {
     /// The loop replaces an empty or repeated one.

@@ -7,10 +7,18 @@ use std::path::{Path, PathBuf};
 
 use async_trait::async_trait;
 
+use crate::Bounds;
+
 #[async_trait]
 pub trait Processes: Send + Sync {
     /// Starts the script in a shell of its own.
-    async fn start(&self, launch: Launch) -> io::Result<Box<dyn Process>>;
+    async fn start(&self, launch: Launch, bounds: &Bounds) -> io::Result<Box<dyn Process>>;
+
+    /// What of `bounds` cannot be enforced here, and why. It completes "This call …".
+    fn gap(&self, bounds: &Bounds) -> Option<String>;
+
+    /// Whether a command within `bounds` connects only by leave of their `egress`.
+    fn watches(&self, bounds: &Bounds) -> bool;
 
     /// The path with symlinks and a leading `~` resolved. It need not exist.
     fn resolve(&self, path: &Path) -> io::Result<PathBuf>;
@@ -52,6 +60,11 @@ pub trait Process: Send + Sync {
     /// Ends the shell and all that it started, also after the shell has exited, and returns when
     /// they are gone. Keep calling [`Process::next`] meanwhile.
     async fn kill(&self);
+
+    /// What its sandbox has refused it so far, each with the cure. Refusals by `Egress` are not among them.
+    fn refusals(&self) -> Vec<String> {
+        Vec::new()
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -33,10 +33,7 @@ pub fn size(bytes: u64) -> String {
 }
 
 /// Writes a path as JSON text even where its name is not Unicode, which serde would refuse.
-pub(crate) fn lossy_path<S: serde::Serializer>(
-    path: &std::path::Path,
-    serializer: S,
-) -> Result<S::Ok, S::Error> {
+pub fn lossy_path<S: serde::Serializer>(path: &std::path::Path, serializer: S) -> Result<S::Ok, S::Error> {
     serializer.collect_str(&path.display())
 }
 

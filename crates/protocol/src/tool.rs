@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 pub use tokio_util::sync::CancellationToken;
 
-use crate::{Effect, ToolSchema};
+use crate::{Bounds, Effect, ToolSchema};
 
 pub trait Tool: Send + Sync {
     fn spec(&self) -> &ToolSpec;
@@ -45,6 +45,11 @@ pub trait Action: Send + Sync {
         None
     }
 
+    /// The unified diff that running it would make, worked out without changing anything.
+    async fn preview(&self, _cx: &ToolCx) -> Result<Option<String>, ToolError> {
+        Ok(None)
+    }
+
     /// Once `cx.stop` fires, this has two seconds to clean up and return what it has so far; the
     /// gate adds the reason. Runs again after a timeout or a transient error if all effects are repeatable.
     async fn run(&self, cx: &ToolCx) -> Result<Output, ToolError>;
@@ -56,6 +61,8 @@ pub struct ToolCx {
     pub session: String,
     pub workspace: PathBuf,
     pub state: ToolState,
+    /// While a call is prepared, what it may do unasked; while it runs, also what it was allowed.
+    pub bounds: Bounds,
     /// Where output that is too long to show is kept. It may not exist yet, and goes with the session.
     pub spill_dir: PathBuf,
     /// How many bytes of output the model can take from one call; less for a small model.
@@ -73,12 +80,13 @@ pub struct ToolCx {
 pub type Report = Arc<dyn Fn(String) + Send + Sync>;
 
 impl ToolCx {
-    /// A context with no history and nobody watching.
+    /// A context with no history, no bounds and nobody watching.
     pub fn new(session: String, workspace: PathBuf, spill_dir: PathBuf, output_limit: usize) -> Self {
         Self {
             session,
             state: ToolState { cwd: workspace.clone(), todos: Vec::new() },
             workspace,
+            bounds: Bounds::none(),
             spill_dir,
             output_limit,
             stop: CancellationToken::new(),

@@ -50,6 +50,12 @@ impl Env {
         self.0.get(name).cloned().or_else(own).filter(|value| !value.is_empty())
     }
 
+    /// Those of the file and of the process, the overridden ones too.
+    pub fn all(&self) -> impl Iterator<Item = (String, String)> {
+        let own = std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
+        self.0.clone().into_iter().chain(own)
+    }
+
     /// For this copy only.
     pub fn set(&mut self, name: &str, value: &str) {
         self.0.insert(name.to_owned(), value.to_owned());

@@ -4,9 +4,10 @@ use std::fs::{File, OpenOptions};
 use std::io::{self, Write};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::PathBuf;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{Context, Result};
+use talaria_core::RuleBook;
 use talaria_protocol::Step;
 use tracing::Level;
 use tracing_subscriber::fmt::writer::MakeWriterExt;
@@ -19,11 +20,11 @@ pub const ERRORS: &str = "errors.log";
 pub const EVENTS: &str = "events.jsonl";
 
 /// Sends `tracing` to `agent.log` and `errors.log`, and returns what keeps `events.jsonl`.
-pub fn start(home: &Home, settings: &Logging) -> Result<impl Fn(&Step) + Send + Sync + use<>> {
+pub fn start(home: &Home, settings: &Logging, rule_book: Arc<dyn RuleBook>) -> Result<impl Fn(&Step) + Send + Sync + use<>> {
     let open = |name: &str| {
         let path = home.logs().join(name);
         std::fs::create_dir_all(home.logs())
-            .and_then(|()| Log::open(path.clone(), settings))
+            .and_then(|()| Log::open(path.clone(), settings, Arc::clone(&rule_book)))
             .with_context(|| format!("cannot write {}", path.display()))
     };
     let level = match settings.level {
@@ -55,17 +56,18 @@ pub fn start(home: &Home, settings: &Logging) -> Result<impl Fn(&Step) + Send + 
     })
 }
 
-/// Each `write` is one whole line.
+/// Each `write` is one whole line, which is masked.
 struct Log {
     path: PathBuf,
     file: File,
     settings: Logging,
+    rule_book: Arc<dyn RuleBook>,
 }
 
 impl Log {
-    fn open(path: PathBuf, settings: &Logging) -> io::Result<Self> {
+    fn open(path: PathBuf, settings: &Logging, rule_book: Arc<dyn RuleBook>) -> io::Result<Self> {
         let file = OpenOptions::new().append(true).create(true).mode(0o600).open(&path)?;
-        Ok(Self { path, file, settings: settings.clone() })
+        Ok(Self { path, file, settings: settings.clone(), rule_book })
     }
 
     /// A file that is full is either still to be rotated, or was by another process.
@@ -82,7 +84,7 @@ impl Log {
                 _ => std::fs::rename(&self.path, numbered(1))?,
             }
         }
-        *self = Self::open(self.path.clone(), &self.settings)?;
+        *self = Self::open(self.path.clone(), &self.settings, Arc::clone(&self.rule_book))?;
         Ok(())
     }
 }
@@ -92,7 +94,8 @@ impl Write for Log {
         if self.file.metadata()?.len() >= self.settings.max_size_mb.get().saturating_mul(1_000_000) {
             self.rotate().inspect_err(|_| drop(self.file.unlock()))?;
         }
-        self.file.write(line)
+        let masked = self.rule_book.mask().hide(&String::from_utf8_lossy(line)).into_owned();
+        self.file.write_all(masked.as_bytes()).map(|()| line.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {

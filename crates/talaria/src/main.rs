@@ -5,7 +5,9 @@ mod config;
 mod dotenv;
 mod home;
 mod logging;
+mod logins;
 mod models;
+mod rules;
 mod sources;
 mod wiring;
 

@@ -7,7 +7,7 @@ use talaria_core::Sources;
 use crate::home::{Home, read_text};
 
 /// Only the first of these that is found is used, as in Hermes.
-const PROJECT_FILES: &[&str] =
+pub const PROJECT_FILES: &[&str] =
     &[".hermes.md", "HERMES.md", "AGENTS.md", "agents.md", "CLAUDE.md", "claude.md", ".cursorrules"];
 
 pub fn read(home: &Home, workspace: &Path) -> Sources {

@@ -13,34 +13,37 @@ use talaria_protocol::{Charge, Model, ModelChoice, ModelError, ModelInfo, Reply,
 use talaria_store::{Disk, Store};
 use talaria_tools::{clarify, commands, files, todo};
 
-use crate::config::{Config, Loaded};
+use crate::config::Loaded;
 use crate::home::Home;
 use crate::models::ConfiguredModels;
+use crate::rules::{self, HomeRules};
 use crate::{logging, sources};
 
 pub fn agent(
     home: &Home,
-    config: &Config,
+    loaded: &Loaded,
     toolsets: Toolsets,
     models: ConfiguredModels,
 ) -> Result<Arc<Agent>> {
-    let store = models.store()?;
+    let (config, store) = (&loaded.config, models.store()?);
+    let rule_book = Arc::new(HomeRules::new(home, loaded));
     let zone = config.time_zone()?;
     let sources_home = home.clone();
     Ok(Arc::new(Agent {
         journal: store.clone(),
         ledger: store.clone(),
         facts: store,
+        rule_book: rule_book.clone(),
         models: Arc::new(models),
         toolsets,
         settings: config.agent.clone(),
         compression: config.compression.clone(),
         budget: config.budget.clone(),
         output_limit: config.tool_output.max_bytes.get(),
-        spill_root: home.outputs(),
+        spill_root: rules::resolve(&home.path, &home.outputs())?,
         sources: Box::new(move |workspace| sources::read(&sources_home, workspace)),
         clock: Box::new(move || jiff::ZonedDateTime::new(jiff::Timestamp::now(), zone.clone())),
-        log_step: Box::new(logging::start(home, &config.logging)?),
+        log_step: Box::new(logging::start(home, &config.logging, rule_book)?),
     }))
 }
 
@@ -83,9 +86,9 @@ pub fn store(home: &Home) -> Result<Store> {
     Ok(Store::open(&home.path, Disk::of(&home.path))?)
 }
 
-pub fn toolsets(config: &Config) -> Result<Toolsets> {
-    // What `.env` adds is for Talaria, so commands get the environment that it was started in.
-    let processes = LocalProcesses::new(own_program()?, std::env::vars_os().collect());
+pub fn toolsets(loaded: &Loaded) -> Result<Toolsets> {
+    let config = &loaded.config;
+    let processes = LocalProcesses::new(own_program()?, rules::keys::command_environment(loaded));
     let mut tools = commands::tools(
         Arc::new(processes),
         commands::Settings { timeout: Duration::from_secs(config.terminal.timeout.get()) },

@@ -57,6 +57,7 @@ pub fn finished(call: Line, status: ToolStatus, duration_ms: u64, detail: &str, 
         ToolStatus::Failed => ("✗ ", Style::RED, " · failed"),
         ToolStatus::TimedOut => ("✗ ", Style::RED, " · timed out"),
         ToolStatus::Denied => ("✗ ", Style::YELLOW, " · denied"),
+        ToolStatus::Drafted => ("✎ ", Style::YELLOW, " · draft"),
         ToolStatus::Interrupted => ("■ ", Style::YELLOW, " · stopped"),
         ToolStatus::Unknown => ("? ", Style::YELLOW, " · outcome unknown"),
     };

@@ -4,16 +4,17 @@
 //! typed when the question appeared is never read as its answer.
 
 use talaria_protocol::text::preview;
-use talaria_protocol::{Answer, Question};
+use talaria_protocol::{Answer, Question, Right};
 
 use crate::blocks::marked;
 use crate::line::{Line, Style, reveal};
 use crate::wrap::Break;
 
 /// The answers to an approval: what each is called, and what can be typed for it beside its number.
-const APPROVALS: [(Answer, &str, &[&str]); 3] = [
+const APPROVALS: [(Answer, &str, &[&str]); 4] = [
     (Answer::Once, "Yes, once", &["y", "yes", "o", "once"]),
-    (Answer::Session, "Yes, and allow exactly this for the rest of the session", &["s", "session"]),
+    (Answer::Session, "Yes, for the rest of the session", &["s", "session"]),
+    (Answer::Always, "Yes, always", &["a", "always"]),
     (Answer::Deny, "No, deny it", &["n", "no", "d", "deny"]),
 ];
 
@@ -37,7 +38,7 @@ impl Open {
     pub fn statement(&self, width: usize) -> Vec<Line> {
         let mark = Line::new("? ", Style::BOLD | Style::YELLOW);
         match &self.question {
-            Question::Approval { tool, action, reason } => {
+            Question::Approval { tool, action, reason, grants } => {
                 let mut rows =
                     marked(&mark, &format!("Allow {}?", reveal(tool)), Style::BOLD, width, Break::Words);
                 let title = rows.len();
@@ -50,6 +51,12 @@ impl Open {
                     ));
                 }
                 let mut reason = format!("This call {}.", reveal(reason).trim_end_matches('.'));
+                let scope = |grant: &Right| match grant {
+                    Right::Call(_) => "exactly this".to_owned(),
+                    other => reveal(&other.to_string()),
+                };
+                let scopes: Vec<String> = grants.iter().map(scope).collect();
+                reason += &format!("\nA yes for longer allows {}.", scopes.join(" and "));
                 if let count @ LONG_ACTION_ROWS.. = rows.len() - title {
                     reason += &format!(
                         "\nThe action takes {count} rows: its start may have scrolled out of sight."
@@ -103,7 +110,7 @@ impl Open {
             Question::Approval { .. } if !typed.is_empty() => {
                 "Enter sends this as a message · Tab chooses an answer"
             }
-            Question::Approval { .. } => "y, s, n or ↑↓, then Enter · Esc stops the turn",
+            Question::Approval { .. } => "y, s, a, n or ↑↓, then Enter · Esc stops the turn",
             Question::Clarify { choices, .. } if choices.is_empty() => {
                 "Type your answer · Esc stops the turn"
             }
@@ -171,6 +178,7 @@ pub fn answered(answer: &Answer, width: usize) -> Vec<Line> {
     let (text, style) = match answer {
         Answer::Once => ("Allowed once", Style::GREEN),
         Answer::Session => ("Allowed for this session", Style::GREEN),
+        Answer::Always => ("Allowed from now on, in config.yaml", Style::GREEN),
         Answer::Deny => ("Denied", Style::YELLOW),
         Answer::Text { text } => (text.as_str(), Style::CYAN),
     };

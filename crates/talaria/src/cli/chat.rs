@@ -4,15 +4,17 @@ use std::io::{self, IsTerminal};
 use std::num::{NonZeroU32, NonZeroU64};
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use talaria_core::{Door, Toolsets, UnknownToolset};
 use talaria_models::Target;
-use talaria_protocol::{ModelChoice, Op, Origin, Seq, Trust};
+use talaria_protocol::{ModelChoice, Op, Seq};
 
 use super::oneshot::{self, Format, Noise};
+use super::terms::Terms;
 use super::{images, output, resume, stdin};
-use crate::config::{self, ApprovalMode, Loaded, LogLevel};
+use crate::config::{self, LogLevel};
 use crate::home::{DEFAULT_PROFILE, Home, Root};
 use crate::models::ConfiguredModels;
 use crate::wiring;
@@ -48,9 +50,11 @@ pub struct ChatArgs {
     /// Seconds that one turn may take
     #[arg(long, value_name = "SECONDS")]
     time_limit: Option<NonZeroU64>,
-    /// Run destructive commands without asking
-    #[arg(long)]
-    yolo: bool,
+    #[command(flatten)]
+    terms: Terms,
+    /// Rather than refuse a question, wait this long for `talaria approvals` to answer it
+    #[arg(long, value_name = "SECONDS")]
+    park: Option<NonZeroU64>,
     /// Label a new session in listings [default: cli]
     #[arg(long, value_name = "LABEL")]
     source: Option<String>,
@@ -95,7 +99,8 @@ impl ChatArgs {
             },
             max_turns: self.max_turns.or(earlier.max_turns),
             time_limit: self.time_limit.or(earlier.time_limit),
-            yolo: self.yolo || earlier.yolo,
+            terms: self.terms.or(earlier.terms),
+            park: self.park.or(earlier.park),
             source: self.source.or(earlier.source),
             verbose: self.verbose || earlier.verbose,
         }
@@ -149,15 +154,19 @@ pub async fn run(home: Result<Home>, args: ChatArgs) -> Result<ExitCode> {
 }
 
 async fn chat(home: &Home, args: ChatArgs) -> Result<ExitCode> {
-    let Loaded { mut config, mut warnings, .. } = config::load(home)?;
+    let mut loaded = config::load(home)?;
+    let config = &mut loaded.config;
     config.agent.max_turns = args.max_turns.unwrap_or(config.agent.max_turns);
     config.agent.time_limit = args.time_limit.or(config.agent.time_limit);
     if args.verbose {
         config.logging.level = LogLevel::Debug;
     }
-    let toolsets = wiring::toolsets(&config)?;
-    warnings.extend(wiring::toolset_warnings(&toolsets));
-    warnings.iter().for_each(|warning| output::warning(warning));
+    let toolsets = wiring::toolsets(&loaded)?;
+    loaded
+        .warnings
+        .iter()
+        .chain(&wiring::toolset_warnings(&toolsets))
+        .for_each(|warning| output::warning(warning));
     let chosen_toolsets = args.choices.toolsets(&toolsets)?;
 
     let resume = args.resume.as_deref().or(args.carry_on.as_deref());
@@ -178,28 +187,27 @@ async fn chat(home: &Home, args: ChatArgs) -> Result<ExitCode> {
     );
     let images = images::read(&args.image)?;
 
-    let mut models = ConfiguredModels::new(home, &Loaded { config: config.clone(), ..config::load(home)? });
+    let mut models = ConfiguredModels::new(home, &loaded);
     if interactive
         && resume.is_none()
         && matches!(models.resolve(&args.choices.model()).await, Ok(Target::Nothing))
     {
-        config.model.default = Some(offer_built_in(home, &models)?);
-        models = ConfiguredModels::new(home, &Loaded { config: config.clone(), ..config::load(home)? });
+        loaded.config.model.default = Some(offer_built_in(home, &models)?);
+        models = ConfiguredModels::new(home, &loaded);
     }
-    let agent = wiring::agent(home, &config, toolsets, models)?;
+    let agent = wiring::agent(home, &loaded, toolsets, models)?;
     let workspace = workspace()?;
     let resume = resume.map(|name| resume::find(&*agent.journal, name, &workspace)).transpose()?;
     let link = agent.connect(Door {
-        origin: Origin { trust: Trust::Owner, door: "cli".to_owned(), source: None },
         source: args.source.unwrap_or_else(|| "cli".to_owned()),
-        workspace,
-        can_ask: interactive,
-        yolo: args.yolo || config.approvals.mode == ApprovalMode::Off,
+        can_ask: interactive || args.park.is_some(),
+        park: args.park.map(|seconds| Duration::from_secs(seconds.get())),
         model: args.choices.model(),
         toolsets: chosen_toolsets,
         resume,
         replay_after: if message.is_some() { Seq::MAX } else { 0 },
         carry_on: message.is_none(),
+        ..args.terms.door(workspace)?
     })?;
 
     if interactive {
@@ -207,7 +215,7 @@ async fn chat(home: &Home, args: ChatArgs) -> Result<ExitCode> {
         let options = talaria_tui::Options {
             history_file,
             color: output::use_color(),
-            show_reasoning: config.display.show_reasoning,
+            show_reasoning: loaded.config.display.show_reasoning,
             profile: profile_to_name(home)?,
             images,
         };

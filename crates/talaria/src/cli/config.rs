@@ -162,9 +162,9 @@ fn change_variable(home: &Home, name: &str, value: Option<&str>) -> Result<()> {
 }
 
 fn check(home: &Home, json: bool) -> Result<()> {
-    let warnings = config::load(home).and_then(|Loaded { config, mut warnings, .. }| {
-        warnings.extend(wiring::toolset_warnings(&wiring::toolsets(&config)?));
-        Ok(warnings)
+    let warnings = config::load(home).and_then(|loaded| {
+        let unknown_tools = wiring::toolset_warnings(&wiring::toolsets(&loaded)?);
+        Ok([loaded.warnings, unknown_tools].concat())
     });
     match &warnings {
         Ok(warnings) if json => output::json(&json!({ "ok": true, "error": null, "warnings": warnings }))?,

@@ -1,5 +1,6 @@
 //! The command line. Results go to stdout, all else to stderr, and any failure exits non-zero.
 
+mod approvals;
 mod ask;
 mod auth;
 mod bench;
@@ -12,6 +13,7 @@ mod logs;
 mod model;
 mod oneshot;
 mod output;
+mod policy;
 mod profile;
 mod progress;
 mod prompt_size;
@@ -21,6 +23,7 @@ mod sessions;
 mod setup;
 mod status;
 mod stdin;
+mod terms;
 mod tools;
 mod transcript;
 
@@ -69,6 +72,10 @@ enum Command {
     Status(status::Args),
     /// Show tokens, cache hits and cost by day, model, task, source and session
     Insights(insights::Args),
+    /// List and answer the questions and drafts that wait for you
+    Approvals(approvals::Args),
+    /// Ask what the rules would do with a call
+    Policy(policy::Args),
     /// Show a log
     Logs(logs::Args),
     /// Show where the tokens of a new session's prompt go
@@ -111,6 +118,8 @@ fn dispatch(Cli { profile, chat, command }: Cli) -> Result<ExitCode> {
         Some(Command::Tools(args)) => tools::run(&home()?, args)?,
         Some(Command::Status(args)) => block_on(status::run(&home()?, args))?,
         Some(Command::Insights(args)) => insights::run(&home()?, args)?,
+        Some(Command::Approvals(args)) => return block_on(approvals::run(&home()?, args)),
+        Some(Command::Policy(args)) => policy::run(&home()?, args)?,
         Some(Command::Logs(args)) => logs::run(&home()?, args)?,
         Some(Command::PromptSize(args)) => block_on(prompt_size::run(&home()?, args))?,
         Some(Command::Reference) => reference::run(Cli::command())?,

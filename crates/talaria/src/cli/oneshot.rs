@@ -141,12 +141,15 @@ impl Run {
             }
             EventKind::ToolFinished { tool, summary, status, detail, duration_ms, .. } => {
                 // A refusal means that something which was asked for was left undone.
-                if status != ToolStatus::Ok && (shown || (!replayed && status == ToolStatus::Denied)) {
+                if status != ToolStatus::Ok
+                    && (shown || (!replayed && matches!(status, ToolStatus::Denied | ToolStatus::Drafted)))
+                {
                     output::note(&format!(
-                        "✗ {} {}: {}",
+                        "{} {} {}: {}",
+                        if status == ToolStatus::Drafted { '✎' } else { '✗' },
                         text::preview(&tool, 64),
                         text::preview(&summary, 80),
-                        text::preview(&detail, 300)
+                        text::preview(&detail, 600)
                     ));
                 }
                 outcome.tool_calls.push(CallOutcome { tool, summary, status, duration_ms });

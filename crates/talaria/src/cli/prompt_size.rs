@@ -47,7 +47,7 @@ impl Part {
 
 pub async fn run(home: &Home, Args { choices, json }: Args) -> Result<()> {
     let loaded = load_aloud(home)?;
-    let toolsets = wiring::toolsets(&loaded.config)?;
+    let toolsets = wiring::toolsets(&loaded)?;
     let tools = toolsets.select(choices.toolsets(&toolsets)?.as_deref());
     let (model, constrained) = match ConfiguredModels::new(home, &loaded).resolve(&choices.model()).await? {
         Target::Remote(endpoint) => {

@@ -21,7 +21,7 @@ pub fn run(mut command: clap::Command) -> Result<()> {
     describe_spellings(&mut page)?;
 
     page.push_str("\n## Tools\n");
-    for tool in wiring::toolsets(&Config::default())?.tools {
+    for tool in wiring::toolsets(&crate::config::Loaded::default())?.tools {
         let spec = tool.spec();
         let offered = if spec.core { "always sent" } else { "found on demand" };
         writeln!(

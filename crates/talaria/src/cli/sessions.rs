@@ -11,6 +11,8 @@ use talaria_protocol::{Journal, SessionFilter, SessionInfo};
 use super::output;
 use super::resume::State;
 use super::transcript::{Transcript, about, local_time};
+use crate::config::Loaded;
+use crate::dotenv::Env;
 use crate::home::Home;
 use crate::{config, wiring};
 
@@ -81,10 +83,17 @@ enum Format {
 pub fn run(home: &Home, Args { action, json }: Args) -> Result<()> {
     let store = wiring::store(home)?;
     // A broken config must not come between people and their history.
-    let zone = config::load(home).and_then(|loaded| loaded.config.time_zone()).unwrap_or_else(|error| {
+    let loaded = config::load(home).unwrap_or_else(|error| {
         output::warning(&error.to_string());
-        jiff::tz::TimeZone::system()
+        Loaded { env: Env::load(home).map(|(env, _)| env).unwrap_or_default(), ..Loaded::default() }
     });
+    let (zone, mask) = (loaded.config.time_zone()?, crate::rules::keys::mask(home, &loaded));
+    let as_json = |transcript: &Transcript| {
+        let mut json = transcript.json();
+        mask.hide_in_json(&mut json);
+        json
+    };
+    let as_markdown = |transcript: &Transcript| mask.hide(&transcript.markdown(&zone)).into_owned();
     match action.unwrap_or(Action::List { source: None, workspace: None, limit: DEFAULT_LIMIT }) {
         Action::List { source, workspace, limit } => {
             let workspace = workspace.map(|folder| folder.canonicalize().unwrap_or(folder));
@@ -114,9 +123,9 @@ pub fn run(home: &Home, Args { action, json }: Args) -> Result<()> {
         Action::Show { session } => {
             let transcript = Transcript::read(&store, store.find(&session)?)?;
             if json {
-                output::json(&transcript.json())?
+                output::json(&as_json(&transcript))?
             } else {
-                output::markdown(&transcript.markdown(&zone))?
+                output::markdown(&as_markdown(&transcript))?
             }
         }
         Action::Export { mut output, mut session_id, format } => {
@@ -142,8 +151,8 @@ pub fn run(home: &Home, Args { action, json }: Args) -> Result<()> {
             for info in sessions.into_iter().rev() {
                 let transcript = Transcript::read(&store, info)?;
                 let text = match format {
-                    Format::Jsonl => transcript.json().to_string(),
-                    Format::Md => transcript.markdown(&zone),
+                    Format::Jsonl => as_json(&transcript).to_string(),
+                    Format::Md => as_markdown(&transcript),
                 };
                 match &mut file {
                     Some(file) => writeln!(file, "{text}").context("cannot write the export")?,

@@ -39,7 +39,7 @@ enum Action {
 }
 
 pub fn run(home: &Home, Args { action, platform, json }: Args) -> Result<()> {
-    let mut toolsets = wiring::toolsets(&load_aloud(home)?.config)?;
+    let mut toolsets = wiring::toolsets(&load_aloud(home)?)?;
     let switch = match action {
         None | Some(Action::List) => None,
         Some(Action::Enable { names }) => Some((names, true)),

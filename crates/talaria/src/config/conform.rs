@@ -17,20 +17,12 @@ static SCHEMA: LazyLock<Value> = LazyLock::new(|| {
     settings.into_generator().into_root_schema_for::<Config>().to_value()
 });
 
-/// Hermes' safeguards that Talaria lacks. To run without one that the owner relies on would be unsafe.
-const UNKEPT: &[(&[&str], &str)] = &[(
-    &["approvals", "deny"],
-    "is not supported, so the commands that it lists could run; take it out, and rely on `approvals.mode`",
-)];
-
 #[derive(Default)]
 pub struct Findings {
     /// A key, and what is wrong there.
     pub problems: Vec<(Key, String)>,
     /// Unknown keys that look like no known one.
     pub unused: Vec<Key>,
-    /// A key with which nothing may run, and why.
-    pub refused: Option<(Key, &'static str)>,
 }
 
 pub fn conform(value: Value, env: &Env) -> (Value, Findings) {
@@ -204,12 +196,6 @@ fn walk(value: Value, schema: &Value, key: &[String], env: &Env, findings: &mut 
 
 impl Findings {
     fn unknown(&mut self, key: Key, value: &Value) {
-        if let Some((_, cause)) = UNKEPT.iter().find(|(unkept, _)| key == *unkept) {
-            if !is_blank(value) && *value != json!([]) {
-                self.refused = Some((key, cause));
-            }
-            return;
-        }
         match suggest(&key) {
             Some(near) => {
                 let problem =

@@ -60,9 +60,6 @@ impl<'a> File<'a> {
     /// The settings, and a warning for all in the file that has no effect.
     pub fn config(&self, env: &Env) -> Result<(Config, Vec<String>), Invalid> {
         let (value, findings) = conform::conform(self.settings.value.clone(), env);
-        if let Some((key, cause)) = findings.refused {
-            return Err(self.invalid(&key, cause));
-        }
         let config = serde_path_to_error::deserialize(&value).map_err(|error| {
             let name = |segment: &Segment| match segment {
                 Segment::Seq { index } => Some(index.to_string()),

@@ -21,9 +21,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use talaria_core::{AgentSettings, BudgetSettings, CompressionSettings};
 use talaria_models::{ModelSettings, ProviderRouting};
+use talaria_protocol::Permissions;
 
 use crate::dotenv::Env;
 use crate::home::{Home, read_text};
+use crate::rules::settings::{Approvals, Sandbox, Security, first_flaw};
 pub use conform::{is_model_section, schema, suggest};
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
@@ -46,7 +48,15 @@ pub struct Config {
     pub platform_toolsets: PlatformToolsets,
     pub terminal: Terminal,
     pub tool_output: ToolOutput,
+    /// How far the agent may go: `read-only`, `draft` or `write`.
+    pub permissions: Permissions,
     pub approvals: Approvals,
+    /// Patterns of destructive commands that need no question.
+    pub command_allowlist: Vec<String>,
+    pub sandbox: Sandbox,
+    pub security: Security,
+    /// Variables that can be used without being read, each with the commands and hosts that get it unasked.
+    pub secrets: BTreeMap<String, Vec<String>>,
     pub display: Display,
     pub logging: Logging,
     /// An IANA zone such as `Asia/Taipei`. The machine's when unset.
@@ -93,6 +103,8 @@ pub struct Terminal {
     pub backend: Backend,
     /// Seconds that a command may take, unless the call says otherwise.
     pub timeout: NonZeroU64,
+    /// Variables that every command gets, even if they are secrets or in `.env`.
+    pub env_passthrough: Vec<String>,
 }
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize, JsonSchema)]
@@ -110,22 +122,6 @@ pub struct ToolOutput {
     pub max_lines: NonZeroUsize,
     /// The most characters shown of one line.
     pub max_line_length: NonZeroUsize,
-}
-
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-pub struct Approvals {
-    /// `smart` and `manual` both ask before a destructive command; `off` never asks.
-    pub mode: ApprovalMode,
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum ApprovalMode {
-    #[default]
-    Smart,
-    Manual,
-    Off,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
@@ -159,7 +155,7 @@ pub enum LogLevel {
 
 impl Default for Terminal {
     fn default() -> Self {
-        Self { backend: Backend::Local, timeout: const { NonZeroU64::new(180).unwrap() } }
+        Self { backend: Backend::Local, timeout: const { NonZeroU64::new(180).unwrap() }, env_passthrough: Vec::new() }
     }
 }
 
@@ -181,7 +177,7 @@ impl Default for Logging {
 }
 
 /// A home's config and variables, with all that is wrong with them short of an error.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Loaded {
     pub config: Config,
     /// The file in the settings' own spellings, with its `${NAME}`s in place.
@@ -200,12 +196,21 @@ pub fn load(home: &Home) -> Result<Loaded> {
 /// What `text`, the content of the file at `path`, means.
 pub fn interpret(path: &Path, text: &str, env: Env) -> Result<Loaded> {
     let file = file::File::parse(path, text)?;
-    let (config, warnings) = file.config(&env)?;
+    let (config, mut warnings) = file.config(&env)?;
     if let Err(error) = config.time_zone() {
         return Err(file.invalid(&key::split("timezone"), &format!("cannot be used: {error}")).into());
     }
     if let Some((name, range)) = config.out_of_range() {
         return Err(file.invalid(&key::split(name), &format!("must be {range}")).into());
+    }
+    if let Some((key, flaw)) = first_flaw(&config) {
+        return Err(file.invalid(&key, &flaw).into());
+    }
+    if config.auxiliary.named().any(|(task, _)| task == "review") {
+        warnings.push(format!("{}: `auxiliary.review` has no effect, as nothing asks for a review", path.display()));
+    }
+    for name in config.secrets.keys().filter(|name| env.get(name).is_none()) {
+        warnings.push(format!("{}: the secret {name} has no value; run `talaria config set {name} VALUE`", path.display()));
     }
     Ok(Loaded { config, written: file.settings.value, env, warnings })
 }

@@ -49,6 +49,10 @@ pub fn hide(value: &mut Value, written: &Value, key: &[String]) {
 }
 
 fn is_secret(key: &[String]) -> bool {
+    // That section says who gets a secret, and holds none.
+    if key.first().is_some_and(|first| first == "secrets") {
+        return false;
+    }
     // The name of a provider is the user's own, and says nothing about its settings.
     let names = if key.first().is_some_and(|first| first == "providers") { key.get(2..) } else { Some(key) };
     names.unwrap_or_default().iter().any(|name| names_a_secret(name))

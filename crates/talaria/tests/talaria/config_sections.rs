@@ -74,7 +74,7 @@ fn what_has_no_effect_inside_a_section_is_reported_at_its_line() {
     let world = with_config(
         "model:\n  model: shadowed\n  default: big\nproviders:\n  box:\n    base_ulr: u\n    models: [a]\n\
          fallback_providers:\n  - model: a\n  - modle: b\ncustom_providers:\n  - base_url: u\n  - name: old\n    ssl_verify: false\n\
-         model_catalog: {}\napprovals: {timeout: 60}\n",
+         model_catalog: {}\napprovals: {cron_mode: deny}\n",
     );
     let all = warnings(&world);
     has(
@@ -84,7 +84,7 @@ fn what_has_no_effect_inside_a_section_is_reported_at_its_line() {
             "config.yaml:6: unknown key `providers.box.base_ulr`; did you mean `providers.box.base_url`?",
             "config.yaml:10: unknown key `fallback_providers.1.modle`; did you mean `fallback_providers.1.model`?",
             "config.yaml:12: `custom_providers.0` has no effect: it has no `name`",
-            "no effect: providers.box.models, custom_providers.1.ssl_verify, model_catalog, approvals.timeout;",
+            "no effect: providers.box.models, custom_providers.1.ssl_verify, model_catalog, approvals.cron_mode;",
         ],
     );
     assert_eq!((all.len(), get(&world, "model.default")), (5, json!("big")));
@@ -104,15 +104,15 @@ fn an_impossible_value_is_named_as_it_is_written() {
         ("\nagent.max_turns: 0", "config.yaml:2: `agent.max_turns` must be a whole"),
         ("fallback_providers: x", "must be a list of models"),
         ("model: {price: {input: 1}}", "`model.price` must hold all of: input, output"),
-        ("approvals:\n  deny: ['git push*']", "config.yaml:2: `approvals.deny` is not supported"),
+        ("approvals:\n  deny: ['path:~/x']", "config.yaml:2: `approvals.deny` has a rule that cannot be used"),
     ] {
         with_config(text).run(&["-z", "hi"]).fails_with(&[words]);
     }
     let world = with_config("approvals:\n  mode: manual\n  deny: [rm]\n");
     world.run(&["config", "unset", "approvals.deny"]).ok();
     world
-        .run(&["config", "set", "approvals.deny", "rm"])
-        .fails_with(&["not supported", "nothing was changed"]);
+        .run(&["config", "set", "approvals.deny", "write:*.pem"])
+        .fails_with(&["wildcard", "nothing was changed"]);
     assert_eq!(world.read_home("config.yaml"), "approvals:\n  mode: manual\n");
 }
 

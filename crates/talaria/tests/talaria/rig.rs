@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use talaria_core::{Agent, AgentSettings, Door, Sources, Toolsets};
+use talaria_core::{Agent, AgentSettings, Door, Mask, RuleBook, Rules, Sources, Toolsets};
 use talaria_host::{LocalFiles, LocalProcesses};
 use talaria_models::{ModelSettings, Remote, Resolver, Retrying, Target};
 use talaria_net::Http;
@@ -22,6 +22,23 @@ pub struct Rig {
     pub agent: Agent,
     pub door: Door,
     pub now: Arc<Mutex<jiff::Timestamp>>,
+}
+
+/// No rules and no sandbox: the tests of those run the binary.
+struct Unconfined;
+
+impl RuleBook for Unconfined {
+    fn rules(&self, _: &std::path::Path) -> Result<Arc<Rules>, String> {
+        Ok(Arc::new(Rules { paths: talaria_protocol::Paths::everywhere(), ..Rules::default() }))
+    }
+
+    fn mask(&self) -> Arc<Mask> {
+        Arc::default()
+    }
+
+    fn allow_always(&self, _: &[talaria_protocol::Right]) -> Result<(), String> {
+        Err("there is no config".into())
+    }
 }
 
 struct Scripted(ModelSettings, Store);
@@ -72,6 +89,7 @@ impl Rig {
             journal: store.clone(),
             ledger: store.clone(),
             facts: store,
+            rule_book: Arc::new(Unconfined),
             models: Arc::new(Scripted(model, Store::open(&world.home, Disk::Local).unwrap())),
             toolsets: Toolsets { tools, default: vec!["all".into()], disabled: Vec::new() },
             settings: AgentSettings::default(),
@@ -90,7 +108,10 @@ impl Rig {
             source: "cli".into(),
             workspace: world.workspace.clone(),
             can_ask: true,
+            park: None,
             yolo: false,
+            permissions: None,
+            grants: Vec::new(),
             model: ModelChoice::default(),
             toolsets: None,
             resume: None,

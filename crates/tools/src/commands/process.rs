@@ -12,7 +12,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use talaria_protocol::processes::Stdin;
 use talaria_protocol::{
-    Action, Effect, Output, Tool, ToolCx, ToolError, ToolSchema, ToolSpec, parse_arguments, text,
+    Action, Effect, Output, Parts, Tool, ToolCx, ToolError, ToolSchema, ToolSpec, parse_arguments, text,
 };
 
 use super::background::Job;
@@ -100,10 +100,9 @@ impl Tool for ProcessTool {
                 }
                 let line = format!("{}{data}", job.typed());
                 check_length("data", &line)?;
-                let destroys =
-                    shell::judge_input(&line, job.plan.reads, &self.shared.exists_in(&job.plan.launch.cwd))
-                        .destroys;
-                return Ok(Box::new(Manage { job, timeout, task: Task::Send { data, line, destroys } }));
+                let shell::Verdict { harms, parts, .. } =
+                    shell::judge_input(&line, job.plan.reads, &self.shared.exists_in(&job.plan.launch.cwd));
+                return Ok(Box::new(Manage { job, timeout, task: Task::Send { data, line, harms, parts } }));
             }
         };
         Ok(Box::new(Manage { job: find()?, timeout, task }))
@@ -171,7 +170,8 @@ enum Task {
     Send {
         data: String,
         line: String,
-        destroys: Option<shell::Reason>,
+        harms: Vec<Effect>,
+        parts: Parts,
     },
     Close,
 }
@@ -182,10 +182,10 @@ impl Action for Manage {
         let mut effects = vec![Effect::State { name: self.job.id.clone() }];
         match &self.task {
             Task::Poll | Task::Log { .. } | Task::Wait => {}
-            Task::Kill | Task::Close => effects.push(Effect::Run { command: self.summary(), opaque: true }),
-            Task::Send { line, destroys, .. } => {
-                effects.push(Effect::Run { command: line.trim_end().to_owned(), opaque: true });
-                effects.extend(destroys.map(|reason| Effect::Destroy { reason: reason.to_owned() }));
+            Task::Kill | Task::Close => effects.push(Effect::Run { command: self.summary(), opaque: true, parts: Parts::default() }),
+            Task::Send { line, harms, parts, .. } => {
+                effects.push(Effect::Run { command: line.trim_end().to_owned(), opaque: true, parts: parts.clone() });
+                effects.extend_from_slice(harms);
             }
         }
         effects

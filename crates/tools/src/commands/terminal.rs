@@ -13,7 +13,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use talaria_protocol::processes::{Exit, Launch, Process, Stdin, Step};
 use talaria_protocol::{
-    Action, Change, Effect, Output, Tool, ToolCx, ToolError, ToolSchema, ToolSpec, parse_arguments, text,
+    Action, Change, Confinement, Effect, Output, Right, Tool, ToolCx, ToolError, ToolSchema, ToolSpec, parse_arguments, text,
 };
 use tokio::time::{Instant, sleep_until};
 
@@ -43,6 +43,8 @@ struct Arguments {
     notify_on_complete: Option<bool>,
     /// Background: tell me when output contains one of these texts.
     watch_patterns: Option<Vec<String>>,
+    /// Only after the sandbox blocked it, ask the user for: read:PATH, write:PATH, host:NAME, secret:NAME, network.
+    access: Option<Vec<String>>,
 }
 
 pub struct Terminal {
@@ -68,6 +70,19 @@ impl Terminal {
         };
         let path = text::preview(&path.to_string_lossy(), 300);
         Err(ToolError::new(format!("cannot use {path} as `workdir`: {cause}; create it, or name another")))
+    }
+
+    fn need(&self, asked: &str, cwd: &Path) -> Result<Right, ToolError> {
+        let resolve = |path: PathBuf| {
+            let path = if path.starts_with("~") { path } else { cwd.join(path) };
+            self.shared.processes.resolve(&path).map_err(|error| ToolError::new(format!("cannot use `{asked}` in `access`: {error}")))
+        };
+        match asked.parse().map_err(ToolError::new)? {
+            Right::Read(path) => resolve(path).map(Right::Read),
+            Right::Write(path) => resolve(path).map(Right::Write),
+            right @ (Right::Host(_) | Right::Secret(_) | Right::Network) => Ok(right),
+            _ => Err(ToolError::new("each item of `access` is read:PATH, write:PATH, host:NAME, secret:NAME or network")),
+        }
     }
 
     fn effect(&self, touch: Touch, cwd: &Path) -> Option<Effect> {
@@ -110,7 +125,7 @@ impl Tool for Terminal {
         let lost = kept && cwd != cx.state.cwd;
 
         let verdict = shell::judge(&command, &self.shared.exists_in(&cwd));
-        if lost && verdict.destroys.is_some() {
+        if lost && !verdict.harms.is_empty() {
             let gone = cx.state.cwd.display();
             return Err(ToolError::new(format!(
                 "the working directory {gone} no longer exists, so this destructive command was not run; give `workdir`"
@@ -121,15 +136,26 @@ impl Tool for Terminal {
             .filter(|_| !lost)
             .and_then(|all| all.into_iter().map(|touch| self.effect(touch, &cwd)).collect());
         let opaque = touched.is_none();
+        let access = arguments.access.unwrap_or_default();
+        let needs = access.iter().map(|asked| self.need(asked, &cwd)).collect::<Result<Vec<_>, _>>()?;
         // An approval is for a command in a folder. The folder leads, so that no cut or comment hides
         // it, and after a word that the shell reserves, so that no command can pass for such a summary.
-        let summary = match !kept || (verdict.destroys.is_some() && cwd != cx.workspace) {
+        let summary = match !kept || ((!verdict.harms.is_empty() || !needs.is_empty()) && cwd != cx.workspace) {
             true => format!("in {}: {command}", cwd.display()),
             false => command.clone(),
         };
-        let mut effects = vec![Effect::Run { command: command.clone(), opaque }];
+        let summary = match needs.iter().map(Right::to_string).collect::<Vec<_>>().join(", ") {
+            rights if rights.is_empty() => summary,
+            rights => format!("for {rights}; {summary}"),
+        };
+        let mut effects = vec![Effect::Run { command: command.clone(), opaque, parts: verdict.parts }];
         effects.extend(touched.into_iter().flatten());
-        effects.extend(verdict.destroys.map(|reason| Effect::Destroy { reason: reason.to_owned() }));
+        effects.extend(verdict.harms);
+        effects.extend(needs.into_iter().map(|right| Effect::Need { reason: reason_for(&right), right }));
+        if cx.bounds.confinement == Confinement::Strict {
+            let gap = self.shared.processes.gap(&cx.bounds);
+            effects.extend(gap.map(|reason| Effect::Need { right: Right::Unconfined, reason }));
+        }
         effects.dedup();
 
         let stdin = match (arguments.pty == Some(true), background) {
@@ -147,9 +173,20 @@ impl Tool for Terminal {
             notify_on_complete: arguments.notify_on_complete == Some(true),
             patterns,
             reads: verdict.reads,
+            downloads: verdict.downloads,
             may_move: kept && opaque,
             lost,
         }))
+    }
+}
+
+fn reason_for(right: &Right) -> String {
+    match right {
+        Right::Read(path) => format!("asks to read {}", path.display()),
+        Right::Write(path) => format!("asks to write to {}", path.display()),
+        Right::Host(host) => format!("asks to reach {host}"),
+        Right::Secret(name) => format!("asks for the secret {name}"),
+        _ => "asks for this machine's own network and sockets, unwatched".to_owned(),
     }
 }
 
@@ -163,6 +200,7 @@ struct Run {
     notify_on_complete: bool,
     patterns: Vec<String>,
     reads: Reads,
+    downloads: bool,
     may_move: bool,
     /// The session's working directory has been deleted, and `launch` names the nearest folder above it.
     lost: bool,
@@ -186,7 +224,10 @@ impl Action for Run {
         if self.background {
             self.shared.jobs.check_room(&cx.session)?;
         }
-        let process = self.shared.processes.start(self.launch.clone()).await;
+        if self.downloads && !self.shared.processes.watches(&cx.bounds) {
+            cx.bounds.egress.unwatched("a command's download");
+        }
+        let process = self.shared.processes.start(self.launch.clone(), &cx.bounds).await;
         let process =
             process.map_err(|error| ToolError::new(format!("the command did not start: {error}")))?;
         let mut result = Map::from_iter(

@@ -49,6 +49,7 @@ fn an_approval_takes_a_choice_and_enter() {
     check("", approval("rm"), "y<Enter>", &[answer(Answer::Once)]);
     check("", approval("rm"), "Yes<Enter><Enter>", &[answer(Answer::Once)]);
     check("", approval("rm"), "2<Enter>", &[answer(Answer::Session)]);
+    check("", approval("rm"), "a<Enter>", &[answer(Answer::Always)]);
     check("", approval("rm"), "n<Enter>", &[answer(Answer::Deny)]);
     check("", approval("rm"), "<Down><Down><Enter>", &[answer(Answer::Session)]);
     check("", approval("rm"), "<Up><Enter>", &[answer(Answer::Deny)]);

@@ -34,7 +34,7 @@ pub fn keeps_secrets(home: &Home, report: &mut Report) {
 /// `None` if it cannot be read, which leaves nothing else to check.
 pub fn config(home: &Home, report: &mut Report) -> Option<Loaded> {
     let read = config::load(home).and_then(|mut loaded| {
-        loaded.warnings.extend(wiring::toolset_warnings(&wiring::toolsets(&loaded.config)?));
+        loaded.warnings.extend(wiring::toolset_warnings(&wiring::toolsets(&loaded)?));
         Ok(loaded)
     });
     let loaded = read.map_err(|error| report.outcome("config", Err(error))).ok()?;

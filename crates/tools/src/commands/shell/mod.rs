@@ -13,6 +13,8 @@ mod wrappers;
 
 use std::time::{Duration, Instant};
 
+use talaria_protocol::{Effect, Parts};
+
 pub use harmless::Touch;
 use syntax::Feed;
 use word::Word;
@@ -20,6 +22,8 @@ use wrappers::Inner;
 
 /// Scripts within scripts, and wrappers around wrappers.
 const MAX_NESTING: usize = 16;
+/// Harms that are told apart. One more stands for all the rest.
+const MAX_HARMS: usize = 100;
 const TIME_LIMIT: Duration = Duration::from_secs(5);
 
 const UNREADABLE: &str = "runs shell text that could not be parsed, so what it does is unknown";
@@ -32,7 +36,11 @@ const GENERATED: &str = "runs commands that another program produces";
 pub type Reason = &'static str;
 
 pub struct Verdict {
-    pub destroys: Option<Reason>,
+    /// An [`Effect::Destroy`] for each harm that it may do.
+    pub harms: Vec<Effect>,
+    pub parts: Parts,
+    /// Whether it names a program that fetches from the network.
+    pub downloads: bool,
     /// Everything that the command touches, if that is known.
     pub touches: Option<Vec<Touch>>,
     pub reads: Reads,
@@ -50,14 +58,21 @@ pub enum Reads {
 pub fn judge(command: &str, exists: &dyn Fn(&str) -> bool) -> Verdict {
     let deadline = Instant::now() + TIME_LIMIT;
     let mut judge =
-        Judge { exists, deadline, destroys: None, reads: Reads::Data, downloads: false, drops: false };
-    let touches = judge.script(command, &Feed::default(), false, 0).filter(|_| judge.destroys.is_none());
-    Verdict { destroys: judge.destroys, touches, reads: judge.reads }
+        Judge { exists, deadline, harms: Vec::new(), parts: Parts { lines: Vec::new(), complete: true }, line: None, reads: Reads::Data, downloads: false, drops: false };
+    let touches = judge.script(command, &Feed::default(), false, 0).filter(|_| judge.harms.is_empty());
+    let Judge { harms, parts, downloads, reads, .. } = judge;
+    Verdict { harms, parts, downloads, touches, reads }
 }
 
 /// Judges text that is typed into a running command.
 pub fn judge_input(text: &str, reads: Reads, exists: &dyn Fn(&str) -> bool) -> Verdict {
-    let verdict = |destroys| Verdict { destroys, touches: None, reads };
+    let verdict = |reason: Option<Reason>| Verdict {
+        harms: Vec::from_iter(reason.map(|reason| harm(reason, None))),
+        parts: Parts::default(),
+        downloads: false,
+        touches: None,
+        reads,
+    };
     match reads {
         Reads::Data => verdict(None),
         Reads::Sql => verdict(rules::drops_data(text).then_some(rules::SQL)),
@@ -68,16 +83,24 @@ pub fn judge_input(text: &str, reads: Reads, exists: &dyn Fn(&str) -> bool) -> V
                 return verdict(Some("edits a shell's line with control keys, so what it runs is unknown"));
             }
             // The shell may by now be running a database client.
-            let destroys = judge(&text, exists).destroys;
-            verdict(destroys.or(text.lines().any(rules::is_dropping_statement).then_some(rules::SQL)))
+            let mut judged = judge(&text, exists);
+            judged.harms.extend(text.lines().any(rules::is_dropping_statement).then(|| harm(rules::SQL, None)));
+            Verdict { touches: None, reads, ..judged }
         }
     }
+}
+
+fn harm(reason: Reason, by: Option<String>) -> Effect {
+    Effect::Destroy { reason: reason.to_owned(), by }
 }
 
 struct Judge<'a> {
     exists: &'a dyn Fn(&str) -> bool,
     deadline: Instant,
-    destroys: Option<Reason>,
+    harms: Vec<Effect>,
+    parts: Parts,
+    /// The simple command that is being judged.
+    line: Option<String>,
     reads: Reads,
     /// Something so far fetches from the network, or holds destructive SQL. Either may reach a later pipe.
     downloads: bool,
@@ -86,13 +109,19 @@ struct Judge<'a> {
 
 impl Judge<'_> {
     fn flag(&mut self, reason: Reason) {
-        self.destroys.get_or_insert(reason);
+        let harm = harm(reason, self.line.clone().filter(|_| self.harms.len() < MAX_HARMS));
+        if !self.harms.contains(&harm) {
+            self.harms.push(harm);
+        }
     }
 
     /// `many` means that it runs once for each item of a list, as in a loop or under `xargs`.
     fn script(&mut self, text: &str, feed: &Feed, many: bool, depth: usize) -> Option<Vec<Touch>> {
         let parsed =
             if depth > MAX_NESTING { Err(TOO_DEEP) } else { syntax::parse(text, feed, self.deadline) };
+        self.parts.complete &= parsed.as_ref().is_ok_and(|script| {
+            !script.intricate && script.hidden.is_empty() && script.writes.iter().all(|target| rules::is_stream(&target.text))
+        });
         let script = parsed.map_err(|reason| self.flag(reason)).ok()?;
         self.downloads |= script.calls.iter().any(|call| call.words.first().is_some_and(rules::downloads));
         for call in &script.calls {
@@ -110,6 +139,14 @@ impl Judge<'_> {
     }
 
     fn call(&mut self, words: &[Word], feed: &Feed, many: bool, depth: usize) {
+        let line = words.iter().map(|word| word.text.as_str()).collect::<Vec<_>>().join(" ");
+        self.parts.lines.push(line.clone());
+        let outer = self.line.replace(line);
+        self.program(words, feed, many, depth);
+        self.line = outer;
+    }
+
+    fn program(&mut self, words: &[Word], feed: &Feed, many: bool, depth: usize) {
         let Some((first, arguments)) = words.split_first() else { return };
         if depth > MAX_NESTING || Instant::now() > self.deadline {
             return self.flag(TOO_DEEP);

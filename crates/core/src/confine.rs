@@ -1,0 +1,141 @@
+//! Turns the policy into one call's bounds, and answers for its connections while it runs.
+
+use std::sync::{Arc, Mutex, PoisonError, Weak};
+
+use talaria_protocol::{
+    Bounds, Confinement, Effect, Egress, Entry, Network, Passage, Permissions, Right, text,
+};
+
+use crate::policy::{Case, Policy};
+use crate::rules::Host;
+use crate::session::Session;
+
+/// How many of a call's refused connections it is told of.
+const MAX_REFUSALS: usize = 5;
+
+/// Stands at one call's way out. It goes by the rules and the session as they are at each connection.
+pub(crate) struct Doorman {
+    session: Weak<Session>,
+    /// What this call was allowed.
+    rights: Vec<Right>,
+    is_command: bool,
+    /// Whether it only fetches URLs that it was given, which may then redirect anywhere.
+    follows_links: bool,
+    applying: bool,
+    refusals: Mutex<Vec<String>>,
+}
+
+/// The bounds of a call that may run, or with no `case` those of any call. Without a session, nothing connects.
+pub(crate) fn bounds(
+    policy: Policy<'_>,
+    case: Option<Case<'_>>,
+    session: Option<&Session>,
+) -> (Bounds, Arc<Doorman>) {
+    let (rules, effects) = (policy.rules, case.map_or(&[][..], |case| case.effects));
+    let rights = case.map(|case| case.rights()).unwrap_or_default();
+    let paths = policy.paths(&rights);
+    let restricts_hosts = rules.deny.iter().chain(&rules.ask).any(|rule| matches!(rule, Right::Host(_)));
+    let is_limited = policy.level() < Permissions::Write;
+    let network = match policy.outside.influence() {
+        _ if rights.contains(&Right::Network) => Network::Direct,
+        None if !restricts_hosts && !is_limited => Network::Open,
+        _ => Network::Filtered,
+    };
+    // Only the sandbox can hold a command to a lower rung of the ladder.
+    let confinement = match rules.sandboxed || is_limited {
+        false => Confinement::Off,
+        true if rights.contains(&Right::Unconfined) => Confinement::BestEffort,
+        true => Confinement::Strict,
+    };
+    let is_command = effects.iter().any(|effect| matches!(effect, Effect::Run { .. }));
+    let given = rules.secrets.iter().filter(|secret| {
+        rights.contains(&Right::Secret(secret.name.clone()))
+            || (is_command && policy.is_holder(&secret.name, effects))
+    });
+    let secrets = given.map(|secret| (secret.name.clone(), secret.value.clone())).collect();
+    let is_link = |effect: &Effect| matches!(effect, Effect::Fetch { url } if policy.outside.is_given(url));
+    let doorman = Arc::new(Doorman {
+        session: session.map(Session::handle).unwrap_or_default(),
+        rights,
+        is_command,
+        follows_links: !effects.is_empty() && effects.iter().all(is_link),
+        applying: policy.applying,
+        refusals: Mutex::default(),
+    });
+    (Bounds { paths, network, egress: doorman.clone(), secrets, confinement }, doorman)
+}
+
+impl Doorman {
+    pub fn refusals(&self) -> Vec<String> {
+        self.refusals.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// The passage, and whether what comes back is outside text.
+    fn decide(&self, policy: Policy<'_>, host: &Host) -> Result<(Passage, bool), String> {
+        let rules = policy.rules;
+        if let Some(rule) = rules.deny.iter().find(|rule| host.matches(rule)) {
+            return Err(format!("the owner's deny rule `{rule}` blocks {host}"));
+        }
+        let for_this_call = self.rights.iter().any(|right| host.matches(right));
+        let standing: Vec<&Right> = policy.granted().filter(|rule| host.matches(rule)).collect();
+        let is_index = self.is_command && rules.package_hosts.iter().any(|rule| host.matches(rule));
+        let obstacle = match policy.outside.influence() {
+            _ if for_this_call => None,
+            _ if self.is_command && policy.level() < Permissions::Write => {
+                Some(format!("the permission level is {}", policy.level().name()))
+            }
+            _ if rules.ask.iter().any(|rule| host.matches(rule)) => Some("an ask rule covers it".to_owned()),
+            Some(source) if standing.is_empty() && !is_index && !self.follows_links => {
+                Some(format!("this session holds outside text, from {}", text::preview(source, 100)))
+            }
+            _ => None,
+        };
+        if let Some(obstacle) = obstacle {
+            let cure = match self.is_command {
+                true => format!("to ask the user, run it again with `access: [\"{}\"]`", host.right()),
+                false => "to ask the user, request that address itself".to_owned(),
+            };
+            return Err(format!("{host} is blocked, as {obstacle}; {cure}"));
+        }
+        // The owner has seen a command's request for a host, but need not have seen a web tool's URL.
+        let is_named =
+            standing.iter().any(|rule| !rule.to_string().contains('*')) || (for_this_call && self.is_command);
+        let private = rules.private_addresses || is_index || (is_named && host.is_address());
+        Ok((Passage { private }, self.is_command && standing.is_empty() && !is_index))
+    }
+}
+
+impl Egress for Doorman {
+    fn admit(&self, host: &str, port: u16) -> Result<Passage, String> {
+        let host = Host::new(host, port);
+        let session = self.session.upgrade().ok_or("the session that started this has been closed")?;
+        let rules = session.rules()?;
+        let decided = session.with_policy(&rules, self.applying, |policy| self.decide(policy, &host));
+        let (passage, is_outside) = decided.inspect_err(|reason| {
+            let mut refusals = self.refusals.lock().unwrap_or_else(PoisonError::into_inner);
+            if refusals.len() < MAX_REFUSALS && !refusals.contains(reason) {
+                refusals.push(reason.clone());
+            }
+        })?;
+        if is_outside {
+            mark(&session, host.to_string())?;
+        }
+        Ok(passage)
+    }
+
+    fn unwatched(&self, source: &str) {
+        if let Some(Err(cause)) = self.session.upgrade().map(|session| mark(&session, source.to_owned())) {
+            tracing::error!("{cause}");
+        }
+    }
+}
+
+fn mark(session: &Session, source: String) -> Result<(), String> {
+    if session.fold().outside.knows(&source) {
+        return Ok(());
+    }
+    session
+        .record(Some("tool"), Entry::Marked { source, links: Vec::new() })
+        .map(drop)
+        .map_err(|error| error.0)
+}

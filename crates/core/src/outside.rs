@@ -1,0 +1,108 @@
+//! What a session knows of the outside text in it, and of the URLs that the model did not compose.
+//!
+//! Invariant: the mark belongs to the session, not to its messages, so no summary, retry or undo sheds it.
+
+use std::collections::HashSet;
+
+use url::Url;
+
+const MAX_URLS_IN_A_TEXT: usize = 5000;
+const MAX_URL_BYTES: usize = 4000;
+
+#[derive(Default)]
+pub(crate) struct Outside {
+    sources: Vec<String>,
+    /// Whether the model has replied since the first. What it asked for before then was its own idea.
+    heeded: bool,
+    /// Written out by the owner, and not since found to be a page.
+    named: HashSet<String>,
+    /// Given by the owner or contained in a page.
+    given: HashSet<String>,
+}
+
+impl Outside {
+    /// Where the first outside text came from.
+    pub fn source(&self) -> Option<&str> {
+        self.sources.first().map(String::as_str)
+    }
+
+    /// The same, once the model's calls may be that text's doing.
+    pub fn influence(&self) -> Option<&str> {
+        self.source().filter(|_| self.heeded)
+    }
+
+    pub fn knows(&self, source: &str) -> bool {
+        self.sources.iter().any(|known| known == source)
+    }
+
+    pub fn is_given(&self, url: &str) -> bool {
+        normal(url).is_some_and(|url| self.given.contains(&url))
+    }
+
+    pub fn is_named(&self, url: &str) -> bool {
+        normal(url).is_some_and(|url| self.named.contains(&url))
+    }
+
+    pub fn mark(&mut self, source: String, links: Vec<String>) {
+        // To point at a page is not to name it as a place to send things.
+        if let Some(page) = normal(&source) {
+            self.named.remove(&page);
+        }
+        self.given.extend(links);
+        if !self.knows(&source) {
+            self.sources.push(source);
+        }
+    }
+
+    pub fn owner_said(&mut self, text: &str) {
+        let urls = urls_in(text);
+        self.given.extend(urls.iter().cloned().chain(bare_addresses(text)));
+        self.named.extend(urls);
+    }
+
+    pub fn model_replied(&mut self) {
+        self.heeded = !self.sources.is_empty();
+    }
+
+    pub fn clear(&mut self) {
+        (self.sources, self.heeded) = (Vec::new(), false);
+    }
+}
+
+/// Every way to read the URLs in `text`: where one ends in running text is anyone's guess.
+pub(crate) fn urls_in(text: &str) -> Vec<String> {
+    let starts = text.match_indices("http").map(|(at, _)| &text[at..]);
+    let urls = starts.filter(|rest| rest.starts_with("http://") || rest.starts_with("https://"));
+    let mut found: Vec<String> =
+        urls.take(MAX_URLS_IN_A_TEXT).flat_map(readings).filter_map(normal).collect();
+    found.sort();
+    found.dedup();
+    found
+}
+
+/// Such as `example.com/news`.
+fn bare_addresses(text: &str) -> impl Iterator<Item = String> {
+    let words = text.split(|c: char| !c.is_ascii_graphic() || "(<\"'`".contains(c));
+    let addresses = words.filter(|word| word.trim_end_matches('.').contains('.') && !word.contains("://"));
+    let spellings = |address| ["http", "https"].map(|scheme| normal(&format!("{scheme}://{address}")));
+    addresses.take(MAX_URLS_IN_A_TEXT).flat_map(readings).flat_map(spellings).flatten()
+}
+
+fn readings(start: &str) -> impl Iterator<Item = &str> {
+    let mut depth = 0;
+    let ends = |c: char| {
+        depth += i32::from(c == '(') - i32::from(c == ')');
+        depth < 0 || c.is_whitespace() || "<>\"`".contains(c) || !(c.is_ascii() || c.is_alphanumeric())
+    };
+    let whole = talaria_protocol::text::head(start, MAX_URL_BYTES).split(ends).next().unwrap_or_default();
+    let ascii = whole.split(|c: char| !c.is_ascii()).next().unwrap_or_default();
+    [whole, ascii]
+        .into_iter()
+        .flat_map(|url| [url, url.trim_end_matches(['.', ',', ';', ':', '!', '?', '\'', ']', '*'])])
+}
+
+fn normal(url: &str) -> Option<String> {
+    let mut url = Url::parse(url).ok().filter(Url::has_host)?;
+    url.set_fragment(None);
+    Some(url.into())
+}

@@ -1,0 +1,126 @@
+//! What one call may touch. The gate works it out; the sandbox, file tools and web tools enforce it.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+#[derive(Clone)]
+pub struct Bounds {
+    pub paths: Paths,
+    pub network: Network,
+    /// Has the last word on every connection, for as long as a command lives.
+    pub egress: Arc<dyn Egress>,
+    /// The names and values that this call is given.
+    pub secrets: Vec<(String, String)>,
+    pub confinement: Confinement,
+}
+
+/// Absolute paths with symlinks resolved, each covering all below it. The longest that matches
+/// decides, and what none covers can be read. A path need not exist.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub struct Paths(Vec<(PathBuf, Access)>);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Access {
+    Hidden,
+    Read,
+    Write,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Network {
+    /// As things stand, [`Egress`] admits any public host.
+    Open,
+    /// It refuses some, so a backend that cannot ask it has a gap.
+    Filtered,
+    /// The owner has granted this call the machine's own network and sockets.
+    Direct,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Confinement {
+    /// A command that cannot be held to its bounds does not start.
+    Strict,
+    /// The owner knows of the gap. What can be enforced still is.
+    BestEffort,
+    /// The owner has switched the sandbox off for commands.
+    Off,
+}
+
+pub trait Egress: Send + Sync {
+    /// To be asked before a name is even looked up. An error is the reason and the cure, for the model.
+    fn admit(&self, host: &str, port: u16) -> Result<Passage, String>;
+
+    /// Says that a command fetches something that [`Egress::admit`] is not asked about.
+    fn unwatched(&self, source: &str);
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Passage {
+    /// Whether the host may have a private or loopback address.
+    pub private: bool,
+}
+
+impl Bounds {
+    /// No bounds at all.
+    pub fn none() -> Self {
+        Self {
+            paths: Paths::everywhere(),
+            network: Network::Open,
+            egress: Arc::new(Anywhere),
+            secrets: Vec::new(),
+            confinement: Confinement::Off,
+        }
+    }
+}
+
+struct Anywhere;
+
+impl Egress for Anywhere {
+    fn admit(&self, _: &str, _: u16) -> Result<Passage, String> {
+        Ok(Passage { private: true })
+    }
+
+    fn unwatched(&self, _: &str) {}
+}
+
+impl Paths {
+    pub fn everywhere() -> Self {
+        Self(vec![("/".into(), Access::Write)])
+    }
+
+    pub fn access(&self, path: &Path) -> Access {
+        let covering = self.0.iter().filter(|(root, _)| path.starts_with(root));
+        covering.max_by_key(|(root, _)| root.as_os_str().len()).map_or(Access::Read, |(_, access)| *access)
+    }
+
+    /// Gives `path` at least `access`. What is listed below it stays as it is.
+    pub fn raise(&mut self, path: &Path, access: Access) {
+        self.set(path, access.max(self.access(path)));
+    }
+
+    /// Gives `path`, and all that is listed below it, at most `access`.
+    pub fn lower(&mut self, path: &Path, access: Access) {
+        self.set(path, access.min(self.access(path)));
+        for (_, own) in self.0.iter_mut().filter(|(listed, _)| listed.starts_with(path)) {
+            *own = access.min(*own);
+        }
+    }
+
+    /// The entries that differ from what surrounds them, each after those above it.
+    pub fn boundaries(&self) -> Vec<(&Path, Access)> {
+        let differs = |(path, access): &&(PathBuf, Access)| {
+            *access != path.parent().map_or(Access::Read, |parent| self.access(parent))
+        };
+        let mut found: Vec<_> =
+            self.0.iter().filter(differs).map(|(path, access)| (path.as_path(), *access)).collect();
+        found.sort();
+        found
+    }
+
+    fn set(&mut self, path: &Path, access: Access) {
+        match self.0.iter_mut().find(|(listed, _)| listed == path) {
+            Some((_, own)) => *own = access,
+            None => self.0.push((path.to_owned(), access)),
+        }
+    }
+}

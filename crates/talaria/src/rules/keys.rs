@@ -1,0 +1,85 @@
+//! Tells which variables and settings hold secrets: to mask them, and to keep them from commands.
+
+use std::ffi::OsString;
+
+use talaria_core::Mask;
+use talaria_models::ModelSettings;
+
+use crate::config::{Config, Loaded};
+use crate::home::Home;
+use crate::logins;
+
+const SECRET_WORDS: &[&str] = &[
+    "KEY",
+    "KEYS",
+    "APIKEY",
+    "TOKEN",
+    "SECRET",
+    "PASSWORD",
+    "PASSWD",
+    "PASS",
+    "PGPASSWORD",
+    "CREDENTIALS",
+    "COOKIE",
+    "PAT",
+];
+/// A shorter value would be found in ordinary text.
+const SHORTEST: usize = 6;
+
+fn model_sections(config: &Config) -> impl Iterator<Item = &ModelSettings> {
+    let auxiliary = config.auxiliary.entries().map(|(_, entry)| entry);
+    [&config.model]
+        .into_iter()
+        .chain(config.providers.values())
+        .chain(&config.fallback_providers)
+        .chain(auxiliary)
+}
+
+fn names_a_secret(config: &Config, variable: &str) -> bool {
+    variable.to_uppercase().split(['_', '-']).any(|word| SECRET_WORDS.contains(&word))
+        || config.secrets.contains_key(variable)
+        || model_sections(config).any(|model| model.key_env.as_deref() == Some(variable))
+}
+
+/// Not a path, and not a word such as `ollama` that stands where no key is needed.
+fn looks_secret(value: &str) -> bool {
+    let has_digit = value.contains(|c: char| c.is_ascii_digit());
+    !value.starts_with(['/', '~']) && (value.len() >= 16 || (value.len() >= 8 && has_digit))
+}
+
+pub fn mask(home: &Home, Loaded { config, env, .. }: &Loaded) -> Mask {
+    let mut secrets: Vec<(String, String)> =
+        env.all().filter(|(name, _)| names_a_secret(config, name)).collect();
+    for model in model_sections(config) {
+        secrets.extend(model.api_key.clone().map(|key| ("api_key".to_owned(), key)));
+        let headers = model
+            .extra_headers
+            .iter()
+            .filter(|(name, _)| name.eq_ignore_ascii_case("authorization") || names_a_secret(config, name));
+        secrets.extend(
+            headers.map(|(name, value)| (name.clone(), value.trim_start_matches("Bearer ").to_owned())),
+        );
+    }
+    let login = |service: &logins::Service| {
+        Some((service.key_variable.to_owned(), logins::token(home, service.key_variable)?))
+    };
+    secrets.extend(logins::SERVICES.iter().filter_map(login));
+    let trimmed = secrets.into_iter().map(|(name, value)| (name, value.trim().to_owned()));
+    Mask::new(trimmed.filter(|(name, value)| {
+        looks_secret(value) || (config.secrets.contains_key(name) && value.len() >= SHORTEST)
+    }))
+}
+
+/// The environment that Talaria was started in, less its secrets. What `.env` adds is for Talaria alone.
+pub fn command_environment(Loaded { config, env, .. }: &Loaded) -> Vec<(OsString, OsString)> {
+    let keys: Vec<&str> = model_sections(config).filter_map(|model| model.api_key.as_deref()).collect();
+    let is_key =
+        |value: &OsString| value.to_str().is_some_and(|value| looks_secret(value) && keys.contains(&value));
+    // Git's own `GIT_CONFIG_KEY_0` names a setting, and git fails without it.
+    let is_secret = |name: &str| names_a_secret(config, name) && !name.starts_with("GIT_CONFIG_KEY_");
+    let kept =
+        std::env::vars_os().filter(|(name, value)| !is_secret(&name.to_string_lossy()) && !is_key(value));
+    let passed =
+        config.terminal.env_passthrough.iter().filter_map(|name| Some((name.into(), env.get(name)?.into())));
+    kept.chain(passed).collect()
+}

@@ -1,0 +1,139 @@
+//! Makes the owner's rules from the home's files, afresh whenever those have changed.
+
+pub mod keys;
+mod places;
+pub mod settings;
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use serde_json::{Value, json};
+use talaria_core::{Mask, RuleBook, Rules, Secret};
+use talaria_host::LocalFiles;
+use talaria_protocol::Right;
+use talaria_protocol::files::Files;
+
+use crate::config::{self, Loaded, edit, file::File};
+use crate::home::{Home, read_text};
+use settings::ApprovalMode;
+
+pub struct HomeRules {
+    home: Home,
+    known: Mutex<Known>,
+}
+
+struct Known {
+    /// The text of `config.yaml` and `.env` that the rest was made from.
+    texts: [Option<String>; 2],
+    by_workspace: HashMap<PathBuf, Arc<Rules>>,
+    mask: Arc<Mask>,
+}
+
+impl HomeRules {
+    pub fn new(home: &Home, loaded: &Loaded) -> Self {
+        let known = Known {
+            texts: [None, None],
+            by_workspace: HashMap::new(),
+            mask: keys::mask(home, loaded).into(),
+        };
+        Self { home: home.clone(), known: Mutex::new(known) }
+    }
+
+    fn known(&self) -> MutexGuard<'_, Known> {
+        self.known.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn current(&self, workspace: &Path) -> Result<Arc<Rules>> {
+        let texts = [read_text(&self.home.config())?, read_text(&self.home.env())?];
+        {
+            let known = self.known();
+            if let Some(rules) = known.by_workspace.get(workspace).filter(|_| known.texts == texts) {
+                return Ok(Arc::clone(rules));
+            }
+        }
+        let loaded = config::load(&self.home)?;
+        let (rules, mask) =
+            (Arc::new(build(&self.home, &loaded, workspace)?), keys::mask(&self.home, &loaded));
+        let mut known = self.known();
+        if known.texts != texts {
+            *known = Known { texts, by_workspace: HashMap::new(), mask: mask.into() };
+        }
+        known.by_workspace.insert(workspace.to_owned(), Arc::clone(&rules));
+        Ok(rules)
+    }
+}
+
+impl RuleBook for HomeRules {
+    fn rules(&self, workspace: &Path) -> Result<Arc<Rules>, String> {
+        self.current(workspace).map_err(|error| format!("{error:#}"))
+    }
+
+    fn mask(&self) -> Arc<Mask> {
+        Arc::clone(&self.known().mask)
+    }
+
+    fn allow_always(&self, rights: &[Right]) -> Result<(), String> {
+        let path = self.home.config();
+        let added = self.home.update(&path, |text| {
+            let mut rules = match File::parse(&path, text)?.settings.value["approvals"]["allow"].clone() {
+                Value::Array(rules) => rules,
+                Value::Null => Vec::new(),
+                only => vec![only],
+            };
+            for right in rights.iter().map(|right| json!(right)) {
+                anyhow::ensure!(
+                    !right.to_string().contains("${"),
+                    "config.yaml would read its `${{…}}` as a variable"
+                );
+                rules.extend((!rules.contains(&right)).then_some(right));
+            }
+            edit::set(&path, text, "approvals.allow", Some(&rules.into()))
+        });
+        added.map_err(|error| format!("{error:#}"))
+    }
+}
+
+pub fn build(home: &Home, Loaded { config, env, .. }: &Loaded, workspace: &Path) -> Result<Rules> {
+    let read = |rules: &[String]| rules.iter().map(|rule| right(rule, workspace)).collect::<Result<Vec<_>>>();
+    let mut allow = read(&config.approvals.allow)?;
+    allow.extend(config.command_allowlist.iter().map(|entry| settings::from_allowlist(entry)));
+    let mut secrets = Vec::new();
+    for (name, holders) in &config.secrets {
+        let holders = read(holders)?;
+        secrets.extend(env.get(name).map(|value| Secret { name: name.clone(), value, holders }));
+    }
+    let places::Places { paths, sealed, obeyed } = places::of(home, workspace)?;
+    Ok(Rules {
+        permissions: config.permissions,
+        never_ask: config.approvals.mode == ApprovalMode::Off,
+        patience: config.approvals.timeout.map(|seconds| Duration::from_secs(seconds.get())),
+        allow,
+        ask: read(&config.approvals.ask)?,
+        deny: read(&config.approvals.deny)?,
+        paths,
+        sealed,
+        obeyed,
+        package_hosts: places::package_hosts(),
+        private_addresses: config.security.allow_private_urls,
+        sandboxed: config.sandbox.enabled,
+        secrets,
+    })
+}
+
+/// A rule as written, with its path resolved.
+pub fn right(rule: &str, workspace: &Path) -> Result<Right> {
+    Ok(match settings::parse(rule).map_err(anyhow::Error::msg)? {
+        Right::Read(path) => Right::Read(resolve(workspace, &path)?),
+        Right::Write(path) => Right::Write(resolve(workspace, &path)?),
+        other => other,
+    })
+}
+
+pub fn resolve(from: &Path, path: &Path) -> Result<PathBuf> {
+    LocalFiles::new(std::env::home_dir())
+        .resolve(from, path)
+        .with_context(|| format!("cannot resolve {}", path.display()))
+}

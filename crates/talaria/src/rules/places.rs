@@ -1,0 +1,218 @@
+//! What may be written and what is hidden before any rule, and the hosts that packages come from.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use talaria_net::Url;
+use talaria_protocol::{Access, Paths, Right};
+
+use super::resolve;
+use crate::home::{Home, Root};
+use crate::sources::PROJECT_FILES;
+
+const TEMPORARY: &[&str] = &["/tmp", "/var/tmp"];
+/// In the user's home.
+const CACHES: &[&str] = &[
+    ".cache",
+    "Library/Caches",
+    ".npm",
+    ".cargo/registry",
+    ".cargo/git",
+    "go/pkg",
+    ".m2/repository",
+    ".gradle/caches",
+    ".local/share/pnpm/store",
+    ".yarn/berry/cache",
+    ".bun/install/cache",
+];
+/// In the user's home: keys, cloud credentials, and what other programs keep of logins.
+const CREDENTIALS: &[&str] = &[
+    ".ssh",
+    ".gnupg",
+    ".aws",
+    ".azure",
+    ".kube",
+    ".oci",
+    ".aliyun",
+    ".tccli",
+    ".docker",
+    ".netrc",
+    ".git-credentials",
+    ".pgpass",
+    ".my.cnf",
+    ".pypirc",
+    ".password-store",
+    ".vault-token",
+    ".modal.toml",
+    ".terraform.d/credentials.tfrc.json",
+    ".cargo/credentials",
+    ".cargo/credentials.toml",
+    ".cache/huggingface/token",
+    ".cache/huggingface/stored_tokens",
+    ".config/gcloud",
+    ".config/gh",
+    ".config/git/credentials",
+    ".config/rclone",
+    ".config/op",
+    ".config/daytona",
+    ".config/google-chrome",
+    ".config/chromium",
+    ".mozilla",
+    ".local/share/keyrings",
+    "Library/Keychains",
+    "Library/Cookies",
+    ".bash_history",
+    ".zsh_history",
+    ".hermes",
+    ".claude",
+    ".claude.json",
+    ".codex",
+];
+/// In the user's home: what is run outside the sandbox without being asked for.
+const STARTUP: &[&str] = &[
+    ".profile",
+    ".bashrc",
+    ".bash_profile",
+    ".bash_login",
+    ".bash_logout",
+    ".bash_aliases",
+    ".zshrc",
+    ".zshenv",
+    ".zprofile",
+    ".zlogin",
+    ".gitconfig",
+    ".npmrc",
+    ".vimrc",
+    ".tmux.conf",
+    ".xprofile",
+    ".xinitrc",
+    ".pam_environment",
+    ".config",
+    ".local",
+    ".cargo",
+    ".rustup",
+    "bin",
+    "Library/LaunchAgents",
+];
+const SYSTEM: &[&str] = &["/etc", "/usr", "/bin", "/sbin", "/lib", "/boot", "/dev", "/proc", "/sys", "/run"];
+/// In a workspace, beside the instruction files.
+const RUN_BY_THE_USER: &[&str] = &[".git/config", ".git/hooks", ".envrc", ".vscode/tasks.json"];
+/// In each home.
+const SEALED: &[&str] = &[
+    ".env",
+    "logins.json",
+    "talaria.db",
+    "talaria.db-wal",
+    "talaria.db-shm",
+    "talaria.db-journal",
+    "locks",
+    "snapshots",
+];
+
+const PACKAGE_HOSTS: &[&str] = &[
+    "pypi.org",
+    "files.pythonhosted.org",
+    "index.crates.io",
+    "static.crates.io",
+    "registry.npmjs.org",
+    "registry.yarnpkg.com",
+    "proxy.golang.org",
+    "sum.golang.org",
+    "repo.maven.apache.org",
+    "repo1.maven.org",
+    "rubygems.org",
+    "index.rubygems.org",
+    "conda.anaconda.org",
+    "deb.debian.org",
+    "archive.ubuntu.com",
+    "pypi.tuna.tsinghua.edu.cn",
+    "mirrors.tuna.tsinghua.edu.cn",
+    "mirrors.ustc.edu.cn",
+    "mirrors.aliyun.com",
+    "registry.npmmirror.com",
+    "cdn.npmmirror.com",
+    "goproxy.cn",
+    "rsproxy.cn",
+];
+/// Each names the user's own package index.
+const INDEX_VARIABLES: &[&str] = &[
+    "PIP_INDEX_URL",
+    "PIP_EXTRA_INDEX_URL",
+    "UV_INDEX_URL",
+    "UV_DEFAULT_INDEX",
+    "NPM_CONFIG_REGISTRY",
+    "npm_config_registry",
+    "GOPROXY",
+];
+
+pub struct Places {
+    pub paths: Paths,
+    pub sealed: Vec<PathBuf>,
+    pub obeyed: Vec<PathBuf>,
+}
+
+pub fn of(home: &Home, workspace: &Path) -> Result<Places> {
+    // A place that cannot be resolved, as behind a folder that is closed to us, keeps its plain name.
+    let real = |path: &Path| resolve(workspace, path).unwrap_or_else(|_| workspace.join(path));
+    let below =
+        |folder: &Path, names: &[&str]| names.iter().map(|name| real(&folder.join(name))).collect::<Vec<_>>();
+    let user = std::env::home_dir().map(|user| real(&user));
+    let of_user = |names| user.iter().flat_map(|user| below(user, names)).collect::<Vec<_>>();
+    let variable = |name| {
+        std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute()).map(|path| real(&path))
+    };
+    let (root, workspace) = (Root::find()?, real(workspace));
+
+    let mut paths = Paths::default();
+    below(Path::new("/"), TEMPORARY)
+        .into_iter()
+        .chain(variable("TMPDIR"))
+        .for_each(|folder| paths.raise(&folder, Access::Write));
+    user.iter().for_each(|user| paths.lower(user, Access::Read));
+    paths.raise(&workspace, Access::Write);
+    let program = std::env::current_exe().ok().map(|program| real(&program));
+    // To start in one of these, such as `~/.config/nvim`, is to ask for work there.
+    let fixed = [of_user(STARTUP), below(Path::new("/"), SYSTEM), Vec::from_iter(program)].concat();
+    fixed.iter().filter(|path| !workspace.starts_with(path)).for_each(|path| paths.lower(path, Access::Read));
+    of_user(CACHES)
+        .into_iter()
+        .chain(variable("XDG_CACHE_HOME"))
+        .for_each(|cache| paths.raise(&cache, Access::Write));
+
+    let (own, default) = (real(&home.path), real(&root.place(crate::home::DEFAULT_PROFILE)?.path));
+    let profiles = std::fs::read_dir(root.profiles())
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|profile| real(&profile.path()));
+    let homes: Vec<PathBuf> = [own.clone(), default].into_iter().chain(profiles).collect();
+    // A file of the home may be a link into a folder of dotfiles.
+    let linked = homes.iter().flat_map(|home| below(home, &["config.yaml", "SOUL.md"]));
+    let named = ["AWS_SHARED_CREDENTIALS_FILE", "GOOGLE_APPLICATION_CREDENTIALS", "KUBECONFIG"]
+        .into_iter()
+        .filter_map(variable);
+    let hidden = of_user(CREDENTIALS).into_iter().chain(named).chain(homes.iter().cloned()).chain(linked);
+    hidden
+        .chain(below(Path::new("/etc"), &["shadow", "gshadow"]))
+        .for_each(|path| paths.lower(&path, Access::Hidden));
+    if workspace.starts_with(own.join("workspace")) {
+        paths.raise(&workspace, Access::Write);
+    }
+
+    let mut sealed: Vec<PathBuf> = homes.iter().flat_map(|home| below(home, SEALED)).collect();
+    // The agent's own environment holds its keys.
+    sealed.push(Path::new("/proc").join(std::process::id().to_string()));
+    Ok(Places {
+        paths,
+        sealed,
+        obeyed: [below(&workspace, PROJECT_FILES), below(&workspace, RUN_BY_THE_USER)].concat(),
+    })
+}
+
+pub fn package_hosts() -> Vec<Right> {
+    let settings: Vec<String> = INDEX_VARIABLES.iter().filter_map(|name| std::env::var(name).ok()).collect();
+    let urls =
+        settings.iter().flat_map(|urls| urls.split([' ', ',', '|'])).filter_map(|url| Url::parse(url).ok());
+    let own = urls.filter_map(|url| Some(format!("{}:{}", url.host_str()?, url.port_or_known_default()?)));
+    PACKAGE_HOSTS.iter().map(|host| (*host).to_owned()).chain(own).map(Right::Host).collect()
+}

@@ -1,0 +1,94 @@
+//! The sections of the config that hold the owner's rules.
+
+use std::num::NonZeroU64;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use talaria_protocol::Right;
+
+use crate::config::Config;
+
+/// Hermes stores an "always" as the name of a danger, not as a command. These have a counterpart here.
+const DANGERS: &[(&str, &str)] = &[
+    ("recursive delete", "deletes files recursively"),
+    ("recursive delete (long flag)", "deletes files recursively"),
+    ("find -delete", "deletes files that are not named one by one"),
+    ("xargs with rm", "deletes files that are not named one by one"),
+    ("find -exec rm", "deletes files that are not named one by one"),
+    ("sql drop", "drops or empties part of a database"),
+    ("sql truncate", "drops or empties part of a database"),
+    ("force kill processes", "kills processes by name, whoever started them"),
+    ("pipe remote content to shell", "runs a download as a script"),
+];
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Approvals {
+    /// `smart` and `manual` both mean Talaria's policy; `off` is as `--yolo`.
+    pub mode: ApprovalMode,
+    /// Seconds after which an unanswered question counts as refused. It waits for good when unset.
+    pub timeout: Option<NonZeroU64>,
+    /// Rules for what needs no question, such as `rm -rf build`, `write:~/notes` or `host:example.com`.
+    pub allow: Vec<String>,
+    /// Rules for what always asks.
+    pub ask: Vec<String>,
+    /// Rules for what never runs, whatever else allows it.
+    pub deny: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum ApprovalMode {
+    #[default]
+    Smart,
+    Manual,
+    Off,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Sandbox {
+    /// Whether commands are confined. File tools keep their bounds in any case.
+    pub enabled: bool,
+}
+
+impl Default for Sandbox {
+    fn default() -> Self {
+        Self { enabled: true }
+    }
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Security {
+    /// Whether tools and commands may reach private and loopback addresses.
+    pub allow_private_urls: bool,
+}
+
+pub fn parse(rule: &str) -> Result<Right, String> {
+    let right = rule.parse()?;
+    talaria_core::flaw_in(&right).map_or(Ok(right), Err)
+}
+
+pub fn from_allowlist(entry: &str) -> Right {
+    match DANGERS.iter().find(|(name, _)| name.eq_ignore_ascii_case(entry.trim())) {
+        Some((_, harm)) => Right::Harm((*harm).to_owned()),
+        None => Right::Command(entry.trim().to_owned()),
+    }
+}
+
+/// The key of a rule that cannot be read, and why.
+pub fn first_flaw(config: &Config) -> Option<(Vec<String>, String)> {
+    let Approvals { allow, ask, deny, .. } = &config.approvals;
+    let lists =
+        [("allow", allow), ("ask", ask), ("deny", deny)].map(|(name, rules)| ("approvals", name, rules));
+    let holders = config.secrets.iter().map(|(name, rules)| ("secrets", name.as_str(), rules));
+    lists.into_iter().chain(holders).find_map(|(section, name, rules)| {
+        let flaw = rules.iter().find_map(|rule| match parse(rule) {
+            Ok(Right::Command(_) | Right::Host(_)) => None,
+            Ok(_) => (section == "secrets").then(|| format!("`{rule}` is neither a command nor a host")),
+            Err(flaw) => Some(flaw),
+        })?;
+        Some((vec![section.to_owned(), name.to_owned()], format!("has a rule that cannot be used: {flaw}")))
+    })
+}
