@@ -4,6 +4,7 @@
 //! this machine never pays for them. Errors never carry a URL's path, query or password.
 
 mod address;
+mod guard;
 mod locality;
 mod sse;
 
@@ -28,7 +29,7 @@ pub struct Http(Arc<Clients>);
 struct Clients {
     proxies: Proxies,
     /// By `Route`, then by `Redirects`.
-    built: [[OnceLock<Result<Client, NetError>>; 2]; 3],
+    built: [[OnceLock<Result<Client, NetError>>; 3]; 5],
 }
 
 #[derive(Clone, Copy)]
@@ -36,13 +37,18 @@ enum Route {
     /// No proxy and no certificates.
     Plain,
     Direct,
+    /// No proxy, and only to the public addresses of a name.
+    Public,
     Proxied,
+    /// The caller has looked at the exceptions, and none applies.
+    AlwaysProxied,
 }
 
 #[derive(Clone, Copy)]
 enum Redirects {
     Anywhere,
     SameOrigin,
+    Never,
 }
 
 /// The values of the usual proxy variables. Plain HTTP to this machine never goes through a proxy.
@@ -86,11 +92,20 @@ impl Http {
             let builder = match route {
                 Route::Plain => builder().tls_certs_only([]),
                 Route::Direct => builder(),
-                Route::Proxied => with_proxies(builder(), &self.0.proxies)?,
+                Route::Public => builder().dns_resolver(guard::PublicOnly),
+                Route::Proxied => {
+                    let except = NoProxy::from_string(&self.0.proxies.exceptions());
+                    let proxies = self.0.proxies.parse()?.into_iter();
+                    proxies.map(|proxy| proxy.no_proxy(except.clone())).fold(builder(), ClientBuilder::proxy)
+                }
+                Route::AlwaysProxied => {
+                    self.0.proxies.parse()?.into_iter().fold(builder(), ClientBuilder::proxy)
+                }
             };
             Ok(match redirects {
                 Redirects::Anywhere => builder.build()?,
                 Redirects::SameOrigin => builder.redirect(Policy::custom(within_origin)).build()?,
+                Redirects::Never => builder.redirect(Policy::none()).build()?,
             })
         });
         client.as_ref().map_err(NetError::clone)
@@ -119,20 +134,21 @@ fn builder() -> ClientBuilder {
         .connect_timeout(CONNECT_TIMEOUT)
 }
 
-fn with_proxies(mut builder: ClientBuilder, proxies: &Proxies) -> Result<ClientBuilder, NetError> {
-    let except = format!("localhost,127.0.0.0/8,::1,{}", proxies.except.as_deref().unwrap_or_default());
-    let routes = [
-        proxies.http.as_ref().map(Proxy::http),
-        proxies.https.as_ref().map(Proxy::https),
-        proxies.all.as_ref().map(Proxy::all),
-    ];
-    for proxy in routes.into_iter().flatten() {
-        let proxy = proxy.map_err(|_| {
-            NetError::new("a proxy variable is not a URL; check HTTP_PROXY, HTTPS_PROXY and ALL_PROXY")
-        })?;
-        builder = builder.proxy(proxy.no_proxy(NoProxy::from_string(&except)));
+impl Proxies {
+    fn exceptions(&self) -> String {
+        format!("localhost,127.0.0.0/8,::1,{}", self.except.as_deref().unwrap_or_default())
     }
-    Ok(builder)
+
+    fn parse(&self) -> Result<Vec<Proxy>, NetError> {
+        let routes = [
+            self.http.as_ref().map(Proxy::http),
+            self.https.as_ref().map(Proxy::https),
+            self.all.as_ref().map(Proxy::all),
+        ];
+        routes.into_iter().flatten().collect::<Result<_, _>>().map_err(|_| {
+            NetError::new("a proxy variable is not a URL; check HTTP_PROXY, HTTPS_PROXY and ALL_PROXY")
+        })
+    }
 }
 
 /// Reads a response's body, refusing one of more than `limit` bytes.
@@ -165,9 +181,12 @@ impl From<reqwest::Error> for NetError {
     fn from(error: reqwest::Error) -> Self {
         let error = error.without_url();
         // The innermost error is the one that says what happened.
-        let mut root: &dyn std::error::Error = &error;
+        let mut root: &(dyn std::error::Error + 'static) = &error;
         while let Some(source) = root.source() {
             root = source;
+        }
+        if let Some(own) = root.downcast_ref::<Self>() {
+            return own.clone();
         }
         let cause = root.to_string();
         Self { transient: !error.is_builder() && !cause.contains("certificate"), cause }

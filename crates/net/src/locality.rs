@@ -30,7 +30,7 @@ pub fn is_local(url: &Url) -> bool {
     }
 }
 
-fn host(url: &Url) -> &str {
+pub(crate) fn host(url: &Url) -> &str {
     url.host_str().unwrap_or_default().trim_matches(['[', ']']).trim_end_matches('.')
 }
 

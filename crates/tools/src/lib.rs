@@ -5,3 +5,4 @@ pub mod commands;
 pub mod files;
 mod fit;
 pub mod todo;
+pub mod web;
