@@ -2,11 +2,13 @@
 //!
 //! Where it is unclear what is content, too much is kept rather than too little.
 
-use dom_query::{Document, NodeRef};
+use std::cell::Cell;
+
+use dom_query::{Document, NodeId, NodeRef};
 use dom_smoothie::{Config, Readability};
 use html5ever::ParseOpts;
 use html5ever::tendril::TendrilSink;
-use html5ever::tree_builder::TreeBuilderOpts;
+use html5ever::tree_builder::{Tracer, TreeBuilderOpts};
 use talaria_net::Url;
 use talaria_protocol::text;
 
@@ -17,17 +19,19 @@ const MAX_DEPTH: usize = 2000;
 /// Looking for an article costs the depth times the size, several times over.
 const ARTICLE_DEPTH: usize = 100;
 const ARTICLE_ELEMENTS: usize = 30_000;
+const MAX_TAGS: usize = 500_000;
 const PARSED_AT_ONCE: usize = 8192;
 
 const NEVER_TEXT: &str = "script, style, template, svg, canvas, object, embed, select, datalist, input, \
-    dialog:not([open]), annotation, annotation-xml, rp, noframes, a.headerlink";
+    dialog:not([open]), annotation, annotation-xml, rp, noframes";
 const SITE_PARTS: &str = "nav, [role=navigation], [role=banner], [role=contentinfo], [role=search], [role=dialog], \
     noscript, button, [aria-hidden=true], [hidden]:not([role=tabpanel]), [style*='display:none' i], \
     [style*='display: none' i], :is(footer, aside):not(main *, article *, [role=main] *)";
 /// The Markdown writer would run these into their neighbours.
 const OTHER_BLOCKS: &str = "address, aside, center, dd, details, dt, fieldset, figcaption, figure, footer, form, header, legend, main, nav, summary";
-/// Stands for an underscore inside a word, which needs no escape but would get one.
-const INNER_UNDERSCORE: char = '\u{fdd0}';
+// Stand-ins for what needs no escape but would get one, after which a name or URL no longer works.
+const INNER_UNDERSCORE: &str = "\u{fdd0}";
+const URL_AMPERSAND: &str = "\u{fdd1}";
 
 /// The title and the content.
 pub(super) fn convert(html: &str, url: &Url) -> Result<(String, String), String> {
@@ -44,6 +48,14 @@ pub(super) fn convert(html: &str, url: &Url) -> Result<(String, String), String>
         part.remove_from_parent();
     }
     resolve_links(&page, base);
+    if let ([main], Some(body)) = (page.select("main, [role=main]").nodes(), page.body())
+        && main.ancestors_it(None).any(|above| above.id == body.id)
+        && letters(main) * 3 >= letters(&body) * 2
+    {
+        main.remove_from_parent();
+        body.remove_children();
+        body.append_child(main);
+    }
 
     let is_modest = depth <= ARTICLE_DEPTH && page.select("*").length() <= ARTICLE_ELEMENTS;
     let content = is_modest.then(|| article(&page)).flatten().unwrap_or(page);
@@ -52,6 +64,9 @@ pub(super) fn convert(html: &str, url: &Url) -> Result<(String, String), String>
 
 /// The page and roughly its depth. The parser slows with depth, so that is checked as it goes.
 fn parse(mut html: &str) -> Result<(Document, usize), String> {
+    if html.matches('<').count() > MAX_TAGS {
+        return Err(format!("the page has more than {MAX_TAGS} tags"));
+    }
     let tree_builder = TreeBuilderOpts { scripting_enabled: false, ..TreeBuilderOpts::default() };
     let mut parser =
         html5ever::parse_document(Document::default(), ParseOpts { tree_builder, ..ParseOpts::default() });
@@ -60,13 +75,25 @@ fn parse(mut html: &str) -> Result<(Document, usize), String> {
         let piece = text::head(html, PARSED_AT_ONCE);
         html = &html[piece.len()..];
         parser.process(piece.into());
-        let open = std::iter::successors(Some(parser.tokenizer.sink.sink.root()), NodeRef::last_child);
-        deepest = open.count().max(deepest);
+        let open = OpenElements::default();
+        parser.tokenizer.sink.trace_handles(&open);
+        deepest = open.0.get().max(deepest);
         if deepest > MAX_DEPTH {
             return Err(format!("the page nests its elements more than {MAX_DEPTH} deep"));
         }
     }
     Ok((parser.finish(), deepest))
+}
+
+#[derive(Default)]
+struct OpenElements(Cell<usize>);
+
+impl Tracer for OpenElements {
+    type Handle = NodeId;
+
+    fn trace_handle(&self, _: &NodeId) {
+        self.0.update(|count| count + 1);
+    }
 }
 
 /// Where a page that is only a signpost or a set of frames has its content.
@@ -81,11 +108,14 @@ fn onward_links(page: &Document, base: &Url) -> String {
 }
 
 fn resolve_links(page: &Document, base: &Url) {
-    for link in page.select("a[href]").nodes() {
-        let href = link.attr("href").filter(|href| !href.trim_start().starts_with('#'));
+    for link in page.select("a").nodes() {
+        let is_anchor = link.attr("href").is_some_and(|href| href.trim_start().starts_with('#'));
+        let href = link.attr("href").filter(|_| !is_anchor);
         link.remove_attrs(&["href", "title"]);
         match href.and_then(|href| absolute(&href, base)) {
             Some(url) => link.set_attr("href", url.as_str()),
+            // Such as the ¶ beside a heading.
+            None if is_anchor && !link.text().contains(char::is_alphanumeric) => link.remove_from_parent(),
             None => link.rename("span"),
         }
     }
@@ -149,18 +179,35 @@ fn markdown(content: &Document) -> String {
             node.append_child(&content.tree.new_text(after));
         }
     }
-    for node in content.root().descendants().iter().filter(|node| node.is_text()) {
-        let text = node.text();
-        if text.contains('_') {
-            node.set_text(mark_inner_underscores(&text));
-        }
+    for item in content.select("li:not(:has(img))").nodes().iter().filter(|item| letters(item) == 0) {
+        item.remove_from_parent();
     }
-    content.md(None).replace(INNER_UNDERSCORE, "_").replace('\u{a0}', " ")
+    content.root().descendants().iter().for_each(keep_from_escapes);
+    content.md(None).replace(INNER_UNDERSCORE, "_").replace(URL_AMPERSAND, "&").replace('\u{a0}', " ")
 }
 
-fn mark_inner_underscores(text: &str) -> String {
-    let in_word = |at: usize| {
-        text[..at].ends_with(char::is_alphanumeric) && text[at + 1..].starts_with(char::is_alphanumeric)
-    };
-    text.char_indices().map(|(at, c)| if c == '_' && in_word(at) { INNER_UNDERSCORE } else { c }).collect()
+fn keep_from_escapes(node: &NodeRef<'_>) {
+    for name in ["href", "src"] {
+        if let Some(url) = node.attr(name) {
+            node.set_attr(name, &url.replace('&', URL_AMPERSAND));
+        }
+    }
+    if node.is_text() && node.has_text("_") {
+        let text = node.text();
+        let mut marked = String::new();
+        for (place, part) in text.split('_').enumerate() {
+            let in_word = marked.ends_with(char::is_alphanumeric) && part.starts_with(char::is_alphanumeric);
+            marked.extend([
+                if place == 0 {
+                    ""
+                } else if in_word {
+                    INNER_UNDERSCORE
+                } else {
+                    "_"
+                },
+                part,
+            ]);
+        }
+        node.set_text(marked);
+    }
 }

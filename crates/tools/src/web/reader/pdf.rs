@@ -16,13 +16,17 @@ use super::lines::{self, Letter, Lines};
 
 /// A glyph's size in its own units.
 const EM: f64 = 1000.0;
+const BROKEN: &str = "the PDF is broken";
 
 /// The title and the content.
 pub(super) fn convert(bytes: Vec<u8>) -> Result<(String, String), String> {
     let pdf = Pdf::new(bytes).map_err(|error| match error {
         LoadPdfError::Decryption(_) => "the PDF needs a password",
-        LoadPdfError::Invalid => "the PDF is broken",
+        LoadPdfError::Invalid => BROKEN,
     })?;
+    if pdf.pages().is_empty() {
+        return Err(BROKEN.to_owned());
+    }
     let cache = InterpreterCache::new();
     let mut pages = Vec::new();
     for page in pdf.pages().iter() {

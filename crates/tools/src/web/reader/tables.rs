@@ -2,7 +2,7 @@
 
 use dom_query::{Document, NodeRef};
 
-const MAX_SPAN: usize = 100;
+const MAX_COLUMNS: usize = 200;
 /// A cell with more text than this holds a part of the page, not a value.
 const MAX_CELL_BYTES: usize = 2000;
 
@@ -25,22 +25,20 @@ pub(super) fn square(page: &Document) {
             caption.rename("p");
             table.insert_before(caption);
         }
-        if is_layout {
+        if is_layout || !fill(page, &rows) {
             cells().chain([*table]).for_each(|node| node.rename("div"));
             rows.iter().for_each(|row| row.rename("div"));
-        } else {
-            fill(page, &rows);
         }
     }
 }
 
-/// Adds an empty cell for each place that a merged cell covers or a short row lacks.
-fn fill(page: &Document, rows: &[NodeRef<'_>]) {
+/// Adds an empty cell for each place that a merged cell covers or a short row lacks, unless there are too many columns.
+fn fill(page: &Document, rows: &[NodeRef<'_>]) -> bool {
     let span = |cell: &NodeRef<'_>, name| {
-        cell.attr(name).and_then(|span| span.trim().parse().ok()).unwrap_or(1).clamp(1, MAX_SPAN)
+        cell.attr(name).and_then(|span| span.trim().parse().ok()).unwrap_or(1).clamp(1, u16::MAX.into())
     };
     let blank = |row: &NodeRef<'_>| {
-        let is_heading = row.element_children().iter().all(|cell| cell.has_name("th"));
+        let is_heading = !row.children_it(false).any(|cell| cell.has_name("td"));
         page.tree.new_element(if is_heading { "th" } else { "td" })
     };
     // For each column, the first row that no cell above covers.
@@ -53,6 +51,9 @@ fn fill(page: &Document, rows: &[NodeRef<'_>]) {
                 column += 1;
             }
             let end = column + span(&cell, "colspan");
+            if end > MAX_COLUMNS {
+                return false;
+            }
             (column + 1..end).for_each(|_| cell.insert_after(&blank(row)));
             free_from.resize(free_from.len().max(end), 0);
             free_from[column..end].fill(number + span(&cell, "rowspan"));
@@ -62,4 +63,5 @@ fn fill(page: &Document, rows: &[NodeRef<'_>]) {
     for row in rows {
         (row.element_children().len()..free_from.len()).for_each(|_| row.append_child(&blank(row)));
     }
+    true
 }
