@@ -2,6 +2,8 @@
 
 mod files;
 mod processes;
+pub mod remote;
+mod sandbox;
 
 pub use files::LocalFiles;
 pub use processes::{LocalProcesses, run_keeper_if_asked};

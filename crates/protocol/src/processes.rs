@@ -4,13 +4,19 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use crate::Bounds;
+use crate::{Bounds, ToolCx};
 
 #[async_trait]
 pub trait Processes: Send + Sync {
+    /// The machine as one call sees it, if that depends on its session, as in a container.
+    fn for_call(&self, _cx: &ToolCx) -> Option<Arc<dyn Processes>> {
+        None
+    }
+
     /// Starts the script in a shell of its own.
     async fn start(&self, launch: Launch, bounds: &Bounds) -> io::Result<Box<dyn Process>>;
 
@@ -23,7 +29,7 @@ pub trait Processes: Send + Sync {
     /// The path with symlinks and a leading `~` resolved. It need not exist.
     fn resolve(&self, path: &Path) -> io::Result<PathBuf>;
 
-    /// Fails if nothing is there.
+    /// Fails if nothing is there, and with `NotConnected` if the machine cannot be reached.
     fn is_folder(&self, path: &Path) -> io::Result<bool>;
 }
 

@@ -114,12 +114,8 @@ impl Family {
 /// This process's descendants as `/proc` shows them, parents first.
 fn descendants() -> Vec<Pid> {
     let mut children = std::collections::HashMap::<i32, Vec<i32>>::new();
-    for entry in std::fs::read_dir("/proc").into_iter().flatten().flatten() {
-        if let Some(pid) = entry.file_name().to_str().and_then(|name| name.parse().ok())
-            && let Some(parent) = parent_of(pid)
-        {
-            children.entry(parent).or_default().push(pid);
-        }
+    for (pid, kin) in all_processes() {
+        children.entry(kin.parent).or_default().push(pid);
     }
     let mut found = children.remove(&rustix::process::getpid().as_raw_pid()).unwrap_or_default();
     let mut next = 0;
@@ -130,8 +126,23 @@ fn descendants() -> Vec<Pid> {
     found.into_iter().filter_map(Pid::from_raw).collect()
 }
 
-fn parent_of(pid: i32) -> Option<i32> {
-    let stat = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
-    // The form is `pid (name) state parent …`, and the name may hold anything.
-    String::from_utf8_lossy(&stat).rsplit_once(')')?.1.split_whitespace().nth(1)?.parse().ok()
+pub fn all_processes() -> impl Iterator<Item = (i32, Kin)> {
+    let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
+    let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+    pids.filter_map(|pid| Some((pid, Kin::of(pid)?)))
+}
+
+pub struct Kin {
+    pub parent: i32,
+    pub group: i32,
+}
+
+impl Kin {
+    pub fn of(pid: i32) -> Option<Self> {
+        let stat = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
+        // The form is `pid (name) state parent group …`, and the name may hold anything.
+        let stat = String::from_utf8_lossy(&stat);
+        let mut numbers = stat.rsplit_once(')')?.1.split_whitespace().skip(1).map(str::parse);
+        Some(Self { parent: numbers.next()?.ok()?, group: numbers.next()?.ok()? })
+    }
 }

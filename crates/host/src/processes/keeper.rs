@@ -6,11 +6,10 @@
 use std::cell::Cell;
 use std::io;
 use std::os::fd::AsFd;
-use std::path::Path;
 use std::pin::pin;
 use std::time::Duration;
 
-use talaria_protocol::processes::{Exit, Launch};
+use talaria_protocol::processes::Exit;
 use tokio::io::{AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
 use tokio::net::unix::OwnedWriteHalf;
@@ -19,7 +18,8 @@ use tokio::sync::{Mutex, mpsc};
 
 use super::family::Family;
 use super::shell::{self, Input, Output, Shell};
-use super::wire::{Order, Report};
+use super::wire::{Order, Report, Start};
+use crate::sandbox;
 
 /// The keeper's `argv[0]` and process name. It leaves out "talaria", so that whoever kills the agent
 /// by name does not also kill what cleans up after it.
@@ -31,6 +31,7 @@ const LAST_WORDS: Duration = Duration::from_secs(2);
 
 /// Call this first in `main`. It never returns if this process was started as a keeper.
 pub fn run_keeper_if_asked() {
+    sandbox::probe_if_asked();
     if std::env::args_os().next().is_none_or(|name| name != NAME) {
         return;
     }
@@ -85,8 +86,19 @@ async fn keep() -> io::Result<()> {
 
 impl Keeper {
     async fn work(&self, mut orders: mpsc::UnboundedReceiver<Order>) -> io::Result<()> {
-        while let Some(Order::Start { shell, launch }) = orders.recv().await {
-            if self.closing.get() || !self.run(&shell, &launch, &mut orders).await? {
+        let mut cell = None;
+        while let Some(Order::Start(start)) = orders.recv().await {
+            if cell.is_none() && !start.enclosure.is_empty() {
+                match sandbox::Cell::enter(&start.enclosure) {
+                    Ok(entered) => cell = Some(entered),
+                    Err(error) => {
+                        return self
+                            .report(Report::Failed(format!("cannot set the sandbox up: {error}")))
+                            .await;
+                    }
+                }
+            }
+            if self.closing.get() || !self.run(&start, cell.as_ref(), &mut orders).await? {
                 break;
             }
         }
@@ -96,14 +108,14 @@ impl Keeper {
     /// Runs one command, and says whether this keeper can take another.
     async fn run(
         &self,
-        program: &Path,
-        launch: &Launch,
+        start: &Start,
+        cell: Option<&sandbox::Cell>,
         orders: &mut mpsc::UnboundedReceiver<Order>,
     ) -> io::Result<bool> {
-        let Shell { pid, mut input, mut output, notes } = match shell::start(program, launch) {
+        let Shell { pid, mut input, mut output, notes } = match shell::start(start, cell) {
             Ok(shell) => shell,
             Err(error) => {
-                let (program, cwd) = (program.display(), launch.cwd.display());
+                let (program, cwd) = (start.shell.display(), start.launch.cwd.display());
                 self.report(Report::Failed(format!("cannot start {program} in {cwd}: {error}"))).await?;
                 return Ok(false);
             }
@@ -151,7 +163,7 @@ impl Keeper {
                 Some(order) = orders.recv(), if !busy => match order {
                     Order::Write(bytes) => input.queue(bytes),
                     Order::CloseInput => input.queue_end(),
-                    Order::Start { .. } => return Err(io::Error::other("a keeper runs one command at a time")),
+                    Order::Start(_) => return Err(io::Error::other("a keeper runs one command at a time")),
                 },
                 () = self.family.changed() => {}
             }

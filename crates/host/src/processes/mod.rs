@@ -4,8 +4,8 @@
 //! The keeper talks to the agent over one socket, and kills all its descendants when that socket
 //! closes, which the kernel sees to however the agent dies.
 //!
-//! A keeper serves one command at a time. If that leaves nothing behind the keeper takes the next,
-//! so the usual command costs only the start of a shell.
+//! A keeper serves one command at a time. If that leaves nothing behind the keeper takes the next
+//! that has the same enclosure, so the usual command costs little more than the start of a shell.
 
 mod family;
 mod keeper;
@@ -22,16 +22,19 @@ use std::process::Stdio;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use async_trait::async_trait;
-use talaria_protocol::CancellationToken;
 use talaria_protocol::files::Files;
 use talaria_protocol::processes::{Launch, Process, Processes};
+use talaria_protocol::{Bounds, CancellationToken};
 use tokio::io::{AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
 
 use crate::LocalFiles;
+use crate::sandbox::{Sandbox, Setup};
+#[cfg(target_os = "linux")]
+pub(crate) use family::{Kin, all_processes};
 pub use keeper::run_keeper_if_asked;
-use wire::{Order, Report};
+use wire::{Order, Report, Start};
 
 const MAX_IDLE_KEEPERS: usize = 4;
 const PAGERS: [&str; 6] = ["PAGER", "GIT_PAGER", "GH_PAGER", "MANPAGER", "SYSTEMD_PAGER", "AWS_PAGER"];
@@ -40,6 +43,7 @@ const PAGERS: [&str; 6] = ["PAGER", "GIT_PAGER", "GH_PAGER", "MANPAGER", "SYSTEM
 pub struct LocalProcesses {
     keeper: PathBuf,
     env: Vec<(OsString, OsString)>,
+    sandbox: Sandbox,
     idle: Idle,
     dropped: CancellationToken,
 }
@@ -48,7 +52,8 @@ impl LocalProcesses {
     /// `keeper` is an executable whose `main` begins with [`run_keeper_if_asked`]. `env` is the
     /// commands' whole environment.
     pub fn new(keeper: PathBuf, env: Vec<(OsString, OsString)>) -> Self {
-        Self { keeper, env, idle: Idle::default(), dropped: CancellationToken::new() }
+        let sandbox = Sandbox::new(&keeper, &env);
+        Self { keeper, env, sandbox, idle: Idle::default(), dropped: CancellationToken::new() }
     }
 
     fn variable(&self, name: &str) -> Option<&OsString> {
@@ -69,17 +74,18 @@ impl LocalProcesses {
             .unwrap_or_else(|| "/bin/sh".into())
     }
 
-    fn start_keeper(&self) -> io::Result<Link> {
+    fn start_keeper(&self, enclosure: Vec<u8>) -> io::Result<Link> {
         let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
+        let (hatch, their_hatch) = std::os::unix::net::UnixStream::pair()?;
         // With no `pre_exec` this is `posix_spawn`, whose cost does not grow with the agent's memory.
         // Tokio reaps the dropped child.
-        tokio::process::Command::new(&self.keeper)
+        let child = tokio::process::Command::new(&self.keeper)
             .arg0(keeper::NAME)
             .env_clear()
             .envs(self.env.iter().map(|(key, value)| (key, value)))
             .envs(PAGERS.map(|name| (name, "cat")))
             .stdin(OwnedFd::from(theirs))
-            .stdout(Stdio::null())
+            .stdout(OwnedFd::from(their_hatch))
             .stderr(Stdio::null())
             .spawn()
             .map_err(|error| {
@@ -88,17 +94,25 @@ impl LocalProcesses {
             })?;
         ours.set_nonblocking(true)?;
         let (reports, orders) = UnixStream::from_std(ours)?.into_split();
-        Ok(Link { reports: BufReader::new(reports), orders })
+        Ok(Link {
+            reports: BufReader::new(reports),
+            orders,
+            hatch,
+            pid: child.id().unwrap_or_default(),
+            enclosure,
+        })
     }
 
-    async fn hand_over(&self, order: &[u8]) -> io::Result<Link> {
-        while let Some(mut link) = self.idle.take() {
+    async fn hand_over(&self, start: Start) -> io::Result<Link> {
+        let enclosure = start.enclosure.clone();
+        let order = &Order::Start(start).encode();
+        while let Some(mut link) = self.idle.take(&enclosure) {
             // This fails if the keeper was killed while idle, and then nothing has run.
             if link.orders.write_all(order).await.is_ok() {
                 return Ok(link);
             }
         }
-        let mut link = self.start_keeper()?;
+        let mut link = self.start_keeper(enclosure)?;
         link.orders.write_all(order).await?;
         Ok(link)
     }
@@ -106,11 +120,21 @@ impl LocalProcesses {
 
 #[async_trait]
 impl Processes for LocalProcesses {
-    async fn start(&self, launch: Launch) -> io::Result<Box<dyn Process>> {
-        let mut link = self.hand_over(&Order::Start { shell: self.shell(), launch }.encode()).await?;
+    fn watches(&self, bounds: &Bounds) -> bool {
+        self.sandbox.watches(bounds)
+    }
+
+    fn gap(&self, bounds: &Bounds) -> Option<String> {
+        self.sandbox.gap(bounds)
+    }
+
+    async fn start(&self, launch: Launch, bounds: &Bounds) -> io::Result<Box<dyn Process>> {
+        let Setup { enclosure, variables, mut escort } = self.sandbox.prepare(bounds)?;
+        let mut link = self.hand_over(Start { shell: self.shell(), launch, enclosure, variables }).await?;
         match Report::read(&mut link.reports).await {
             Ok(Report::Started { pid }) => {
-                Ok(running::follow(pid, link, self.idle.clone(), self.dropped.child_token()))
+                escort.as_mut().map_or(Ok(()), |escort| escort.join(link.pid, &link.hatch))?;
+                Ok(running::follow(pid, link, escort, self.idle.clone(), self.dropped.child_token()))
             }
             Ok(Report::Failed(cause)) => Err(io::Error::other(cause)),
             Ok(Report::Output(_) | Report::Written | Report::Exited { .. }) | Err(_) => {
@@ -141,6 +165,10 @@ impl Drop for LocalProcesses {
 struct Link {
     reports: BufReader<OwnedReadHalf>,
     orders: OwnedWriteHalf,
+    /// The other end of its standard output, through which a confined command passes a descriptor.
+    hatch: std::os::unix::net::UnixStream,
+    pid: u32,
+    enclosure: Vec<u8>,
 }
 
 /// Keepers that have no descendants and wait for a command.
@@ -152,14 +180,17 @@ impl Idle {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn take(&self) -> Option<Link> {
-        self.links().pop()
+    fn take(&self, enclosure: &[u8]) -> Option<Link> {
+        let mut links = self.links();
+        let index = links.iter().rposition(|link| link.enclosure == enclosure)?;
+        Some(links.remove(index))
     }
 
     fn put(&self, link: Link) {
         let mut links = self.links();
-        if links.len() < MAX_IDLE_KEEPERS {
-            links.push(link);
+        if links.len() == MAX_IDLE_KEEPERS {
+            links.remove(0);
         }
+        links.push(link);
     }
 }

@@ -13,6 +13,7 @@ use tokio::sync::{Mutex, mpsc, oneshot};
 
 use super::wire::{Order, Report};
 use super::{Idle, Link};
+use crate::sandbox::{Escort, Refusals};
 
 type Answer = oneshot::Sender<io::Result<()>>;
 
@@ -22,24 +23,33 @@ struct Running {
     orders: mpsc::UnboundedSender<(Order, Answer)>,
     kill: CancellationToken,
     gone: CancellationToken,
+    refusals: Refusals,
 }
 
 /// Follows the command that the keeper at `link` has just started, until `kill` fires at the latest.
-pub fn follow(pid: u32, link: Link, idle: Idle, kill: CancellationToken) -> Box<dyn Process> {
+pub fn follow(
+    pid: u32,
+    link: Link,
+    escort: Option<Escort>,
+    idle: Idle,
+    kill: CancellationToken,
+) -> Box<dyn Process> {
     let (send_step, steps) = mpsc::channel(4);
     let (orders, take_orders) = mpsc::unbounded_channel();
     let gone = CancellationToken::new();
     let (when_done, killed) = (gone.clone().drop_guard(), kill.clone());
+    let refusals = escort.as_ref().map(Escort::refusals).unwrap_or_default();
     tokio::spawn(async move {
         let _when_done = when_done;
-        relay(pid, link, idle, send_step, take_orders, killed).await;
+        relay(pid, link, escort, idle, send_step, take_orders, killed).await;
     });
-    Box::new(Running { pid, steps: Mutex::new(steps), orders, kill, gone })
+    Box::new(Running { pid, steps: Mutex::new(steps), orders, kill, gone, refusals })
 }
 
 async fn relay(
     pid: u32,
     mut link: Link,
+    mut escort: Option<Escort>,
     idle: Idle,
     steps: mpsc::Sender<Step>,
     mut orders: mpsc::UnboundedReceiver<(Order, Answer)>,
@@ -89,6 +99,8 @@ async fn relay(
         }
         return;
     };
+    escort.iter().for_each(Escort::settle);
+    drop(escort.take_if(|_| alone));
     if alone && untouched {
         idle.put(link);
         let _ = steps.send(Step::Exited(exit)).await;
@@ -135,5 +147,9 @@ impl Process for Running {
     async fn kill(&self) {
         self.kill.cancel();
         self.gone.cancelled().await;
+    }
+
+    fn refusals(&self) -> Vec<String> {
+        self.refusals.list()
     }
 }

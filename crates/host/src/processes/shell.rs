@@ -7,19 +7,22 @@
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, Seek, Write};
-use std::os::fd::{AsRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use rustix::fs::{Mode, OFlags};
 use rustix::pty::OpenptFlags;
 use rustix::termios::{OptionalActions, OutputModes, Winsize};
-use talaria_protocol::processes::{Launch, Stdin};
+use talaria_protocol::processes::Stdin;
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
+
+use super::wire::Start;
+use crate::sandbox::Cell;
 
 /// Each is one line, so that errors carry the script's own line numbers. The trap covers `exit` and
 /// `set -e`, and the copy after `eval` covers a script that sets its own trap.
@@ -50,10 +53,18 @@ pub struct Shell {
     pub notes: Notes,
 }
 
-pub fn start(program: &Path, launch: &Launch) -> io::Result<Shell> {
+pub fn start(
+    Start { shell: program, launch, variables, .. }: &Start,
+    cell: Option<&Cell>,
+) -> io::Result<Shell> {
     let notes = Notes::with(&launch.script)?;
+    let terminal = launch.stdin == Stdin::Terminal;
+    let (output, their_output) = if terminal { open_terminal()? } else { pipe()? };
     let name = program.file_name().unwrap_or_default();
-    let mut command = Command::new(program);
+    let mut command = match cell {
+        Some(cell) => cell.command(program, terminal.then(|| their_output.as_fd()))?,
+        None => Command::new(program),
+    };
     let (notes_fd, wrapper) = if name == "bash" {
         // Under sshd, bash would read `.bashrc` even for `-c`.
         command.arg("--norc");
@@ -62,9 +73,8 @@ pub fn start(program: &Path, launch: &Launch) -> io::Result<Shell> {
         SH
     };
     command.arg0(name).args(["-c", wrapper]).current_dir(&launch.cwd).env("PWD", &launch.cwd);
+    command.envs(variables.iter().map(|(name, value)| (name, value)));
 
-    let terminal = launch.stdin == Stdin::Terminal;
-    let (output, their_output) = if terminal { open_terminal()? } else { pipe()? };
     let (input, their_input) = match launch.stdin {
         Stdin::Empty => (None, Stdio::null()),
         Stdin::Pipe => pipe().map(|(theirs, ours)| (Some(ours), theirs.into()))?,
@@ -74,7 +84,7 @@ pub fn start(program: &Path, launch: &Launch) -> io::Result<Shell> {
     let input = input.map(watch).transpose()?;
     let output = watch(output)?;
 
-    // The usual command needs no `pre_exec`, and so no `fork`: it inherits the descriptor, and shares
+    // An unconfined command needs no `pre_exec`, and so no `fork`: it inherits the descriptor, and shares
     // the keeper's session, which has no terminal.
     let inherited = rustix::io::fcntl_dupfd_cloexec(&notes.file, notes_fd).ok();
     match &inherited {

@@ -11,13 +11,24 @@ use std::path::PathBuf;
 use talaria_protocol::processes::{Exit, Launch, Stdin};
 use tokio::io::{AsyncRead, AsyncReadExt};
 
+use crate::sandbox::Variables;
+
 const MAX_FIELD: u64 = 64 << 20;
 
 /// From the agent. There is no order to kill: closing the socket says that.
 pub enum Order {
-    Start { shell: PathBuf, launch: Launch },
+    Start(Start),
     Write(Vec<u8>),
     CloseInput,
+}
+
+pub struct Start {
+    pub shell: PathBuf,
+    pub launch: Launch,
+    /// The same in every order to one keeper.
+    pub enclosure: Vec<u8>,
+    /// For this command only. None holds a NUL.
+    pub variables: Variables,
 }
 
 /// From the keeper. `Start` is answered by `Started` or `Failed`, other orders by `Written` or `Failed`.
@@ -38,13 +49,16 @@ pub enum Report {
 impl Order {
     pub fn encode(&self) -> Vec<u8> {
         match self {
-            Order::Start { shell, launch: Launch { script, cwd, stdin } } => {
+            Order::Start(Start { shell, launch: Launch { script, cwd, stdin }, enclosure, variables }) => {
                 let tag = match stdin {
                     Stdin::Empty => b'e',
                     Stdin::Pipe => b'p',
                     Stdin::Terminal => b't',
                 };
-                frame(tag, &[shell.as_os_str().as_bytes(), cwd.as_os_str().as_bytes(), script.as_bytes()])
+                let words: Vec<_> =
+                    variables.iter().flat_map(|(name, value)| [name.as_bytes(), value.as_bytes()]).collect();
+                let (shell, cwd) = (shell.as_os_str().as_bytes(), cwd.as_os_str().as_bytes());
+                frame(tag, &[shell, cwd, script.as_bytes(), enclosure, &words.join(&0)])
             }
             Order::Write(bytes) => frame(b'w', &[bytes]),
             Order::CloseInput => frame(b'c', &[]),
@@ -52,7 +66,7 @@ impl Order {
     }
 
     pub async fn read(from: &mut (impl AsyncRead + Unpin)) -> io::Result<Self> {
-        let (tag, [first, second, third]) = read_frame(from).await?;
+        let (tag, [first, second, third, enclosure, words]) = read_frame(from).await?;
         let stdin = match tag {
             b'w' => return Ok(Order::Write(first)),
             b'c' => return Ok(Order::CloseInput),
@@ -62,7 +76,10 @@ impl Order {
             _ => return Err(garbled()),
         };
         let script = String::from_utf8(third).map_err(|_| garbled())?;
-        Ok(Order::Start { shell: path(first), launch: Launch { script, cwd: path(second), stdin } })
+        let mut words = words.split(|byte| *byte == 0).map(|word| OsString::from_vec(word.to_vec()));
+        let variables = std::iter::from_fn(|| words.next().zip(words.next())).collect();
+        let launch = Launch { script, cwd: path(second), stdin };
+        Ok(Order::Start(Start { shell: path(first), launch, enclosure, variables }))
     }
 }
 
@@ -81,7 +98,7 @@ impl Report {
     }
 
     pub async fn read(from: &mut (impl AsyncRead + Unpin)) -> io::Result<Self> {
-        let (tag, [first, second, third]) = read_frame(from).await?;
+        let (tag, [first, second, third, ..]) = read_frame(from).await?;
         let number = || <[u8; 4]>::try_from(first.as_slice()).map_err(|_| garbled());
         Ok(match tag {
             b's' => Report::Started { pid: u32::from_be_bytes(number()?) },
@@ -109,9 +126,9 @@ fn frame(tag: u8, fields: &[&[u8]]) -> Vec<u8> {
     frame
 }
 
-async fn read_frame(from: &mut (impl AsyncRead + Unpin)) -> io::Result<(u8, [Vec<u8>; 3])> {
+async fn read_frame(from: &mut (impl AsyncRead + Unpin)) -> io::Result<(u8, [Vec<u8>; 5])> {
     let (tag, count) = (from.read_u8().await?, from.read_u8().await?);
-    let mut fields: [Vec<u8>; 3] = Default::default();
+    let mut fields: [Vec<u8>; 5] = Default::default();
     for field in fields.get_mut(..usize::from(count)).ok_or_else(garbled)? {
         let length = from.read_u64().await?;
         if length > MAX_FIELD {

@@ -11,19 +11,19 @@ use crate::home::{Home, Root};
 use crate::sources::PROJECT_FILES;
 
 const TEMPORARY: &[&str] = &["/tmp", "/var/tmp"];
-/// In the user's home.
-const CACHES: &[&str] = &[
-    ".cache",
-    "Library/Caches",
-    ".npm",
-    ".cargo/registry",
-    ".cargo/git",
-    "go/pkg",
-    ".m2/repository",
-    ".gradle/caches",
-    ".local/share/pnpm/store",
-    ".yarn/berry/cache",
-    ".bun/install/cache",
+/// In the user's home, each with the program that uses it.
+const CACHES: &[(&str, &str)] = &[
+    (if cfg!(target_os = "macos") { "Library/Caches" } else { ".cache" }, "sh"),
+    (".cache", "uv"),
+    (".npm", "npm"),
+    (".cargo/registry", "cargo"),
+    (".cargo/git", "cargo"),
+    ("go/pkg", "go"),
+    (".m2/repository", "mvn"),
+    (".gradle/caches", "gradle"),
+    (".local/share/pnpm/store", "pnpm"),
+    (".yarn/berry/cache", "yarn"),
+    (".bun/install/cache", "bun"),
 ];
 /// In the user's home: keys, cloud credentials, and what other programs keep of logins.
 const CREDENTIALS: &[&str] = &[
@@ -154,8 +154,13 @@ pub struct Places {
 pub fn of(home: &Home, workspace: &Path) -> Result<Places> {
     // A place that cannot be resolved, as behind a folder that is closed to us, keeps its plain name.
     let real = |path: &Path| resolve(workspace, path).unwrap_or_else(|_| workspace.join(path));
-    let below =
-        |folder: &Path, names: &[&str]| names.iter().map(|name| real(&folder.join(name))).collect::<Vec<_>>();
+    // A symlink is protected along with what it leads to, or it could be pointed elsewhere.
+    let below = |folder: &Path, names: &[&str]| -> Vec<PathBuf> {
+        let named = names.iter().map(|name| folder.join(name));
+        let link =
+            |path: &Path| Some(real(path.parent()?).join(path.file_name()?)).filter(|_| path.is_symlink());
+        named.flat_map(|path| link(&path).into_iter().chain([real(&path)])).collect()
+    };
     let user = std::env::home_dir().map(|user| real(&user));
     let of_user = |names| user.iter().flat_map(|user| below(user, names)).collect::<Vec<_>>();
     let variable = |name| {
@@ -164,9 +169,11 @@ pub fn of(home: &Home, workspace: &Path) -> Result<Places> {
     let (root, workspace) = (Root::find()?, real(workspace));
 
     let mut paths = Paths::default();
-    below(Path::new("/"), TEMPORARY)
-        .into_iter()
+    TEMPORARY
+        .iter()
+        .map(|folder| real(folder.as_ref()))
         .chain(variable("TMPDIR"))
+        .filter(|folder| folder.is_dir())
         .for_each(|folder| paths.raise(&folder, Access::Write));
     user.iter().for_each(|user| paths.lower(user, Access::Read));
     paths.raise(&workspace, Access::Write);
@@ -174,10 +181,10 @@ pub fn of(home: &Home, workspace: &Path) -> Result<Places> {
     // To start in one of these, such as `~/.config/nvim`, is to ask for work there.
     let fixed = [of_user(STARTUP), below(Path::new("/"), SYSTEM), Vec::from_iter(program)].concat();
     fixed.iter().filter(|path| !workspace.starts_with(path)).for_each(|path| paths.lower(path, Access::Read));
-    of_user(CACHES)
-        .into_iter()
-        .chain(variable("XDG_CACHE_HOME"))
-        .for_each(|cache| paths.raise(&cache, Access::Write));
+    // A command that worked in the home may have left a symlink in a cache's place, so none is followed.
+    let caches = user.iter().flat_map(|user| caches(user)).filter(|cache| real(cache) == *cache);
+    // The slash at the end has the sandbox make the folder.
+    caches.chain(variable("XDG_CACHE_HOME")).for_each(|cache| paths.raise(&cache.join(""), Access::Write));
 
     let (own, default) = (real(&home.path), real(&root.place(crate::home::DEFAULT_PROFILE)?.path));
     let profiles = std::fs::read_dir(root.profiles())
@@ -207,6 +214,15 @@ pub fn of(home: &Home, workspace: &Path) -> Result<Places> {
         sealed,
         obeyed: [below(&workspace, PROJECT_FILES), below(&workspace, RUN_BY_THE_USER)].concat(),
     })
+}
+
+/// Those that exist, and those that an installed program will want.
+fn caches(user: &Path) -> Vec<PathBuf> {
+    let folders: Vec<PathBuf> =
+        std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).collect();
+    let is_installed = |program: &str| folders.iter().any(|folder| folder.join(program).is_file());
+    let wanted = CACHES.iter().filter(|(cache, program)| user.join(cache).is_dir() || is_installed(program));
+    wanted.map(|(cache, _)| user.join(cache)).collect()
 }
 
 pub fn package_hosts() -> Vec<Right> {

@@ -4,6 +4,7 @@
 //! Starting and killing are left to [`Processes`], and approval and timeouts to the gate.
 
 mod background;
+mod blocked;
 mod capture;
 mod process;
 mod shell;
@@ -15,7 +16,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use talaria_protocol::processes::Processes;
-use talaria_protocol::{Tool, ToolError, ToolSchema, ToolSpec};
+use talaria_protocol::{Tool, ToolCx, ToolError, ToolSchema, ToolSpec};
 
 /// The longest command, and the most input in one call.
 const MAX_TEXT: usize = 2_000_000;
@@ -45,8 +46,13 @@ struct Shared {
 }
 
 impl Shared {
-    fn exists_in<'a>(&'a self, cwd: &'a Path) -> impl Fn(&str) -> bool + 'a {
-        |name| self.processes.is_folder(&cwd.join(name)).is_ok()
+    fn processes(&self, cx: &ToolCx) -> Arc<dyn Processes> {
+        self.processes.for_call(cx).unwrap_or_else(|| self.processes.clone())
+    }
+
+    fn exists_in<'a>(&self, cwd: &'a Path, cx: &ToolCx) -> impl Fn(&str) -> bool + 'a {
+        let processes = self.processes(cx);
+        move |name| processes.is_folder(&cwd.join(name)).is_ok()
     }
 }
 

@@ -101,7 +101,7 @@ impl Tool for ProcessTool {
                 let line = format!("{}{data}", job.typed());
                 check_length("data", &line)?;
                 let shell::Verdict { harms, parts, .. } =
-                    shell::judge_input(&line, job.plan.reads, &self.shared.exists_in(&job.plan.launch.cwd));
+                    shell::judge_input(&line, job.plan.reads, &self.shared.exists_in(&job.plan.launch.cwd, cx));
                 return Ok(Box::new(Manage { job, timeout, task: Task::Send { data, line, harms, parts } }));
             }
         };
@@ -368,6 +368,10 @@ fn status(job: &Job) -> Map<String, Value> {
     set("status", if end.is_some() { "exited" } else { "running" }.into());
     set("pid", job.process.pid().into());
     set("uptime_seconds", job.uptime().as_secs().into());
+    let refusals = job.process.refusals().join(". ");
+    if !refusals.is_empty() {
+        set("sandbox", talaria_protocol::text::preview(&refusals, super::blocked::MAX_NOTE).into());
+    }
     if let Some(end) = end {
         set("exit_code", end.code.into());
         if let Some(cause) = end.cause {

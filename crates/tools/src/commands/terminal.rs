@@ -3,6 +3,7 @@
 //! Only the working directory is carried from call to call, and only by a command that was declared
 //! opaque, since the others run side by side.
 
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -20,7 +21,7 @@ use tokio::time::{Instant, sleep_until};
 use super::background::Plan;
 use super::capture::Capture;
 use super::shell::{self, Reads, Touch};
-use super::{Shared, check_length, check_timeout, watch};
+use super::{Shared, blocked, check_length, check_timeout, watch};
 
 const PROGRESS_EVERY: Duration = Duration::from_millis(300);
 /// Less than the two seconds that the gate allows a stopped call.
@@ -57,14 +58,27 @@ impl Terminal {
         Self { spec: super::spec(ToolSchema::of::<Arguments>("terminal"), true), shared }
     }
 
-    fn is_folder(&self, path: &Path) -> bool {
-        self.shared.processes.is_folder(path).unwrap_or(false)
+    fn is_folder(&self, path: &Path, cx: &ToolCx) -> Result<bool, ToolError> {
+        match self.shared.processes(cx).is_folder(path) {
+            Err(error) if error.kind() == ErrorKind::NotConnected => Err(ToolError::new(error.to_string())),
+            found => Ok(found.unwrap_or(false)),
+        }
+    }
+
+    /// The working directory, or the nearest folder above it if it has been deleted.
+    fn surviving(&self, cx: &ToolCx) -> Result<PathBuf, ToolError> {
+        for folder in cx.state.cwd.ancestors() {
+            if self.is_folder(folder, cx)? {
+                return Ok(folder.to_owned());
+            }
+        }
+        Ok("/".into())
     }
 
     fn workdir(&self, given: &str, cx: &ToolCx) -> Result<PathBuf, ToolError> {
         let path = if Path::new(given).starts_with("~") { given.into() } else { cx.state.cwd.join(given) };
-        let cause = match self.shared.processes.resolve(&path) {
-            Ok(folder) if self.is_folder(&folder) => return Ok(folder),
+        let cause = match self.shared.processes(cx).resolve(&path) {
+            Ok(folder) if self.is_folder(&folder, cx)? => return Ok(folder),
             Ok(_) => "there is no such folder".to_owned(),
             Err(error) => error.to_string(),
         };
@@ -72,21 +86,23 @@ impl Terminal {
         Err(ToolError::new(format!("cannot use {path} as `workdir`: {cause}; create it, or name another")))
     }
 
-    fn need(&self, asked: &str, cwd: &Path) -> Result<Right, ToolError> {
+    fn need(&self, asked: &str, cwd: &Path, cx: &ToolCx) -> Result<Right, ToolError> {
         let resolve = |path: PathBuf| {
             let path = if path.starts_with("~") { path } else { cwd.join(path) };
-            self.shared.processes.resolve(&path).map_err(|error| ToolError::new(format!("cannot use `{asked}` in `access`: {error}")))
+            self.shared.processes(cx).resolve(&path).map_err(|error| ToolError::new(format!("cannot use `{asked}` in `access`: {error}")))
         };
         match asked.parse().map_err(ToolError::new)? {
             Right::Read(path) => resolve(path).map(Right::Read),
+            // The slash tells the sandbox to make a folder, should nothing be there yet.
+            Right::Write(path) if asked.trim_end().ends_with('/') => Ok(Right::Write(resolve(path)?.join(""))),
             Right::Write(path) => resolve(path).map(Right::Write),
             right @ (Right::Host(_) | Right::Secret(_) | Right::Network) => Ok(right),
             _ => Err(ToolError::new("each item of `access` is read:PATH, write:PATH, host:NAME, secret:NAME or network")),
         }
     }
 
-    fn effect(&self, touch: Touch, cwd: &Path) -> Option<Effect> {
-        let resolve = |path| self.shared.processes.resolve(&cwd.join(path)).ok();
+    fn effect(&self, touch: Touch, cwd: &Path, cx: &ToolCx) -> Option<Effect> {
+        let resolve = |path| self.shared.processes(cx).resolve(&cwd.join(path)).ok();
         match touch {
             Touch::Read(path) => Some(Effect::Read { path: resolve(path).unwrap_or_else(|| "/".into()) }),
             Touch::Write(path) => Some(Effect::Write { path: resolve(path)? }),
@@ -119,12 +135,10 @@ impl Tool for Terminal {
             .map(|given| self.workdir(&given, cx))
             .transpose()?;
         let kept = workdir.is_none();
-        let surviving =
-            || cx.state.cwd.ancestors().find(|folder| self.is_folder(folder)).unwrap_or(Path::new("/"));
-        let cwd = workdir.unwrap_or_else(|| surviving().to_owned());
+        let cwd = workdir.map_or_else(|| self.surviving(cx), Ok)?;
         let lost = kept && cwd != cx.state.cwd;
 
-        let verdict = shell::judge(&command, &self.shared.exists_in(&cwd));
+        let verdict = shell::judge(&command, &self.shared.exists_in(&cwd, cx));
         if lost && !verdict.harms.is_empty() {
             let gone = cx.state.cwd.display();
             return Err(ToolError::new(format!(
@@ -134,10 +148,10 @@ impl Tool for Terminal {
         let touched: Option<Vec<_>> = verdict
             .touches
             .filter(|_| !lost)
-            .and_then(|all| all.into_iter().map(|touch| self.effect(touch, &cwd)).collect());
+            .and_then(|all| all.into_iter().map(|touch| self.effect(touch, &cwd, cx)).collect());
         let opaque = touched.is_none();
         let access = arguments.access.unwrap_or_default();
-        let needs = access.iter().map(|asked| self.need(asked, &cwd)).collect::<Result<Vec<_>, _>>()?;
+        let needs = access.iter().map(|asked| self.need(asked, &cwd, cx)).collect::<Result<Vec<_>, _>>()?;
         // An approval is for a command in a folder. The folder leads, so that no cut or comment hides
         // it, and after a word that the shell reserves, so that no command can pass for such a summary.
         let summary = match !kept || ((!verdict.harms.is_empty() || !needs.is_empty()) && cwd != cx.workspace) {
@@ -153,7 +167,7 @@ impl Tool for Terminal {
         effects.extend(verdict.harms);
         effects.extend(needs.into_iter().map(|right| Effect::Need { reason: reason_for(&right), right }));
         if cx.bounds.confinement == Confinement::Strict {
-            let gap = self.shared.processes.gap(&cx.bounds);
+            let gap = self.shared.processes(cx).gap(&cx.bounds);
             effects.extend(gap.map(|reason| Effect::Need { right: Right::Unconfined, reason }));
         }
         effects.dedup();
@@ -224,10 +238,10 @@ impl Action for Run {
         if self.background {
             self.shared.jobs.check_room(&cx.session)?;
         }
-        if self.downloads && !self.shared.processes.watches(&cx.bounds) {
+        if self.downloads && !self.shared.processes(cx).watches(&cx.bounds) {
             cx.bounds.egress.unwatched("a command's download");
         }
-        let process = self.shared.processes.start(self.launch.clone(), &cx.bounds).await;
+        let process = self.shared.processes(cx).start(self.launch.clone(), &cx.bounds).await;
         let process =
             process.map_err(|error| ToolError::new(format!("the command did not start: {error}")))?;
         let mut result = Map::from_iter(
@@ -294,6 +308,15 @@ impl Run {
                 "note".to_owned(),
                 "the new working directory is not kept, as its name is not UTF-8".into(),
             );
+        }
+        let mut refusals = process.refusals();
+        if code > 0 && refusals.is_empty() {
+            let from = cwd.as_ref().unwrap_or(&self.launch.cwd);
+            let resolve = |path: &str| self.shared.processes(cx).resolve(&from.join(path)).ok();
+            refusals.extend(blocked::hint(&capture.last_lines(30, 4000), &cx.bounds, resolve));
+        }
+        if !refusals.is_empty() {
+            result.insert("sandbox".to_owned(), text::preview(&refusals.join(". "), blocked::MAX_NOTE).into());
         }
         let changes = self.moved(cwd, cx);
         capture.add_to(&mut result, cx.output_limit);

@@ -214,7 +214,7 @@ fn effects(world: &World, command: &str) -> Vec<Effect> {
 
 pub fn destroys(world: &World, command: &str) -> Option<String> {
     effects(world, command).into_iter().find_map(|effect| match effect {
-        Effect::Destroy { reason } => Some(reason),
+        Effect::Destroy { reason, .. } => Some(reason),
         _ => None,
     })
 }
@@ -271,7 +271,8 @@ fn only_harmless_commands_list_what_they_touch() {
         ("grep -r x . ; cat *.txt ~/a $b", vec![read("/")]),
         ("cat <<END > f\nhello\nEND", vec![write("f")]),
     ] {
-        let run = Effect::Run { command: command.to_owned(), opaque: false };
+        let run = effects(&world, command).remove(0);
+        assert!(matches!(&run, Effect::Run { command: run, opaque: false, .. } if run == command));
         assert_eq!(effects(&world, command), [vec![run], touched].concat());
     }
     for command in [
@@ -291,7 +292,7 @@ fn only_harmless_commands_list_what_they_touch() {
         "date -s tomorrow",
         "sleep 1 &",
     ] {
-        assert_eq!(effects(&world, command), [Effect::Run { command: command.to_owned(), opaque: true }]);
+        assert!(matches!(effects(&world, command)[..], [Effect::Run { opaque: true, .. }]), "{command}");
     }
 }
 

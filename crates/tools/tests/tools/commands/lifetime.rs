@@ -4,6 +4,7 @@ use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 
 use serde_json::{Value, json};
+use talaria_protocol::{Access, Confinement};
 
 use super::{World, eventually, is_running, read_pids, text};
 
@@ -28,6 +29,7 @@ pub fn run_agent_if_asked() {
     tokio::runtime::Runtime::new().expect("a runtime").block_on(async {
         let mut world = World::new();
         world.cx.state.cwd = std::env::current_dir().expect("a working directory");
+        world.cx.bounds.paths.raise(&world.cx.state.cwd, Access::Write);
         world.cx.spill_dir = world.cx.state.cwd.join("spill");
         // Nothing would remove it after a kill.
         std::fs::remove_dir_all(world._folder.path()).expect("the unused folder goes");
@@ -151,6 +153,10 @@ async fn a_keeper_is_reused_and_replaced_if_it_is_killed() {
     assert!(Command::new("sh").args(["-c", "kill -9 $0", &keeper]).status().unwrap().success());
     eventually("the keeper is gone", || !is_running(&keeper)).await;
 
+    assert_ne!(world.says("echo $PPID").await, keeper);
+
+    // Only an unconfined command can do this.
+    world.cx.bounds.confinement = Confinement::Off;
     let output = world.run("echo $$ > pids; sleep 0.2; kill -9 $PPID; sleep 300").await;
     assert!(output.failed && text(&output.content["error"]).contains("was killed"));
     let shell = world.pids(1).await.remove(0);

@@ -3,6 +3,7 @@
 mod background;
 mod effects;
 mod lifetime;
+mod sandbox;
 mod terminal;
 
 use std::ffi::OsString;
@@ -12,7 +13,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 use talaria_host::LocalProcesses;
-use talaria_protocol::{Action, Output, Tool, ToolCx, ToolError};
+use talaria_protocol::{Access, Action, Bounds, Confinement, Output, Paths, Tool, ToolCx, ToolError};
 use talaria_tools::commands::{Settings, tools};
 
 const LIMIT: usize = 8000;
@@ -26,7 +27,9 @@ const LIMIT: usize = 8000;
 static BEFORE_MAIN: extern "C" fn() = {
     extern "C" fn before_main() {
         talaria_host::run_keeper_if_asked();
+        talaria_tools::web::run_reader_if_asked();
         lifetime::run_agent_if_asked();
+        sandbox::machines::become_if_asked();
     }
     before_main
 };
@@ -41,21 +44,29 @@ struct World {
 
 impl World {
     fn new() -> Self {
-        Self::with_path(std::env::var_os("PATH").expect("PATH is set"))
+        Self::with(&[])
     }
 
     fn with_path(path: OsString) -> Self {
+        Self::with(&[("PATH", path)])
+    }
+
+    /// Commands run in the sandbox, and can write to the temporary folder only.
+    fn with(variables: &[(&str, OsString)]) -> Self {
         let folder = tempfile::tempdir().expect("a temporary folder");
         let base = folder.path().canonicalize().expect("its real path");
         let root = base.join("work");
         std::fs::create_dir(&root).expect("a workspace");
-        let env = vec![
-            ("PATH".into(), path),
+        let mut env = vec![
+            ("PATH".into(), std::env::var_os("PATH").expect("PATH is set")),
             ("HOME".into(), base.clone().into()),
             ("PAGER".into(), "less".into()),
         ];
-        let processes = LocalProcesses::new(std::env::current_exe().expect("the test binary"), env);
+        env.extend(variables.iter().map(|(name, value)| (name.into(), value.clone())));
+        let processes = LocalProcesses::new(own_program(), env);
         let mut cx = ToolCx::new("one".to_owned(), root.clone(), base.join("spill"), LIMIT);
+        cx.bounds = Bounds { paths: Paths::default(), confinement: Confinement::Strict, ..Bounds::none() };
+        cx.bounds.paths.raise(&base, Access::Write);
         let notices = Arc::new(Mutex::new(Vec::new()));
         let inbox = notices.clone();
         cx.notify = Arc::new(move |notice| inbox.lock().expect("no panic").push(notice));
@@ -100,6 +111,11 @@ impl World {
     async fn pids(&self, count: usize) -> Vec<String> {
         read_pids(&self.root, count).await
     }
+}
+
+/// By a name that works for a user who cannot enter the folder that it is in.
+fn own_program() -> PathBuf {
+    "/proc/self/exe".into()
 }
 
 async fn read_pids(folder: &std::path::Path, count: usize) -> Vec<String> {

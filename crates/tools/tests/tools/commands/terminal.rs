@@ -17,7 +17,7 @@ fn the_schemas_have_every_parameter_and_stay_small() {
     };
     assert_eq!(
         names(&terminal.schema.parameters),
-        "command background timeout workdir pty notify_on_complete watch_patterns"
+        "command background timeout workdir pty notify_on_complete watch_patterns access"
     );
     assert_eq!(names(&process.schema.parameters), "action session_id data timeout offset limit");
     assert_eq!(process.schema.parameters["properties"]["action"]["enum"].as_array().unwrap().len(), 8);
