@@ -3,3 +3,4 @@ mod commands;
 mod desk;
 mod files;
 mod todo;
+mod web;
