@@ -21,9 +21,9 @@ def main() -> int:
         install.install_hermes()
         isolation.restart_inside([*sys.argv[1:], "--talaria", str(talaria), "--isolated"])
     isolation.raise_loopback()
-    sizes = Sizes(args.starts, args.steps, args.long_steps)
-    ours, theirs = Agent("Talaria", args.talaria), Agent("Hermes", install.hermes_program())
-    rows = report.compare(measure(ours, sizes), measure(theirs, sizes))
+    sizes = Sizes(args.starts, args.steps, args.long_steps, args.files)
+    ours, theirs = Agent("Talaria", args.talaria, undoes=True), Agent("Hermes", install.hermes_program())
+    rows = report.compare(measure(ours, sizes), measure(theirs, sizes), sizes.files)
     rows += report.growth(measure_long_turn(ours, sizes), sizes.long_steps)
     print(report.as_json(rows, sizes) if args.json else report.as_table(rows))
     return 0 if all(row.met for row in rows) else 1
@@ -37,10 +37,11 @@ def parse_arguments() -> argparse.Namespace:
     add("--starts", type=int, default=7, metavar="N", help="starts to time (default: 7)")
     add("--steps", type=int, default=30, metavar="N", help="steps to time for each tool (default: 30)")
     add("--long-steps", type=int, default=1000, metavar="N", help="the late step to time (default: 1000)")
+    add("--files", type=int, default=20_000, metavar="N", help="the large workspace (default: 20000)")
     add("--isolated", action="store_true", help=argparse.SUPPRESS)
     args = parser.parse_args()
-    if min(args.starts, args.steps) < 1 or args.long_steps < 10:
-        parser.error("--starts and --steps must be at least 1, and --long-steps at least 10")
+    if min(args.starts, args.steps, args.files) < 1 or args.long_steps < 10:
+        parser.error("--starts, --steps and --files must be at least 1, and --long-steps at least 10")
     return args
 
 

@@ -30,11 +30,15 @@ class Turn:
 class Agent:
     name: str
     program: Path
+    #: Whether it takes snapshots as shipped, so that its writes can be checked to have been covered.
+    undoes: bool = False
 
-    def run(self, home: Path, tool: str = "read_file", count: int = 0) -> Turn:
-        """A turn of `count` calls to `tool`, in a new workspace. `home` stands in for the user's."""
+    def run(self, home: Path, work: script.Work = "read_file", count: int = 0, files: int = 0) -> Turn:
+        """A turn of `count` steps, in a new workspace with `files` more. `home` stands in for the user's."""
         workspace = Path(tempfile.mkdtemp(prefix="work-", dir=home))
-        steps = script.make_steps(tool, count, workspace)
+        steps = script.make_steps(work, count, workspace)
+        if files:
+            script.fill(workspace, files)
         peaks: list[int] = []
         command = [str(self.program), "chat", "-Q", "-q", "Follow the steps.", "--max-turns", str(count + 50)]
         with ScriptedServer(script.replies(steps), lambda: peaks.append(memory.peak_bytes())) as server:
@@ -59,8 +63,18 @@ class Agent:
             script.verify(steps, [exchange.body for exchange in exchanges])
         except BenchError as error:
             raise BenchError(f"{self.name} did not follow the script: {error}") from error
+        if work == "write" and self.undoes:
+            self.check_undo(workspace, environment, count)
         gaps = [after.arrived - before.replied for before, after in itertools.pairwise(exchanges)]
         return Turn(exchanges[0].arrived - started, gaps, len(exchanges[0].body), peaks[0])
+
+    def check_undo(self, workspace: Path, environment: dict[str, str], count: int) -> None:
+        """Fails unless snapshots were at work during the turn."""
+        written = list(workspace.glob(f"*{script.WRITTEN}"))
+        command = [str(self.program), "undo", "--yes"]
+        done = subprocess.run(command, cwd=workspace, env=environment, capture_output=True, text=True)
+        if len(written) != count or any(path.exists() for path in written):
+            raise BenchError(f"{self.name} could not undo its commands:\n{done.stdout}{done.stderr}")
 
     def configure(self, home: Path, url: str) -> dict[str, str]:
         """Writes the config, and returns an environment without the user's keys, proxies or settings."""

@@ -22,6 +22,7 @@ class Sizes:
     starts: int
     steps: int
     long_steps: int
+    files: int
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,10 @@ class Figures:
     start_ms: float
     read_file_ms: float
     terminal_ms: float
+    writing_ms: float
+    #: The same in a large workspace: the first step, which copies it, and those after.
+    large_first_ms: float
+    large_ms: float
     peak_memory_mb: float
     first_request_bytes: int
 
@@ -46,12 +51,17 @@ def measure(agent: Agent, sizes: Sizes) -> Figures:
         first = agent.run(home)
         starts = [agent.run(home).start for _ in range(sizes.starts)]
         reads = agent.run(home, "read_file", sizes.steps)
-        commands = agent.run(home, "terminal", sizes.steps)
+        commands = agent.run(home, "cat", sizes.steps)
+        writes = agent.run(home, "write", sizes.steps)
+        large = agent.run(home, "write", sizes.steps + 1, sizes.files)
     return Figures(
         start_ms=median(starts) * 1e3,
         read_file_ms=median(reads.gaps) * 1e3,
         terminal_ms=median(commands.gaps) * 1e3,
-        peak_memory_mb=max(reads.peak_memory_bytes, commands.peak_memory_bytes) / 1e6,
+        writing_ms=median(writes.gaps) * 1e3,
+        large_first_ms=large.gaps[0] * 1e3,
+        large_ms=median(large.gaps[1:]) * 1e3,
+        peak_memory_mb=max(turn.peak_memory_bytes for turn in (reads, commands, writes)) / 1e6,
         first_request_bytes=first.first_request_bytes,
     )
 

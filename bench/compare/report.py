@@ -25,7 +25,7 @@ class Row:
     met: bool = True
 
 
-def compare(ours: Figures, theirs: Figures) -> list[Row]:
+def compare(ours: Figures, theirs: Figures, files: int) -> list[Row]:
     def lower(name: str, unit: str, talaria: float, hermes: float, times: int) -> Row:
         return Row(name, unit, talaria, hermes, hermes / talaria, f"{times}x", hermes / talaria >= times)
 
@@ -35,6 +35,9 @@ def compare(ours: Figures, theirs: Figures) -> list[Row]:
         lower("Start to first request", "ms", ours.start_ms, theirs.start_ms, 150),
         lower("Overhead per read_file step", "ms", ours.read_file_ms, theirs.read_file_ms, 40),
         lower("Overhead per terminal step", "ms", ours.terminal_ms, theirs.terminal_ms, 10),
+        lower("The same, writing a file", "ms", ours.writing_ms, theirs.writing_ms, 10),
+        lower(f"The same, among {files:,} files", "ms", ours.large_ms, theirs.large_ms, 1),
+        Row("First such step, with its snapshot", "ms", ours.large_first_ms, theirs.large_first_ms),
         lower("Peak memory", "MB", ours.peak_memory_mb, theirs.peak_memory_mb, 5),
         Row("First request", "B", size, their_size, their_size / size, limit, fits),
     ]

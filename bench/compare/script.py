@@ -4,14 +4,21 @@ No two steps share a file, a command or a result, so that no agent's repeat dete
 """
 
 import json
+import os
 import secrets
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from .errors import BenchError
 
 MODEL = "scripted"
 ANSWER = "All steps are done."
+#: Ends the name of each file that a `write` step creates.
+WRITTEN = ".upper"
+
+#: The file tool, a command that only reads, or a command that writes a file.
+Work = Literal["read_file", "cat", "write"]
 
 
 @dataclass(frozen=True)
@@ -22,14 +29,30 @@ class Step:
     proof: str
 
 
-def make_steps(tool: str, count: int, workspace: Path) -> list[Step]:
-    """Writes a file for each step, which `tool` (`read_file` or `terminal`) then has to show."""
+def make_steps(work: Work, count: int, workspace: Path) -> list[Step]:
+    """Writes a file for each step, which that step then has to show."""
     steps = []
     for number in range(count):
         name, proof = f"file-{number}.txt", f"value {secrets.randbelow(10**9):09}"
         (workspace / name).write_text(f"{proof}\n")
-        steps.append(Step(tool, {"path": name} if tool == "read_file" else {"command": f"cat {name}"}, proof))
+        if work == "read_file":
+            steps.append(Step("read_file", {"path": name}, proof))
+        elif work == "cat":
+            steps.append(Step("terminal", {"command": f"cat {name}"}, proof))
+        else:
+            command = f"tr a-z A-Z < {name} | tee {name}{WRITTEN}"
+            steps.append(Step("terminal", {"command": command}, proof.upper()))
     return steps
+
+
+def fill(workspace: Path, files: int) -> None:
+    """Adds that many files of 2 kB, each different, 50 to a folder."""
+    for number in range(files):
+        folder = workspace / f"part-{number // 1000}" / f"module-{number // 50}"
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / f"source-{number}.txt").write_text(secrets.token_hex(1000))
+    # Or the agent's first flush would wait for these.
+    os.sync()
 
 
 def replies(steps: list[Step]) -> list[bytes]:

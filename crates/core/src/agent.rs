@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use talaria_protocol::{
     Facts, Journal, JournalError, Ledger, Link, ModelChoice, Models, Origin, Permissions, Right, Seq,
-    SessionInfo, Step,
+    SessionInfo, Snapshots, Step,
 };
 
 use crate::conversation::Conversation;
@@ -20,6 +20,7 @@ pub struct Agent {
     pub journal: Arc<dyn Journal>,
     pub ledger: Arc<dyn Ledger>,
     pub facts: Arc<dyn Facts>,
+    pub snapshots: Arc<dyn Snapshots>,
     pub rule_book: Arc<dyn RuleBook>,
     pub models: Arc<dyn Models>,
     pub toolsets: Toolsets,

@@ -11,12 +11,14 @@ use crate::conversation::{Conversation, Incoming};
 use crate::history::Role;
 use crate::session::Session;
 use crate::turn::Turn;
-use crate::{Matter, Toolbox, approvals, closest, days_up_to};
+use crate::{Matter, Toolbox, approvals, closest, days_up_to, undo};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Command {
     New,
     Retry,
+    Undo,
+    Redo,
     Resume,
     Title,
     Model,
@@ -35,6 +37,13 @@ enum Command {
 const COMMANDS: &[(Command, &str, &str, &str)] = &[
     (Command::New, "new", "", "Start a new session"),
     (Command::Retry, "retry", "", "Send the last message again, dropping the reply to it"),
+    (
+        Command::Undo,
+        "undo",
+        "[N] [yes]",
+        "Take back the last turns and their changes to files; previews without yes",
+    ),
+    (Command::Redo, "redo", "[yes]", "Put back what the last undo took"),
     (Command::Resume, "resume", "[ID or TITLE]", "List recent sessions, or go back to one"),
     (Command::Title, "title", "[TITLE]", "Show or set this session's title"),
     (Command::Model, "model", "[NAME] [--provider ID]", "Show the model, or change it for this session"),
@@ -50,8 +59,13 @@ const COMMANDS: &[(Command, &str, &str, &str)] = &[
     (Command::Help, "help", "", "List the commands"),
 ];
 
-const ALIASES: &[(&str, &str)] =
-    &[("reset", "new"), ("sessions", "resume"), ("toolsets", "tools"), ("compact", "compress")];
+const ALIASES: &[(&str, &str)] = &[
+    ("reset", "new"),
+    ("sessions", "resume"),
+    ("toolsets", "tools"),
+    ("compact", "compress"),
+    ("rollback", "undo"),
+];
 
 pub(crate) fn help() -> Vec<CommandHelp> {
     let help = |&(_, name, arguments, about): &(Command, &str, &str, &str)| CommandHelp {
@@ -77,6 +91,7 @@ pub(crate) async fn run(conversation: &mut Conversation, line: &str) -> Result<(
                 .ok_or_else(|| JournalError("there is nothing to retry yet".to_owned()))?;
             conversation.take_message(message, Some(turn)).await
         }
+        Command::Undo | Command::Redo => undo::command(session, command == Command::Redo, argument).await,
         Command::Compress => conversation.compress().await,
         Command::Approve
             if session.door.origin.trust == Trust::Owner
@@ -104,8 +119,10 @@ pub(crate) fn run_during_turn(turn: &Turn<'_>, line: &str) {
         None => {}
         Some((Command::Stop, _)) => turn.stop.cancel(),
         Some((command, argument))
-            if matches!(command, Command::New | Command::Retry | Command::Compress)
-                || (matches!(command, Command::Resume | Command::Model) && !argument.is_empty()) =>
+            if matches!(
+                command,
+                Command::New | Command::Undo | Command::Redo | Command::Retry | Command::Compress
+            ) || (matches!(command, Command::Resume | Command::Model) && !argument.is_empty()) =>
         {
             session.notice(Level::Warning, "a turn is running; wait for it, or /stop it first");
         }
@@ -227,7 +244,9 @@ fn show(
         Command::Trust => approvals::trust(session)?,
         Command::Usage => usage(session, window)?,
         Command::Status => status(session, title(), &model),
-        Command::Stop | Command::New | Command::Retry | Command::Compress => "Nothing is running.".to_owned(),
+        Command::Stop | Command::New | Command::Undo | Command::Redo | Command::Retry | Command::Compress => {
+            "Nothing is running.".to_owned()
+        }
     };
     session.emit(EventKind::Report { markdown });
     Ok(())

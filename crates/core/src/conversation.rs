@@ -17,7 +17,10 @@ use crate::pending::{Draft, Pending};
 use crate::session::Session;
 use crate::steps::StepReport;
 use crate::turn::Turn;
-use crate::{Agent, Door, Toolbox, asides, build_prefix, commands};
+use crate::{Agent, Door, Toolbox, asides, build_prefix, commands, undo};
+
+/// Begins the message of a turn that applies a draft.
+pub(crate) const APPLIES: &str = "[The user applies draft";
 
 pub(crate) struct Conversation {
     pub door: Door,
@@ -83,6 +86,7 @@ impl Conversation {
 
     /// Readies a session that was just opened.
     async fn begin(&mut self, choice: ModelChoice, carry_on: bool) -> Result<(), JournalError> {
+        undo::finish(&self.session).await?;
         if self.model.is_none() || choice != self.choice {
             (self.model, self.choice) = (None, choice.clone());
             self.open_model(choice).await;
@@ -162,7 +166,7 @@ impl Conversation {
         if self.model.is_none() && !self.open_model(self.choice.clone()).await {
             return Ok(());
         }
-        let said = Incoming { text: format!("[The user applies draft {id}.]"), ..Incoming::default() };
+        let said = Incoming { text: format!("{APPLIES} {id}.]"), ..Incoming::default() };
         let call = ToolCall {
             id: format!("draft_{id}_{}", self.session.fold().seq),
             echo: None,

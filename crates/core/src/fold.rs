@@ -9,10 +9,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use talaria_protocol::{
-    Answer, Change, Charge, Compaction, Effect, Entry, EventKind, Memo, Message, Question, Record, Reply,
-    Right, Seq, Setup, Spent, Task, ToolCall, ToolResult, ToolState, ToolStatus, Trust, Usage, text, tokens,
+    Answer, Change, Charge, Compaction, Effect, Entry, EventKind, Journal, JournalError, Memo, Message,
+    Question, Record, Reply, Right, Seq, SessionInfo, Setup, Spent, Task, ToolCall, ToolResult, ToolState,
+    ToolStatus, Trust, Usage, text, tokens,
 };
 
+use crate::Timeline;
 use crate::history::{History, Role, Summary};
 use crate::outside::Outside;
 
@@ -36,6 +38,10 @@ pub struct Fold {
     /// What the owner has allowed for the whole session.
     pub(crate) allowed: Vec<Right>,
     pub(crate) outside: Outside,
+    /// Whether an undo or redo has yet to put its files in place.
+    pub(crate) is_restoring: bool,
+    /// Whether one has left the history for [`Fold::mend`] to put right.
+    is_stale: bool,
     usage: Usage,
     prefix_tokens: u64,
     /// The provider's latest count of a prompt, over the estimate for it.
@@ -131,6 +137,7 @@ impl Fold {
             }
             Entry::Input { key, text, stamp, images } => {
                 self.input_keys.insert(key);
+                self.is_restoring = false;
                 let steering = self.turn.is_some();
                 let source = record.origin.source;
                 match record.origin.trust {
@@ -199,6 +206,18 @@ impl Fold {
                 (self.state, self.turn, self.memo) = (start.state, None, Arc::default());
                 Some(EventKind::Rewound)
             }
+            Entry::Undone { turns, .. } => {
+                (self.is_stale, self.is_restoring) = (true, true);
+                Some(EventKind::Undone { turns })
+            }
+            Entry::Redone { turns } => {
+                (self.is_stale, self.is_restoring) = (true, true);
+                Some(EventKind::Redone { turns })
+            }
+            Entry::Restored => {
+                self.is_restoring = false;
+                None
+            }
             Entry::Marked { source, links } => {
                 self.outside.mark(source, links);
                 None
@@ -236,6 +255,25 @@ impl Fold {
                 Some(EventKind::Ended { ending, answer, usage: spent.usage, cost_usd: spent.cost_usd() })
             }
         }
+    }
+
+    /// After an undo, folds the conversation again from the entries that stand: a summary cannot be
+    /// unmade in place. The mark of outside text, what was allowed and what was spent stay as they are.
+    pub(crate) fn mend(&mut self, journal: &dyn Journal, session: &SessionInfo) -> Result<(), JournalError> {
+        if !self.is_stale {
+            return Ok(());
+        }
+        let (timeline, mut kept) =
+            (Timeline::read(journal, &session.id)?, Self::live(session.workspace.clone()));
+        journal.replay(&session.id, &mut |record| {
+            if timeline.keeps(record.seq) {
+                kept.apply(record);
+            }
+        })?;
+        (self.history, self.starts, self.state, self.turn) =
+            (kept.history, kept.starts, kept.state, kept.turn);
+        (self.memo, self.is_stale) = (Arc::default(), false);
+        Ok(())
     }
 
     /// The newest message, if it is a reply that calls no tool.

@@ -19,7 +19,7 @@ use crate::policy::{Case, Verdict};
 use crate::rules::Host;
 use crate::steps::{StepReport, millis};
 use crate::turn::Turn;
-use crate::{Mask, Rules, asking, confine, outside};
+use crate::{Mask, Rules, asking, confine, outside, undo};
 
 /// A call that only reads is started this often, in case it is what kills the agent.
 const MAX_STARTS: u32 = 3;
@@ -319,6 +319,11 @@ impl<'a> Gate<'a> {
         let applying = self.turn.applying.is_some();
         let (bounds, doorman) = session
             .with_policy(&rules, applying, |policy| confine::bounds(policy, Some(case), Some(session)));
+        let recording = undo::before_call(self.turn, &rules, effects, [&self.cx.bounds, &bounds]).await;
+        if self.turn.stop.is_cancelled() {
+            undo::after_call(session, recording).await;
+            return Ok(Outcome::failure(ToolStatus::Interrupted, NOT_RUN));
+        }
         let (call, tool, summary) = (self.call.call.id.clone(), self.tool.clone(), self.summary.clone());
         session
             .record(Some("agent"), Entry::ToolStarted { call, tool, summary, effects: effects.to_vec() })?;
@@ -346,6 +351,7 @@ impl<'a> Gate<'a> {
                 .run_until_cancelled(tokio::time::sleep(Duration::from_millis(100) * retries))
                 .await;
         };
+        undo::after_call(session, recording).await;
         self.mark(effects, &outcome.output.content)?;
         Ok(match doorman.refusals() {
             refusals if refusals.is_empty() => outcome,

@@ -33,6 +33,7 @@ mod summary;
 mod toolbox;
 mod toolsets;
 mod turn;
+mod undo;
 
 pub use agent::{Agent, AgentSettings, Door};
 pub use approvals::describe;
@@ -46,3 +47,4 @@ pub use prompt::{Sources, build_prefix};
 pub use rules::{RuleBook, Rules, Secret, flaw_in};
 pub use toolbox::{Toolbox, closest};
 pub use toolsets::{Toolsets, UnknownToolset};
+pub use undo::{Timeline, Travel, Undo};

@@ -58,6 +58,7 @@ impl Session {
                 let kind = fold.apply(record).filter(|_| seq > replay_after);
                 shown.extend(kind.map(|kind| Event { seq, replayed: true, kind }));
             })?;
+            fold.mend(&*agent.journal, &info)?;
         }
         shown.into_iter().for_each(|event| drop(events.send(event)));
         let (notices, inbox) = mpsc::unbounded_channel();

@@ -66,6 +66,17 @@ pub enum Entry {
     Rewound {
         turn: Seq,
     },
+    /// The same for the last `turns` turns and their files, which [`Entry::Restored`] says are back.
+    Undone {
+        turn: Seq,
+        turns: usize,
+    },
+    /// The latest undo that stands is itself taken back.
+    Redone {
+        turns: usize,
+    },
+    /// The files of the latest undo or redo are in place.
+    Restored,
     /// Text from outside has come into the session. `links` are the URLs in it.
     Marked {
         source: String,

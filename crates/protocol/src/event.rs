@@ -96,6 +96,14 @@ pub enum EventKind {
     },
     /// The last turn was taken out of the history, to be tried again.
     Rewound,
+    /// The last `turns` turns were taken back.
+    Undone {
+        turns: usize,
+    },
+    /// The turns of the latest undo are back.
+    Redone {
+        turns: usize,
+    },
     Step(Step),
     /// `answer` is the last reply's text; `usage` and the cost, where all of it is known, cover the turn.
     Ended {

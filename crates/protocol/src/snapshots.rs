@@ -26,9 +26,8 @@ pub trait Snapshots: Send + Sync {
 pub struct Footprint {
     pub session: String,
     pub step: Seq,
-    /// The workspace, if the call may change anything in it.
-    pub workspace: Option<PathBuf>,
-    /// The files and folders that it has declared.
+    pub workspace: PathBuf,
+    /// Files and folders, the workspace among them if the call may change anything in it.
     pub paths: Vec<PathBuf>,
     /// What is never copied, with all below it, when it lies in a folder that is.
     pub hidden: Vec<PathBuf>,

@@ -8,6 +8,7 @@ mod claim;
 mod facts;
 mod ledger;
 mod open;
+mod snapshots;
 
 use std::ffi::OsString;
 use std::fs::File;
@@ -22,6 +23,7 @@ use talaria_protocol::{
 };
 
 pub use open::Disk;
+pub use snapshots::{CheckpointSettings, Reach, SnapshotStore};
 
 const MAX_TITLE_CHARS: usize = 100;
 const SESSIONS: &str = "SELECT id, title, preview, source, workspace, started_at, updated_at FROM sessions";
@@ -39,6 +41,7 @@ impl Store {
     pub fn delete(&self, session: &str) -> Result<(), JournalError> {
         let _claim = self.claim(session)?;
         self.with(|connection| {
+            connection.execute("DELETE FROM facts WHERE key LIKE 'pending:%' AND value ->> 'session' = ?1", [session])?;
             connection.execute("DELETE FROM sessions WHERE id = ?1", [session])?;
             connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")
         })

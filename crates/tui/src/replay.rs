@@ -14,6 +14,8 @@ const STEPS: usize = 30;
 pub struct Replay {
     turns: VecDeque<Turn>,
     earlier: usize,
+    /// For each undo, those of its turns that were held here.
+    undone: Vec<VecDeque<Turn>>,
 }
 
 struct Turn {
@@ -34,6 +36,16 @@ impl Replay {
             }
             EventKind::Rewound if self.turns.is_empty() => self.earlier = self.earlier.saturating_sub(1),
             EventKind::Rewound => drop(self.turns.pop_back()),
+            EventKind::Undone { turns } => {
+                let held = self.turns.split_off(self.turns.len().saturating_sub(turns));
+                self.earlier = self.earlier.saturating_sub(turns - held.len());
+                self.undone.push(held);
+            }
+            EventKind::Redone { turns } => {
+                let held = self.undone.pop().unwrap_or_default();
+                self.earlier += turns.saturating_sub(held.len());
+                self.turns.extend(held);
+            }
             EventKind::Input { .. }
             | EventKind::Reply { .. }
             | EventKind::ToolFinished { .. }

@@ -26,6 +26,7 @@ mod stdin;
 mod terms;
 mod tools;
 mod transcript;
+mod undo;
 
 use std::process::ExitCode;
 
@@ -62,6 +63,8 @@ enum Command {
     Doctor(doctor::Args),
     /// List, show, export, rename or delete sessions
     Sessions(sessions::Args),
+    /// Take back the last turns of a session, and their changes to files
+    Undo(undo::Args),
     /// Show, change or check the settings
     Config(config::Args),
     /// Keep separate homes, each with its own settings and sessions
@@ -113,6 +116,7 @@ fn dispatch(Cli { profile, chat, command }: Cli) -> Result<ExitCode> {
         Some(Command::Auth(args)) => block_on(auth::run(&home()?, args))?,
         Some(Command::Doctor(args)) => block_on(doctor::run(&home()?, args))?,
         Some(Command::Sessions(args)) => sessions::run(&home()?, args)?,
+        Some(Command::Undo(args)) => block_on(undo::run(&home()?, args))?,
         Some(Command::Config(args)) => config::run(&home()?, args)?,
         Some(Command::Profile(args)) => profile::run(&root, profile.as_deref(), args)?,
         Some(Command::Tools(args)) => tools::run(&home()?, args)?,

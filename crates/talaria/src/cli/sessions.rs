@@ -7,6 +7,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use talaria_protocol::{Journal, SessionFilter, SessionInfo};
+use talaria_store::SnapshotStore;
 
 use super::output;
 use super::resume::State;
@@ -60,7 +61,7 @@ enum Action {
         #[arg(required = true)]
         title: Vec<String>,
     },
-    /// Delete a session and its stored output, for good
+    /// Delete a session, its stored output and its snapshots, for good
     Delete {
         #[arg(value_name = "ID_OR_TITLE")]
         session: String,
@@ -174,6 +175,7 @@ pub fn run(home: &Home, Args { action, json }: Args) -> Result<()> {
                 yes,
             )?;
             store.delete(&info.id)?;
+            SnapshotStore::new(&home.path, Default::default(), Default::default()).forget(&info.id)?;
             let stored_output = home.outputs().join(&info.id);
             match std::fs::remove_dir_all(&stored_output) {
                 Err(error) if error.kind() == io::ErrorKind::NotFound => {}

@@ -5,7 +5,7 @@
 use anyhow::Result;
 use jiff::tz::TimeZone;
 use serde_json::{Value, json};
-use talaria_core::Fold;
+use talaria_core::{Fold, Timeline};
 use talaria_protocol::text::{markdown_literal, size};
 use talaria_protocol::{
     Charge, Compaction, Entry, Journal, Message, Seq, SessionInfo, Spent, Task, ToolCall,
@@ -52,6 +52,7 @@ impl Transcript {
     pub fn read(journal: &dyn Journal, info: SessionInfo) -> Result<Self> {
         let mut fold = Fold::new(info.workspace.clone());
         let (mut notes, mut spent) = (Vec::<Note>::new(), Spent::default());
+        let timeline = Timeline::read(journal, &info.id)?;
         journal.replay(&info.id, &mut |record| {
             let kind = match &record.entry {
                 Entry::Compacted(compaction) => Some(Substitute::Compacted(compaction.clone())),
@@ -66,6 +67,7 @@ impl Transcript {
             }
             // Kept from the fold, these leave it with every message as it was.
             match kind {
+                _ if !timeline.keeps(record.seq) && !matches!(record.entry, Entry::Setup(_)) => {}
                 Some(kind) => notes.push(Note { seq: record.seq, after: fold.transcript().len(), kind }),
                 None => drop(fold.apply(record)),
             }

@@ -13,8 +13,8 @@ use talaria_protocol::{
     EndReason, Event, EventKind, Journal, Link, Model, ModelChoice, ModelError, Models, Op, Origin,
     SessionFilter, Trust, Watch,
 };
-use talaria_store::{Disk, Store};
-use talaria_tools::{clarify, commands, files, todo};
+use talaria_store::{Disk, SnapshotStore, Store};
+use talaria_tools::{clarify, commands, files, todo, web};
 
 use crate::world::{TALARIA, World};
 
@@ -75,6 +75,7 @@ impl Rig {
             commands::Settings { timeout: Duration::from_secs(60) },
         );
         tools.extend(files::tools(Arc::new(LocalFiles::new(None)), files::Settings::default()));
+        tools.extend(web::tools(Http::default(), TALARIA.into(), web::Settings::default()));
         tools.extend([todo::tool(), clarify::tool()]);
         let now = Arc::new(Mutex::new(jiff::Timestamp::now()));
         let clock = Arc::clone(&now);
@@ -89,6 +90,7 @@ impl Rig {
             journal: store.clone(),
             ledger: store.clone(),
             facts: store,
+            snapshots: Arc::new(SnapshotStore::new(&world.home, Default::default(), Default::default())),
             rule_book: Arc::new(Unconfined),
             models: Arc::new(Scripted(model, Store::open(&world.home, Disk::Local).unwrap())),
             toolsets: Toolsets { tools, default: vec!["all".into()], disabled: Vec::new() },

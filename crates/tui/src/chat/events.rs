@@ -97,6 +97,8 @@ impl Chat {
                 self.print(Block::Question, question::answered(&answer, width));
                 self.end_block();
             }
+            // A report follows.
+            EventKind::Undone { .. } | EventKind::Redone { .. } => {}
             EventKind::Rewound => self.notice(Level::Info, "The last turn is taken back."),
             EventKind::Ended { ending, .. } => self.end_turn(&ending),
             EventKind::Report { markdown } => {
