@@ -89,7 +89,10 @@ impl Paths {
     }
 
     pub fn access(&self, path: &Path) -> Access {
-        let covering = self.0.iter().filter(|(root, _)| path.starts_with(root));
+        // Most are ruled out by their length, which is far quicker. A folder may be spelt with a final slash.
+        let longest = path.as_os_str().len() + 1;
+        let covering =
+            self.0.iter().filter(|(root, _)| root.as_os_str().len() <= longest && path.starts_with(root));
         covering.max_by_key(|(root, _)| root.as_os_str().len()).map_or(Access::Read, |(_, access)| *access)
     }
 

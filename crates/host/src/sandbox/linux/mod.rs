@@ -160,6 +160,7 @@ impl Watch {
 /// A keeper's enclosure, from within.
 pub struct Cell {
     plan: Plan,
+    rights: rights::Rights,
     brokering: Option<Arc<(seccompiler::BpfProgram, OwnedFd)>>,
 }
 
@@ -189,12 +190,12 @@ impl Cell {
             true => Some(Arc::new((filter::held_back(&plan)?, io::stdout().as_fd().try_clone_to_owned()?))),
             false => None,
         };
-        Ok(Self { plan, brokering })
+        Ok(Self { plan, rights: rights::Rights::default(), brokering })
     }
 
     /// A command that confines itself just before it runs `program`.
     pub fn command(&self, program: &Path, terminal: Option<BorrowedFd<'_>>) -> io::Result<Command> {
-        let mut ruleset = rights::ruleset(&self.plan, terminal).map_err(io::Error::other)?;
+        let mut ruleset = self.rights.ruleset(&self.plan, terminal)?;
         let brokering = self.brokering.clone();
         let mut command = Command::new(program);
         // SAFETY: the keeper has one thread, so no lock is held across the fork.

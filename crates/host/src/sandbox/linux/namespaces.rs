@@ -37,7 +37,7 @@ pub fn enter(plan: &Plan) -> io::Result<()> {
 }
 
 fn mount_all(plan: &Plan) -> io::Result<()> {
-    let (paths, root) = (plan.paths(), Path::new("/"));
+    let root = Path::new("/");
     let mut mounts = Vec::new();
     if !plan.spots.iter().any(|spot| spot.path.starts_with(super::scratch())) {
         mounts.push((super::scratch(), fresh(c"tmpfs", &[(c"mode", c"1777")])?));
@@ -46,6 +46,12 @@ fn mount_all(plan: &Plan) -> io::Result<()> {
     }
     // The user's terminals are not among these.
     mounts.push(("/dev/pts".into(), fresh(c"devpts", &[(c"ptmxmode", c"666")])?));
+    // In a user namespace root's files seem to be a stranger's, and for these ssh would refuse to start.
+    if !rustix::process::geteuid().is_root() {
+        let empty = fresh(c"tmpfs", &[])?;
+        restrict(&empty, libc::MOUNT_ATTR_RDONLY)?;
+        mounts.push(("/etc/ssh/ssh_config.d".into(), empty));
+    }
     mounts.retain(|(path, _)| path.symlink_metadata().is_ok_and(|found| found.is_dir()));
     for spot in plan.present().filter(|spot| spot.path != root) {
         let mount = mount_for(spot, plan).map_err(|error| at(&spot.path, error))?;
@@ -58,14 +64,14 @@ fn mount_all(plan: &Plan) -> io::Result<()> {
     let mut pinned: Vec<&Path> = plan
         .present()
         .flat_map(|spot| spot.path.ancestors().skip(1))
-        .filter(|folder| folder.parent().is_some_and(|parent| paths.access(parent) == Access::Write))
+        .filter(|folder| folder.parent().is_some_and(|parent| plan.access(parent) == Access::Write))
         .collect();
     pinned.sort();
     pinned.dedup();
     for folder in pinned {
         copy(folder).and_then(|mount| attach(&mount, folder)).map_err(|error| at(folder, error))?;
     }
-    if paths.access(root) != Access::Write {
+    if plan.access(root) != Access::Write {
         restrict(open_folder(root, false)?, libc::MOUNT_ATTR_RDONLY)?;
     }
     mounts.iter().try_for_each(|(path, mount)| attach(mount, path).map_err(|error| at(path, error)))

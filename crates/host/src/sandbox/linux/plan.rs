@@ -4,6 +4,8 @@
 //! identity, and a keeper is not used again once one of them has been replaced.
 
 use std::ffi::OsStr;
+use std::io;
+use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -41,13 +43,13 @@ impl Plan {
         let mut paths = given.clone();
         // A command can take away its own right to enter a folder, and give it back later. So what
         // cannot be looked into is protected whole.
-        let mut spots = Vec::new();
+        let (mut spots, mut last) = (Vec::new(), None);
         for (path, access) in given.boundaries() {
-            match Spot::find(path, access) {
+            match Spot::find(path, access, &mut last) {
                 Some(spot) => spots.push(spot),
                 None if access == Access::Write => {}
                 None => {
-                    let reached = path.ancestors().find_map(|folder| Spot::find(folder, access));
+                    let reached = path.ancestors().find_map(|folder| Spot::find(folder, access, &mut last));
                     paths.lower(reached.as_ref().map_or(path, |spot| &spot.path), access);
                 }
             }
@@ -56,7 +58,7 @@ impl Plan {
             spots = paths
                 .boundaries()
                 .into_iter()
-                .filter_map(|(path, access)| Spot::find(path, access))
+                .filter_map(|(path, access)| Spot::find(path, access, &mut last))
                 .collect();
         }
         spots.retain(|spot| spot.access < Access::Write || matches!(spot.shape, Shape::Folder | Shape::File));
@@ -69,13 +71,8 @@ impl Plan {
         self.spots.iter().filter(|spot| spot.shape != Shape::Absent)
     }
 
-    pub fn paths(&self) -> Paths {
-        let mut paths = Paths::default();
-        for spot in &self.spots {
-            paths.lower(&spot.path, spot.access);
-            paths.raise(&spot.path, spot.access);
-        }
-        paths
+    pub fn access(&self, path: &Path) -> Access {
+        self.spots.iter().rfind(|spot| spot.covers(path)).map_or(Access::Read, |spot| spot.access)
     }
 
     pub fn has_own_network(&self) -> bool {
@@ -88,17 +85,15 @@ impl Plan {
 
     /// The protected paths that exist inside a writable folder.
     pub fn nested(&self) -> Vec<PathBuf> {
-        let writable = |path: &Path| {
-            self.spots.iter().any(|spot| spot.access == Access::Write && path.starts_with(&spot.path))
-        };
+        let writable =
+            |path: &Path| self.spots.iter().any(|spot| spot.access == Access::Write && spot.covers(path));
         let nested = self.present().filter(|spot| spot.access < Access::Write && writable(&spot.path));
         nested.map(|spot| spot.path.clone()).collect()
     }
 
     /// The protected paths that do not exist, where a command could make them.
     pub fn reserved(&self) -> Vec<PathBuf> {
-        let paths = self.paths();
-        let is_open = |path: &Path| path.parent().is_some_and(|parent| paths.access(parent) == Access::Write);
+        let is_open = |path: &Path| path.parent().is_some_and(|parent| self.access(parent) == Access::Write);
         let absent = self.spots.iter().filter(|spot| spot.shape == Shape::Absent && is_open(&spot.path));
         absent.map(|spot| spot.path.clone()).collect()
     }
@@ -133,13 +128,24 @@ impl Plan {
 }
 
 impl Spot {
-    /// `None` if it cannot be told whether anything is there.
-    fn find(path: &Path, access: Access) -> Option<Self> {
+    fn covers(&self, path: &Path) -> bool {
+        let (own, other) = (self.path.as_os_str().as_bytes(), path.as_os_str().as_bytes());
+        own == b"/" || matches!(other.strip_prefix(own), Some([] | [b'/', ..]))
+    }
+
+    /// `None` if it cannot be told whether anything is there. Most paths are in the `last` one's folder.
+    fn find(path: &Path, access: Access, last: &mut Option<(PathBuf, OwnedFd)>) -> Option<Self> {
         let path: PathBuf = path.components().collect();
         let wanted = StatxFlags::TYPE | StatxFlags::INO | StatxFlags::BTIME;
-        let look = |folder| Ok(rustix::fs::statx(folder, name(&path), AtFlags::SYMLINK_NOFOLLOW, wanted)?);
+        let mut look = || -> io::Result<_> {
+            let (_, folder) = match last {
+                Some(last) if Some(&*last.0) == path.parent() => last,
+                _ => last.insert((path.parent().unwrap_or(&path).to_owned(), holder(&path)?)),
+            };
+            Ok(rustix::fs::statx(&*folder, name(&path), AtFlags::SYMLINK_NOFOLLOW, wanted)?)
+        };
         let mut identity = [0; 20];
-        let shape = match holder(&path).and_then(look) {
+        let shape = match look() {
             Ok(found) => {
                 // A file system may give a new file the number of one that has just gone.
                 identity[..8].copy_from_slice(&found.stx_ino.to_ne_bytes());

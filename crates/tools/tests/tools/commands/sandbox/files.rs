@@ -62,6 +62,8 @@ async fn protected_paths_hold_beside_the_workspace() {
     let hint = format!("add `write:{}` to `access`", world.home("new").display());
     assert!(world.fails("echo x > ~/new").await.contains(&hint));
     assert!(!world.fails("cat ~/absent").await.contains("sandbox"));
+    world.put("absent", "now here");
+    assert_eq!(world.succeeds("cat ~/absent").await, "now here");
 }
 
 #[tokio::test]
@@ -117,6 +119,16 @@ async fn a_protected_path_that_is_absent_cannot_be_made() {
         for _ in range(2000):\n  try: open('door', 'a').close()\n  except OSError: pass";
     world.succeeds(&python(race)).await;
     assert!(!world.home("profile").exists());
+}
+
+#[tokio::test]
+async fn a_hidden_path_beside_the_workspace_holds_when_it_appears_under_a_running_command() {
+    let mut world = World::new();
+    world.bound(&[("work", Write), ("keys", Hidden)]);
+    world.serve("echo > ready; until [ -e go ]; do sleep 0.01; done; cat ~/keys/key > seen 2>&1").await;
+    world.put("keys/key", "marker");
+    let seen = world.succeeds("touch go; until [ -s seen ]; do sleep 0.01; done; cat seen").await;
+    assert!(!seen.contains("marker"), "{seen}");
 }
 
 #[tokio::test]
