@@ -29,6 +29,12 @@ impl BudgetSettings {
     pub fn day_reached(&self, spent: &Spent) -> Option<String> {
         over(spent, self.tokens_per_day, self.usd_per_day, "day")
     }
+
+    /// The same, as the reason for stopping, with its cure.
+    pub fn day_stop(&self, spent: &Spent) -> Option<String> {
+        let cap = self.day_reached(spent)?;
+        Some(format!("stopped because today has used {cap}; raise it, or wait for midnight"))
+    }
 }
 
 /// From the midnight `days` before today's to the next midnight, in the zone of `now`.
@@ -46,8 +52,7 @@ pub(crate) fn reached(session: &Session) -> Result<Option<String>, JournalError>
     let caps = &agent.budget;
     if caps.tokens_per_day.is_some() || caps.usd_per_day.is_some() {
         let now = (agent.clock)();
-        if let Some(cap) = caps.day_reached(&agent.ledger.total(days_up_to(&now, 0))?) {
-            let message = format!("stopped because today has used {cap}; raise it, or wait for midnight");
+        if let Some(message) = caps.day_stop(&agent.ledger.total(days_up_to(&now, 0))?) {
             alert_once(agent, "budget:day", &json!([now.date().to_string(), caps]), &message)?;
             return Ok(Some(message));
         }

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use talaria_protocol::{
     Charge, Entry, JournalError, Level, Memo, Message, Model, ModelChoice, ModelError, Progress, Reply,
-    Request, Task, Usage, tokens,
+    Request, Task,
 };
 
 use crate::budget;
@@ -78,7 +78,7 @@ impl Caller<'_> {
         };
         let watch = |progress| match progress {
             Progress::Discarded(reply) => {
-                let charge = Charge::of(task, &with_usage(*reply, request));
+                let charge = Charge::of(task, &reply);
                 if let Err(error) = session.record(Some("model"), Entry::Charged(charge)) {
                     session.notice(Level::Error, error.0);
                 }
@@ -94,22 +94,9 @@ impl Caller<'_> {
             }
             progress => session.show_progress(progress),
         };
-        let mut reply = with_usage(model.reply(request, &watch).await?, request);
+        let mut reply = model.reply(request, &watch).await?;
         show(mask.hide(&held()).into_owned());
         mask.hide_in(&mut reply.text);
         Ok(reply)
     }
-}
-
-/// A server that reports no usage must not slip past the caps.
-fn with_usage(reply: Reply, request: Request<'_>) -> Reply {
-    if reply.usage != Usage::default() {
-        return reply;
-    }
-    let usage = Usage {
-        input_tokens: tokens::of_request(request),
-        output_tokens: tokens::of_reply(&reply),
-        ..Usage::default()
-    };
-    Reply { usage, estimated: true, cost_usd: reply.cost_usd.filter(|cost| *cost > 0.0), ..reply }
 }

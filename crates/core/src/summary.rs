@@ -88,10 +88,11 @@ impl Job {
                 abridge(&request, EXCERPT_BYTES)
             ));
         }
-        // The oldest rules that do not fit are left to the summary.
+        // What does not fit is left to the summary: first a sentence that would crowd out many, then the oldest.
         let mut size: u64 = rules.iter().map(|rule| tokens::of_text(rule)).sum();
         while size > length && !rules.is_empty() {
-            let rule = rules.remove(0);
+            let wordy = rules.iter().position(|rule| tokens::of_text(rule) > length / 3);
+            let rule = rules.remove(wordy.unwrap_or(0));
             size -= tokens::of_text(&rule);
             transcript.push_str(&format!("A standing rule of the user's: {rule}\n"));
         }

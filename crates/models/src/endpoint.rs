@@ -54,9 +54,9 @@ impl Endpoint {
         let mut secrets = Sha256::new();
         let key = self.key.as_ref().map(|key| key.value.trim());
         let headers = self.settings.extra_headers.values().map(String::as_str);
-        for secret in
-            [key, self.base_url.query(), self.base_url.password()].into_iter().flatten().chain(headers)
-        {
+        let signing = self.aws.as_ref().filter(|_| key.is_none()).and_then(bedrock::Aws::secrets);
+        let given = [key, signing.as_deref(), self.base_url.query(), self.base_url.password()];
+        for secret in given.into_iter().flatten().chain(headers) {
             secrets.update(secret);
             secrets.update([0]);
         }

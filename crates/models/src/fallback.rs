@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use talaria_protocol::{
-    Facts, Memo, Model, ModelError, ModelErrorKind, ModelInfo, Progress, Reply, Request, Watch,
+    Facts, Memo, Model, ModelError, ModelErrorKind, ModelInfo, Progress, Reply, Request, Watch, tokens,
 };
 
 use crate::health::{Patient, Standing};
@@ -127,7 +127,7 @@ impl Model for Fallback {
 
         // Those known to be down come last: one attempt at them is better than no answer.
         let mut queue: std::collections::VecDeque<_> = (0..count).map(|index| (index, false)).collect();
-        let mut failures = Vec::new();
+        let (fitted_to, mut failures) = (self.active.load(Relaxed), Vec::new());
         while let Some((index, last_resort)) = queue.pop_front() {
             let ready = match list.ready(index, watch).await {
                 Ok(ready) => ready,
@@ -142,9 +142,20 @@ impl Model for Fallback {
                 continue;
             }
             self.active.store(index, Relaxed);
+            // The history was fitted to another window, and some servers drop what is too much without a word.
+            if index > fitted_to
+                && let Some(window) =
+                    self.window().filter(|window| tokens::of_request(request) > u64::from(*window))
+            {
+                return Err(ModelError::overflow(format!(
+                    "the conversation does not fit the window of {}, which has {window} tokens",
+                    ready.patient.name
+                )));
+            }
             let has_spare = !queue.is_empty();
+            let has_sound_spare = queue.iter().any(|(_, known_down)| !known_down);
             let retries = if standing != Standing::Up && has_spare { 0 } else { list.rules.retries };
-            let patience = if has_spare { PATIENCE_WITH_A_SPARE } else { LONGEST_ASKED_WAIT };
+            let patience = if has_sound_spare { PATIENCE_WITH_A_SPARE } else { LONGEST_ASKED_WAIT };
             let request = Request { memo: &memos[index], ..request };
             match persist(&*ready.opened.model, retries, patience, request, watch).await {
                 Ok(reply) => {

@@ -9,13 +9,15 @@ use futures_util::StreamExt;
 use serde_json::Value;
 use talaria_net::header::{ACCEPT, CONTENT_TYPE};
 use talaria_net::{Http, Method, NetError, Response, ServerEvent, read_body, server_events};
-use talaria_protocol::{Model, ModelError, ModelErrorKind, ModelInfo, Progress, Reply, Request, Watch};
+use talaria_protocol::{
+    Model, ModelError, ModelErrorKind, ModelInfo, Progress, Reply, Request, Usage, Watch, tokens,
+};
 
 use crate::wire::{self, Conversation, Decoder, Encoder, Stage};
 use crate::{ApiMode, Endpoint, anthropic, bedrock, chat, failure, responses};
 
 /// The most that one reply may take on the wire, framing included.
-const MAX_REPLY_BYTES: usize = 128_000_000;
+pub(crate) const MAX_REPLY_BYTES: usize = 128_000_000;
 
 pub struct Remote {
     pub endpoint: Endpoint,
@@ -30,6 +32,10 @@ impl Model for Remote {
 
     async fn reply(&self, request: Request<'_>, watch: Watch<'_>) -> Result<Reply, ModelError> {
         let (endpoint, name) = (&self.endpoint, &self.info().name);
+        let watch: Watch<'_> = &|progress| match progress {
+            Progress::Discarded(reply) => watch(Progress::Discarded(Box::new(self.priced(*reply, request)))),
+            progress => watch(progress),
+        };
         let reply = match endpoint.mode {
             ApiMode::ChatCompletions => {
                 let send =
@@ -55,13 +61,19 @@ impl Model for Remote {
             }
             ApiMode::BedrockConverse => bedrock::reply(self, request, watch).await,
         };
-        reply.map(|reply| self.priced(reply))
+        reply.map(|reply| self.priced(reply, request))
     }
 }
 
 impl Remote {
     /// The reply with its maker and its cost.
-    pub(crate) fn priced(&self, reply: Reply) -> Reply {
+    fn priced(&self, mut reply: Reply, request: Request<'_>) -> Reply {
+        // A server that reports no usage must not slip past the caps.
+        if reply.usage == Usage::default() {
+            reply.usage.input_tokens = tokens::of_request(request);
+            reply.usage.output_tokens = tokens::of_reply(&reply);
+            (reply.estimated, reply.cost_usd) = (true, reply.cost_usd.filter(|cost| *cost > 0.0));
+        }
         let ModelInfo { provider, name, .. } = self.info();
         let cost_usd = reply.cost_usd.or_else(|| wire::cost(self.endpoint.price?, reply.usage));
         Reply { provider: provider.clone(), model: name.clone(), cost_usd, ..reply }
@@ -126,10 +138,7 @@ impl Remote {
                 endpoint.place()
             )));
         }
-        let (problem, reply) = (decoder.problem(), decoder.finish());
-        let Some(problem) = problem else { return Ok(reply) };
-        watch(Progress::Discarded(Box::new(self.priced(reply))));
-        Err(problem)
+        unless_spoilt(decoder.problem(), decoder.finish(), watch)
     }
 
     async fn stream(&self, response: Response, decoder: &mut impl Decoder) -> Result<(), ModelError> {
@@ -189,4 +198,15 @@ impl Remote {
             ))),
         }
     }
+}
+
+/// A reply with a problem is an error, but is paid for all the same.
+pub(crate) fn unless_spoilt(
+    problem: Option<ModelError>,
+    reply: Reply,
+    watch: Watch<'_>,
+) -> Result<Reply, ModelError> {
+    let Some(problem) = problem else { return Ok(reply) };
+    watch(Progress::Discarded(Box::new(reply)));
+    Err(problem)
 }

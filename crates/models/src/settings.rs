@@ -93,6 +93,21 @@ pub struct Price {
     pub cache_write: Option<f64>,
 }
 
+impl Price {
+    /// The name of a rate that no model has. One that is too small is most likely for a single token.
+    pub fn absurd_rate(self) -> Option<&'static str> {
+        let Self { input, output, cache_read, cache_write } = self;
+        let rates = [
+            ("input", Some(input)),
+            ("output", Some(output)),
+            ("cache_read", cache_read),
+            ("cache_write", cache_write),
+        ];
+        let is_absurd = |rate: f64| rate != 0.0 && !(0.001..=10_000.0).contains(&rate);
+        rates.into_iter().find(|(_, rate)| rate.is_some_and(is_absurd)).map(|(name, _)| name)
+    }
+}
+
 /// Sent as OpenRouter's `provider` object.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]

@@ -9,8 +9,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 use serde_json::Value;
 use talaria_models::{
-    Candidate, Constrained, Fallback, FallbackRules, ModelSettings, Opened, Resolver, Target, ToolCalling,
-    Unopened,
+    Candidate, Constrained, Fallback, FallbackRules, Health, ModelSettings, Opened, Outage, Patient,
+    Resolver, Target, ToolCalling, Unopened,
 };
 use talaria_net::{Http, Proxies};
 use talaria_protocol::{
@@ -39,15 +39,20 @@ struct Parts {
     store: Arc<LazyStore>,
 }
 
+/// A client that keeps to the proxy variables.
+pub fn http(env: &Env) -> Http {
+    let either_case = |name: &str| env.get(name).or_else(|| env.get(&name.to_uppercase()));
+    Http::new(Proxies {
+        http: either_case("http_proxy"),
+        https: either_case("https_proxy"),
+        all: either_case("all_proxy"),
+        except: either_case("no_proxy"),
+    })
+}
+
 impl ConfiguredModels {
     pub fn new(home: &Home, Loaded { config, env, .. }: &Loaded) -> Self {
-        let either_case = |name: &str| env.get(name).or_else(|| env.get(&name.to_uppercase()));
-        let http = Http::new(Proxies {
-            http: either_case("http_proxy"),
-            https: either_case("https_proxy"),
-            all: either_case("all_proxy"),
-            except: either_case("no_proxy"),
-        });
+        let http = http(env);
         let store = Arc::new(LazyStore { home: home.clone(), store: OnceLock::new() });
         let (home, variables) = (home.clone(), env.clone());
         let variable = Box::new(move |name: &str| variables.get(name).or_else(|| logins::token(&home, name)));
@@ -103,6 +108,23 @@ impl ConfiguredModels {
         Resolver { local_only: self.0.config.local_only || choice.local_only, ..self.resolver() }
     }
 
+    /// A model that was asked for by name is never passed over in silence: `talaria status` does not list it.
+    async fn check_chosen(&self, choice: &ModelChoice, watch: Watch<'_>) -> Result<(), ModelError> {
+        match self.resolve(choice).await {
+            Ok(Target::Remote(endpoint)) => {
+                let outage = Health::new(&*self.0.store).outage(&Patient::remote(MAIN, &endpoint));
+                if let Some(Outage { name, cause, .. }) = outage {
+                    watch(Progress::Warning(format!("a fallback answers while {name} is down: {cause}")));
+                }
+                Ok(())
+            }
+            Ok(Target::BuiltIn(_) | Target::Cloud(_) | Target::Nothing)
+            | Err(ModelError { kind: ModelErrorKind::Transient { .. }, .. }) => Ok(()),
+            // A slip in what the user has just typed is theirs to mend, and no outage.
+            Err(error) => Err(error),
+        }
+    }
+
     fn place(&self, role: String, entry: Option<&ModelSettings>, choice: &ModelChoice) -> Box<dyn Candidate> {
         Box::new(Place { models: self.clone(), role, entry: entry.cloned(), choice: choice.clone() })
     }
@@ -148,13 +170,8 @@ impl Models for ConfiguredModels {
         let fallbacks = self.0.config.fallbacks();
         let mut places = vec![self.place(MAIN.to_owned(), None, choice)];
         places.extend(fallbacks.map(|(role, entry)| self.place(role, Some(entry), choice)));
-        // A slip in what the user has just typed is theirs to mend, and no outage.
-        if places.len() > 1
-            && (choice.provider.is_some() || choice.model.is_some())
-            && let Err(error) = self.resolve(choice).await
-            && !matches!(error.kind, ModelErrorKind::Transient { .. })
-        {
-            return Err(error);
+        if places.len() > 1 && (choice.provider.is_some() || choice.model.is_some()) {
+            self.check_chosen(choice, watch).await?;
         }
         self.chain(places, watch).await
     }

@@ -28,14 +28,6 @@ fn home() -> PathBuf {
     std::env::home_dir().unwrap()
 }
 
-/// A file that `scripts/counterparts` installs.
-fn counterpart(name: &str) -> PathBuf {
-    let path =
-        variable("TALARIA_TEST_CACHE").map_or(home().join(".cache/talaria-test"), PathBuf::from).join(name);
-    assert!(path.exists(), "{} is missing; run scripts/counterparts", path.display());
-    path
-}
-
 /// Settings that cannot reach any hub.
 fn offline() -> Options {
     Options {

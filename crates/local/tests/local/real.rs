@@ -7,10 +7,11 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 use talaria_local::Options;
 use talaria_protocol::{Memo, Message, Model, Reply, Request};
+use talaria_testkit::counterpart;
 use tokio::sync::{Mutex, MutexGuard, Notify, OnceCell};
 
 use crate::reference::LlamaServer;
-use crate::{SMOL, ask, converse, counterpart, home, offline, open, open_path, user, variable};
+use crate::{SMOL, ask, converse, home, offline, open, open_path, user, variable};
 
 fn options() -> Options {
     let cache = variable("HF_HOME").map_or(home().join(".cache/huggingface"), PathBuf::from).join("hub");

@@ -11,10 +11,11 @@ use candle_core::quantized::GgmlDType;
 use serde_json::{Value, json};
 use talaria_net::{Http, Method, read_body};
 use talaria_protocol::Model;
+use talaria_testkit::counterpart;
 use tokio::process::{Child, Command};
 
 use crate::tiny::{Tiny, rendered};
-use crate::{ask, counterpart, offline, open_path};
+use crate::{ask, offline, open_path};
 
 pub struct LlamaServer {
     process: Child,

@@ -82,6 +82,12 @@ impl Aws {
         Err(format!("`{name}` is not an AWS region; set AWS_REGION to a name such as {DEFAULT_REGION}"))
     }
 
+    /// All that a request is signed with, as one text.
+    pub(crate) fn secrets(&self) -> Option<String> {
+        let Keys { id, secret, token, .. } = self.keys().ok()?;
+        Some([id, secret, token.unwrap_or_default()].join(" "))
+    }
+
     /// The files are read for each request, so a long session picks up keys that have been renewed.
     pub(super) fn keys(&self) -> Result<Keys, String> {
         if let Some(exported) = &self.exported {

@@ -52,25 +52,24 @@ impl<'a> Decoder<'a> {
         Ok(())
     }
 
-    pub fn finish(self) -> Result<Reply, ModelError> {
-        let (model, stop_reason) = (self.model, self.stop_reason.unwrap_or_default());
-        match stop_reason.as_str() {
-            "model_context_window_exceeded" => return Err(wire::window_filled(model)),
-            reason @ ("guardrail_intervened" | "content_filtered") => {
-                return Err(ModelError::permanent(format!(
-                    "{model} was stopped by Bedrock ({reason}); reword the request"
-                )));
-            }
-            reason @ ("malformed_model_output" | "malformed_tool_use") => {
-                return Err(ModelError::transient(format!(
-                    "{model} wrote a reply that Bedrock could not read ({reason}); if it keeps doing so, \
-                     choose another model"
-                )));
-            }
-            _ => {}
-        }
+    /// Why a reply that has ended is of no use, if it is not.
+    pub fn problem(&self) -> Option<ModelError> {
+        let model = self.model;
+        Some(match self.stop_reason.as_deref()? {
+            "model_context_window_exceeded" => wire::window_filled(model),
+            reason @ ("guardrail_intervened" | "content_filtered") => ModelError::permanent(format!(
+                "{model} was stopped by Bedrock ({reason}); reword the request"
+            )),
+            reason @ ("malformed_model_output" | "malformed_tool_use") => ModelError::transient(format!(
+                "{model} wrote a reply that Bedrock could not read ({reason}); if it keeps doing so, \
+                 choose another model"
+            )),
+            _ => return None,
+        })
+    }
 
-        let (cut_off, mut blocks) = (stop_reason == "max_tokens", Vec::new());
+    pub fn finish(self) -> Reply {
+        let (cut_off, mut blocks) = (self.stop_reason.as_deref() == Some("max_tokens"), Vec::new());
         for Block { text, thought, signature, redacted, call } in self.blocks.into_values() {
             // Models that do not sign their reasoning do not ask for it back, and some refuse it.
             let echo = (!signature.is_empty())
@@ -91,7 +90,7 @@ impl<'a> Decoder<'a> {
                 blocks.push(wire::Block::Call(call));
             }
         }
-        Ok(Reply { usage: self.usage, cut_off, ..wire::assemble(ECHO, blocks, "") })
+        Reply { usage: self.usage, cut_off, ..wire::assemble(ECHO, blocks, "") }
     }
 
     fn delta(&mut self, event: &Value) -> Result<(), ModelError> {

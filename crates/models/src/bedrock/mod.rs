@@ -13,9 +13,10 @@ mod sign;
 
 use talaria_net::header::{AUTHORIZATION, CONTENT_TYPE};
 use talaria_net::{Method, Response};
-use talaria_protocol::{ModelError, ModelErrorKind, Progress, Reply, Request, Watch};
+use talaria_protocol::{ModelError, Reply, Request, Watch};
 
-use crate::wire::{Conversation, Encoder};
+use crate::remote::{MAX_REPLY_BYTES, unless_spoilt};
+use crate::wire::Encoder;
 use crate::{Remote, failure};
 pub(crate) use account::Aws;
 use account::Keys;
@@ -25,30 +26,13 @@ use frames::Frames;
 
 /// The field of [`Reply::echo`] that is this format's.
 const ECHO: &str = "bedrock_converse";
-/// The most that one reply may take on the wire, framing included.
-const MAX_REPLY_BYTES: usize = 128_000_000;
 
 pub(crate) async fn reply(
     remote: &Remote,
     request: Request<'_>,
     watch: Watch<'_>,
 ) -> Result<Reply, ModelError> {
-    // A signature can be bound to the history before it, which compaction changes.
-    let endpoint = &remote.endpoint;
-    let mut kept = Conversation::<Body>::resume(endpoint, request);
-    let mut outcome = attempt(remote, kept.body(endpoint, request, watch), watch).await;
-    if let Some((mut other, news)) = outcome.as_ref().err().and_then(|error| kept.conceding(endpoint, error))
-    {
-        watch(Progress::Restart);
-        watch(Progress::Warning(format!("{} {news}", endpoint.info.name)));
-        outcome = attempt(remote, other.body(endpoint, request, watch), watch).await;
-        // A concession that did not help is not kept.
-        if !outcome.as_ref().is_err_and(|error| error.kind == ModelErrorKind::Permanent) {
-            kept = other;
-        }
-    }
-    kept.keep(request);
-    outcome
+    remote.converse::<Body, _>(request, watch, |body| attempt(remote, body, watch)).await
 }
 
 async fn attempt(remote: &Remote, body: String, watch: Watch<'_>) -> Result<Reply, ModelError> {
@@ -67,7 +51,7 @@ async fn attempt(remote: &Remote, body: String, watch: Watch<'_>) -> Result<Repl
     }
     let mut decoder = Decoder::new(&endpoint.info.name, watch);
     read(remote, keys.as_ref(), response, &mut decoder).await?;
-    decoder.finish()
+    unless_spoilt(decoder.problem(), decoder.finish(), watch)
 }
 
 /// Also gives the keys that signed the request, unless it had a bearer key.

@@ -48,7 +48,7 @@ pub(crate) fn reported_cost(usage: &Value) -> Option<f64> {
     )
 }
 
-/// US dollars. Unknown if the server counted nothing, unless the model is free.
+/// US dollars. Unknown at a price that makes no sense, as a server may list.
 pub(crate) fn cost(price: Price, usage: Usage) -> Option<f64> {
     let fresh =
         usage.input_tokens.saturating_sub(usage.cached_tokens).saturating_sub(usage.cache_write_tokens);
@@ -58,7 +58,6 @@ pub(crate) fn cost(price: Price, usage: Usage) -> Option<f64> {
         (usage.cache_write_tokens, price.cache_write.unwrap_or(price.input)),
         (usage.output_tokens, price.output),
     ];
-    let known = usage != Usage::default() || items.iter().all(|(_, rate)| *rate == 0.0);
     let dollars = items.iter().map(|(tokens, rate)| *tokens as f64 * rate).sum::<f64>() / 1e6;
-    (known && dollars.is_finite() && dollars >= 0.0).then_some(dollars)
+    (dollars.is_finite() && dollars >= 0.0).then_some(dollars)
 }

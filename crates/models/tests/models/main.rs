@@ -3,3 +3,4 @@
 mod bedrock;
 mod constrained;
 mod formats;
+mod talk;

@@ -21,6 +21,7 @@ mod reference;
 mod resume;
 mod sessions;
 mod setup;
+mod single;
 mod status;
 mod stdin;
 mod terms;

@@ -4,12 +4,12 @@ use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 
 use anyhow::Result;
-use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 use talaria_protocol::{EndReason, Ending, Event, EventKind, Level, Link, Op, ToolStatus, Usage, text};
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::output;
+use super::progress::DownloadBar;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Format {
@@ -57,7 +57,7 @@ struct Run {
     outcome: Outcome,
     /// A reply's text, which is only commentary if a tool call follows.
     said: String,
-    download: Option<ProgressBar>,
+    download: DownloadBar,
 }
 
 /// Sends `message` and reports its turn. With no message, reports the resumed session's last turn.
@@ -73,7 +73,7 @@ pub async fn run(
         session: String::new(),
         outcome: Outcome::default(),
         said: String::new(),
-        download: None,
+        download: DownloadBar::default(),
     };
     let (mut ops, mut message, mut signalled) = (Some(ops), message, false);
     loop {
@@ -170,23 +170,8 @@ impl Run {
             EventKind::Notice { level: Level::Error, text } => outcome.error = Some(text),
             EventKind::Notice { level: Level::Warning, text } => output::warning(&text),
             EventKind::Notice { level: Level::Info, text } if shown => output::note(&text),
-            EventKind::Download { name, done, total } => self.show_download(&name, done, total),
+            EventKind::Download { name, done, total } => self.download.show(&name, done, total),
             _ => {}
-        }
-    }
-
-    fn show_download(&mut self, name: &str, done: u64, total: u64) {
-        let bar = self.download.get_or_insert_with(|| {
-            output::note(&format!("downloading {name} ({})", text::size(total)));
-            let style = ProgressStyle::with_template(
-                "{wide_bar} {decimal_bytes} of {decimal_total_bytes}, {eta} left",
-            );
-            ProgressBar::new(total).with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
-        });
-        bar.set_position(done);
-        if done >= total {
-            bar.finish_and_clear();
-            self.download = None;
         }
     }
 

@@ -211,6 +211,19 @@ fn k12_rules_the_list_and_the_request_stay_word_for_word() {
     assert!(!said.contains("Count the lines") && !said.contains("cold"), "{said}");
 }
 
+#[test]
+fn one_wordy_sentence_does_not_crowd_out_the_rules() {
+    let (world, _) = windowed(4096, |request| work(request, 1));
+    world.ask("Always use tabs.");
+    say_on(&world, &format!("以后{}", "很长的句子，".repeat(80))).ok();
+    for turn in 0..4 {
+        say_on(&world, &format!("Request {turn}: {}", "many words. ".repeat(250))).ok();
+    }
+    let last = world.model.last_request();
+    has(last.texts("user")[0], &[SUMMARY, "Always use tabs."]);
+    assert!(!last.body.contains("很长的句子"));
+}
+
 #[tokio::test]
 async fn compress_summarises_at_once_starts_no_turn_and_survives_a_restart() {
     let (world, _) = windowed(100_000, |request| work(request, 1));

@@ -60,13 +60,15 @@ fn other_spellings_mean_the_same() {
             "auxiliary.vision.provider",
             json!(null),
         ),
-        ("auxiliary: {background_review: {model: x}}", "auxiliary.review.default", json!("x")),
         ("approvals: {deny: [], mode: false}", "approvals.mode", json!("off")),
     ];
     for (text, key, expected) in cases {
         let world = with_config(text);
         assert_eq!((get(&world, key), warnings(&world)), (expected, Vec::new()), "{text}");
     }
+    let world = with_config("auxiliary: {background_review: {model: x}}");
+    assert_eq!(get(&world, "auxiliary.review.default"), "x");
+    has(warnings(&world).concat(), &["`auxiliary.review` has no effect"]);
 }
 
 #[test]

@@ -59,8 +59,43 @@ fn empty_replies_and_replies_without_usage_are_counted_too() {
     world.configure(PRICE);
     assert_eq!(world.ask("hello"), "hi");
     let total = &insights(&world)["total"];
-    assert_eq!([&total["requests"], &total["estimated_requests"], &total["unpriced_requests"]], [2, 1, 1]);
+    assert_eq!([&total["requests"], &total["estimated_requests"], &total["unpriced_requests"]], [2, 1, 0]);
     assert!(total["input_tokens"].as_u64().unwrap() > 500);
+}
+
+#[test]
+fn a_server_that_reports_no_usage_is_held_to_a_cap_in_money() {
+    let bare = json!({ "choices": [{ "message": { "content": "hi" }, "finish_reason": "stop" }] });
+    let world = World::with(Server::with(move |_| reply_json(200, &bare)));
+    world.configure(&format!("{PRICE}budget: {{usd_per_day: 0.15}}\n"));
+    assert_eq!(world.ask("one"), "hi");
+    world.run(&["-z", "two"]).fails_with(&["budget.usd_per_day"]);
+}
+
+#[test]
+fn the_bench_stops_at_the_cap_on_the_day() {
+    let world = World::with(Server::with(|_| say("ok")));
+    world.configure(&format!("{PRICE}budget: {{usd_per_day: 0.15}}\n"));
+    world.run(&["model", "bench"]).fails_with(&["$0.2000", "budget.usd_per_day"]);
+    assert_eq!(world.model.requests().len(), 2);
+}
+
+#[test]
+fn a_price_that_no_model_has_is_refused_wherever_it_stands() {
+    let world = World::new([]);
+    for (config, key) in [
+        ("  price: {input: -3, output: 15}", "model.price.input"),
+        ("  price: {input: 3, output: 0.000015}", "model.price.output"),
+        ("providers: {mine: {price: {input: 0, output: 0, cache_read: 1e30}}}", "mine.price.cache_read"),
+        ("fallback_providers: [{model: b, price: {input: 3000000, output: 1}}]", "0.price.input"),
+        (
+            "auxiliary: {title_generation: {model: b, price: {input: -1, output: 1}}}",
+            "generation.price.input",
+        ),
+    ] {
+        world.configure(config);
+        world.run(&["-z", "hello"]).fails_with(&[key, "a million tokens"]);
+    }
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! Fallback that is watched, auxiliary models, and local-only.
 
+use std::io::{BufRead, BufReader};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -87,6 +88,45 @@ fn a_long_retry_after_is_honoured_by_staying_away() {
     let world = with_fallback(primary, &always(say("ok")), "agent: {fallback_probe_seconds: 0}\n");
     assert_eq!([world.ask("one"), world.ask("two")], ["ok", "ok"]);
     assert_eq!(world.model.requests().len(), 1);
+}
+
+#[test]
+fn the_last_sound_model_is_waited_for_as_if_it_were_alone() {
+    let spare = Server::script([say("ok"), fail(429, "slow down").header("retry-after", "120")]);
+    let world = with_fallback(always(retired()), &spare, "");
+    assert_eq!(world.ask("one"), "ok");
+    let (mut run, mut said) = (world.spawn(&["-z", "two"]), String::new());
+    BufReader::new(run.stderr.as_mut().unwrap()).read_line(&mut said).unwrap();
+    run.kill().unwrap();
+    run.wait().unwrap();
+    has(said, &["slow down", "retry 1 of 3 in 120"]);
+}
+
+#[test]
+fn a_model_that_was_asked_for_by_name_is_never_passed_over_in_silence() {
+    let world = with_fallback(always(retired()), &always(say("from the spare")), "");
+    for _ in 0..2 {
+        let ran = world.run(&["-z", "hello", "--model", "typo"]);
+        assert_eq!(ran.ok(), "from the spare\n");
+        assert_eq!(ran.stderr.matches("typo (custom) is down").count(), 1, "{ran:?}");
+    }
+    assert_eq!((world.model.requests().len(), alerts(&world).len()), (1, 1));
+}
+
+#[test]
+fn a_fallback_with_a_smaller_window_is_sent_no_more_than_fits() {
+    // Like Ollama, it would take any request and drop the start.
+    let spare = always(say("from the spare"));
+    let world = World::new([say("1"), say("2"), say("3"), say("4"), retired()]);
+    world.configure(&format!("fallback_providers: [{}]\n", entry(&spare, "context_length: 4096")));
+    let long = "many words. ".repeat(500);
+    world.ask(&long);
+    for _ in 0..3 {
+        world.run(&["chat", "-c", "-q", &long]).ok();
+    }
+    assert_eq!(world.run(&["chat", "-c", "-q", "And now?"]).ok(), "from the spare\n");
+    assert!(spare.requests().iter().all(|request| request.body.len() < 4096 * 4));
+    has(&spare.last_request().body, &["A summary of the conversation", "And now?"]);
 }
 
 #[test]
@@ -207,6 +247,17 @@ fn a_title_model_names_each_new_session_once() {
     let sessions = world.run(&["sessions", "list", "--json"]).json();
     assert_eq!(sessions[1]["title"], "报税");
     has(&sessions[0]["title"], &["报税 ("]);
+}
+
+#[test]
+fn titles_can_be_switched_off() {
+    let (world, titler) = (World::with(always(say("ok"))), always(say("A title")));
+    world.configure(&format!("auxiliary: {{title_generation: {}}}\n", entry(&titler, "enabled: false")));
+    assert_eq!(world.run(&["-z", "one"]).stderr, "");
+    assert_eq!(titler.requests().len(), 0);
+    world.run(&["config", "set", "auxiliary.title_generation.enabled", "yes"]).ok();
+    world.ask("two");
+    assert_eq!(titler.requests().len(), 1);
 }
 
 #[test]

@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 
 use serde_json::Value;
-use talaria_testkit::eventually;
+use talaria_testkit::{counterpart, eventually};
 
 use crate::world::{Ran, World, has};
 
@@ -140,13 +140,6 @@ impl Drop for LlamaServer {
         let _ = self.child.kill();
         let _ = self.child.wait();
     }
-}
-
-fn counterpart(name: &str) -> PathBuf {
-    let cache = env::var_os("TALARIA_TEST_CACHE").filter(|folder| !folder.is_empty());
-    let path = cache.map_or_else(|| user_home().join(".cache/talaria-test"), PathBuf::from).join(name);
-    assert!(path.exists(), "{} is missing; run scripts/counterparts", path.display());
-    path
 }
 
 fn user_home() -> PathBuf {

@@ -63,7 +63,7 @@ async fn botocore_gives_the_same_request_the_same_path_and_signature() {
             let address = format!("{}{below}", server.origin);
             let settings = json!({ "default": model, "base_url": address, "extra_headers": headers });
             let variables: Vec<_> = [ID, SECRET, ("AWS_REGION", REGION)].into_iter().chain(token).collect();
-            let mut talk = Talk::with(&server, settings, &variables).await;
+            let mut talk = Talk::bedrock_with(&server, settings, &variables).await;
             talk.messages = vec![Message::user("几点喝茶？ 🍵")];
             talk.step().await.unwrap();
             let sent = server.last_request();
@@ -105,7 +105,7 @@ async fn botocore_accepts_every_kind_of_body_and_would_write_the_same() {
         json!({ "default": "us.amazon.nova-pro-v1:0", "temperature": 0.25, "max_tokens": 900 }),
         json!({ "extra_body": extra_body }),
     ] {
-        let mut talk = Talk::new(&server, settings).await;
+        let mut talk = Talk::bedrock(&server, settings).await;
         let images = vec![Image { media_type: "image/png".into(), base64: "iVBORw0KGgo=".into() }];
         talk.messages = vec![Message::User { text: "When?".into(), stamp: "09:00".into(), images }];
         talk.step().await.unwrap();
@@ -181,7 +181,7 @@ async fn talaria_reads_the_streams_that_botocore_reads_and_refuses_the_others() 
     }));
     for (seed, stream) in streams.iter().enumerate() {
         assert_eq!(stream["text"].is_null(), seed % 2 == 1, "seed {seed}");
-        match Talk::new(&server, json!({})).await.step().await {
+        match Talk::bedrock(&server, json!({})).await.step().await {
             Ok(reply) => assert!(stream["text"] == reply.text, "seed {seed}"),
             Err(error) => {
                 assert!(stream["text"].is_null(), "seed {seed}: {error}");

@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde_json::json;
 use talaria_models::refuses_the_key;
 use talaria_protocol::ModelErrorKind::{Overflow, Permanent, Transient, Unusable};
+use talaria_protocol::Progress;
 use talaria_testkit::bedrock::{self, Block, break_off, frame, refuse, reply, text_header, unfinished};
 use talaria_testkit::reply_json;
 
@@ -70,7 +71,7 @@ async fn failures_are_told_apart() {
         ),
     ] {
         let server = bedrock::server([response]);
-        let error = Talk::new(&server, json!({})).await.step().await.unwrap_err();
+        let error = Talk::bedrock(&server, json!({})).await.step().await.unwrap_err();
         assert_eq!((error.kind, server.requests().len()), (kind, 1), "{error}");
         has(&error.message, words);
     }
@@ -81,14 +82,14 @@ async fn a_break_after_the_stop_loses_only_the_token_counts() {
     let mut response = bedrock::say("At four.");
     response.pieces.last_mut().unwrap().truncate(20);
     let server = bedrock::server([response]);
-    assert_eq!(Talk::new(&server, json!({})).await.step().await.unwrap().text, "At four.");
+    assert_eq!(Talk::bedrock(&server, json!({})).await.step().await.unwrap().text, "At four.");
 }
 
 #[tokio::test]
 async fn a_refusal_never_repeats_the_session_token() {
     let quoted = format!("The canonical string should have been 'x-amz-security-token:{}'", TOKEN.1);
     let server = bedrock::server([refuse(403, "InvalidSignatureException", &quoted)]);
-    let error = Talk::with(&server, json!({}), &[ID, SECRET, TOKEN]).await.step().await.unwrap_err();
+    let error = Talk::bedrock_with(&server, json!({}), &[ID, SECRET, TOKEN]).await.step().await.unwrap_err();
     has(&error.message, "x-amz-security-token:***'");
     assert!(refuses_the_key(&error.message), "{error}");
 }
@@ -102,9 +103,19 @@ async fn a_bad_api_key_is_told_from_a_missing_permission() {
         ("You don't have access to the model with the specified model ID.", false),
     ] {
         let server = bedrock::server([refuse(403, "AccessDeniedException", said)]);
-        let mut talk = Talk::with(&server, json!({}), &[("AWS_BEARER_TOKEN_BEDROCK", "made-up-key")]).await;
+        let mut talk =
+            Talk::bedrock_with(&server, json!({}), &[("AWS_BEARER_TOKEN_BEDROCK", "made-up-key")]).await;
         let error = talk.step().await.unwrap_err();
         assert_eq!((error.kind, refuses_the_key(&error.message)), (Unusable, is_the_key), "{error}");
         has(&error.message, "AWS_BEARER_TOKEN_BEDROCK");
     }
+}
+
+#[tokio::test]
+async fn a_filtered_reply_is_paid_for() {
+    let server = bedrock::server([reply(&[Block::Text("Half")], "content_filtered")]);
+    let mut talk = Talk::bedrock(&server, json!({ "price": { "input": 3, "output": 15 } })).await;
+    talk.step().await.unwrap_err();
+    let Some(Progress::Discarded(paid)) = talk.progress.lock().unwrap().pop() else { panic!("no charge") };
+    assert!(!paid.estimated && paid.cost_usd > Some(0.0), "{paid:?}");
 }

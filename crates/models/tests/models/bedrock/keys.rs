@@ -4,7 +4,7 @@ use serde_json::json;
 use talaria_protocol::ModelErrorKind;
 use talaria_testkit::{Server, bedrock};
 
-use super::{ID, SECRET, Talk, has};
+use super::{ID, SECRET, TOKEN, Talk, has};
 
 const CONFIG: &str = "\u{feff}[default]\r\nregion = ap-south-1\r\ns3 =\r\n  region = nested\r\n\r\n\
     [profile work]\r\nREGION=eu-north-1\r\naws_session_token = stale\r\n\
@@ -22,7 +22,8 @@ fn home() -> tempfile::TempDir {
 }
 
 async fn talk(server: &Server, home: &tempfile::TempDir, variables: &[(&str, &str)]) -> Talk {
-    Talk::with(server, json!({}), &[&[("HOME", home.path().to_str().unwrap())], variables].concat()).await
+    Talk::bedrock_with(server, json!({}), &[&[("HOME", home.path().to_str().unwrap())], variables].concat())
+        .await
 }
 
 #[tokio::test]
@@ -70,4 +71,16 @@ async fn without_usable_keys_nothing_is_sent() {
         has(&error.message, words);
     }
     assert!(server.requests().is_empty());
+}
+
+#[tokio::test]
+async fn other_keys_make_another_identity_so_that_an_outage_ends_with_them() {
+    let (server, home) = (bedrock::server([]), home());
+    let mut identities = std::collections::BTreeSet::new();
+    let mended = (SECRET.0, "mended");
+    for variables in [&[][..], &[("AWS_PROFILE", "work")], &[ID, SECRET], &[ID, mended], &[ID, SECRET, TOKEN]]
+    {
+        let identity = talk(&server, &home, variables).await.remote.endpoint.identity();
+        assert!(!identity.contains(SECRET.1) && identities.insert(identity), "{variables:?}");
+    }
 }

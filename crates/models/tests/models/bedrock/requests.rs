@@ -23,7 +23,7 @@ fn thoughtful_call() -> Response {
 #[tokio::test]
 async fn a_call_goes_back_with_its_reasoning_in_place_and_its_result() {
     let server = bedrock::server([thoughtful_call().byte_by_byte(), say("At four.")]);
-    let mut talk = Talk::new(&server, json!({ "reasoning_effort": "low", "cache_ttl": "off" })).await;
+    let mut talk = Talk::bedrock(&server, json!({ "reasoning_effort": "low", "cache_ttl": "off" })).await;
     let first = talk.step().await.unwrap();
     assert_eq!((&*first.text, &*first.reasoning), ("我看看。", "The diary has it."));
     assert_eq!(
@@ -65,10 +65,10 @@ async fn a_call_goes_back_with_its_reasoning_in_place_and_its_result() {
 async fn another_models_reasoning_stays_behind_and_thinking_waits_for_the_next_request() {
     let server = bedrock::server([thoughtful_call(), say("At four."), say("At six.")]);
     let mut other =
-        Talk::new(&server, json!({ "default": "us.anthropic.claude-opus-4-1-20250805-v1:0" })).await;
+        Talk::bedrock(&server, json!({ "default": "us.anthropic.claude-opus-4-1-20250805-v1:0" })).await;
     other.step().await.unwrap();
 
-    let mut talk = Talk::new(&server, json!({ "reasoning_effort": "low" })).await;
+    let mut talk = Talk::bedrock(&server, json!({ "reasoning_effort": "low" })).await;
     talk.messages = other.messages;
     talk.step().await.unwrap();
     let body = server.last_request().body;
@@ -84,7 +84,7 @@ async fn reasoning_that_is_refused_is_left_out_from_then_on() {
     let refusal =
         refuse(400, "ValidationException", "messages.1.content.0: Invalid `signature` in `thinking` block");
     let server = bedrock::server([thoughtful_call(), refusal, say("At four."), say("At six.")]);
-    let mut talk = Talk::new(&server, json!({})).await;
+    let mut talk = Talk::bedrock(&server, json!({})).await;
     talk.step().await.unwrap();
     assert_eq!(talk.step().await.unwrap().text, "At four.");
     talk.messages.push(Message::user("And supper?"));
@@ -93,13 +93,13 @@ async fn reasoning_that_is_refused_is_left_out_from_then_on() {
     let echoed: Vec<_> =
         server.requests().iter().map(|sent| sent.body.contains("reasoningContent")).collect();
     assert_eq!(echoed, [false, true, false, false]);
-    has(&talk.warnings(), "refused its earlier reasoning");
+    has(&talk.shown()[2], "refused its earlier reasoning");
 }
 
 #[tokio::test]
 async fn images_come_before_their_text() {
     let server = bedrock::server([say("A teapot.")]);
-    let mut talk = Talk::new(&server, json!({ "default": LLAMA })).await;
+    let mut talk = Talk::bedrock(&server, json!({ "default": LLAMA })).await;
     let images = vec![Image { media_type: "image/jpeg".into(), base64: "/9j/".into() }];
     talk.messages = vec![Message::User { text: "What is it?".into(), stamp: "09:00".into(), images }];
     talk.step().await.unwrap();
@@ -126,7 +126,7 @@ async fn cache_points_end_the_system_prompt_and_the_last_two_user_turns_where_th
         (hidden, Some("5m"), all, &short, ""),
     ] {
         let server = bedrock::server([thoughtful_call(), thoughtful_call(), say("At four.")]);
-        let mut talk = Talk::new(&server, json!({ "default": model, "cache_ttl": ttl })).await;
+        let mut talk = Talk::bedrock(&server, json!({ "default": model, "cache_ttl": ttl })).await;
         for _ in 0..3 {
             talk.step().await.unwrap();
         }
@@ -138,8 +138,9 @@ async fn cache_points_end_the_system_prompt_and_the_last_two_user_turns_where_th
             .filter(|(_, list)| list.as_array().unwrap().last().unwrap()["cachePoint"] == *point);
         assert_eq!(marked.map(|(at, _)| at).collect::<Vec<_>>(), places, "{model} {ttl:?}");
         assert_eq!(sent.body.matches("cachePoint").count(), places.len(), "{model} {ttl:?}");
-        assert_eq!(talk.warnings().is_empty(), warning.is_empty(), "{model} {ttl:?}");
-        has(&talk.warnings(), warning);
+        let [.., warnings] = talk.shown();
+        assert_eq!(warnings.is_empty(), warning.is_empty(), "{model} {ttl:?}");
+        has(warnings, warning);
     }
 }
 
@@ -180,13 +181,14 @@ async fn a_setting_takes_effect_or_is_reported() {
         ),
     ] {
         let server = bedrock::server([say("At four.")]);
-        let mut talk = Talk::new(&server, settings.clone()).await;
+        let mut talk = Talk::bedrock(&server, settings.clone()).await;
         talk.step().await.unwrap();
         let Value::Object(mut sent) = server.last_request().json else { panic!("{settings}") };
         sent.retain(|name, _| !["messages", "system", "toolConfig"].contains(&name.as_str()));
         assert_eq!(json!(sent), fields, "{settings}");
-        assert_eq!(talk.warnings().is_empty(), warning.is_empty(), "{settings}");
-        has(&talk.warnings(), warning);
+        let [.., warnings] = talk.shown();
+        assert_eq!(warnings.is_empty(), warning.is_empty(), "{settings}");
+        has(warnings, warning);
     }
 }
 
@@ -199,7 +201,7 @@ async fn a_call_with_no_arguments_gets_an_empty_object_unless_it_was_cut_off() {
         response.pieces.insert(1, bedrock::event("contentBlockStart", &start));
         response.pieces.insert(1, bedrock::event("somethingNew", &json!({ "x": 1 })));
         let server = bedrock::server([response]);
-        let reply = Talk::new(&server, json!({})).await.step().await.unwrap();
+        let reply = Talk::bedrock(&server, json!({})).await.step().await.unwrap();
         assert_eq!((&*reply.calls[0].arguments, reply.cut_off), (arguments, cut_off));
     }
 }
@@ -232,7 +234,7 @@ async fn any_history_is_accepted_and_is_written_alike_at_once_or_step_by_step() 
     let server = bedrock::server(std::iter::repeat_n(say("Yes."), 1000));
     for seed in 0..100 {
         let random = &mut fastrand::Rng::with_seed(seed);
-        let mut talk = Talk::new(&server, json!({ "default": random.choice([CLAUDE, LLAMA]) })).await;
+        let mut talk = Talk::bedrock(&server, json!({ "default": random.choice([CLAUDE, LLAMA]) })).await;
         talk.messages.clear();
         talk.tools.truncate(random.usize(..3));
         for _ in 0..4 {

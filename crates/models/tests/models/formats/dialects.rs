@@ -179,7 +179,9 @@ async fn a_cost_that_nothing_tells_stays_unknown() {
     let uncounted = || reply_json(200, &json!({ "choices": [{ "message": { "content": "Hi" } }] }));
     for (response, settings, cost) in [
         (say("Hi"), json!({ "provider": "deepseek" }), None),
-        (uncounted(), json!({ "price": { "input": 1, "output": 1 } }), None),
+        (uncounted(), json!({ "provider": "deepseek" }), None),
+        // "Hi" is estimated at one token.
+        (uncounted(), json!({ "price": { "input": 0, "output": 1000 } }), Some(0.001)),
         (uncounted(), json!({ "provider": "llamacpp" }), Some(0.0)),
     ] {
         assert_eq!(outcome(Format::Chat, response, settings).await.unwrap().cost_usd, cost);

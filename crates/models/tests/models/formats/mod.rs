@@ -7,26 +7,11 @@ mod replies;
 mod requests;
 mod sdks;
 
-use std::collections::BTreeMap;
-use std::sync::Mutex;
-
 use serde_json::{Value, json};
-use talaria_models::{ModelSettings, ProviderRouting, Remote, Resolver, Target};
-use talaria_net::{Http, Proxies};
-use talaria_protocol::{
-    Facts, Image, JournalError, Memo, Message, Model, ModelChoice, ModelError, Progress, Reply, Request,
-    ToolSchema,
-};
+use talaria_protocol::{Image, Message, ModelError, Reply};
 use talaria_testkit::{Block, Format, Response, Server, Stop, reply, say};
 
-/// A conversation with a model that is resolved as a user's is.
-struct Talk {
-    remote: Remote,
-    messages: Vec<Message>,
-    schema: Option<Value>,
-    memo: Memo,
-    progress: Mutex<Vec<Progress>>,
-}
+use crate::talk::{Talk, has, result};
 
 impl Talk {
     async fn speaking(format: Format, server: &Server, mut settings: Value) -> Self {
@@ -34,61 +19,12 @@ impl Talk {
         Self::new(server, settings).await
     }
 
-    /// `settings` is a `model` section, which may also hold the `provider_routing`.
     async fn new(server: &Server, settings: Value) -> Self {
-        let mut all = json!({
+        let usual = json!({
             "provider": "custom", "default": "scripted", "base_url": server.base_url(), "api_key": "made-up-key",
-            "context_length": 200_000, "provider_routing": {},
+            "context_length": 200_000,
         });
-        all.as_object_mut().unwrap().extend(settings.as_object().unwrap().clone());
-        let routing: ProviderRouting = serde_json::from_value(all["provider_routing"].take()).unwrap();
-        let settings: ModelSettings = serde_json::from_value(all).unwrap();
-        let http = Http::new(Proxies::default());
-        let resolver = Resolver {
-            settings: &settings,
-            providers: &BTreeMap::new(),
-            routing: &routing,
-            variable: &|_| None,
-            http: &http,
-            facts: &NoFacts,
-            local_only: false,
-        };
-        let Ok(Target::Remote(endpoint)) = resolver.resolve(&ModelChoice::default()).await else {
-            panic!("{settings:?} names no remote model")
-        };
-        let (schema, memo, progress) = Default::default();
-        let messages = vec![Message::user("When is tea?")];
-        Self { remote: Remote { endpoint: *endpoint, http }, messages, schema, memo, progress }
-    }
-
-    /// Adds the reply to the history, with a result for each of its calls.
-    async fn step(&mut self) -> Result<Reply, ModelError> {
-        let tools = [ToolSchema {
-            name: "read_file".into(),
-            description: "Read a file.".into(),
-            parameters: json!({ "type": "object", "properties": { "path": { "type": "string" } } }),
-        }];
-        let Self { messages, schema, memo, progress, .. } = &*self;
-        let request = Request { system: "Be brief.", tools: &tools, messages, schema: schema.as_ref(), memo };
-        let reply = self.remote.reply(request, &|seen| progress.lock().unwrap().push(seen)).await?;
-        self.messages.push(Message::Assistant(reply.clone()));
-        self.messages.extend(reply.calls.iter().map(|call| result(&call.id, "四点")));
-        Ok(reply)
-    }
-
-    /// The text, the thinking and the warnings that were shown since this was last asked.
-    fn shown(&self) -> [String; 3] {
-        let [mut text, mut thinking, mut warnings]: [String; 3] = Default::default();
-        for seen in self.progress.lock().unwrap().drain(..) {
-            match seen {
-                Progress::Text(more) => text += &more,
-                Progress::Thinking(more) => thinking += &more,
-                Progress::Warning(more) => warnings += &more,
-                Progress::Restart => (text, thinking) = Default::default(),
-                Progress::Discarded(_) | Progress::Download { .. } => {}
-            }
-        }
-        [text, thinking, warnings]
+        Self::open(usual, settings, &[]).await
     }
 }
 
@@ -121,38 +57,7 @@ fn events(format: Format, events: &[Value]) -> Response {
     Response::new(200, "text/event-stream", events.iter().map(|event| format.event(event)).collect())
 }
 
-fn result(call: &str, content: &str) -> Message {
-    Message::Tool { call: call.into(), tool: "read_file".into(), content: content.into() }
-}
-
 fn with_image(text: &str) -> Message {
     let image = Image { media_type: "image/png".into(), base64: "iVBORw==".into() };
     Message::User { text: text.into(), stamp: "Fri 16:00".into(), images: vec![image] }
-}
-
-#[track_caller]
-fn has(text: impl ToString, words: &str) {
-    assert!(text.to_string().contains(words), "no {words:?} in: {}", text.to_string());
-}
-
-struct NoFacts;
-
-impl Facts for NoFacts {
-    fn get(&self, _: &str) -> Result<Option<Value>, JournalError> {
-        Ok(None)
-    }
-
-    fn all(&self, _: &str) -> Result<Vec<Value>, JournalError> {
-        Ok(Vec::new())
-    }
-
-    fn swap(
-        &self,
-        _: &str,
-        _: Option<&Value>,
-        _: Option<&Value>,
-        _: Option<&str>,
-    ) -> Result<bool, JournalError> {
-        Ok(true)
-    }
 }

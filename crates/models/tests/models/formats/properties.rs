@@ -105,7 +105,7 @@ async fn a_stream_that_breaks_anywhere_gives_the_whole_reply_or_a_transient_erro
             let stream = response.pieces.concat();
             response.pieces = vec![stream[..random.usize(..stream.len())].to_vec()];
             match puppet.says(response).await {
-                Ok(reply) => assert_eq!(Reply { usage: whole.usage, ..reply }, whole),
+                Ok(reply) => assert_eq!(Reply { usage: whole.usage, estimated: false, ..reply }, whole),
                 Err(error) => {
                     assert_eq!(error.kind, ModelErrorKind::Transient { wait: None }, "{error}");
                     broken += 1;

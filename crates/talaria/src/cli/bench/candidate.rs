@@ -71,7 +71,8 @@ impl<'a> Candidate<'a> {
             cut_off: reply.cut_off,
             seconds: start.elapsed().as_secs_f64(),
             first_token_seconds: *first(),
-            usage: reply.usage,
+            // A speed is given only for tokens that were really counted.
+            usage: if reply.estimated { Usage::default() } else { reply.usage },
             cost_usd: reply.cost_usd,
         });
         Ok(reply)

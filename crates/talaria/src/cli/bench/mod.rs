@@ -19,9 +19,8 @@ use serde::Serialize;
 use talaria_protocol::{ModelChoice, ModelError, ModelErrorKind};
 
 use super::config::load_aloud;
-use super::{output, progress};
+use super::{output, progress, single};
 use crate::home::Home;
-use crate::wiring;
 use candidate::Candidate;
 use report::{Outcome, Report, Row, Verdict};
 use score::Score;
@@ -45,7 +44,7 @@ pub struct Args {
 pub async fn run(home: &Home, Args { model, provider, timeout, json }: Args) -> Result<()> {
     let watch = progress::watcher();
     let choice = ModelChoice { provider, model, ..Default::default() };
-    let model = wiring::single_model(home, &load_aloud(home)?, &choice, &watch).await?;
+    let model = single::open(home, &load_aloud(home)?, &choice, &watch).await?;
     let (mut rows, mut has_answered) = (Vec::new(), false);
     for (number, test) in (1..).zip(Test::ALL) {
         output::note(&format!("[{number}/{}] {}", Test::ALL.len(), test.title()));

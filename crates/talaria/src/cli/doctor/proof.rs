@@ -12,10 +12,10 @@ use talaria_protocol::{
 };
 
 use super::causes;
+use crate::cli::single;
 use crate::config::Loaded;
 use crate::home::Home;
 use crate::models::ConfiguredModels;
-use crate::wiring;
 
 /// Long enough for a server to load a model from disk.
 const PATIENCE_SECONDS: u64 = 120;
@@ -93,7 +93,9 @@ pub(super) async fn call(http: &Http, endpoint: &Endpoint, trial: Trial) -> Resu
 /// `loaded` must choose the built-in model.
 pub async fn prove_built_in(home: &Home, mut loaded: Loaded, watch: Watch<'_>) -> Result<String> {
     loaded.config.model.max_tokens = SHORT_REPLY;
-    let model = wiring::single_model(home, &loaded, &ModelChoice::default(), watch).await?;
+    // A cap that has been reached must not keep the user from checking or changing models.
+    loaded.config.budget = Default::default();
+    let model = single::open(home, &loaded, &ModelChoice::default(), watch).await?;
     let reply = greet(&*model, &[], watch).await?;
     Ok(format!("{} (built in) answered: {}", model.info().name, text::preview(&reply.text, 60)))
 }

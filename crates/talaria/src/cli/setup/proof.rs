@@ -1,16 +1,14 @@
 //! Tries a choice against its server, or loads the built-in model. No setting or key is written.
 
 use std::num::NonZeroU32;
-use std::sync::OnceLock;
 
 use anyhow::{Context, Result, bail};
-use indicatif::{ProgressBar, ProgressStyle};
 use talaria_models::{ApiMode, Cause, Endpoint, Target, list_models, refuses_the_key};
-use talaria_protocol::{ModelChoice, Progress, text};
+use talaria_protocol::ModelChoice;
 
 use super::{Choice, dooms_a_call};
 use crate::cli::doctor::{self, Trial};
-use crate::cli::output;
+use crate::cli::{output, progress};
 use crate::config::Loaded;
 use crate::home::Home;
 use crate::logins::{self, slots::CUSTOM};
@@ -100,29 +98,6 @@ async fn open(home: &Home, loaded: &Loaded) -> Result<Option<(ConfiguredModels, 
 
 async fn prove_built_in(home: &Home, loaded: Loaded) -> Result<()> {
     output::note("Loading the built-in model …");
-    let bar = OnceLock::new();
-    let watch = |progress| match progress {
-        Progress::Warning(text) => output::warning(&text),
-        Progress::Download { name, done, total } => show_download(&bar, &name, done, total),
-        _ => {}
-    };
-    output::note(&doctor::prove_built_in(home, loaded, &watch).await?);
+    output::note(&doctor::prove_built_in(home, loaded, &progress::watcher()).await?);
     Ok(())
-}
-
-fn show_download(bar: &OnceLock<ProgressBar>, name: &str, done: u64, total: u64) {
-    let bar = bar.get_or_init(|| {
-        let style =
-            ProgressStyle::with_template("{wide_bar} {decimal_bytes} of {decimal_total_bytes}, {eta} left");
-        ProgressBar::no_length().with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
-    });
-    if bar.length() != Some(total) {
-        bar.suspend(|| output::note(&format!("downloading {name} ({})", text::size(total))));
-        bar.reset();
-        bar.set_length(total);
-    }
-    bar.set_position(done);
-    if done >= total {
-        bar.finish_and_clear();
-    }
 }
