@@ -13,6 +13,7 @@ mod record;
 mod restore;
 mod scan;
 mod tables;
+mod watch;
 
 use std::fs::{DirBuilder, File};
 use std::io;

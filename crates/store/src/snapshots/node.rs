@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use rustix::fs::Stat;
@@ -149,6 +150,7 @@ pub fn now() -> i64 {
     nanos(SystemTime::now())
 }
 
+#[derive(Clone)]
 pub struct Item {
     pub node: Node,
     pub stamp: Stamp,
@@ -156,13 +158,13 @@ pub struct Item {
     pub settled: bool,
     /// Whether this file, or one below this folder, has yet to be read.
     pub pending: bool,
-    /// Sorted by name.
-    pub children: Vec<(OsString, Item)>,
+    /// Sorted by name, and shared with the last scan's tree if nothing in it was touched.
+    pub children: Arc<Vec<(OsString, Item)>>,
 }
 
 impl Item {
     pub fn new(node: Node, stamp: Stamp, settled: bool) -> Self {
-        Self { node, stamp, settled, pending: false, children: Vec::new() }
+        Self { node, stamp, settled, pending: false, children: Arc::default() }
     }
 
     /// Whether it is a folder of whose content nothing is known.

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use rusqlite::params;
 use talaria_protocol::{CancellationToken, Footprint, text};
@@ -14,6 +15,7 @@ use super::node::{self, Item, Why};
 use super::omit::Ignores;
 use super::scan::{self, Pass, Scan};
 use super::tables::{self, Tables};
+use super::watch::Watcher;
 use super::{Fault, Reach, Work, pulse};
 
 const REMEMBERED_TREES: usize = 4;
@@ -24,8 +26,15 @@ const AFTER_CRASH: &str = "What changed after Talaria died during a call, which 
 #[derive(Default)]
 pub struct Memory {
     /// By the root's `version`, which is random and changes with its items.
-    trees: HashMap<i64, Item>,
+    trees: HashMap<i64, Known>,
     ignores: Ignores,
+}
+
+#[derive(Default)]
+struct Known {
+    tree: Option<Item>,
+    hidden: Vec<PathBuf>,
+    watcher: Watcher,
 }
 
 struct OpenCall {
@@ -43,6 +52,8 @@ impl Work<'_> {
             None => {
                 let step = self.tables.add_step(&call.session, call.step, false)?;
                 self.drop_old_steps(&call.session)?;
+                // Each turn begins with a whole scan, in case something changed in a way that sends no event.
+                self.memory.trees.values_mut().for_each(|known| known.watcher.distrust());
                 step
             }
         };
@@ -185,14 +196,22 @@ impl Work<'_> {
             .query_row([root], |row| Ok((tables::path(row.get(0)?), row.get(1)?, row.get(2)?)))?;
         let hidden: Vec<_> =
             hidden.split(|byte| *byte == 0).map(|path| tables::path(path.to_vec())).collect();
-        let old = match self.memory.trees.remove(&version) {
-            Some(tree) => Some(tree),
-            None => self.tables.tree(root)?,
-        };
+        let mut known = self.memory.trees.remove(&version).unwrap_or_default();
+        let old = known.tree.map_or_else(|| self.tables.tree(root), |tree| Ok(Some(tree)))?;
+        if known.hidden != hidden {
+            known.watcher.distrust();
+        }
         let settings = &self.store.settings;
         let mut new = None;
         if let Some(place) = Place::of(&path)? {
-            let scan = Scan { settings, hidden: &hidden, pass, stop, ignores: &mut self.memory.ignores };
+            let scan = Scan {
+                settings,
+                hidden: &hidden,
+                pass,
+                stop,
+                ignores: &mut self.memory.ignores,
+                watcher: &mut known.watcher,
+            };
             new = scan.run(&path, place.at(), old.as_ref())?;
             if let Some(new) = &mut new {
                 scan::copy(place.at(), new, settings.file_bytes(), &self.tables, stop)?;
@@ -204,11 +223,11 @@ impl Work<'_> {
             version = fastrand::i64(..);
             self.tables.run("UPDATE roots SET version = ?2 WHERE key = ?1", [root, version])?;
         }
-        if let Some(tree) = new.filter(|tree| !tree.children.is_empty()) {
+        if let Some(tree) = new.filter(|tree| !tree.children.is_empty() && pass != Pass::KnownOnly) {
             if self.memory.trees.len() >= REMEMBERED_TREES {
                 *self.memory = Memory::default();
             }
-            self.memory.trees.insert(version, tree);
+            self.memory.trees.insert(version, Known { tree: Some(tree), hidden, watcher: known.watcher });
         }
         Ok(())
     }
@@ -250,6 +269,9 @@ impl Diff<'_> {
                     self.tables.add_change(call.step, &path, before, after)?;
                 }
             }
+        }
+        if old.zip(new).is_some_and(|(old, new)| Arc::ptr_eq(&old.children, &new.children)) {
+            return Ok(());
         }
         // What comes into view, or goes out of it, has not been created or deleted.
         let calls =

@@ -17,9 +17,13 @@ use super::disk::{self, At};
 use super::node::{self, Item, Node, Stamp, Why};
 use super::omit::{self, Ignores};
 use super::tables::Tables;
+use super::watch::Watcher;
 use super::{CheckpointSettings, Fault};
+use crate::Disk;
 
 const MAX_DEPTH: usize = 64;
+/// Fewer entries are scanned in less time than it takes to stop watching them.
+const WORTH_WATCHING: u64 = 300;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Pass {
@@ -36,6 +40,7 @@ pub struct Scan<'a> {
     pub pass: Pass,
     pub stop: &'a CancellationToken,
     pub ignores: &'a mut Ignores,
+    pub watcher: &'a mut Watcher,
 }
 
 struct Walk<'a> {
@@ -52,10 +57,15 @@ struct Walk<'a> {
     /// Entries and bytes.
     used: (u64, u64),
     limit: (u64, u64),
+    /// Whether the watcher may be started: a network disk tells of no change from elsewhere.
+    may_watch: bool,
+    /// Whether a changed file has other names, of which no event tells.
+    met_link: bool,
 }
 
 impl Scan<'_> {
     pub fn run(self, root: &Path, at: At<'_>, old: Option<&Item>) -> Result<Option<Item>, Fault> {
+        self.watcher.catch_up();
         let mut closed = HashMap::new();
         if let Some(old) = old.filter(|_| self.pass != Pass::BeforeCall) {
             find_closed(old, &mut closed);
@@ -69,6 +79,8 @@ impl Scan<'_> {
             ignoring: Vec::new(),
             closed,
             used: (0, 0),
+            may_watch: true,
+            met_link: false,
             limit: match self.pass {
                 Pass::KnownOnly => (u64::MAX, u64::MAX),
                 Pass::BeforeCall | Pass::AfterCall => {
@@ -77,8 +89,23 @@ impl Scan<'_> {
             },
             scan: self,
         };
+        let found = walk.item(at, old)?;
+        if !walk.met_link {
+            return Ok(found);
+        }
+        walk.scan.watcher.distrust();
+        walk.used = (0, 0);
         walk.item(at, old)
     }
+}
+
+/// What an item that is taken over unseen counts against the limits.
+fn weigh(item: &Item, used: &mut (u64, u64)) {
+    used.0 += 1;
+    if let Node::File { .. } = item.node {
+        used.1 += item.stamp.size.cast_unsigned();
+    }
+    item.children.iter().for_each(|(_, child)| weigh(child, used));
 }
 
 fn find_closed(item: &Item, found: &mut HashMap<u64, Why>) {
@@ -90,11 +117,18 @@ fn find_closed(item: &Item, found: &mut HashMap<u64, Why>) {
 
 impl Walk<'_> {
     fn item(&mut self, at: At<'_>, old: Option<&Item>) -> Result<Option<Item>, Fault> {
-        let stat = match at.stat() {
-            Ok(Some(stat)) => stat,
-            Ok(None) => return Ok(None),
-            Err(error) => return Err(Fault::Io(error)),
-        };
+        let Some(mut stat) = at.stat()? else { return Ok(None) };
+        if self.used.0 > WORTH_WATCHING
+            && std::mem::take(&mut self.may_watch)
+            && Disk::of(self.path.parent().unwrap_or(&self.path)) == Disk::Local
+        {
+            self.scan.watcher.start();
+        }
+        let is_ours = disk::kind(&stat) == FileType::Directory
+            && self.device.is_none_or(|own| own == i128::from(stat.st_dev));
+        if is_ours && self.scan.watcher.watch(at, Stamp::of(&stat).inode) {
+            stat = at.stat()?.unwrap_or(stat);
+        }
         let stamp = Stamp::of(&stat);
         let found = match self.omitted(at, &stat, old) {
             Some(why) => Err(why),
@@ -131,6 +165,8 @@ impl Walk<'_> {
     fn leaf(&mut self, at: At<'_>, stat: &Stat, old: Option<&Item>) -> Result<Item, Why> {
         let stamp = Stamp::of(stat);
         let same = old.filter(|old| old.settled && old.stamp == stamp).map(|old| old.node.clone());
+        let is_new = old.is_none_or(|old| old.stamp != stamp);
+        self.met_link |= is_new && stat.st_nlink > 1 && self.scan.watcher.is_trusted();
         match disk::kind(stat) {
             FileType::RegularFile if disk::size(stat) > self.scan.settings.file_bytes() => Err(Why::TooLarge),
             FileType::RegularFile => {
@@ -212,11 +248,11 @@ impl Walk<'_> {
         if omit::has(&names, ".gitignore") {
             self.ignoring.extend(self.scan.ignores.of(&self.path, At(folder.as_fd(), ".gitignore".as_ref())));
         }
-        let children = self.children(&folder, names, old);
+        let children = self.children(&folder, stamp.inode, names, old);
         self.ignoring.truncate(outer);
         let children = match children {
             Err(Fault::Io(_)) => return Ok(Err(Why::Unreadable)),
-            children => children?,
+            children => Arc::new(children?),
         };
         let pending = children.iter().any(|(_, child)| child.pending);
         Ok(Ok(Item {
@@ -229,15 +265,22 @@ impl Walk<'_> {
     fn children(
         &mut self,
         folder: &OwnedFd,
+        inode: i64,
         names: Vec<OsString>,
         old: Option<&Item>,
     ) -> Result<Vec<(OsString, Item)>, Fault> {
         let mut children = Vec::with_capacity(names.len());
-        let mut known = old.into_iter().flat_map(|old| &old.children).peekable();
+        let is_same = old.is_some_and(|old| old.stamp.inode == inode);
+        let mut known = old.into_iter().flat_map(|old| old.children.iter()).peekable();
         let path = self.path.clone();
         for name in names {
             while known.next_if(|(own, _)| *own < name).is_some() {}
             let old = known.next_if(|(own, _)| *own == name).map(|(_, item)| item);
+            if let Some(old) = old.filter(|old| is_same && self.scan.watcher.vouches_for(inode, &name, old)) {
+                weigh(old, &mut self.used);
+                children.push((name, old.clone()));
+                continue;
+            }
             self.path.push(&name);
             self.depth += 1;
             let child = self.item(At(folder.as_fd(), &name), old);
@@ -265,7 +308,7 @@ pub fn copy(
     }
     if item.node.is_folder() {
         let Ok(folder) = at.open_folder() else { return Ok(()) };
-        let mut children = item.children.iter_mut();
+        let mut children = Arc::make_mut(&mut item.children).iter_mut();
         return children
             .try_for_each(|(name, child)| copy(At(folder.as_fd(), name), child, limit, tables, stop));
     }

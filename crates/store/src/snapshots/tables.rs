@@ -3,6 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use rusqlite::{Connection, OptionalExtension, Params, Result, Row, params};
 use talaria_protocol::Seq;
@@ -208,7 +209,7 @@ impl Tables<'_> {
             };
             let newest = |folder, _| Item::newest_child(folder);
             let parent = tree.as_mut().and_then(|root| names.try_fold(root, newest)).ok_or_else(damaged)?;
-            parent.children.push((OsStr::from_bytes(name).to_owned(), item));
+            Arc::make_mut(&mut parent.children).push((OsStr::from_bytes(name).to_owned(), item));
         }
         Ok(tree)
     }
@@ -216,7 +217,7 @@ impl Tables<'_> {
 
 impl Item {
     fn newest_child(&mut self) -> Option<&mut Item> {
-        self.children.last_mut().map(|(_, child)| child)
+        Arc::make_mut(&mut self.children).last_mut().map(|(_, child)| child)
     }
 }
 

@@ -220,3 +220,37 @@ fn hidden_files_are_never_copied_and_deleting_a_session_purges_the_rest() {
     world.run(&["sessions", "delete", sessions[0]["id"].as_str().unwrap(), "--yes"]).ok();
     assert!(!stored(&world).contains("letter"));
 }
+
+#[test]
+fn a_workspace_that_is_large_enough_to_be_watched_misses_nothing() {
+    let workspace = Arc::new(OnceLock::<PathBuf>::new());
+    let shared = Arc::clone(&workspace);
+    let world = World::with(Server::with(move |request| {
+        std::fs::write(shared.get().unwrap().join("d7/in/diary"), request.results().len().to_string())
+            .unwrap();
+        obey(request)
+    }));
+    workspace.set(world.workspace.clone()).unwrap();
+    (0..500)
+        .for_each(|number| world.write(&format!("d{}/in/f{}", number / 50, number % 50), number.to_string()));
+    world.write("d7/in/diary", "");
+    let without_diary = || {
+        tree(&world.workspace).into_iter().filter(|(path, _)| !path.ends_with("diary")).collect::<Vec<_>>()
+    };
+    let before = without_diary();
+    let commands = [
+        "touch first",
+        "touch second",
+        "sed -i s/^/x/ d1/in/f1; chmod 600 d2/in/f2; chmod 700 d3/in",
+        "mv d4/in swap; mv d5/in d4/in; mv swap d5/in",
+        "tee -a d4/in/f4 < first; echo more >> d5/in/f5",
+        "rm -r d6/in; mkdir -p d6/in/deep",
+        "touch d6/in/deep/new",
+        "ln d8/in/f8 link; echo more >> link",
+        "for n in $(seq 6000); do : > d0/in/f0; : > d0/in/f1; : > d0/in/f2; done; rm d9/in/f9",
+    ];
+    turn(&world, &commands.map(sh));
+    undo(&world);
+    assert!(without_diary() == before);
+    assert_eq!(world.read("d7/in/diary"), commands.len().to_string());
+}
