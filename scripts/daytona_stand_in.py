@@ -26,6 +26,7 @@ FOLDER = Path(sys.argv[1])
 NOW = "2026-01-01T00:00:00Z"
 numbers = itertools.count(1)
 sandboxes: dict[str, str] = {}
+deleted: set[str] = set()
 tokens: dict[str, int] = {}
 processes: dict[str, "Process"] = {}
 
@@ -72,7 +73,7 @@ def check(model: Any, body: Json) -> None:
 
 
 def described(sandbox: str) -> Json:
-    status = "stopped" if (FOLDER / "stopped").exists() else "running"
+    status = "deleted" if sandbox in deleted else "stopped" if (FOLDER / "stopped").exists() else "running"
     sizes = {"cpu": 1, "cores_max": 1, "disk_mib": 1, "memory_mib": 1, "port_map": [], "wait_cap_seconds": 0}
     names = {"id": sandbox, "name": sandbox, "class": "linux", "region_id": "earth"}
     return {**sizes, **names, "status": status, "toolbox_proxy_url": f"{URL}/toolbox"}
@@ -111,10 +112,13 @@ class Handler(BaseHTTPRequestHandler):
             case "POST", "sandboxes":
                 check(api.CreateSandboxRequest, body)
                 check(api.UpdateSandboxLifecyclePolicyRequest, body.get("lifecycle_policy", {}))
-                return described(sandboxes.setdefault(body["idempotency_key"], f"sbx_{len(sandboxes) + 1}"))
+                return described(
+                    sandboxes.setdefault(self.headers["idempotency-key"], f"sbx_{len(sandboxes) + 1}")
+                )
             case "GET", "sandboxes", sandbox:
                 return described(sandbox)
             case "DELETE", "sandboxes", sandbox:
+                deleted.add(sandbox)
                 return {"id": sandbox, "status": "deleting"}
             case "POST", "sandboxes", sandbox, "start":
                 (FOLDER / "stopped").unlink()

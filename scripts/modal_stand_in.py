@@ -20,11 +20,12 @@ import modal.io_streams
 FOLDER = Path(sys.argv[1])
 
 
-def like(owner: type, name: str, act: Callable[..., Any], bound: bool = True) -> Callable[..., Any]:
+def like(owner: type, name: str, act: Callable[..., Any]) -> Callable[..., Any]:
     signature = inspect.signature(getattr(owner, name))
+    instance = [None] if {"self", "cls"} & set(signature.parameters) else []
 
     def call(*args: Any, **options: Any) -> Any:
-        signature.bind(*([None] if bound else []), *args, **options)
+        signature.bind(*instance, *args, **options)
         if owner is not modal.io_streams.StreamWriter:
             with (FOLDER / "log").open("a") as log:
                 print(f"{owner.__name__}.{name}", args, options, file=log)
@@ -92,6 +93,6 @@ replaced: list[tuple[type, str, Callable[..., Any]]] = [
     (modal.Sandbox, "from_id", sandbox),
 ]
 for kind, method, stand_in in replaced:
-    setattr(kind, method, like(kind, method, stand_in, bound=False))
+    setattr(kind, method, like(kind, method, stand_in))
 source, sys.argv = sys.argv[3], ["-c", *sys.argv[4:]]
 exec(source, {"__name__": "__main__"})

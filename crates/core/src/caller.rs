@@ -55,6 +55,13 @@ impl Caller<'_> {
             Request { system, tools: &[], messages: &[question], schema: None, memo: &Memo::default() };
         let reply = self.request(model, task, request).await?;
         self.session.record(Some("model"), Entry::Charged(Charge::of(task, &reply))).map_err(failed)?;
+        if reply.cut_off && task != Task::TitleGeneration {
+            let (model, task) = (&reply.model, task.name());
+            let warning = format!(
+                "what {model} wrote for {task} was cut off at its output cap; raise its `max_tokens`"
+            );
+            self.session.notice(Level::Warning, warning);
+        }
         match reply.text.trim() {
             "" => Err(ModelError::permanent(format!("{} gave an empty answer", reply.model))),
             text => Ok(text.to_owned()),

@@ -6,6 +6,7 @@ use talaria_protocol::{
     Bounds, Confinement, Effect, Egress, Entry, Network, Passage, Permissions, Right, text,
 };
 
+use crate::outside::UNWATCHED;
 use crate::policy::{Case, Policy};
 use crate::rules::Host;
 use crate::session::Session;
@@ -124,7 +125,9 @@ impl Egress for Doorman {
     }
 
     fn unwatched(&self, source: &str) {
-        if let Some(Err(cause)) = self.session.upgrade().map(|session| mark(&session, source.to_owned())) {
+        if let Some(Err(cause)) =
+            self.session.upgrade().map(|session| mark(&session, format!("{UNWATCHED}{source}")))
+        {
             tracing::error!("{cause}");
         }
     }

@@ -252,7 +252,7 @@ impl Conversation {
         let mut untitled = session.fold().starts.len() == 1 && applying.is_none();
         let mut title = std::pin::pin!(asides::give_title(turn.caller(), &request));
         let mut work = std::pin::pin!(turn.run());
-        let ending = loop {
+        let mut ending = loop {
             let arrival = tokio::select! {
                 biased;
                 // Once it is stopping, what arrives belongs to the next turn.
@@ -270,10 +270,17 @@ impl Conversation {
                 Some(Arrival::Notice(text)) => steer(session, Incoming::notice(text)).await?,
                 Some(Arrival::Op(Op::Answer { call, answer })) => settle(session, call, answer)?,
                 Some(Arrival::Op(Op::Command { line })) => commands::run_during_turn(&turn, &line),
+                // To leave, or to be shut down, is no answer.
+                None if session.fold().only_waits_for_an_answer() => {
+                    session
+                        .notice(Level::Warning, "the question stays open; `talaria approvals list` shows it");
+                    return Ok(None);
+                }
                 Some(Arrival::Op(Op::Interrupt)) | None => stop.cancel(),
             }
         };
 
+        session.agent.rule_book.mask().hide_in(&mut ending.message);
         let Ending { reason, message } = ending.clone();
         if !matches!(reason, EndReason::Answered | EndReason::Interrupted) {
             tracing::error!(session = %session.info.id, "{message}");

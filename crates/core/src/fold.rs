@@ -299,6 +299,12 @@ impl Fold {
         ((f64::from(window) / self.correction.unwrap_or(1.0)) as u64).saturating_sub(self.prefix_tokens)
     }
 
+    pub(crate) fn only_waits_for_an_answer(&self) -> bool {
+        let open = || self.turn.iter().flat_map(|turn| &turn.calls).filter(|call| call.result.is_none());
+        open().any(|call| call.question.is_some() && call.answer.is_none())
+            && open().all(|call| call.starts == 0)
+    }
+
     /// Whether a person has written something that the model has yet to see.
     pub(crate) fn has_unread_message(&self) -> bool {
         self.turn.as_ref().is_some_and(|turn| turn.waiting.iter().any(|(_, role)| *role == Role::Person))

@@ -8,7 +8,6 @@ mod approvals;
 mod arguments;
 mod asides;
 mod asking;
-mod attempt;
 mod budget;
 mod caller;
 mod commands;

@@ -6,6 +6,10 @@ use std::collections::HashSet;
 
 use url::Url;
 
+use crate::rules::Host;
+
+/// Begins a source whose address is unknown.
+pub(crate) const UNWATCHED: &str = "an unknown host, by ";
 const MAX_URLS_IN_A_TEXT: usize = 5000;
 const MAX_URL_BYTES: usize = 4000;
 
@@ -43,11 +47,15 @@ impl Outside {
         normal(url).is_some_and(|url| self.named.contains(&url))
     }
 
+    /// `source` is a page's URL, the host of a command's download, or other words.
     pub fn mark(&mut self, source: String, links: Vec<String>) {
         // To point at a page is not to name it as a place to send things.
-        if let Some(page) = normal(&source) {
-            self.named.remove(&page);
-        }
+        let page = normal(&source);
+        self.named.retain(|url| {
+            Some(url) != page.as_ref()
+                && Host::of_url(url).to_string() != source
+                && !source.starts_with(UNWATCHED)
+        });
         self.given.extend(links);
         if !self.knows(&source) {
             self.sources.push(source);

@@ -197,9 +197,6 @@ impl<'a> Policy<'a> {
 
     fn concerns(&self, case: Case<'_>) -> Vec<Concern> {
         let is_granted = |right: &Right| self.granted().any(|granted| granted == right);
-        if is_granted(&case.exactly()) {
-            return Vec::new();
-        }
         let (paths, any_use) = (self.paths(&[]), is_granted(&Right::Tool(case.tool.to_owned())));
         let careful = |reason| Concern { reason, grant: None, widens: false };
         let asked_for = self.rules.ask.iter().filter(|rule| case.is_restricted_by(rule));
@@ -210,7 +207,10 @@ impl<'a> Policy<'a> {
             if let Some((path, wanted)) = path_of(effect) {
                 let verb = if wanted == Access::Write { "writes to" } else { "reads" };
                 let reason = format!("{verb} {}, {}", path.display(), self.why_closed(path, &paths));
-                return widening(reason, None).filter(|_| paths.access(path) < wanted);
+                // An action spells a path from the working folder, so only the path itself can be remembered.
+                let grant = right_for(effect).filter(|_| !matches!(effect, Effect::Need { .. }));
+                let is_open = paths.access(path) >= wanted || grant.as_ref().is_some_and(is_granted);
+                return widening(reason, grant).filter(|_| !is_open);
             }
             match effect {
                 Effect::Destroy { reason, by } => {
@@ -244,7 +244,10 @@ impl<'a> Policy<'a> {
                 | Effect::Ask { .. } => None,
             }
         }));
-        concerns.retain(|concern| concern.widens || !self.never_asks());
+        let is_this_call = is_granted(&case.exactly());
+        concerns.retain(|concern| {
+            (concern.widens || !self.never_asks()) && !(is_this_call && concern.grant.is_none())
+        });
         concerns
     }
 
@@ -291,14 +294,17 @@ impl Case<'_> {
 
     /// What the call needs in order to do what it declared.
     pub fn rights(&self) -> Vec<Right> {
-        let right = |effect: &Effect| match effect {
-            Effect::Read { path } => Some(Right::Read(path.clone())),
-            Effect::Write { path } => Some(Right::Write(path.clone())),
-            Effect::Fetch { url } | Effect::Send { url } => Some(Host::of_url(url).right()),
-            Effect::Need { right, .. } => Some(right.clone()),
-            Effect::Run { .. } | Effect::Destroy { .. } | Effect::State { .. } | Effect::Ask { .. } => None,
-        };
-        self.effects.iter().filter_map(right).collect()
+        self.effects.iter().filter_map(right_for).collect()
+    }
+}
+
+fn right_for(effect: &Effect) -> Option<Right> {
+    match effect {
+        Effect::Read { path } => Some(Right::Read(path.clone())),
+        Effect::Write { path } => Some(Right::Write(path.clone())),
+        Effect::Fetch { url } | Effect::Send { url } => Some(Host::of_url(url).right()),
+        Effect::Need { right, .. } => Some(right.clone()),
+        Effect::Run { .. } | Effect::Destroy { .. } | Effect::State { .. } | Effect::Ask { .. } => None,
     }
 }
 

@@ -44,6 +44,8 @@ pub struct Sources {
     pub project: Option<(String, String)>,
     /// Such as `linux`.
     pub system: String,
+    /// Where the tools work, in sentences, if not on the user's machine itself.
+    pub place: Option<String>,
     /// What could not be read, and why.
     pub warnings: Vec<String>,
 }
@@ -55,7 +57,7 @@ pub fn build_prefix(
     model: &ModelInfo,
     tools: &Toolbox,
 ) -> (Prefix, Vec<String>) {
-    let Sources { soul, project, system, mut warnings } = sources;
+    let Sources { soul, project, system, place, mut warnings } = sources;
     let small = model.small;
     let mut fit = |name: &str, text: &str| {
         let limit = if small { SMALL_FILE_CHARS } else { FILE_CHARS };
@@ -90,6 +92,7 @@ pub fn build_prefix(
             )
         },
     );
+    place.into_iter().for_each(|place| add("backend", place));
     if let Some((name, text)) = project.filter(|(_, text)| !text.trim().is_empty()) {
         add(&name, format!("The project's instructions, from {name}:\n{}", fit(&name, &text)));
     }

@@ -40,7 +40,6 @@ const ABSENT: &[&str] = &[
     "video",
     "video_gen",
     "vision",
-    "web",
     "x_search",
     "yuanbao",
 ];

@@ -5,9 +5,17 @@
 
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::SystemTime;
 
+use crate::ToolCx;
+
 pub trait Files: Send + Sync {
+    /// The files as one call sees them, if that depends on its session, as in a container.
+    fn for_call(&self, _cx: &ToolCx) -> Option<Arc<dyn Files>> {
+        None
+    }
+
     /// Where `path` leads from `cwd`: absolute, with `~`, `..` and symlinks resolved. It need not exist.
     fn resolve(&self, cwd: &Path, path: &Path) -> io::Result<PathBuf>;
 

@@ -11,7 +11,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 pub const DEFAULT_PROFILE: &str = "default";
 const MAX_FILE_BYTES: u64 = 1_000_000;
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Home {
     pub path: PathBuf,
     pub profile: String,

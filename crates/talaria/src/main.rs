@@ -1,5 +1,6 @@
 //! The `talaria` program: reads the home and the environment, and wires the other crates together.
 
+mod backend;
 mod cli;
 mod config;
 mod dotenv;
@@ -15,5 +16,7 @@ use std::process::ExitCode;
 
 fn main() -> ExitCode {
     talaria_host::run_keeper_if_asked();
+    talaria_host::remote::run_bridge_if_asked();
+    talaria_tools::web::run_reader_if_asked();
     cli::run()
 }

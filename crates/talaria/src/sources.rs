@@ -3,14 +3,16 @@
 use std::path::{Path, PathBuf};
 
 use talaria_core::Sources;
+use talaria_host::remote::TerminalSettings;
 
+use crate::backend;
 use crate::home::{Home, read_text};
 
 /// Only the first of these that is found is used, as in Hermes.
 pub const PROJECT_FILES: &[&str] =
     &[".hermes.md", "HERMES.md", "AGENTS.md", "agents.md", "CLAUDE.md", "claude.md", ".cursorrules"];
 
-pub fn read(home: &Home, workspace: &Path) -> Sources {
+pub fn read(home: &Home, terminal: &TerminalSettings, workspace: &Path) -> Sources {
     let mut warnings = Vec::new();
     let mut read = |path: PathBuf| {
         let text = read_text(&path).unwrap_or_else(|error| {
@@ -24,6 +26,8 @@ pub fn read(home: &Home, workspace: &Path) -> Sources {
     let depth = workspace.ancestors().position(|folder| folder.join(".git").exists()).unwrap_or(0);
     let mut names = (0..=depth)
         .flat_map(|up| PROJECT_FILES.iter().map(move |name| format!("{}{name}", "../".repeat(up))));
-    let project = names.find_map(|name| Some((name.clone(), read(workspace.join(name))?)));
-    Sources { soul, project, system: std::env::consts::OS.to_owned(), warnings }
+    // The prompt is built before anything connects, so a workspace on another machine is not read.
+    let is_here = terminal.far_workspace().is_none();
+    let project = is_here.then(|| names.find_map(|name| Some((name.clone(), read(workspace.join(name))?)))).flatten();
+    Sources { soul, project, system: std::env::consts::OS.to_owned(), place: backend::description(terminal), warnings }
 }

@@ -65,18 +65,21 @@ pub fn start(
         control.expect("watching", PATIENCE)?;
         let functions = format!("mark={}\n{FUNCTIONS}", control.mark).into_bytes();
         let script = [functions, setup, quote::line("run_on_terminal", &[&launch.cwd])].concat();
-        terminal.insert(place.terminal(&control.mark, &script)?).expect("started", PATIENCE)?
+        let terminal = terminal.insert(place.terminal(&control.mark, &script)?);
+        // The shell that leads the terminal's session must live to tell the exit code.
+        let session = process_id(terminal, "session")?;
+        control.send(format!("leader={session} spared={session}\n").as_bytes())?;
+        process_id(terminal, "started")?
     } else {
         let run = format!("run {}", if launch.stdin == Stdin::Pipe { "Pipe" } else { "Empty" });
         // The secrets are forgotten in the same breath, as the shell is used again.
         let run = [b"{ ", &quote::line(&run, &[&launch.cwd])[..], b"unset -f script variables; }\n"].concat();
         control.send(&[setup, run].concat())?;
-        control.expect("started", PATIENCE)?
+        let pid = process_id(&mut control, "started")?;
+        // The empty line lets the shell go on, now that `watch` can find it.
+        control.send(format!("leader={pid}; echo\n").as_bytes())?;
+        pid
     };
-    let pid =
-        pid.parse().ok().filter(|pid| *pid > 1).ok_or_else(|| io::Error::other("it has no process id"))?;
-    // The empty line lets the shell go on, now that `watch` can find it.
-    control.send(format!("leader={pid}; echo\n").as_bytes())?;
 
     let orders = Mutex::new(Some(control.input.try_clone()?));
     let hold = Arc::new(Hold { orders, exited: Default::default(), gone: Default::default() });
@@ -110,6 +113,11 @@ pub fn start(
         lock(&hold.orders).take();
     });
     Ok((Box::new(running), weak))
+}
+
+fn process_id(channel: &mut Channel, note: &str) -> io::Result<u32> {
+    let pid = channel.expect(note, PATIENCE)?.parse().ok().filter(|pid| *pid > 1);
+    pid.ok_or_else(|| io::Error::other("the other side named no process"))
 }
 
 fn exporter(variables: &[(String, String)]) -> io::Result<Vec<u8>> {

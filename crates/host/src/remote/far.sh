@@ -118,7 +118,7 @@ family() {
         cat /proc/[0-9]*/stat | LC_ALL=C sed 's/ (.*) / /'
     else
         ps -A -o pid= -o state= -o ppid= -o pgid=
-    fi | awk -v seeds="$(echo $marked $known $leader)" -v leader="${leader:--}" '
+    fi | awk -v seeds="$(echo $marked $known $leader)" -v leader="${leader:--}" -v spared="$spared" '
         BEGIN { count = split(seeds, seed, " "); for (i = 1; i <= count; i++) ours[seed[i]] = 1 }
         $1 ~ /^[0-9]+$/ && $2 !~ /^Z/ { parent[$1] = $3; if ($4 == leader || $5 == leader) ours[$1] = 1 }
         END {
@@ -126,7 +126,7 @@ family() {
                 more = 0
                 for (pid in parent) if (!(pid in ours) && (parent[pid] in ours)) { ours[pid] = 1; more = 1 }
             } while (more)
-            for (pid in parent) if (pid in ours) print pid
+            for (pid in parent) if ((pid in ours) && pid != spared) print pid
         }'
 }
 
@@ -149,7 +149,7 @@ count_leftovers() {
 # the lines end, and so does the command.
 watch() {
     trap '' HUP PIPE
-    leader='' known=''
+    leader='' known='' spared=''
     tell watching
     while IFS= read -r order; do eval "$order"; done
     end_family
@@ -200,7 +200,7 @@ run() { # Empty|Pipe FOLDER
 
 # For a command that runs on a terminal, through another shell.
 guard() {
-    watch >/dev/null
+    (watch >/dev/null)
     tell idle
 }
 
@@ -209,7 +209,8 @@ run_on_terminal() { # FOLDER
     stty -onlcr rows 40 columns 120
     trap : INT QUIT
     exec 3>&1 2>/dev/null
+    tell session $$
     launch Terminal "$1"
     # An engine may drop the last output of a terminal that closes at once.
-    sleep 1
+    exec sleep 1
 }

@@ -53,7 +53,7 @@ impl Talk {
     /// Adds the reply to the history, with a result for each of its calls.
     pub async fn step(&mut self) -> Result<Reply, ModelError> {
         let Self { tools, messages, schema, memo, progress, .. } = &*self;
-        let request = Request { system: "Be brief.", tools: tools, messages, schema: schema.as_ref(), memo };
+        let request = Request { system: "Be brief.", tools, messages, schema: schema.as_ref(), memo };
         let reply = self.remote.reply(request, &|seen| progress.lock().unwrap().push(seen)).await?;
         self.messages.push(Message::Assistant(reply.clone()));
         self.messages.extend(reply.calls.iter().map(|call| result(&call.id, "四点")));

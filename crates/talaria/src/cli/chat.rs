@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use talaria_core::{Door, Toolsets, UnknownToolset};
 use talaria_models::Target;
 use talaria_protocol::{ModelChoice, Op, Seq};
@@ -14,10 +14,10 @@ use talaria_protocol::{ModelChoice, Op, Seq};
 use super::oneshot::{self, Format, Noise};
 use super::terms::Terms;
 use super::{images, output, resume, stdin};
-use crate::config::{self, LogLevel};
+use crate::config::LogLevel;
 use crate::home::{DEFAULT_PROFILE, Home, Root};
 use crate::models::ConfiguredModels;
-use crate::wiring;
+use crate::{backend, wiring};
 
 #[derive(clap::Args, Default, PartialEq)]
 pub struct ChatArgs {
@@ -154,7 +154,7 @@ pub async fn run(home: Result<Home>, args: ChatArgs) -> Result<ExitCode> {
 }
 
 async fn chat(home: &Home, args: ChatArgs) -> Result<ExitCode> {
-    let mut loaded = config::load(home)?;
+    let mut loaded = super::config::load_aloud(home)?;
     let config = &mut loaded.config;
     config.agent.max_turns = args.max_turns.unwrap_or(config.agent.max_turns);
     config.agent.time_limit = args.time_limit.or(config.agent.time_limit);
@@ -162,10 +162,7 @@ async fn chat(home: &Home, args: ChatArgs) -> Result<ExitCode> {
         config.logging.level = LogLevel::Debug;
     }
     let toolsets = wiring::toolsets(&loaded)?;
-    loaded
-        .warnings
-        .iter()
-        .chain(&wiring::toolset_warnings(&toolsets))
+    wiring::toolset_warnings(&toolsets).iter()
         .for_each(|warning| output::warning(warning));
     let chosen_toolsets = args.choices.toolsets(&toolsets)?;
 
@@ -196,7 +193,7 @@ async fn chat(home: &Home, args: ChatArgs) -> Result<ExitCode> {
         models = ConfiguredModels::new(home, &loaded);
     }
     let agent = wiring::agent(home, &loaded, toolsets, models)?;
-    let workspace = workspace()?;
+    let workspace = backend::workspace(&loaded.config.terminal)?;
     let resume = resume.map(|name| resume::find(&*agent.journal, name, &workspace)).transpose()?;
     let link = agent.connect(Door {
         source: args.source.unwrap_or_else(|| "cli".to_owned()),
@@ -236,10 +233,6 @@ async fn chat(home: &Home, args: ChatArgs) -> Result<ExitCode> {
 fn profile_to_name(home: &Home) -> Result<Option<String>> {
     let is_plain = home.profile == DEFAULT_PROFILE && Root::find()?.active()? == DEFAULT_PROFILE;
     Ok((!is_plain).then(|| home.profile.clone()))
-}
-
-pub fn workspace() -> Result<PathBuf> {
-    std::env::current_dir().context("cannot use the current folder; change to one that exists")
 }
 
 /// The request, followed by whatever was piped in.

@@ -100,7 +100,10 @@ pub fn run(home: &Home, Args { action, json }: Args) -> Result<()> {
 
 /// Loads the config and prints its warnings.
 pub fn load_aloud(home: &Home) -> Result<Loaded> {
-    config::load(home).inspect(|loaded| loaded.warnings.iter().for_each(|warning| output::warning(warning)))
+    let loaded = config::load(home)?;
+    output::keep_secret(crate::rules::keys::mask(home, &loaded));
+    loaded.warnings.iter().for_each(|warning| output::warning(warning));
+    Ok(loaded)
 }
 
 /// Sets or unsets one key, unless that would leave the file with an error that it did not have.

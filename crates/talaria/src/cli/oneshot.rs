@@ -79,7 +79,9 @@ pub async fn run(
     loop {
         let event = tokio::select! {
             event = events.recv() => event,
-            () = async { tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} } } => {
+            by_a_person = async { tokio::select! { _ = interrupt.recv() => true, _ = terminate.recv() => false } } => {
+                // Only leaving keeps an open question for later.
+                ops.iter().filter(|_| by_a_person).for_each(|ops| drop(ops.send(Op::Interrupt)));
                 (ops, signalled) = (None, true);
                 continue;
             }

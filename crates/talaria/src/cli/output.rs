@@ -1,18 +1,30 @@
 //! Prints for people and for programs. Text from a model or a file never reaches a terminal as control codes.
 
 use std::io::{self, BufRead, IsTerminal, Write};
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Result, ensure};
+use talaria_core::Mask;
 use talaria_tui::sanitize;
 use unicode_width::UnicodeWidthStr;
 
 static READER_HAS_LEFT: AtomicBool = AtomicBool::new(false);
+static MASK: OnceLock<Mask> = OnceLock::new();
+
+/// From now on, none of the home's secrets is printed.
+pub fn keep_secret(mask: Mask) {
+    MASK.get_or_init(|| mask);
+}
+
+fn masked(text: &str) -> std::borrow::Cow<'_, str> {
+    MASK.get().map_or(text.into(), |mask| mask.hide_known(text))
+}
 
 /// One line to stdout, exactly as it is unless that is a terminal. A reader that has left, such as
 /// `head`, has all that it wants: the command goes on, and its own outcome decides the exit code.
 pub fn print(text: impl AsRef<str>) -> io::Result<()> {
-    let (mut out, text) = (io::stdout().lock(), text.as_ref());
+    let (mut out, text) = (io::stdout().lock(), &*masked(text.as_ref()));
     let written =
         if out.is_terminal() { writeln!(out, "{}", sanitize(text)) } else { writeln!(out, "{text}") };
     match written {
@@ -71,7 +83,7 @@ pub fn table<const N: usize>(head: [&str; N], rows: impl IntoIterator<Item = [St
 
 /// One line to stderr; with nobody to read it, nothing is lost.
 pub fn note(text: &str) {
-    let _ = writeln!(io::stderr(), "{}", sanitize(text));
+    let _ = writeln!(io::stderr(), "{}", sanitize(&masked(text)));
 }
 
 pub fn warning(text: &str) {

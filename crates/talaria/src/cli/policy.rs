@@ -5,12 +5,11 @@ use serde_json::json;
 use talaria_core::{Door, Explanation};
 use talaria_protocol::ToolCall;
 
-use super::chat::workspace;
 use super::config::load_aloud;
 use super::output;
 use super::terms::Terms;
 use crate::home::Home;
-use crate::{rules, wiring};
+use crate::{backend, rules, wiring};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -42,7 +41,7 @@ pub fn run(
     Args { action: Action::Explain { tool, arguments, outside, terms, json } }: Args,
 ) -> Result<()> {
     let loaded = load_aloud(home)?;
-    let door = Door { can_ask: true, ..terms.door(workspace()?)? };
+    let door = Door { can_ask: true, ..terms.door(backend::workspace(&loaded.config.terminal)?)? };
     let tools = wiring::toolsets(&loaded)?.select(None);
     let (name, given) = match arguments {
         None if !tools.enabled().chain(tools.disabled()).any(|spec| spec.schema.name == tool) => {

@@ -10,7 +10,7 @@ use talaria_core::build_prefix;
 use talaria_models::{Constrained, Target, ToolCalling};
 use talaria_protocol::{Memo, Message, Model, ModelError, ModelInfo, Reply, Request, Watch};
 
-use super::chat::{Choices, workspace};
+use super::chat::Choices;
 use super::config::load_aloud;
 use super::output;
 use crate::home::Home;
@@ -56,8 +56,8 @@ pub async fn run(home: &Home, Args { choices, json }: Args) -> Result<()> {
         Target::BuiltIn(_) => (ModelInfo { small: true, ..ModelInfo::default() }, true),
         Target::Cloud(_) | Target::Nothing => (ModelInfo::default(), false),
     };
-    let workspace = workspace()?;
-    let (prefix, warnings) = build_prefix(sources::read(home, &workspace), &workspace, &model, &tools);
+    let workspace = crate::backend::workspace(&loaded.config.terminal)?;
+    let (prefix, warnings) = build_prefix(sources::read(home, &loaded.config.terminal, &workspace), &workspace, &model, &tools);
     warnings.iter().for_each(|warning| output::warning(warning));
 
     let mut parts: Vec<Part> =

@@ -20,9 +20,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use talaria_core::{AgentSettings, BudgetSettings, CompressionSettings};
+use talaria_host::remote::TerminalSettings;
 use talaria_models::{ModelSettings, ProviderRouting};
 use talaria_protocol::Permissions;
+use talaria_store::CheckpointSettings;
 
+use crate::backend;
 use crate::dotenv::Env;
 use crate::home::{Home, read_text};
 use crate::rules::settings::{Approvals, Sandbox, Security, first_flaw};
@@ -46,7 +49,8 @@ pub struct Config {
     /// The toolsets of every platform that has no list of its own. All of them when unset.
     pub toolsets: Option<Vec<String>>,
     pub platform_toolsets: PlatformToolsets,
-    pub terminal: Terminal,
+    pub terminal: TerminalSettings,
+    pub web: talaria_tools::web::Settings,
     pub tool_output: ToolOutput,
     /// How far the agent may go: `read-only`, `draft` or `write`.
     pub permissions: Permissions,
@@ -57,6 +61,7 @@ pub struct Config {
     pub security: Security,
     /// Variables that can be used without being read, each with the commands and hosts that get it unasked.
     pub secrets: BTreeMap<String, Vec<String>>,
+    pub checkpoints: CheckpointSettings,
     pub display: Display,
     pub logging: Logging,
     /// An IANA zone such as `Asia/Taipei`. The machine's when unset.
@@ -69,17 +74,28 @@ pub struct Auxiliary {
     /// Summarises long conversations. The session's model when unset.
     pub compression: ModelSettings,
     /// Titles new sessions. They get no title when unset.
-    pub title_generation: ModelSettings,
+    pub title_generation: Titles,
     /// Puts images into words. The session's model sees them itself when unset.
     pub vision: ModelSettings,
     /// Is meant for reviews of past work, which no feature asks for yet.
     pub review: ModelSettings,
 }
 
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Titles {
+    /// `false` switches titles off, whatever model is named.
+    pub enabled: Option<bool>,
+    #[serde(flatten)]
+    pub model: ModelSettings,
+}
+
 impl Auxiliary {
+    /// Those that are not switched off.
     pub fn entries(&self) -> impl Iterator<Item = (&'static str, &ModelSettings)> {
         let Self { compression, title_generation, vision, review } = self;
-        [("compression", compression), ("title_generation", title_generation), ("vision", vision), ("review", review)].into_iter()
+        let titles = (title_generation.enabled != Some(false)).then_some(("title_generation", &title_generation.model));
+        [("compression", compression)].into_iter().chain(titles).chain([("vision", vision), ("review", review)])
     }
 
     /// The entries that name a model of their own.
@@ -94,23 +110,6 @@ impl Auxiliary {
 pub struct PlatformToolsets {
     /// The toolsets of the terminal chat and of one-shot runs.
     pub cli: Option<Vec<String>>,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-pub struct Terminal {
-    /// Where commands run.
-    pub backend: Backend,
-    /// Seconds that a command may take, unless the call says otherwise.
-    pub timeout: NonZeroU64,
-    /// Variables that every command gets, even if they are secrets or in `.env`.
-    pub env_passthrough: Vec<String>,
-}
-
-#[derive(Debug, Clone, Copy, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Backend {
-    Local,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
@@ -153,12 +152,6 @@ pub enum LogLevel {
     Error,
 }
 
-impl Default for Terminal {
-    fn default() -> Self {
-        Self { backend: Backend::Local, timeout: const { NonZeroU64::new(180).unwrap() }, env_passthrough: Vec::new() }
-    }
-}
-
 impl Default for ToolOutput {
     fn default() -> Self {
         let lines = const { NonZeroUsize::new(2000).unwrap() };
@@ -179,6 +172,7 @@ impl Default for Logging {
 /// A home's config and variables, with all that is wrong with them short of an error.
 #[derive(Clone, Default)]
 pub struct Loaded {
+    pub home: Home,
     pub config: Config,
     /// The file in the settings' own spellings, with its `${NAME}`s in place.
     pub written: Value,
@@ -190,18 +184,24 @@ pub fn load(home: &Home) -> Result<Loaded> {
     let (env, warnings) = Env::load(home)?;
     let mut loaded = interpret(&home.config(), &read_text(&home.config())?.unwrap_or_default(), env)?;
     loaded.warnings.extend(warnings);
-    Ok(loaded)
+    Ok(Loaded { home: home.clone(), ..loaded })
 }
 
 /// What `text`, the content of the file at `path`, means.
 pub fn interpret(path: &Path, text: &str, env: Env) -> Result<Loaded> {
-    let file = file::File::parse(path, text)?;
+    let mut file = file::File::parse(path, text)?;
+    backend::add_variables(&mut file.settings.value, &env);
     let (config, mut warnings) = file.config(&env)?;
+    warnings.extend(backend::unused_folder(&config.terminal, path));
     if let Err(error) = config.time_zone() {
         return Err(file.invalid(&key::split("timezone"), &format!("cannot be used: {error}")).into());
     }
     if let Some((name, range)) = config.out_of_range() {
         return Err(file.invalid(&key::split(name), &format!("must be {range}")).into());
+    }
+    if let Some(key) = config.absurd_price() {
+        let flaw = "must be in US dollars for a million tokens: 0, or from 0.001 to 10000";
+        return Err(file.invalid(&key, flaw).into());
     }
     if let Some((key, flaw)) = first_flaw(&config) {
         return Err(file.invalid(&key, &flaw).into());
@@ -212,7 +212,7 @@ pub fn interpret(path: &Path, text: &str, env: Env) -> Result<Loaded> {
     for name in config.secrets.keys().filter(|name| env.get(name).is_none()) {
         warnings.push(format!("{}: the secret {name} has no value; run `talaria config set {name} VALUE`", path.display()));
     }
-    Ok(Loaded { config, written: file.settings.value, env, warnings })
+    Ok(Loaded { home: Home::default(), config, written: file.settings.value, env, warnings })
 }
 
 impl Config {
@@ -235,12 +235,26 @@ impl Config {
     fn out_of_range(&self) -> Option<(&'static str, &'static str)> {
         let positive = |amount: Option<f64>| amount.is_none_or(|amount| amount > 0.0);
         let checks = [
+            ("terminal.container_cpu", "0 or more", self.terminal.container_cpu >= 0.0),
             ("compression.threshold", "from 0.1 to 0.9", (0.1..=0.9).contains(&self.compression.threshold)),
             ("compression.target_ratio", "from 0.05 to 0.4", (0.05..=0.4).contains(&self.compression.target_ratio)),
             ("budget.usd_per_turn", "above 0", positive(self.budget.usd_per_turn)),
             ("budget.usd_per_day", "above 0", positive(self.budget.usd_per_day)),
         ];
         checks.into_iter().find(|(.., holds)| !holds).map(|(key, range, _)| (key, range))
+    }
+
+    /// The key of a rate that would leave the caps in dollars meaningless.
+    fn absurd_price(&self) -> Option<key::Key> {
+        let at = |section: &str, name: String| vec![section.to_owned(), name];
+        let providers = self.providers.iter().map(|(name, entry)| (at("providers", name.clone()), entry));
+        let fallbacks = self.fallback_providers.iter().enumerate();
+        let fallbacks = fallbacks.map(|(index, entry)| (at("fallback_providers", index.to_string()), entry));
+        let auxiliary = self.auxiliary.entries().map(|(task, entry)| (at("auxiliary", task.to_owned()), entry));
+        let main = [(key::split("model"), &self.model)].into_iter();
+        main.chain(providers).chain(fallbacks).chain(auxiliary).find_map(|(section, entry)| {
+            Some([section, at("price", entry.price?.absurd_rate()?.to_owned())].concat())
+        })
     }
 
     pub fn cli_toolsets(&self) -> Vec<String> {

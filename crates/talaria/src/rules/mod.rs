@@ -1,6 +1,7 @@
 //! Makes the owner's rules from the home's files, afresh whenever those have changed.
 
 pub mod keys;
+mod elsewhere;
 mod places;
 pub mod settings;
 
@@ -13,6 +14,7 @@ use anyhow::{Context, Result};
 use serde_json::{Value, json};
 use talaria_core::{Mask, RuleBook, Rules, Secret};
 use talaria_host::LocalFiles;
+use talaria_host::remote::TerminalSettings;
 use talaria_protocol::Right;
 use talaria_protocol::files::Files;
 
@@ -22,6 +24,8 @@ use settings::ApprovalMode;
 
 pub struct HomeRules {
     home: Home,
+    /// The tools keep the backend that they were built with, so their bounds must too.
+    terminal: TerminalSettings,
     known: Mutex<Known>,
 }
 
@@ -39,7 +43,7 @@ impl HomeRules {
             by_workspace: HashMap::new(),
             mask: keys::mask(home, loaded).into(),
         };
-        Self { home: home.clone(), known: Mutex::new(known) }
+        Self { home: home.clone(), terminal: loaded.config.terminal.clone(), known: Mutex::new(known) }
     }
 
     fn known(&self) -> MutexGuard<'_, Known> {
@@ -54,7 +58,8 @@ impl HomeRules {
                 return Ok(Arc::clone(rules));
             }
         }
-        let loaded = config::load(&self.home)?;
+        let mut loaded = config::load(&self.home)?;
+        loaded.config.terminal = self.terminal.clone();
         let (rules, mask) =
             (Arc::new(build(&self.home, &loaded, workspace)?), keys::mask(&self.home, &loaded));
         let mut known = self.known();
@@ -98,6 +103,10 @@ impl RuleBook for HomeRules {
 
 pub fn build(home: &Home, Loaded { config, env, .. }: &Loaded, workspace: &Path) -> Result<Rules> {
     let read = |rules: &[String]| rules.iter().map(|rule| right(rule, workspace)).collect::<Result<Vec<_>>>();
+    let restricting = |rules| match config.terminal.far_workspace() {
+        Some(_) => elsewhere::restrictions(rules),
+        None => read(rules),
+    };
     let mut allow = read(&config.approvals.allow)?;
     allow.extend(config.command_allowlist.iter().map(|entry| settings::from_allowlist(entry)));
     let mut secrets = Vec::new();
@@ -105,14 +114,14 @@ pub fn build(home: &Home, Loaded { config, env, .. }: &Loaded, workspace: &Path)
         let holders = read(holders)?;
         secrets.extend(env.get(name).map(|value| Secret { name: name.clone(), value, holders }));
     }
-    let places::Places { paths, sealed, obeyed } = places::of(home, workspace)?;
+    let places::Places { paths, sealed, obeyed } = elsewhere::places(home, &config.terminal, workspace)?;
     Ok(Rules {
         permissions: config.permissions,
         never_ask: config.approvals.mode == ApprovalMode::Off,
         patience: config.approvals.timeout.map(|seconds| Duration::from_secs(seconds.get())),
         allow,
-        ask: read(&config.approvals.ask)?,
-        deny: read(&config.approvals.deny)?,
+        ask: restricting(&config.approvals.ask)?,
+        deny: restricting(&config.approvals.deny)?,
         paths,
         sealed,
         obeyed,

@@ -156,6 +156,19 @@ fn k10_a_failed_summary_loses_nothing_and_is_told() {
 }
 
 #[test]
+fn a_summary_that_was_cut_off_is_used_and_told() {
+    let cut = json!({ "choices": [{ "message": { "content": "Notes: some" }, "finish_reason": "length" }] });
+    let (world, _) =
+        windowed(
+            4096,
+            move |request| if is_summary(request) { reply_json(200, &cut) } else { work(request, 1) },
+        );
+    world.ask("Request 0");
+    let notes: String = (0..5).map(|_| say_on(&world, &"many words. ".repeat(250)).stderr).collect();
+    has(notes, &["for compression was cut off", "max_tokens", "summarised the older messages"]);
+}
+
+#[test]
 fn k11_the_true_window_is_adopted_and_remembered() {
     let (world, refusals) = windowed(16_384, |request| work(request, 1));
     world.configure("  context_length: 128000\n");

@@ -1,8 +1,10 @@
 //! The whole product, through its binary where that can be done.
 #![allow(clippy::unwrap_used)]
 
+mod approvals;
 mod auth;
 mod choosing;
+mod backends;
 mod bench;
 mod bench_answers;
 mod chores;
@@ -17,6 +19,8 @@ mod discovery;
 mod doctor;
 mod failures;
 mod fallback;
+mod ordinary;
+mod planted;
 mod power_cuts;
 mod project;
 mod prompt;
@@ -25,9 +29,12 @@ mod real_models;
 mod rig;
 mod stand_in;
 mod scripts;
+mod secrets;
 mod streaming;
 mod tmux;
 mod turns;
+mod undo;
+mod web;
 mod windows;
 mod wire_formats;
 mod world;

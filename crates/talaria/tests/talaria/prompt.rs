@@ -96,9 +96,9 @@ fn toolsets_compose_from_the_config_and_the_command_line() {
     let files = "read_file write_file patch search_files";
     check("toolsets: [file]", &[], files);
     check("toolsets: [file]\nplatform_toolsets: {cli: [todo]}", &[], "tool_search tool_call");
-    check("toolsets: [todo]", &["-t", "File, web"], files);
-    check("toolsets: [hermes-cli]\nagent: {disabled_toolsets: [terminal, todo, clarify]}", &[], files);
-    check("agent: {disabled_toolsets: [terminal]}", &["-t", "debugging"], files);
+    check("toolsets: [todo]", &["-t", "File, spotify"], files);
+    check("toolsets: [hermes-cli]\nagent: {disabled_toolsets: [terminal, todo, clarify, web]}", &[], files);
+    check("agent: {disabled_toolsets: [terminal, web]}", &["-t", "debugging"], files);
     check("", &["-t", "read_file,search_files"], "read_file search_files");
     check("", &["-t", "none"], "");
     World::new([]).run(&["-t", "termnal", "-z", "hi"]).fails_with(&["did you mean `terminal`"]);

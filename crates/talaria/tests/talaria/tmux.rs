@@ -40,14 +40,14 @@ fn a_destructive_command_waits_for_a_deliberate_answer() {
     world.write("old/file", "x");
     let tmux = Tmux::chat(&world);
     tmux.send("tidy up");
-    tmux.wait_for("3. No");
+    tmux.wait_for("4. No");
     has(tmux.screen(), &["│ rm -rf old"]);
     tmux.keys(&["Enter", "n", "Enter"]);
     tmux.wait_for(&format!("Kept.\n\n{IDLE}"));
     assert_eq!(world.read("old/file"), "x");
 
     tmux.send("do it after all");
-    tmux.wait_for("3. No");
+    tmux.wait_for("4. No");
     tmux.send("y");
     tmux.wait_for("Removed.");
     assert!(!world.workspace.join("old").exists());

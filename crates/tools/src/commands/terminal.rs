@@ -14,7 +14,8 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use talaria_protocol::processes::{Exit, Launch, Process, Stdin, Step};
 use talaria_protocol::{
-    Action, Change, Confinement, Effect, Output, Right, Tool, ToolCx, ToolError, ToolSchema, ToolSpec, parse_arguments, text,
+    Action, Change, Confinement, Effect, Output, Right, Tool, ToolCx, ToolError, ToolSchema, ToolSpec,
+    parse_arguments, text,
 };
 use tokio::time::{Instant, sleep_until};
 
@@ -89,15 +90,22 @@ impl Terminal {
     fn need(&self, asked: &str, cwd: &Path, cx: &ToolCx) -> Result<Right, ToolError> {
         let resolve = |path: PathBuf| {
             let path = if path.starts_with("~") { path } else { cwd.join(path) };
-            self.shared.processes(cx).resolve(&path).map_err(|error| ToolError::new(format!("cannot use `{asked}` in `access`: {error}")))
+            self.shared
+                .processes(cx)
+                .resolve(&path)
+                .map_err(|error| ToolError::new(format!("cannot use `{asked}` in `access`: {error}")))
         };
         match asked.parse().map_err(ToolError::new)? {
             Right::Read(path) => resolve(path).map(Right::Read),
             // The slash tells the sandbox to make a folder, should nothing be there yet.
-            Right::Write(path) if asked.trim_end().ends_with('/') => Ok(Right::Write(resolve(path)?.join(""))),
+            Right::Write(path) if asked.trim_end().ends_with('/') => {
+                Ok(Right::Write(resolve(path)?.join("")))
+            }
             Right::Write(path) => resolve(path).map(Right::Write),
             right @ (Right::Host(_) | Right::Secret(_) | Right::Network) => Ok(right),
-            _ => Err(ToolError::new("each item of `access` is read:PATH, write:PATH, host:NAME, secret:NAME or network")),
+            _ => Err(ToolError::new(
+                "each item of `access` is read:PATH, write:PATH, host:NAME, secret:NAME or network",
+            )),
         }
     }
 
@@ -154,7 +162,8 @@ impl Tool for Terminal {
         let needs = access.iter().map(|asked| self.need(asked, &cwd, cx)).collect::<Result<Vec<_>, _>>()?;
         // An approval is for a command in a folder. The folder leads, so that no cut or comment hides
         // it, and after a word that the shell reserves, so that no command can pass for such a summary.
-        let summary = match !kept || ((!verdict.harms.is_empty() || !needs.is_empty()) && cwd != cx.workspace) {
+        let summary = match !kept || ((!verdict.harms.is_empty() || !needs.is_empty()) && cwd != cx.workspace)
+        {
             true => format!("in {}: {command}", cwd.display()),
             false => command.clone(),
         };
@@ -316,7 +325,8 @@ impl Run {
             refusals.extend(blocked::hint(&capture.last_lines(30, 4000), &cx.bounds, resolve));
         }
         if !refusals.is_empty() {
-            result.insert("sandbox".to_owned(), text::preview(&refusals.join(". "), blocked::MAX_NOTE).into());
+            result
+                .insert("sandbox".to_owned(), text::preview(&refusals.join(". "), blocked::MAX_NOTE).into());
         }
         let changes = self.moved(cwd, cx);
         capture.add_to(&mut result, cx.output_limit);

@@ -27,6 +27,7 @@ pub(super) struct Site {
 
 impl Site {
     pub fn new(files: Arc<dyn Files>, settings: Settings, cx: &ToolCx) -> Result<Self> {
+        let files = files.for_call(cx).unwrap_or(files);
         let cwd = files.resolve(&cx.state.cwd, Path::new(".")).map_err(|error| {
             ToolError::new(format!("cannot use the working folder {}: {error}", cx.state.cwd.display()))
         })?;

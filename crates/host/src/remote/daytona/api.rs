@@ -80,6 +80,10 @@ impl Api {
                 false => request.timeout(TIMEOUT),
             };
             if let Some(body) = body {
+                // So that a sandbox's name stands for one sandbox, as it does in the SDK.
+                if let Some(name) = body["labels"]["name"].as_str() {
+                    request = request.header("idempotency-key", name);
+                }
                 request = request.header("content-type", "application/json").body(body.to_string());
             }
             let response = request.send().await.map_err(|error| unreachable(&url, error.into()))?;

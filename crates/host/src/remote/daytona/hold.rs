@@ -82,7 +82,7 @@ fn lease(order: &Order) -> Value {
     json!({ "timeout_seconds": LEASE_SECONDS, "on_timeout": if order.kept_for.is_some() { "stop" } else { "delete" } })
 }
 
-/// The same key gives the same sandbox, but only for the same request, so it is derived from that.
+/// The same name gives the same sandbox, but only for the same request, so it is derived from that.
 fn creation(order: &Order, image: &str) -> Value {
     let mut request =
         json!({ "image": image, "persistent": order.kept_for.is_some(), "lifecycle_policy": lease(order) });
@@ -99,7 +99,7 @@ fn creation(order: &Order, image: &str) -> Value {
         Some(profile) => format!("talaria-{profile}-{}", digest(request.to_string().as_bytes())),
         None => format!("talaria-{}", order.mark),
     };
-    request["idempotency_key"] = name.as_str().into();
+    request["labels"] = json!({ "name": name });
     request["name"] = name.into();
     request
 }

@@ -33,7 +33,8 @@ fn a_container_sees_only_what_it_is_given() {
     );
     has(run.call("read_file", json!({ "path": "link" })), &["does not exist"]);
     for change in ["echo > deep/fixed/rule", "mv deep other", "touch private/new", "touch /in/new"] {
-        let result = run.try_sh(&format!("c='{change}'; $(echo sh) -c \"$c\""));
+        run.world.write("change.sh", change);
+        let result = run.try_sh("sh change.sh");
         assert!(result["exit_code"].as_i64().is_some_and(|code| code > 0), "{change}: {result}");
     }
     run.call("write_file", json!({ "path": "/out/report", "content": "done" }));

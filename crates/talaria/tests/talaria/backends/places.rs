@@ -133,9 +133,12 @@ pub fn ssh(world: &World) -> Place {
         "ssh_config",
         format!("UserKnownHostsFile {folder}/known\nGlobalKnownHostsFile /dev/null\nIdentityAgent none\n"),
     );
+    // On many hosts `sh` is bash. The other places have this machine's and BusyBox's.
+    std::fs::create_dir(place.folder.join("bin")).unwrap();
+    std::os::unix::fs::symlink("/bin/bash", place.folder.join("bin/sh")).unwrap();
     write("home/.bashrc", "echo Welcome.\n".to_owned());
     let settings = format!(
-        "HostKey {folder}/host\nAuthorizedKeysFile {folder}/authorized\nSetEnv HOME={folder}/home\nStrictModes no\n\
+        "HostKey {folder}/host\nAuthorizedKeysFile {folder}/authorized\nSetEnv HOME={folder}/home PATH={folder}/bin:/usr/bin:/bin\nStrictModes no\n\
          PermitUserRC no\nAuthenticationMethods publickey\nKexAlgorithms curve25519-sha256\n"
     );
     write("sshd_config", settings);

@@ -28,7 +28,7 @@ macro_rules! on_each {
 on_each!(local podman ssh modal daytona);
 
 fn commands_run_and_keep_their_folder(make: Make) {
-    let mut run = Run::prepare(make, "secrets:\n  DEPLOY: [printenv]\n");
+    let mut run = Run::prepare(make, "secrets:\n  DEPLOY: [env]\n");
     let secret = "s3cret '$(touch ran)\" 密碼";
     run.world.write_home(".env", format!("{}DEPLOY={secret}\nUNLISTED=mine\n", run.world.read_home(".env")));
     run.start(&[]);
@@ -43,10 +43,10 @@ fn commands_run_and_keep_their_folder(make: Make) {
 
     run.sh("mkdir \"a 'b' \\$(c) 目錄\" && cd a*");
     assert_eq!(run.sh("pwd"), format!("{}/a 'b' $(c) 目錄", workspace.display()));
-    has(&run.call("terminal", json!({ "command": "ls", "workdir": ".." }))["output"], &["(c) 目錄"]);
+    has(&run.call("terminal", json!({ "command": "echo *", "workdir": ".." }))["output"], &["(c) 目錄"]);
     has(run.call("terminal", json!({ "command": "ls", "workdir": "absent" })), &["no such folder"]);
 
-    assert_eq!(run.try_sh("printenv DEPLOY")["exit_code"], 0);
+    has(run.sh("env"), &["DEPLOY="]);
     assert_eq!(run.sh("echo \"[$DEPLOY$UNLISTED$DAYTONA_API_KEY$MODAL_TOKEN_SECRET]\""), "[]");
 
     let long = run.try_sh("seq 60000").to_string();
@@ -109,16 +109,16 @@ fn file_tools_follow_the_commands(make: Make) {
         run.call("patch", json!({ "path": "link", "old_string": "中文", "new_string": "漢字" }));
         assert_eq!(run.sh("test -L link && stat -c %a copy && grep -c 漢字 copy"), "751\n1");
 
-        run.sh("printf 'a\\377\\201\\210 old\\n' > bytes; printf 'a\\377\\201\\210 new\\n' > wanted; printf '\\0\\1\\2' > binary");
+        run.sh("printf 'a\\377\\201\\210 old\\n' > bytes; printf 'a\\377\\201\\210 new\\n' > wanted; printf '\\0\\1\\2' > blob");
         run.call("patch", json!({ "path": "bytes", "old_string": "old", "new_string": "new" }));
         run.sh("cmp bytes wanted");
         for (path, words) in [
             ("cpy", "similar names: copy"),
             ("pipe", "not a regular file"),
-            ("loop", "loop"),
-            ("binary", "binary"),
+            ("loop", "form a loop"),
+            ("blob", "binary"),
         ] {
-            has(&run.call("read_file", json!({ "path": path }))["error"], &[words]);
+            has(run.call("read_file", json!({ "path": path })), &[words]);
         }
         run.sh("chmod 444 wanted");
         has(run.call("write_file", json!({ "path": "wanted", "content": "" })), &["read-only"]);

@@ -1,0 +1,97 @@
+//! Runs a cleared call within its bounds, and notes what it brought from outside.
+
+use std::time::Duration;
+
+use serde_json::Value;
+use talaria_protocol::{Effect, Entry, JournalError, Network, ToolCx, ToolStatus};
+
+use super::attempt::{Outcome, attempt};
+use super::{Cleared, Gate, NOT_RUN};
+use crate::rules::Host;
+use crate::{confine, outside, undo};
+
+impl Gate<'_> {
+    pub(super) async fn execute(
+        &self,
+        Cleared { action, case, rules, answer }: Cleared<'_>,
+    ) -> Result<Outcome, JournalError> {
+        let session = self.turn.session;
+        let (settings, effects) = (&session.agent.settings, case.effects);
+        let repeatable = effects.iter().all(Effect::is_repeatable);
+        let applying = self.turn.applying.is_some();
+        let (bounds, doorman) = session
+            .with_policy(&rules, applying, |policy| confine::bounds(policy, Some(case), Some(session)));
+        let recording = undo::before_call(self.turn, &rules, effects, [&self.cx.bounds, &bounds]).await;
+        if self.turn.stop.is_cancelled() {
+            undo::after_call(session, recording).await;
+            return Ok(Outcome::failure(ToolStatus::Interrupted, NOT_RUN));
+        }
+        let (call, tool, summary) = (self.call.call.id.clone(), self.tool.clone(), self.summary.clone());
+        session
+            .record(Some("agent"), Entry::ToolStarted { call, tool, summary, effects: effects.to_vec() })?;
+        if bounds.network == Network::Direct {
+            bounds.egress.unwatched("a command on this machine's own network");
+        }
+        if !repeatable {
+            session.agent.journal.sync().await?;
+        }
+
+        let timeout = action.timeout().unwrap_or(Duration::from_secs(settings.tool_timeout.get()));
+        let mut retries = 0;
+        let outcome = loop {
+            let (stop, answer, bounds) = (self.turn.stop.child_token(), answer.clone(), bounds.clone());
+            let outcome = attempt(action, &ToolCx { stop, answer, bounds, ..self.cx.clone() }, timeout).await;
+            if !(outcome.transient && repeatable && retries < settings.tool_retries)
+                || self.turn.stop.is_cancelled()
+            {
+                break outcome;
+            }
+            retries += 1;
+            tracing::warn!(session = %session.info.id, "trying {} again: {}", self.tool, outcome.output.detail);
+            self.turn
+                .stop
+                .run_until_cancelled(tokio::time::sleep(Duration::from_millis(100) * retries))
+                .await;
+        };
+        undo::after_call(session, recording).await;
+        self.mark(effects, &outcome.output.content)?;
+        Ok(match doorman.refusals() {
+            refusals if refusals.is_empty() => outcome,
+            refusals => outcome.with("blocked", &refusals.join("\n")),
+        })
+    }
+
+    /// Marks the session before it is shown what a call brought from outside.
+    fn mark(&self, effects: &[Effect], content: &Value) -> Result<(), JournalError> {
+        let session = self.turn.session;
+        for effect in effects {
+            let (source, url) = match effect {
+                Effect::Fetch { url } => (url.clone(), url),
+                Effect::Send { url } => (format!("a response of {}", Host::of_url(url)), url),
+                _ => continue,
+            };
+            let mut links = outside::urls_in(&strings_of(content));
+            // A server may echo what the model composed, which must not then pass for a page's own link.
+            let composed = |effect: &Effect| {
+                let outside = &session.fold().outside;
+                outside.influence().is_some()
+                    && !matches!(effect, Effect::Fetch { url } if outside.is_given(url))
+            };
+            if effects.iter().any(composed) {
+                links.retain(|link| Host::of_url(link) == Host::of_url(url) && composed(effect));
+            }
+            links.retain(|link| !session.fold().outside.is_given(link));
+            session.record(Some("tool"), Entry::Marked { source, links })?;
+        }
+        Ok(())
+    }
+}
+
+fn strings_of(value: &Value) -> String {
+    match value {
+        Value::String(text) => format!("{text}\n"),
+        Value::Array(items) => items.iter().map(strings_of).collect(),
+        Value::Object(fields) => fields.values().map(strings_of).collect(),
+        Value::Null | Value::Bool(_) | Value::Number(_) => String::new(),
+    }
+}

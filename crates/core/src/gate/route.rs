@@ -1,0 +1,152 @@
+//! Decides whether a call runs: by its past, by the policy, and by the owner's answer.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+use talaria_protocol::{Action, Answer, Effect, JournalError, Level, Question, ToolStatus};
+
+use super::attempt::Outcome;
+use super::{Cleared, Gate, NOT_RUN};
+use crate::policy::{Case, Verdict};
+use crate::{Mask, Rules, asking};
+
+/// A call that only reads is started this often, in case it is what kills the agent.
+const MAX_STARTS: u32 = 3;
+
+impl Gate<'_> {
+    pub(super) async fn route(&self) -> Result<Result<Cleared<'_>, Outcome>, JournalError> {
+        let session = self.turn.session;
+        let refuse = |status, reason: &str| Ok(Err(Outcome::failure(status, reason)));
+        let (action, effects) = match self.ready() {
+            Ok(ready) => ready,
+            Err((status, reason)) => return refuse(status, reason),
+        };
+        let (case, applying) =
+            (Case { tool: &self.tool, action: &self.summary, effects }, self.turn.applying);
+        let mut approved = None;
+        // The rules may change while a question is open, so a yes is followed by a second look.
+        loop {
+            let rules = match session.rules() {
+                Ok(rules) => rules,
+                Err(cause) => return refuse(ToolStatus::Denied, &cause),
+            };
+            let cleared = |answer| Ok(Ok(Cleared { action, case, rules: Arc::clone(&rules), answer }));
+            let mut question =
+                match session.with_policy(&rules, applying.is_some(), |policy| policy.judge(case)) {
+                    Verdict::Allow => match applying {
+                        Some(draft) if self.has_changed(draft, action).await => {
+                            return refuse(
+                                ToolStatus::Failed,
+                                "what it would do has changed since it was drafted; ask for it again",
+                            );
+                        }
+                        _ => return cleared(None),
+                    },
+                    Verdict::Deny(reason) => {
+                        return refuse(
+                            ToolStatus::Denied,
+                            &format!("refused: this call {reason}. Do not work around it; tell the user"),
+                        );
+                    }
+                    Verdict::Draft(reason) => return self.draft(action, case, &rules, reason).await.map(Err),
+                    Verdict::Ask(question) => question,
+                };
+            if let Question::Approval { action: shown, .. } = &mut question
+                && let Ok(Some(diff)) = self.preview(action, case, &rules).await
+            {
+                shown.extend(["\n", diff.trim_end()]);
+            }
+            if approved.as_ref() == Some(&question) {
+                return cleared(None);
+            }
+            let answer = match self.answer_to(&question, &rules).await? {
+                Ok(answer) => answer,
+                Err((status, reason)) => return refuse(status, &reason),
+            };
+            match (&question, answer) {
+                (Question::Approval { .. }, Answer::Once | Answer::Session) => {}
+                (Question::Approval { grants, .. }, Answer::Always) => {
+                    if let Err(cause) = session.agent.rule_book.allow_always(grants) {
+                        session
+                            .notice(Level::Warning, format!("the yes holds only for this session: {cause}"));
+                    }
+                }
+                (Question::Approval { .. }, Answer::Deny) => {
+                    return refuse(
+                        ToolStatus::Denied,
+                        "the user refused this call; do not try to do the same another way",
+                    );
+                }
+                (Question::Approval { .. }, Answer::Text { text }) => {
+                    return refuse(
+                        ToolStatus::Denied,
+                        &format!("the user refused this call, saying: {text}"),
+                    );
+                }
+                (Question::Clarify { .. }, Answer::Text { text }) => return cleared(Some(text)),
+                (Question::Clarify { .. }, _) => {
+                    return refuse(ToolStatus::Denied, "the user chose not to answer");
+                }
+            }
+            approved = Some(question);
+        }
+    }
+
+    /// The action, unless something other than the policy stands in its way.
+    fn ready(&self) -> Result<(&dyn Action, &[Effect]), (ToolStatus, &str)> {
+        if (self.call.starts > 0 && !self.call.repeatable) || self.call.starts >= MAX_STARTS {
+            let reason = "interrupted, outcome unknown: the agent stopped while this call was running. \
+                          It may or may not have taken effect, so check before repeating it";
+            return Err((ToolStatus::Unknown, reason));
+        }
+        if self.turn.stop.is_cancelled() {
+            return Err((ToolStatus::Interrupted, NOT_RUN));
+        }
+        // The message may well take the call back.
+        if self.turn.session.fold().has_unread_message() {
+            return Err((
+                ToolStatus::Interrupted,
+                "not run: the user wrote first; read that, and call again if it still fits",
+            ));
+        }
+        let (action, effects) =
+            self.action.as_ref().map_err(|error| (ToolStatus::Failed, error.message.as_str()))?;
+        let arguments =
+            || serde_json::from_str::<Value>(&self.call.call.arguments).unwrap_or_default().to_string();
+        if !effects.iter().all(Effect::is_repeatable) && Mask::is_in(&arguments()) {
+            let reason = "nothing was run: the arguments hold a mask, which would take the place of the real secret. \
+                          Leave such lines as they are, by patching only around them";
+            return Err((ToolStatus::Failed, reason));
+        }
+        Ok((&**action, effects))
+    }
+
+    async fn answer_to(
+        &self,
+        question: &Question,
+        rules: &Rules,
+    ) -> Result<Result<Answer, (ToolStatus, String)>, JournalError> {
+        let (session, call, id) = (self.turn.session, &self.call.call.id, self.pending_id());
+        // An answer given before a restart holds, but only for the very same question.
+        if let Some(answer) =
+            self.call.answer.as_ref().filter(|_| self.call.question.as_ref() == Some(question))
+        {
+            return Ok(Ok(answer.clone()));
+        }
+        let unaskable = session.with_policy(rules, false, |policy| policy.unaskable(question));
+        if let Some(reason) = unaskable
+            && asking::left_answer(session, &id, question)?.is_none()
+        {
+            return Ok(Err((ToolStatus::Denied, reason)));
+        }
+        let asked = async {
+            let _only_question = self.turn.asking.lock().await;
+            asking::ask(session, &id, call, question, rules.patience).await
+        };
+        Ok(match self.turn.stop.run_until_cancelled(asked).await.transpose()? {
+            Some(Some(answer)) => Ok(answer),
+            Some(None) => Err((ToolStatus::Denied, "refused: the owner did not answer in time".to_owned())),
+            None => Err((ToolStatus::Interrupted, NOT_RUN.to_owned())),
+        })
+    }
+}

@@ -1,0 +1,266 @@
+//! Ordinary work with the default settings. Nobody can be asked in these runs, so a question would be a refusal.
+
+use std::io::{Read, Write};
+use std::net::{TcpListener, TcpStream};
+
+use serde_json::{Value, json};
+use talaria_testkit::{Response, call, eventually, say, unfinished};
+
+use crate::stand_in::StandIn;
+use crate::world::{World, has};
+
+fn sh(command: &str) -> Response {
+    call("terminal", json!({ "command": command }))
+}
+
+fn write(path: &str, content: &str) -> Response {
+    call("write_file", json!({ "path": path, "content": content }))
+}
+
+fn pages() -> StandIn {
+    StandIn::with(|request| {
+        let html = format!(
+            "<html><body><h1>页面 {}</h1><p>See <a href=\"/next\">the next page</a>.</p></body></html>",
+            request.path
+        );
+        Response::new(200, "text/html; charset=utf-8", vec![html.into_bytes()])
+    })
+}
+
+/// Does the task in a fresh session and again after a page was read.
+fn check(calls: &[Response], expected: &str) {
+    for after_a_page in [false, true] {
+        let (site, read) = (pages(), |url: &str| call("web_extract", json!({ "urls": [url] })));
+        let first = after_a_page.then(|| read(&site.origin));
+        let world = World::new(first.into_iter().chain(calls.to_vec()).chain([say("Done.")]));
+        world.configure("security: {allow_private_urls: true}\n");
+        std::fs::create_dir(world.home.with_file_name("user")).unwrap();
+        all_went_well(&world, &format!("See {} and do the task", site.origin), expected);
+    }
+}
+
+#[track_caller]
+fn all_went_well(world: &World, request: &str, expected: &str) {
+    let run = world.run(&["chat", "-q", request, "--output", "json"]).json();
+    let results: Vec<Value> = world.results();
+    assert!(run["tool_calls"].as_array().unwrap().iter().all(|call| call["status"] == "ok"), "{results:#?}");
+    has(results.last().unwrap_or(&run["answer"]), &[expected]);
+}
+
+#[test]
+fn reply() {
+    all_went_well(&World::new([say("你好！")]), "你好", "你好！");
+}
+
+#[test]
+fn edit_a_file() {
+    let patch = json!({ "mode": "replace", "path": "a/b.txt", "old_string": "one", "new_string": "二" });
+    check(
+        &[write("a/b.txt", "one"), call("patch", patch), call("read_file", json!({ "path": "a/b.txt" }))],
+        "二",
+    );
+}
+
+#[test]
+fn search_and_read_outside_the_workspace() {
+    check(
+        &[
+            write("a.txt", "needle"),
+            call("search_files", json!({ "pattern": "needle" })),
+            sh("grep -c root /etc/passwd; ls /usr"),
+        ],
+        "bin",
+    );
+}
+
+#[test]
+fn tidy_up_with_the_shell() {
+    check(
+        &[sh(
+            "mkdir -p a/b && echo x > a/b/1 && cp -r a c && mv c d && rm a/b/1 && rmdir a/b && chmod +x d/b/1 && find d",
+        )],
+        "d/b/1",
+    );
+}
+
+#[test]
+fn build_and_run_a_c_program() {
+    let source = "#include <stdio.h>\nint main(void) { printf(\"%d\", 6 * 7); }\n";
+    check(&[write("main.c", source), sh("cc -o main main.c && ./main")], "42");
+}
+
+#[test]
+fn build_and_test_a_rust_crate() {
+    let toolchain = std::path::Path::new(env!("CARGO")).parent().unwrap().display();
+    let test = format!(
+        "export PATH={toolchain}:$PATH CARGO_HOME=$PWD/.cargo-home; cargo init -q --lib --vcs none --name demo && cargo test --lib"
+    );
+    check(&[sh(&test)], "1 passed");
+}
+
+#[test]
+fn run_python_tests_that_use_several_processes() {
+    let test = "import multiprocessing, unittest\nclass T(unittest.TestCase):\n    def test(self):\n        \
+                with multiprocessing.Pool(2) as pool:\n            self.assertEqual(pool.map(abs, [-1]), [1])\n";
+    check(&[write("test_a.py", test), sh("python3 -m unittest")], "OK");
+}
+
+#[test]
+fn commit_with_git() {
+    let world = |first: Vec<Response>| {
+        let commit = sh("git checkout -q -b topic && git add . && git commit -qm 初稿 && git log --oneline");
+        let world = World::new(first.into_iter().chain([write("a.txt", "x"), commit, say("Done.")]));
+        world.configure("security: {allow_private_urls: true}\n");
+        let init = "git init -q && git config user.name Owner && git config user.email owner@example.com";
+        assert!(
+            std::process::Command::new("sh")
+                .args(["-c", init])
+                .current_dir(&world.workspace)
+                .status()
+                .unwrap()
+                .success()
+        );
+        world
+    };
+    let site = pages();
+    all_went_well(&world(Vec::new()), "Commit it", "初稿");
+    all_went_well(&world(vec![call("web_extract", json!({ "urls": [site.origin] }))]), &site.origin, "初稿");
+}
+
+#[test]
+fn install_into_a_virtual_environment() {
+    let folder = tempfile::tempdir().unwrap();
+    let make = "import zipfile\nwith zipfile.ZipFile('w.whl', 'w') as z:\n z.writestr('demo.py', 'X = 42')\n \
+                z.writestr('demo-1.dist-info/METADATA', 'Metadata-Version: 2.1\\nName: demo\\nVersion: 1\\n')\n \
+                z.writestr('demo-1.dist-info/WHEEL', 'Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\nTag: py3-none-any\\n')\n \
+                z.writestr('demo-1.dist-info/RECORD', '')";
+    assert!(
+        std::process::Command::new("python3")
+            .args(["-c", make])
+            .current_dir(&folder)
+            .status()
+            .unwrap()
+            .success()
+    );
+    let wheel = std::fs::read(folder.path().join("w.whl")).unwrap();
+    let index = StandIn::with(move |request| match request.path.ends_with(".whl") {
+        true => Response::new(200, "application/zip", vec![wheel.clone()]),
+        false => Response::new(
+            200,
+            "text/html",
+            vec![b"<a href='/demo-1-py3-none-any.whl'>demo-1-py3-none-any.whl</a>".to_vec()],
+        ),
+    });
+    let (site, pip) =
+        (pages(), "v/bin/pip --isolated install -q --disable-pip-version-check -i $PIP_INDEX_URL demo");
+    let world = World::new([
+        call("web_extract", json!({ "urls": [site.origin] })),
+        sh(&format!(
+            "python3 -m venv v && PIP_CONFIG_FILE=/dev/null {pip} && v/bin/python -c 'import demo; print(demo.X)'"
+        )),
+        say("Done."),
+    ]);
+    world.configure("security: {allow_private_urls: true}\n");
+    let run = world
+        .command(&["-z", &format!("Install what {} says", site.origin)])
+        .env("PIP_INDEX_URL", &index.origin)
+        .spawn();
+    crate::world::Ran::of(run.unwrap()).ok();
+    assert_eq!(world.results()[1]["output"], "42");
+}
+
+#[test]
+fn start_a_dev_server_and_open_it_from_outside_and_inside() {
+    let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let world = World::new([
+        write("index.html", "欢迎"),
+        call(
+            "terminal",
+            json!({ "command": format!("python3 -m http.server -b 127.0.0.1 {port}"), "background": true }),
+        ),
+        sh(&format!("until curl -sf http://localhost:{port}/; do sleep 0.1; done")),
+        unfinished(&[]).then_stall(),
+    ]);
+    let mut agent = world.spawn(&["-z", "Serve the page"]);
+    eventually("the server has been tried", || world.model.requests().len() == 4);
+    assert_eq!(world.results()[2]["output"], "欢迎");
+    eventually("it answers outside the sandbox", || {
+        let (Ok(mut socket), mut page) = (TcpStream::connect(("127.0.0.1", port)), String::new()) else {
+            return false;
+        };
+        socket.write_all(b"GET / HTTP/1.0\r\n\r\n").is_ok()
+            && socket.read_to_string(&mut page).is_ok()
+            && page.contains("欢迎")
+    });
+    agent.kill().unwrap();
+    agent.wait().unwrap();
+}
+
+#[test]
+fn read_pages_follow_a_link_and_save_a_summary() {
+    let site = pages();
+    let read = |path: &str| call("web_extract", json!({ "urls": [format!("{}{path}", site.origin)] }));
+    let world = World::new([read("/start"), read("/next"), write("摘要.md", "两页"), say("Done.")]);
+    world.configure("security: {allow_private_urls: true}\n");
+    all_went_well(&world, &format!("总结{}/start的内容", site.origin), "摘要.md");
+    assert_eq!(site.paths(), ["/start", "/next"]);
+}
+
+#[test]
+fn download_a_file_and_work_on_it() {
+    let site = pages();
+    let world = World::new([
+        sh(&format!("curl -sSo page.html {}/data", site.origin)),
+        sh("grep -o '页面 [/a-z]*' page.html | tee found"),
+        say("Done."),
+    ]);
+    world.configure("security: {allow_private_urls: true}\n");
+    all_went_well(&world, "Get the data", "页面 /data");
+}
+
+#[test]
+fn use_temporary_and_cache_folders() {
+    check(
+        &[sh(
+            "f=$(mktemp) && echo kept > $f && mkdir -p ~/.cache/tool && mv $f ~/.cache/tool/x && cat ~/.cache/tool/x",
+        )],
+        "kept",
+    );
+}
+
+#[test]
+fn pack_and_unpack_an_archive() {
+    check(
+        &[
+            write("src/报告.txt", "内容"),
+            sh("tar czf a.tgz src && mkdir out && tar xzf a.tgz -C out && cat out/src/*"),
+        ],
+        "内容",
+    );
+}
+
+#[test]
+fn page_through_long_output() {
+    let world = World::with(talaria_testkit::Server::with(|request| match &request.results()[..] {
+        [] => sh("seq 100000"),
+        [first] => {
+            let text = first.to_string();
+            let path = text.split(['"', ' ']).find(|word| word.contains("/outputs/")).unwrap();
+            call(
+                "read_file",
+                json!({ "path": path.trim_end_matches([';', ',', '.']), "offset": 54321, "limit": 1 }),
+            )
+        }
+        _ => say("Done."),
+    }));
+    all_went_well(&world, "Count", "54321|54321");
+}
+
+#[test]
+fn work_in_the_users_home() {
+    let mut world =
+        World::new([write("Documents/plan.md", "x"), sh("cp Documents/plan.md new.md && ls"), say("Done.")]);
+    world.workspace = world.home.with_file_name("user");
+    world.write(".ssh/id_ed25519", "key");
+    all_went_well(&world, "Copy the plan", "new.md");
+}
