@@ -66,7 +66,7 @@ impl Mask {
             replace(text, start, start, |text, at| {
                 let rest = &text[at + start.len()..];
                 let tail = &rest[..rest.find(|c| !is_key_char(c)).unwrap_or(rest.len())];
-                let stands_alone = !text[..at].ends_with(|c: char| c.is_ascii_alphanumeric());
+                let stands_alone = is_boundary(&text[..at]);
                 // Words joined by hyphens have no long run with a digit or a capital in it.
                 let is_random =
                     |run: &str| run.len() >= 12 && run.contains(|c: char| !c.is_ascii_lowercase());
@@ -93,17 +93,23 @@ impl Mask {
 
     /// Takes from streamed text what can be shown, leaving a last word that may yet become a secret.
     pub(crate) fn release(&self, streamed: &mut String) -> String {
+        // A whole value goes first, as it may span several words.
+        *streamed = self.hide_known(streamed).into_owned();
         let word = streamed.trim_end_matches(|c: char| c.is_ascii_graphic()).len();
-        let starts = || {
-            self.known.iter().map(|(_, value)| value.as_str()).chain(SHAPES.iter().map(|(start, _)| *start))
+        let may_begin = |at: &usize| {
+            let (before, rest) = streamed.split_at(*at);
+            let begins = |start: &str| start.starts_with(rest) || rest.starts_with(start);
+            self.known.iter().any(|(_, value)| begins(value))
+                || (is_boundary(before) && SHAPES.iter().any(|(start, _)| begins(start)))
         };
-        let may_begin = |at: usize| {
-            starts().any(|start| start.starts_with(&streamed[at..]) || streamed[at..].starts_with(start))
-        };
-        let held = streamed.len() - word <= HELD_BYTES && (word..streamed.len()).any(may_begin);
-        let shown: String = streamed.drain(..if held { word } else { streamed.len() }).collect();
+        let held = (word.max(streamed.len().saturating_sub(HELD_BYTES))..streamed.len()).find(may_begin);
+        let shown: String = streamed.drain(..held.unwrap_or(streamed.len())).collect();
         self.hide(&shown).into_owned()
     }
+}
+
+fn is_boundary(before: &str) -> bool {
+    !before.ends_with(|c: char| c.is_ascii_alphanumeric())
 }
 
 fn is_key_char(c: char) -> bool {
