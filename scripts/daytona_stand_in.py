@@ -115,6 +115,8 @@ class Handler(BaseHTTPRequestHandler):
                 return described(
                     sandboxes.setdefault(self.headers["idempotency-key"], f"sbx_{len(sandboxes) + 1}")
                 )
+            case "GET", "sandboxes", "batch-wait":
+                return {"sandboxes": [described(sandbox) for sandbox in sandboxes.values()]}
             case "GET", "sandboxes", sandbox:
                 return described(sandbox)
             case "DELETE", "sandboxes", sandbox:

@@ -28,10 +28,10 @@ macro_rules! on_each {
 on_each!(local podman ssh modal daytona);
 
 fn commands_run_and_keep_their_folder(make: Make) {
-    let mut run = Run::prepare(make, "secrets:\n  DEPLOY: [env]\n");
+    let mut run = Run::prepare(make, "secrets:\n  DEPLOY: []\n");
     let secret = "s3cret '$(touch ran)\" 密碼";
     run.world.write_home(".env", format!("{}DEPLOY={secret}\nUNLISTED=mine\n", run.world.read_home(".env")));
-    run.start(&[]);
+    run.start(&["--allow", "secret:DEPLOY"]);
     let workspace = run.place.workspace.clone();
     assert_eq!(run.sh("pwd"), workspace.to_str().unwrap());
 
@@ -46,7 +46,8 @@ fn commands_run_and_keep_their_folder(make: Make) {
     has(&run.call("terminal", json!({ "command": "echo *", "workdir": ".." }))["output"], &["(c) 目錄"]);
     has(run.call("terminal", json!({ "command": "ls", "workdir": "absent" })), &["no such folder"]);
 
-    has(run.sh("env"), &["DEPLOY="]);
+    let given = json!({ "command": "test -n \"$DEPLOY\"", "access": ["secret:DEPLOY"] });
+    assert_eq!(run.call("terminal", given)["exit_code"], 0);
     assert_eq!(run.sh("echo \"[$DEPLOY$UNLISTED$DAYTONA_API_KEY$MODAL_TOKEN_SECRET]\""), "[]");
 
     let long = run.try_sh("seq 60000").to_string();
