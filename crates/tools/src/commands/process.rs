@@ -100,8 +100,11 @@ impl Tool for ProcessTool {
                 }
                 let line = format!("{}{data}", job.typed());
                 check_length("data", &line)?;
-                let shell::Verdict { harms, parts, .. } =
-                    shell::judge_input(&line, job.plan.reads, &self.shared.exists_in(&job.plan.launch.cwd, cx));
+                let shell::Verdict { harms, parts, .. } = shell::judge_input(
+                    &line,
+                    job.plan.reads,
+                    &self.shared.exists_in(&job.plan.launch.cwd, cx),
+                );
                 return Ok(Box::new(Manage { job, timeout, task: Task::Send { data, line, harms, parts } }));
             }
         };
@@ -182,9 +185,15 @@ impl Action for Manage {
         let mut effects = vec![Effect::State { name: self.job.id.clone() }];
         match &self.task {
             Task::Poll | Task::Log { .. } | Task::Wait => {}
-            Task::Kill | Task::Close => effects.push(Effect::Run { command: self.summary(), opaque: true, parts: Parts::default() }),
+            Task::Kill | Task::Close => {
+                effects.push(Effect::Run { command: self.summary(), opaque: true, parts: Parts::default() })
+            }
             Task::Send { line, harms, parts, .. } => {
-                effects.push(Effect::Run { command: line.trim_end().to_owned(), opaque: true, parts: parts.clone() });
+                effects.push(Effect::Run {
+                    command: line.trim_end().to_owned(),
+                    opaque: true,
+                    parts: parts.clone(),
+                });
                 effects.extend_from_slice(harms);
             }
         }

@@ -57,8 +57,16 @@ pub enum Reads {
 /// `exists` tells whether a relative path names something, which sets a file apart from a git branch.
 pub fn judge(command: &str, exists: &dyn Fn(&str) -> bool) -> Verdict {
     let deadline = Instant::now() + TIME_LIMIT;
-    let mut judge =
-        Judge { exists, deadline, harms: Vec::new(), parts: Parts { lines: Vec::new(), complete: true }, line: None, reads: Reads::Data, downloads: false, drops: false };
+    let mut judge = Judge {
+        exists,
+        deadline,
+        harms: Vec::new(),
+        parts: Parts { lines: Vec::new(), complete: true },
+        line: None,
+        reads: Reads::Data,
+        downloads: false,
+        drops: false,
+    };
     let touches = judge.script(command, &Feed::default(), false, 0).filter(|_| judge.harms.is_empty());
     let Judge { harms, parts, downloads, reads, .. } = judge;
     Verdict { harms, parts, downloads, touches, reads }
@@ -84,7 +92,9 @@ pub fn judge_input(text: &str, reads: Reads, exists: &dyn Fn(&str) -> bool) -> V
             }
             // The shell may by now be running a database client.
             let mut judged = judge(&text, exists);
-            judged.harms.extend(text.lines().any(rules::is_dropping_statement).then(|| harm(rules::SQL, None)));
+            judged
+                .harms
+                .extend(text.lines().any(rules::is_dropping_statement).then(|| harm(rules::SQL, None)));
             Verdict { touches: None, reads, ..judged }
         }
     }
@@ -120,7 +130,9 @@ impl Judge<'_> {
         let parsed =
             if depth > MAX_NESTING { Err(TOO_DEEP) } else { syntax::parse(text, feed, self.deadline) };
         self.parts.complete &= parsed.as_ref().is_ok_and(|script| {
-            !script.intricate && script.hidden.is_empty() && script.writes.iter().all(|target| rules::is_stream(&target.text))
+            !script.intricate
+                && script.hidden.is_empty()
+                && script.writes.iter().all(|target| rules::is_stream(&target.text))
         });
         let script = parsed.map_err(|reason| self.flag(reason)).ok()?;
         self.downloads |= script.calls.iter().any(|call| call.words.first().is_some_and(rules::downloads));
