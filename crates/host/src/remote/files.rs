@@ -24,6 +24,8 @@ const BLOCK: usize = 64 << 10;
 const MAX_BLOCKS: usize = 64;
 const FETCHED_AHEAD: usize = 100;
 
+type Entries = Vec<(PathBuf, Stat)>;
+
 pub struct FarFiles {
     place: Arc<Place>,
     walked: Mutex<Weak<Walked>>,
@@ -44,7 +46,7 @@ impl FarFiles {
     }
 
     /// What is directly in `folders`, and what could not be read.
-    pub fn entries(&self, folders: &[PathBuf]) -> io::Result<(Vec<(PathBuf, Stat)>, Option<String>)> {
+    pub fn entries(&self, folders: &[PathBuf]) -> io::Result<(Entries, Option<String>)> {
         // A name may hold any byte, so only a word that nobody can know parts one from the next.
         let (parting, folders) = (new_mark(), Vec::from_iter(folders.iter().map(PathBuf::as_path)));
         let Answer { output, complaint } =
