@@ -102,3 +102,16 @@ fn a_damaged_store_is_reported_and_stops_no_call() {
     world.run(&["undo", "--yes"]).fails_with(&["cannot use the snapshots"]);
     assert_eq!(world.read("file"), "new");
 }
+
+#[tokio::test]
+async fn work_on_another_machine_is_listed_and_no_local_file_is_taken_for_it() {
+    let world = obedient();
+    let mut rig = crate::rig::Rig::new(&world);
+    let store =
+        talaria_store::SnapshotStore::new(&world.home, Default::default(), talaria_store::Reach::Nothing);
+    rig.agent.snapshots = std::sync::Arc::new(store);
+    let mut client = rig.ready().await;
+    client.enter(&request(&[sh("touch made")])).await;
+    has(client.enter("/undo yes").await, &["No file changes", "remote backend"]);
+    assert!(world.workspace.join("made").exists());
+}
