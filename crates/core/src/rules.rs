@@ -124,8 +124,15 @@ impl Host {
                         .strip_suffix(&Self::new(domain, port).name)
                         .is_some_and(|sub| sub.ends_with('.'))
                 }),
-                None => Self::new(name, port) == *self,
+                None => {
+                    let named = Self::new(name, port);
+                    named == *self || (named.is_loopback() && self.is_loopback())
+                }
             }
+    }
+
+    fn is_loopback(&self) -> bool {
+        ["localhost", "127.0.0.1", "[::1]"].contains(&self.name.as_str())
     }
 
     /// Whether the name itself says where it leads, so that no DNS server can send it elsewhere.

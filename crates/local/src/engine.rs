@@ -217,7 +217,15 @@ impl Shared {
             output_tokens: draft.tokens.len() as u64,
         };
         let ModelInfo { provider, name: model, .. } = self.info.clone();
-        Ok(Reply { text: draft.finish(), cut_off, usage, cost_usd: Some(0.0), provider, model, ..Reply::default() })
+        Ok(Reply {
+            text: draft.finish(),
+            cut_off,
+            usage,
+            cost_usd: Some(0.0),
+            provider,
+            model,
+            ..Reply::default()
+        })
     }
 
     fn prompt(&self, mut turns: Vec<Turn>) -> Result<Vec<u32>> {

@@ -27,6 +27,9 @@ pub trait Candidate: Send + Sync {
     /// Such as `fallback 1`.
     fn role(&self) -> &str;
 
+    /// What to call it while it cannot be opened: its role, unless the user has named a model for it.
+    fn name(&self) -> &str;
+
     async fn open(&self, watch: Watch<'_>) -> Result<Opened, Unopened>;
 }
 
@@ -201,7 +204,7 @@ impl List {
         let (role, is_last) = (candidate.role(), index + 1 == self.slots.len());
         let (error, news) = match candidate.open(watch).await {
             Ok(opened) => {
-                let news = self.health().worked(&Patient::unopened(role));
+                let news = self.health().worked(&Patient::unopened(candidate.name()));
                 news.into_iter().for_each(|news| watch(Progress::Warning(news)));
                 let patient = match &opened.endpoint {
                     Some(endpoint) => Patient::remote(role, endpoint),
@@ -213,7 +216,11 @@ impl List {
             // With nothing to step down to, the error itself tells the owner.
             Err(Unopened::Failed(error)) if self.slots.len() == 1 => return Err(error),
             Err(Unopened::Failed(error)) => {
-                let news = self.health().failed(&Patient::unopened(role), &error.message, Duration::ZERO);
+                let news = self.health().failed(
+                    &Patient::unopened(candidate.name()),
+                    &error.message,
+                    Duration::ZERO,
+                );
                 (error, news)
             }
         };

@@ -58,7 +58,9 @@ impl Ledger for Store {
 pub(crate) fn count(connection: &Connection, session: &SessionInfo, record: &Record) -> rusqlite::Result<()> {
     let place = (session.id.as_str(), session.source.as_str(), record.seq.cast_signed(), record.at_ms);
     match &record.entry {
-        Entry::Reply(reply) if !reply.is_the_agents() => insert(connection, place, &Charge::of(Task::Chat, reply)),
+        Entry::Reply(reply) if !reply.is_the_agents() => {
+            insert(connection, place, &Charge::of(Task::Chat, reply))
+        }
         Entry::Charged(charge) => insert(connection, place, charge),
         _ => Ok(()),
     }

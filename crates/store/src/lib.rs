@@ -41,7 +41,10 @@ impl Store {
     pub fn delete(&self, session: &str) -> Result<(), JournalError> {
         let _claim = self.claim(session)?;
         self.with(|connection| {
-            connection.execute("DELETE FROM facts WHERE key LIKE 'pending:%' AND value ->> 'session' = ?1", [session])?;
+            connection.execute(
+                "DELETE FROM facts WHERE key LIKE 'pending:%' AND value ->> 'session' = ?1",
+                [session],
+            )?;
             connection.execute("DELETE FROM sessions WHERE id = ?1", [session])?;
             connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")
         })

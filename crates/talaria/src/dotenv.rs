@@ -52,7 +52,8 @@ impl Env {
 
     /// Those of the file and of the process, the overridden ones too.
     pub fn all(&self) -> impl Iterator<Item = (String, String)> {
-        let own = std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
+        let own = std::env::vars_os()
+            .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
         self.0.clone().into_iter().chain(own)
     }
 

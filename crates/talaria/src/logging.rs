@@ -20,7 +20,11 @@ pub const ERRORS: &str = "errors.log";
 pub const EVENTS: &str = "events.jsonl";
 
 /// Sends `tracing` to `agent.log` and `errors.log`, and returns what keeps `events.jsonl`.
-pub fn start(home: &Home, settings: &Logging, rule_book: Arc<dyn RuleBook>) -> Result<impl Fn(&Step) + Send + Sync + use<>> {
+pub fn start(
+    home: &Home,
+    settings: &Logging,
+    rule_book: Arc<dyn RuleBook>,
+) -> Result<impl Fn(&Step) + Send + Sync + use<>> {
     let open = |name: &str| {
         let path = home.logs().join(name);
         std::fs::create_dir_all(home.logs())

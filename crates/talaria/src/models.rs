@@ -203,6 +203,11 @@ impl Candidate for Place {
         &self.role
     }
 
+    fn name(&self) -> &str {
+        let chosen = self.choice.model.as_ref().or(self.choice.provider.as_ref());
+        chosen.filter(|_| self.entry.is_none()).unwrap_or(&self.role)
+    }
+
     async fn open(&self, watch: Watch<'_>) -> Result<Opened, Unopened> {
         let (Parts { env, http, store, .. }, resolver) =
             (&*self.models.0, self.models.resolver_for(&self.choice));

@@ -28,6 +28,13 @@ pub fn read(home: &Home, terminal: &TerminalSettings, workspace: &Path) -> Sourc
         .flat_map(|up| PROJECT_FILES.iter().map(move |name| format!("{}{name}", "../".repeat(up))));
     // The prompt is built before anything connects, so a workspace on another machine is not read.
     let is_here = terminal.far_workspace().is_none();
-    let project = is_here.then(|| names.find_map(|name| Some((name.clone(), read(workspace.join(name))?)))).flatten();
-    Sources { soul, project, system: std::env::consts::OS.to_owned(), place: backend::description(terminal), warnings }
+    let project =
+        is_here.then(|| names.find_map(|name| Some((name.clone(), read(workspace.join(name))?)))).flatten();
+    Sources {
+        soul,
+        project,
+        system: std::env::consts::OS.to_owned(),
+        place: backend::description(terminal),
+        warnings,
+    }
 }

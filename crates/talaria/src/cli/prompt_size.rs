@@ -57,7 +57,8 @@ pub async fn run(home: &Home, Args { choices, json }: Args) -> Result<()> {
         Target::Cloud(_) | Target::Nothing => (ModelInfo::default(), false),
     };
     let workspace = crate::backend::workspace(&loaded.config.terminal)?;
-    let (prefix, warnings) = build_prefix(sources::read(home, &loaded.config.terminal, &workspace), &workspace, &model, &tools);
+    let (prefix, warnings) =
+        build_prefix(sources::read(home, &loaded.config.terminal, &workspace), &workspace, &model, &tools);
     warnings.iter().for_each(|warning| output::warning(warning));
 
     let mut parts: Vec<Part> =

@@ -5,7 +5,7 @@
 
 use std::sync::LazyLock;
 
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
 use super::key::{self, Key, below, is_blank};
 use super::{Config, spellings};
@@ -163,7 +163,7 @@ fn walk(value: Value, schema: &Value, key: &[String], env: &Env, findings: &mut 
             for (name, value) in fields {
                 let key = below(key, &name);
                 let Some(field) = child(schema, &name) else {
-                    findings.unknown(key, &value);
+                    findings.unknown(key);
                     continue;
                 };
                 let value = walk(value, field, &key, env, findings);
@@ -195,7 +195,7 @@ fn walk(value: Value, schema: &Value, key: &[String], env: &Env, findings: &mut 
 }
 
 impl Findings {
-    fn unknown(&mut self, key: Key, value: &Value) {
+    fn unknown(&mut self, key: Key) {
         match suggest(&key) {
             Some(near) => {
                 let problem =

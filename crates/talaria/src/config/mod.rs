@@ -94,14 +94,21 @@ impl Auxiliary {
     /// Those that are not switched off.
     pub fn entries(&self) -> impl Iterator<Item = (&'static str, &ModelSettings)> {
         let Self { compression, title_generation, vision, review } = self;
-        let titles = (title_generation.enabled != Some(false)).then_some(("title_generation", &title_generation.model));
-        [("compression", compression)].into_iter().chain(titles).chain([("vision", vision), ("review", review)])
+        let titles = (title_generation.enabled != Some(false))
+            .then_some(("title_generation", &title_generation.model));
+        [("compression", compression)]
+            .into_iter()
+            .chain(titles)
+            .chain([("vision", vision), ("review", review)])
     }
 
     /// The entries that name a model of their own.
     pub fn named(&self) -> impl Iterator<Item = (&'static str, &ModelSettings)> {
-        let given = |text: &Option<String>| text.as_deref().is_some_and(|text| !["", "auto"].contains(&text.trim()));
-        self.entries().filter(move |(_, entry)| given(&entry.default) || given(&entry.provider) || given(&entry.base_url))
+        let given =
+            |text: &Option<String>| text.as_deref().is_some_and(|text| !["", "auto"].contains(&text.trim()));
+        self.entries().filter(move |(_, entry)| {
+            given(&entry.default) || given(&entry.provider) || given(&entry.base_url)
+        })
     }
 }
 
@@ -207,10 +214,16 @@ pub fn interpret(path: &Path, text: &str, env: Env) -> Result<Loaded> {
         return Err(file.invalid(&key, &flaw).into());
     }
     if config.auxiliary.named().any(|(task, _)| task == "review") {
-        warnings.push(format!("{}: `auxiliary.review` has no effect, as nothing asks for a review", path.display()));
+        warnings.push(format!(
+            "{}: `auxiliary.review` has no effect, as nothing asks for a review",
+            path.display()
+        ));
     }
     for name in config.secrets.keys().filter(|name| env.get(name).is_none()) {
-        warnings.push(format!("{}: the secret {name} has no value; run `talaria config set {name} VALUE`", path.display()));
+        warnings.push(format!(
+            "{}: the secret {name} has no value; run `talaria config set {name} VALUE`",
+            path.display()
+        ));
     }
     Ok(Loaded { home: Home::default(), config, written: file.settings.value, env, warnings })
 }
@@ -237,7 +250,11 @@ impl Config {
         let checks = [
             ("terminal.container_cpu", "0 or more", self.terminal.container_cpu >= 0.0),
             ("compression.threshold", "from 0.1 to 0.9", (0.1..=0.9).contains(&self.compression.threshold)),
-            ("compression.target_ratio", "from 0.05 to 0.4", (0.05..=0.4).contains(&self.compression.target_ratio)),
+            (
+                "compression.target_ratio",
+                "from 0.05 to 0.4",
+                (0.05..=0.4).contains(&self.compression.target_ratio),
+            ),
             ("budget.usd_per_turn", "above 0", positive(self.budget.usd_per_turn)),
             ("budget.usd_per_day", "above 0", positive(self.budget.usd_per_day)),
         ];
@@ -250,7 +267,8 @@ impl Config {
         let providers = self.providers.iter().map(|(name, entry)| (at("providers", name.clone()), entry));
         let fallbacks = self.fallback_providers.iter().enumerate();
         let fallbacks = fallbacks.map(|(index, entry)| (at("fallback_providers", index.to_string()), entry));
-        let auxiliary = self.auxiliary.entries().map(|(task, entry)| (at("auxiliary", task.to_owned()), entry));
+        let auxiliary =
+            self.auxiliary.entries().map(|(task, entry)| (at("auxiliary", task.to_owned()), entry));
         let main = [(key::split("model"), &self.model)].into_iter();
         main.chain(providers).chain(fallbacks).chain(auxiliary).find_map(|(section, entry)| {
             Some([section, at("price", entry.price?.absurd_rate()?.to_owned())].concat())

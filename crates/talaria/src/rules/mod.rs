@@ -1,7 +1,7 @@
 //! Makes the owner's rules from the home's files, afresh whenever those have changed.
 
-pub mod keys;
 mod elsewhere;
+pub mod keys;
 mod places;
 pub mod settings;
 
@@ -136,7 +136,14 @@ pub fn build(home: &Home, Loaded { config, env, .. }: &Loaded, workspace: &Path)
 pub fn right(rule: &str, workspace: &Path) -> Result<Right> {
     Ok(match settings::parse(rule).map_err(anyhow::Error::msg)? {
         Right::Read(path) => Right::Read(resolve(workspace, &path)?),
-        Right::Write(path) => Right::Write(resolve(workspace, &path)?),
+        Right::Write(path) => {
+            // The sandbox makes a missing place, and a final slash tells it to make a folder.
+            let real = resolve(workspace, &path)?;
+            let is_folder = !real.exists()
+                && (rule.trim_end().ends_with('/')
+                    || !path.file_name().unwrap_or_default().as_encoded_bytes().contains(&b'.'));
+            Right::Write(if is_folder { real.join("") } else { real })
+        }
         other => other,
     })
 }

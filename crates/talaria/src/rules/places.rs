@@ -209,11 +209,11 @@ pub fn of(home: &Home, workspace: &Path) -> Result<Places> {
     let mut sealed: Vec<PathBuf> = homes.iter().flat_map(|home| below(home, SEALED)).collect();
     // The agent's own environment holds its keys.
     sealed.push(Path::new("/proc").join(std::process::id().to_string()));
-    Ok(Places {
-        paths,
-        sealed,
-        obeyed: [below(&workspace, PROJECT_FILES), below(&workspace, RUN_BY_THE_USER)].concat(),
-    })
+    // Where there is no repository yet, the work may be to make one.
+    let mut run_by_the_user = below(&workspace, RUN_BY_THE_USER);
+    run_by_the_user
+        .retain(|path| workspace.join(".git").exists() || !path.starts_with(workspace.join(".git")));
+    Ok(Places { paths, sealed, obeyed: [below(&workspace, PROJECT_FILES), run_by_the_user].concat() })
 }
 
 /// Those that exist, and those that an installed program will want.

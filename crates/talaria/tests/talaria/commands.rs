@@ -153,7 +153,7 @@ fn tools_are_switched_on_and_off() {
     world.ask("hi");
     assert_eq!(
         world.model.last_request().tools(),
-        ["read_file", "write_file", "search_files", "tool_search", "tool_call"]
+        ["read_file", "write_file", "search_files", "web_extract", "tool_search", "tool_call"]
     );
 }
 

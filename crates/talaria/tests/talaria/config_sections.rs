@@ -106,7 +106,10 @@ fn an_impossible_value_is_named_as_it_is_written() {
         ("\nagent.max_turns: 0", "config.yaml:2: `agent.max_turns` must be a whole"),
         ("fallback_providers: x", "must be a list of models"),
         ("model: {price: {input: 1}}", "`model.price` must hold all of: input, output"),
-        ("approvals:\n  deny: ['path:~/x']", "config.yaml:2: `approvals.deny` has a rule that cannot be used"),
+        (
+            "approvals:\n  deny: ['path:~/x']",
+            "config.yaml:2: `approvals.deny` has a rule that cannot be used",
+        ),
     ] {
         with_config(text).run(&["-z", "hi"]).fails_with(&[words]);
     }

@@ -196,7 +196,11 @@ async fn slash_commands() {
     assert_eq!((retried.messages().len(), &retried.json["model"]), (2, &json!("big")));
     has(
         client.enter("/usage").await,
-        &["| Last turn | 1 | 100 | 40 (40%) | 10 | unknown |", "| Session | 2 | 200 | 80 (40%) | 20 | unknown |", "big (custom)"],
+        &[
+            "| Last turn | 1 | 100 | 40 (40%) | 10 | unknown |",
+            "| Session | 2 | 200 | 80 (40%) | 20 | unknown |",
+            "big (custom)",
+        ],
     );
     has(client.enter("/tools").await, &["| terminal | terminal | always |", "| todo | todo | on demand |"]);
 

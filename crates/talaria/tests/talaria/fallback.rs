@@ -206,6 +206,8 @@ fn a_primary_with_no_key_falls_back_but_a_slip_on_the_command_line_does_not() {
     assert_eq!(ran.ok(), "from the spare\n");
     has(&ran.stderr, &["MISSING_KEY"]);
     assert_eq!((world.run(&["-z", "two"]).stderr.as_str(), alerts(&world).len()), ("", 1));
+    world.run(&["-z", "other", "--provider", "ollama", "-m", "absent"]).ok();
+    assert!(!alerts(&world).concat().contains("works again"));
     world.run(&["-z", "three", "--provider", "nosuch"]).fails_with(&["no provider `nosuch`"]);
 }
 

@@ -3,10 +3,10 @@
 
 mod approvals;
 mod auth;
-mod choosing;
 mod backends;
 mod bench;
 mod bench_answers;
+mod choosing;
 mod chores;
 mod commands;
 mod compaction;
@@ -27,9 +27,9 @@ mod prompt;
 mod providers;
 mod real_models;
 mod rig;
-mod stand_in;
 mod scripts;
 mod secrets;
+mod stand_in;
 mod streaming;
 mod tmux;
 mod turns;

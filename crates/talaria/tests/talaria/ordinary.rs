@@ -264,3 +264,23 @@ fn work_in_the_users_home() {
     world.write(".ssh/id_ed25519", "key");
     all_went_well(&world, "Copy the plan", "new.md");
 }
+
+#[test]
+fn start_a_repository() {
+    check(&[sh("git init -q && git config user.name Owner && git config user.name")], "Owner");
+}
+
+#[test]
+fn use_a_folder_and_a_local_service_that_rules_allow() {
+    let service = pages();
+    let world = World::new([
+        sh(&format!("curl -sS --noproxy '*' {}/a | tee ~/notes/a.html", service.origin)),
+        say("Done."),
+    ]);
+    world.configure(&format!(
+        "approvals: {{allow: ['write:~/notes', 'host:localhost:{}']}}\n",
+        service.origin.rsplit(':').next().unwrap()
+    ));
+    all_went_well(&world, "Save it", "页面 /a");
+    has(world.read("../user/notes/a.html"), &["页面 /a"]);
+}

@@ -201,11 +201,11 @@ fn the_cost_is_in_the_json_if_it_is_known_and_a_cap_fails() {
         Some(&Value::Null)
     );
 
-    world.configure("  price: {input: 10000, output: 100000}\nbudget: {usd_per_turn: 1}\n");
-    assert_eq!(run().json()["cost_usd"], 2.0);
-    assert_eq!(world.run(&["sessions", "export", &latest_id(&world)]).json()["cost_usd"], 2.0);
+    world.configure("  price: {input: 9000, output: 10000}\nbudget: {usd_per_turn: 0.5}\n");
+    assert_eq!(run().json()["cost_usd"], 1.0);
+    assert_eq!(world.run(&["sessions", "export", &latest_id(&world)]).json()["cost_usd"], 1.0);
     let object = failure(&run());
-    assert_eq!((&object["status"], &object["cost_usd"]), (&json!("budget"), &json!(2.0)));
+    assert_eq!((&object["status"], &object["cost_usd"]), (&json!("budget"), &json!(1.0)));
 }
 
 #[test]

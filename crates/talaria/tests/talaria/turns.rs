@@ -198,7 +198,16 @@ fn other_tools_are_found_on_demand_and_work_by_either_route() {
     assert!(results[0]["tools"][0]["parameters"]["properties"]["merge"].is_object());
     has(&results[2], &["nobody can be asked"]);
     assert_eq!([&results[3]["todos"], &results[4]["todos"]], [&todos["todos"]; 2]);
-    let sent = ["terminal", "read_file", "write_file", "patch", "search_files", "tool_search", "tool_call"];
+    let sent = [
+        "terminal",
+        "read_file",
+        "write_file",
+        "patch",
+        "search_files",
+        "web_extract",
+        "tool_search",
+        "tool_call",
+    ];
     world.model.requests().iter().for_each(|request| assert_eq!(request.tools(), sent));
 }
 
@@ -247,7 +256,9 @@ fn five_hundred_megabytes_of_output_or_of_one_line_cost_under_fifty() {
     agent.kill().unwrap();
     agent.wait().unwrap();
 
-    let kb = |name| -> u64 { status.split_once(name).unwrap().1.split_whitespace().next().unwrap().parse().unwrap() };
+    let kb = |name| -> u64 {
+        status.split_once(name).unwrap().1.split_whitespace().next().unwrap().parse().unwrap()
+    };
     // The pages of the unoptimised program itself are no cost of the output.
     let peak_kb = kb("VmHWM:") - kb("RssFile:");
     assert!(peak_kb * 1024 < 50_000_000, "{peak_kb} kB");

@@ -227,8 +227,12 @@ pub fn finished(
 }
 
 pub fn approval(action: &str) -> EventKind {
-    let question =
-        Question::Approval { tool: "terminal".into(), action: action.into(), reason: "deletes files".into(), grants: vec![talaria_protocol::Right::Call(format!("terminal {action}"))] };
+    let question = Question::Approval {
+        tool: "terminal".into(),
+        action: action.into(),
+        reason: "deletes files".into(),
+        grants: vec![talaria_protocol::Right::Call(format!("terminal {action}"))],
+    };
     EventKind::Asked { call: "c".into(), question }
 }
 
