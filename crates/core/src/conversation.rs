@@ -177,8 +177,12 @@ impl Conversation {
         if !Pending::remove(&*agent.facts, id)? {
             return Err(JournalError(format!("{id} has just been dealt with elsewhere")));
         }
-        let entries = [self.new_setup(), input_entry(&self.session, said), Some(reply)];
-        self.session.commit(Some("agent"), entries.into_iter().flatten().collect()).await?;
+        let mark = draft.outside.clone().map(|source| Entry::Marked { source, links: Vec::new() });
+        let entries = [self.new_setup(), input_entry(&self.session, said), mark, Some(reply)];
+        if let Err(error) = self.session.commit(Some("agent"), entries.into_iter().flatten().collect()).await
+        {
+            return pending.put(&*agent.facts, None).and(Err(error));
+        }
         match self.run_turn(Some(draft)).await? {
             Some(EndReason::Answered) => Ok(()),
             _ => pending.put(&*agent.facts, None),

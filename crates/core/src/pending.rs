@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use talaria_protocol::{Answer, Facts, JournalError, Question, Seq, ToolCall, text};
+use talaria_protocol::{Answer, Facts, JournalError, Question, Right, Seq, ToolCall, text};
 
 const PREFIX: &str = "pending:";
 
@@ -40,6 +40,12 @@ pub struct Draft {
     /// What would have needed a yes. It completes "This call …", or is empty.
     pub reason: String,
     pub diff: Option<String>,
+    /// The paths, hosts and other rights that it was found to need, which applying it must not exceed.
+    pub rights: Vec<Right>,
+    /// As `Rules::place`.
+    pub place: String,
+    /// The outside text that it was written after, which goes with it into any session.
+    pub outside: Option<String>,
 }
 
 impl Pending {

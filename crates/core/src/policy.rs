@@ -93,7 +93,7 @@ impl<'a> Policy<'a> {
         }
         let mut grants: Vec<Right> = Vec::new();
         for Concern { grant, .. } in concerns {
-            let grant = grant.unwrap_or_else(|| case.exactly());
+            let grant = grant.unwrap_or_else(|| case.exactly(&self.rules.place));
             grants.extend((!grants.contains(&grant)).then_some(grant));
         }
         Verdict::Ask(Question::Approval {
@@ -165,6 +165,15 @@ impl<'a> Policy<'a> {
     /// The secrets that the call gets without asking: those whose holders cover all that it runs or reaches.
     pub fn is_holder(&self, name: &str, effects: &[Effect]) -> bool {
         let Some(secret) = self.rules.secrets.iter().find(|secret| secret.name == name) else { return false };
+        if self
+            .rules
+            .deny
+            .iter()
+            .chain(&self.rules.ask)
+            .any(|rule| matches!(rule, Right::Secret(own) if own == name))
+        {
+            return false;
+        }
         let held = |covers: &dyn Fn(&Right) -> bool| secret.holders.iter().any(covers);
         let mut uses = effects.iter().filter_map(|effect| match effect {
             Effect::Run { parts: Parts { lines, complete }, .. } => Some(
@@ -181,7 +190,8 @@ impl<'a> Policy<'a> {
     }
 
     fn forbidden(&self, case: Case<'_>) -> Option<String> {
-        if let Some(rule) = self.rules.deny.iter().find(|rule| case.is_restricted_by(rule)) {
+        if let Some(rule) = self.rules.deny.iter().find(|rule| case.is_restricted_by(rule, &self.rules.place))
+        {
             return Some(format!("matches the owner's deny rule `{rule}`"));
         }
         case.effects.iter().find_map(|effect| match (effect, path_of(effect)) {
@@ -199,7 +209,7 @@ impl<'a> Policy<'a> {
         let is_granted = |right: &Right| self.granted().any(|granted| granted == right);
         let (paths, any_use) = (self.paths(&[]), is_granted(&Right::Tool(case.tool.to_owned())));
         let careful = |reason| Concern { reason, grant: None, widens: false };
-        let asked_for = self.rules.ask.iter().filter(|rule| case.is_restricted_by(rule));
+        let asked_for = self.rules.ask.iter().filter(|rule| case.is_restricted_by(rule, &self.rules.place));
         let mut concerns: Vec<_> =
             asked_for.map(|rule| careful(format!("matches the owner's ask rule `{rule}`"))).collect();
         concerns.extend(case.effects.iter().filter_map(|effect| {
@@ -244,7 +254,7 @@ impl<'a> Policy<'a> {
                 | Effect::Ask { .. } => None,
             }
         }));
-        let is_this_call = is_granted(&case.exactly());
+        let is_this_call = is_granted(&case.exactly(&self.rules.place));
         concerns.retain(|concern| {
             (concern.widens || !self.never_asks()) && !(is_this_call && concern.grant.is_none())
         });
@@ -267,12 +277,12 @@ impl<'a> Policy<'a> {
 }
 
 impl Case<'_> {
-    fn exactly(&self) -> Right {
-        Right::Call(format!("{} {}", self.tool, self.action))
+    fn exactly(&self, place: &str) -> Right {
+        Right::Call(format!("{} {} @ {place}", self.tool, self.action))
     }
 
     /// Whether an ask or deny rule applies.
-    fn is_restricted_by(&self, rule: &Right) -> bool {
+    fn is_restricted_by(&self, rule: &Right, place: &str) -> bool {
         let applies = |effect: &Effect| match (effect, rule, path_of(effect)) {
             (_, Right::Read(root), Some((path, _)))
             | (_, Right::Write(root), Some((path, Access::Write))) => path.starts_with(root),
@@ -287,7 +297,7 @@ impl Case<'_> {
             (Effect::Need { right, .. }, ..) => right == rule,
             _ => false,
         };
-        *rule == self.exactly()
+        *rule == self.exactly(place)
             || *rule == Right::Tool(self.tool.to_owned())
             || self.effects.iter().any(applies)
     }

@@ -22,6 +22,8 @@ pub trait RuleBook: Send + Sync {
 
 #[derive(Clone, Default)]
 pub struct Rules {
+    /// The workspace, and the backend if it is not this machine. A yes to one action holds only there.
+    pub place: String,
     pub permissions: Permissions,
     /// As `--yolo`.
     pub never_ask: bool,

@@ -1,7 +1,7 @@
 //! The one vocabulary of rules, grants, requests for more, and what an approval is remembered as.
 
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use schemars::JsonSchema;
@@ -35,7 +35,7 @@ pub enum Right {
     Tool(String),
     /// A pattern for one simple command.
     Command(String),
-    /// A tool's name, a space, and exactly this action.
+    /// A tool's name, a space, exactly this action, ` @ ` and where it is done.
     Call(String),
     /// Every destructive call with this reason.
     Harm(String),
@@ -73,9 +73,12 @@ impl FromStr for Right {
             "read" | "write" if target.contains(['*', '?']) => {
                 return refuse("has a wildcard; name a file or a folder, which covers all below it");
             }
-            "read" => Right::Read(target.into()),
-            "write" => Right::Write(target.into()),
-            "host" if target.contains(['/', ' ', '@']) => {
+            "read" => Right::Read(path(target)),
+            "write" => Right::Write(path(target)),
+            "host"
+                if target.contains(['/', ' ', '@'])
+                    || (target != "*" && target.trim_start_matches("*.").contains('*')) =>
+            {
                 return refuse(
                     "is not a host; write host:example.com, host:*.example.com or host:localhost:8080",
                 );
@@ -85,6 +88,10 @@ impl FromStr for Right {
             _ => return refuse("has an unknown kind; use command:, tool:, read:, write:, host: or secret:"),
         })
     }
+}
+
+fn path(written: &str) -> PathBuf {
+    Path::new(written).strip_prefix("$HOME").map_or(written.into(), |rest| Path::new("~").join(rest))
 }
 
 impl fmt::Display for Right {

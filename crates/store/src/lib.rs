@@ -79,7 +79,8 @@ impl Journal for Store {
         self.with(|connection| {
             let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
             // The row is touched at a turn's edges only, which spares each step two page writes.
-            if records.last().is_none_or(|last| last.seq == 1 || matches!(last.entry, Entry::Input { .. } | Entry::Ended(_))) {
+            let is_edge = |record: &Record| record.seq == 1 || matches!(record.entry, Entry::Input { .. } | Entry::Ended(_));
+            if records.is_empty() || records.iter().any(is_edge) {
                 let at_ms = records.last().map_or(session.updated_at_ms, |last| last.at_ms);
                 let workspace = session.workspace.as_os_str().as_bytes();
                 transaction

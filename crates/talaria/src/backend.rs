@@ -70,6 +70,16 @@ pub fn workspace(settings: &TerminalSettings) -> Result<PathBuf> {
     settings.far_workspace().map_or_else(here, Ok)
 }
 
+/// Tells one place of work from another.
+pub fn label(settings: &TerminalSettings, workspace: &Path) -> String {
+    let machine = match settings.backend {
+        Backend::Local => return workspace.display().to_string(),
+        Backend::Ssh => settings.ssh_host.clone().unwrap_or_default(),
+        other => format!("{other:?}").to_lowercase(),
+    };
+    format!("{machine}:{}", workspace.display())
+}
+
 /// What the prompt says of where tools work, if that is not simply here.
 pub fn description(settings: &TerminalSettings) -> Option<String> {
     let place = match settings.backend {

@@ -78,8 +78,14 @@ pub fn own_program() -> Result<PathBuf> {
 }
 
 /// A warning for each name in the config that selects no tool.
-pub fn toolset_warnings(toolsets: &Toolsets) -> Vec<String> {
+pub fn toolset_warnings(loaded: &Loaded, toolsets: &Toolsets) -> Vec<String> {
     let unknown =
         toolsets.default.iter().chain(&toolsets.disabled).filter_map(|name| toolsets.check(name).err());
-    unknown.map(|problem| format!("config.yaml: {problem}")).collect()
+    let tools: Vec<&str> = toolsets.tools.iter().map(|tool| tool.spec().schema.name.as_str()).collect();
+    let idle = rules::settings::idle_rules(&loaded.config.approvals, &tools);
+    unknown
+        .map(|problem| problem.to_string())
+        .chain(idle)
+        .map(|problem| format!("config.yaml: {problem}"))
+        .collect()
 }

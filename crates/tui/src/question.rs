@@ -52,7 +52,9 @@ impl Open {
                 }
                 let mut reason = format!("This call {}.", reveal(reason).trim_end_matches('.'));
                 let scope = |grant: &Right| match grant {
-                    Right::Call(_) => "exactly this".to_owned(),
+                    Right::Call(call) if call.starts_with(&format!("{tool} {action} @ ")) => {
+                        "exactly this, here".to_owned()
+                    }
                     other => reveal(&other.to_string()),
                 };
                 let scopes: Vec<String> = grants.iter().map(scope).collect();

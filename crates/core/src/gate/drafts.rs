@@ -33,6 +33,9 @@ impl Gate<'_> {
             action,
             reason,
             diff: diff.clone(),
+            rights: case.rights(),
+            place: rules.place.clone(),
+            outside: session.fold().outside.influence().map(str::to_owned),
         };
         let note = format!(
             "nothing has changed yet: this is stored as draft {id}, which the user can apply with /approve {id}"
@@ -77,6 +80,8 @@ impl Gate<'_> {
         let case = Case { tool: &self.tool, action: &self.summary, effects };
         // If there is no preview, running it gives the true cause.
         draft.action != self.summary
+            || draft.place != rules.place
+            || !case.rights().iter().all(|right| draft.rights.contains(right))
             || self.preview(action, case, &rules).await.is_ok_and(|diff| edits(&diff) != edits(&draft.diff))
     }
 }

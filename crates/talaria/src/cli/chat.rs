@@ -162,7 +162,7 @@ async fn chat(home: &Home, args: ChatArgs) -> Result<ExitCode> {
         config.logging.level = LogLevel::Debug;
     }
     let toolsets = wiring::toolsets(&loaded)?;
-    wiring::toolset_warnings(&toolsets).iter().for_each(|warning| output::warning(warning));
+    wiring::toolset_warnings(&loaded, &toolsets).iter().for_each(|warning| output::warning(warning));
     let chosen_toolsets = args.choices.toolsets(&toolsets)?;
 
     let resume = args.resume.as_deref().or(args.carry_on.as_deref());

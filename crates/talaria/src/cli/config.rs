@@ -166,7 +166,7 @@ fn change_variable(home: &Home, name: &str, value: Option<&str>) -> Result<()> {
 
 fn check(home: &Home, json: bool) -> Result<()> {
     let warnings = config::load(home).and_then(|loaded| {
-        let unknown_tools = wiring::toolset_warnings(&wiring::toolsets(&loaded)?);
+        let unknown_tools = wiring::toolset_warnings(&loaded, &wiring::toolsets(&loaded)?);
         Ok([loaded.warnings, unknown_tools].concat())
     });
     match &warnings {

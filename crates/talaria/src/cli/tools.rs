@@ -39,7 +39,8 @@ enum Action {
 }
 
 pub fn run(home: &Home, Args { action, platform, json }: Args) -> Result<()> {
-    let mut toolsets = wiring::toolsets(&load_aloud(home)?)?;
+    let loaded = load_aloud(home)?;
+    let mut toolsets = wiring::toolsets(&loaded)?;
     let switch = match action {
         None | Some(Action::List) => None,
         Some(Action::Enable { names }) => Some((names, true)),
@@ -49,7 +50,7 @@ pub fn run(home: &Home, Args { action, platform, json }: Args) -> Result<()> {
         toolsets.default = switched(&toolsets, &names, on)?;
         change(home, &format!("platform_toolsets.{platform}"), Some(&json!(toolsets.default)))?;
     }
-    wiring::toolset_warnings(&toolsets).iter().for_each(|warning| output::warning(warning));
+    wiring::toolset_warnings(&loaded, &toolsets).iter().for_each(|warning| output::warning(warning));
 
     let chosen = toolsets.select(None);
     let tools = toolsets.tools.iter().map(|tool| (tool.spec(), has(&chosen, tool.spec())));

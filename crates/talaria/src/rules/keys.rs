@@ -47,9 +47,14 @@ fn looks_secret(value: &str) -> bool {
     !value.starts_with(['/', '~']) && (value.len() >= 16 || (value.len() >= 8 && has_digit))
 }
 
+fn password_in(value: &str) -> Option<String> {
+    talaria_net::Url::parse(value).ok()?.password().map(str::to_owned)
+}
+
 pub fn mask(home: &Home, Loaded { config, env, .. }: &Loaded) -> Mask {
     let mut secrets: Vec<(String, String)> =
         env.all().filter(|(name, _)| names_a_secret(config, name)).collect();
+    secrets.extend(env.all().filter_map(|(name, value)| Some((name, password_in(&value)?))));
     for model in model_sections(config) {
         secrets.extend(model.api_key.clone().map(|key| ("api_key".to_owned(), key)));
         let headers = model
@@ -77,8 +82,15 @@ pub fn command_environment(Loaded { config, env, .. }: &Loaded) -> Vec<(OsString
         |value: &OsString| value.to_str().is_some_and(|value| looks_secret(value) && keys.contains(&value));
     // Git's own `GIT_CONFIG_KEY_0` names a setting, and git fails without it.
     let is_secret = |name: &str| names_a_secret(config, name) && !name.starts_with("GIT_CONFIG_KEY_");
-    let kept =
-        std::env::vars_os().filter(|(name, value)| !is_secret(&name.to_string_lossy()) && !is_key(value));
+    // Without these, a command could fetch nothing.
+    let is_route = |name: &str| {
+        name.to_lowercase().ends_with("_proxy") || super::places::INDEX_VARIABLES.contains(&name)
+    };
+    let has_password =
+        |name: &str, value: &OsString| !is_route(name) && value.to_str().and_then(password_in).is_some();
+    let kept = std::env::vars_os().filter(|(name, value)| {
+        !is_secret(&name.to_string_lossy()) && !is_key(value) && !has_password(&name.to_string_lossy(), value)
+    });
     let passed =
         config.terminal.env_passthrough.iter().filter_map(|name| Some((name.into(), env.get(name)?.into())));
     kept.chain(passed).collect()

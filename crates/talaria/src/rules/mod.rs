@@ -3,6 +3,7 @@
 mod elsewhere;
 pub mod keys;
 mod places;
+mod repository;
 pub mod settings;
 
 use std::collections::HashMap;
@@ -116,6 +117,7 @@ pub fn build(home: &Home, Loaded { config, env, .. }: &Loaded, workspace: &Path)
     }
     let places::Places { paths, sealed, obeyed } = elsewhere::places(home, &config.terminal, workspace)?;
     Ok(Rules {
+        place: crate::backend::label(&config.terminal, workspace),
         permissions: config.permissions,
         never_ask: config.approvals.mode == ApprovalMode::Off,
         patience: config.approvals.timeout.map(|seconds| Duration::from_secs(seconds.get())),

@@ -6,7 +6,7 @@ use anyhow::Result;
 use talaria_net::Url;
 use talaria_protocol::{Access, Paths, Right};
 
-use super::resolve;
+use super::{repository, resolve};
 use crate::home::{Home, Root};
 use crate::sources::PROJECT_FILES;
 
@@ -96,7 +96,7 @@ const STARTUP: &[&str] = &[
 ];
 const SYSTEM: &[&str] = &["/etc", "/usr", "/bin", "/sbin", "/lib", "/boot", "/dev", "/proc", "/sys", "/run"];
 /// In a workspace, beside the instruction files.
-const RUN_BY_THE_USER: &[&str] = &[".git/config", ".git/hooks", ".envrc", ".vscode/tasks.json"];
+const RUN_BY_THE_USER: &[&str] = &[".envrc", ".vscode/tasks.json"];
 /// In each home.
 const SEALED: &[&str] = &[
     ".env",
@@ -135,7 +135,7 @@ const PACKAGE_HOSTS: &[&str] = &[
     "rsproxy.cn",
 ];
 /// Each names the user's own package index.
-const INDEX_VARIABLES: &[&str] = &[
+pub const INDEX_VARIABLES: &[&str] = &[
     "PIP_INDEX_URL",
     "PIP_EXTRA_INDEX_URL",
     "UV_INDEX_URL",
@@ -177,6 +177,13 @@ pub fn of(home: &Home, workspace: &Path) -> Result<Places> {
         .for_each(|folder| paths.raise(&folder, Access::Write));
     user.iter().for_each(|user| paths.lower(user, Access::Read));
     paths.raise(&workspace, Access::Write);
+    let git = repository::folder(&workspace, user.as_deref());
+    let by_git = git.as_deref().map(repository::obeyed).unwrap_or_default();
+    // A commit from a subfolder or a worktree writes there, though it is outside the workspace.
+    if let Some(git) = git.filter(|git| !git.starts_with(&workspace)) {
+        paths.raise(&git, Access::Write);
+        by_git.iter().for_each(|path| paths.lower(path, Access::Read));
+    }
     let program = std::env::current_exe().ok().map(|program| real(&program));
     // To start in one of these, such as `~/.config/nvim`, is to ask for work there.
     let fixed = [of_user(STARTUP), below(Path::new("/"), SYSTEM), Vec::from_iter(program)].concat();
@@ -198,7 +205,16 @@ pub fn of(home: &Home, workspace: &Path) -> Result<Places> {
     let named = ["AWS_SHARED_CREDENTIALS_FILE", "GOOGLE_APPLICATION_CREDENTIALS", "KUBECONFIG"]
         .into_iter()
         .filter_map(variable);
-    let hidden = of_user(CREDENTIALS).into_iter().chain(named).chain(homes.iter().cloned()).chain(linked);
+    // Most only name a mirror, which npm should still find.
+    let with_login = of_user(&[".npmrc"]).into_iter().filter(|file| {
+        std::fs::read_to_string(file).is_ok_and(|text| text.contains("_auth") || text.contains("_password"))
+    });
+    let hidden = of_user(CREDENTIALS)
+        .into_iter()
+        .chain(with_login)
+        .chain(named)
+        .chain(homes.iter().cloned())
+        .chain(linked);
     hidden
         .chain(below(Path::new("/etc"), &["shadow", "gshadow"]))
         .for_each(|path| paths.lower(&path, Access::Hidden));
@@ -209,11 +225,11 @@ pub fn of(home: &Home, workspace: &Path) -> Result<Places> {
     let mut sealed: Vec<PathBuf> = homes.iter().flat_map(|home| below(home, SEALED)).collect();
     // The agent's own environment holds its keys.
     sealed.push(Path::new("/proc").join(std::process::id().to_string()));
-    // Where there is no repository yet, the work may be to make one.
-    let mut run_by_the_user = below(&workspace, RUN_BY_THE_USER);
-    run_by_the_user
-        .retain(|path| workspace.join(".git").exists() || !path.starts_with(workspace.join(".git")));
-    Ok(Places { paths, sealed, obeyed: [below(&workspace, PROJECT_FILES), run_by_the_user].concat() })
+    let link = Some(workspace.join(".git")).filter(|link| link.is_file());
+    let obeyed =
+        [below(&workspace, PROJECT_FILES), below(&workspace, RUN_BY_THE_USER), by_git, Vec::from_iter(link)]
+            .concat();
+    Ok(Places { paths, sealed, obeyed })
 }
 
 /// Those that exist, and those that an installed program will want.

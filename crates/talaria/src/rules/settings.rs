@@ -66,7 +66,18 @@ pub struct Security {
 }
 
 pub fn parse(rule: &str) -> Result<Right, String> {
-    let right = rule.parse()?;
+    let right = match rule.parse()? {
+        Right::Harm(name) if let known @ Right::Harm(_) = from_allowlist(&name) => known,
+        Right::Command(text)
+            if !rule.contains("command:")
+                && (text.starts_with('~') || (text.ends_with('/') && !text.contains(' '))) =>
+        {
+            return Err(format!(
+                "`{text}` looks like a path; write `read:{text}` or `write:{text}`, or `command:` before a program"
+            ));
+        }
+        right => right,
+    };
     talaria_core::flaw_in(&right).map_or(Ok(right), Err)
 }
 
@@ -75,6 +86,20 @@ pub fn from_allowlist(entry: &str) -> Right {
         Some((_, harm)) => Right::Harm((*harm).to_owned()),
         None => Right::Command(entry.trim().to_owned()),
     }
+}
+
+/// A warning for each rule that was meant for a tool and matches none.
+pub fn idle_rules(Approvals { allow, ask, deny, .. }: &Approvals, tools: &[&str]) -> Vec<String> {
+    let warning = |rule: &String| match parse(rule).ok()? {
+        Right::Tool(name) if !tools.contains(&name.as_str()) => {
+            Some(format!("the rule `{rule}` names no tool; `talaria tools` lists them"))
+        }
+        Right::Command(name) if name.contains('_') && tools.contains(&name.as_str()) => {
+            Some(format!("the rule `{rule}` is read as a command; for the tool, write `tool:{name}`"))
+        }
+        _ => None,
+    };
+    allow.iter().chain(ask).chain(deny).filter_map(warning).collect()
 }
 
 /// The key of a rule that cannot be read, and why.

@@ -347,3 +347,55 @@ fn a_draft_tells_the_model_nothing_of_a_hidden_file() {
             .all(|result| result["error"].is_null() && !result.to_string().contains("hunter"))
     );
 }
+
+#[tokio::test]
+async fn a_draft_keeps_its_mark_and_its_target_when_another_session_applies_it() {
+    let (site, elsewhere) = (StandIn::with(|_| say("a page")), StandIn::with(|_| say("hi")));
+    let build =
+        json!({ "command": format!("touch built; curl {}; true", elsewhere.origin), "access": ["write:."] });
+    let world = World::new([
+        call("web_extract", json!({ "urls": [site.origin] })),
+        call("terminal", build),
+        sh("echo hi >> notes.txt"),
+        say("Drafted."),
+    ]);
+    world.configure("permissions: draft\nsecurity: {allow_private_urls: true}\n");
+    world.write("../user/.bashrc", "mine");
+    world.ask(&site.origin);
+    let _holds_the_session = Rig::resuming(&world).ready().await;
+    let ids: Vec<String> =
+        waiting(&world).iter().map(|draft| draft["id"].as_str().unwrap().to_owned()).collect();
+
+    world.run(&["approvals", "approve", &ids[0]]).ok();
+    assert_eq!((world.workspace.join("built").exists(), elsewhere.paths().len()), (true, 0));
+    std::os::unix::fs::symlink("../user/.bashrc", world.workspace.join("notes.txt")).unwrap();
+    world.run(&["approvals", "approve", &ids[1]]).fails_with(&["has changed since"]);
+    assert_eq!(world.read("../user/.bashrc"), "mine");
+}
+
+#[test]
+fn a_lasting_yes_holds_in_its_own_workspace_only() {
+    let mut world = World::unconfigured();
+    let explain = |world: &World| world.run(&["policy", "explain", "rm -rf ./*", "--json"]).json();
+    world.write_home("config.yaml", format!("approvals: {{allow: {}}}", explain(&world)["grants"]));
+    assert_eq!(explain(&world)["verdict"], "allow");
+    world.write("other/a", "");
+    world.workspace.push("other");
+    assert_eq!(explain(&world)["verdict"], "ask");
+}
+
+#[test]
+fn a_rule_that_could_match_nothing_is_reported() {
+    for (rule, words) in [
+        ("tool:web", "names no tool"),
+        ("web_extract", "tool:web_extract"),
+        ("~/税务", "read:~/税务"),
+        ("host:*localhost", "not a host"),
+    ] {
+        let world = World::unconfigured();
+        world.write_home("config.yaml", format!("approvals: {{deny: ['{rule}']}}"));
+        has(world.run(&["config", "check"]).stderr, &[words]);
+    }
+    check("approvals: {deny: ['read:$HOME/税务']}", &["read_file", "~/税务/a"], "deny");
+    check("approvals: {deny: ['harm:recursive delete']}", &["rm -r a"], "deny");
+}

@@ -284,3 +284,25 @@ fn use_a_folder_and_a_local_service_that_rules_allow() {
     all_went_well(&world, "Save it", "页面 /a");
     has(world.read("../user/notes/a.html"), &["页面 /a"]);
 }
+
+#[test]
+fn commit_from_a_subfolder_or_a_worktree() {
+    for folder in ["repo/app", "tree"] {
+        let commit = "echo x > a && git add a && git commit -qm second && ! git config core.hooksPath . && git log --oneline";
+        let mut world = World::new([sh(commit), say("Done.")]);
+        world.write("../user/repo/app/keep", "");
+        let user = world.home.with_file_name("user");
+        let init = "cd repo; git init -q; git config user.name O; git config user.email o@example.com; \
+                    git add .; git commit -qm first; git worktree add -q ../tree";
+        assert!(
+            std::process::Command::new("sh")
+                .args(["-ec", init])
+                .current_dir(&user)
+                .status()
+                .unwrap()
+                .success()
+        );
+        world.workspace = user.join(folder);
+        all_went_well(&world, "Commit it", "second");
+    }
+}

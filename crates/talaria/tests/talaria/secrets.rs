@@ -122,15 +122,32 @@ fn masks_leave_ordinary_text_alone_and_never_split_a_character() {
 #[test]
 fn only_variables_that_are_passed_through_reach_commands() {
     let world = World::new([
-        call("terminal", json!({ "command": "echo $EDITOR,$MY_API_KEY,$REGION,${NPM_TOKEN:+given}" })),
+        call(
+            "terminal",
+            json!({ "command": "echo $EDITOR,$MY_API_KEY,$DATABASE_URL$REGION,${NPM_TOKEN:+given}" }),
+        ),
         say("Done."),
     ]);
     world.write_home(".env", "REGION=north\n");
     world.configure("terminal: {env_passthrough: [REGION, NPM_TOKEN]}\n");
     let run = world
         .command(&["-z", "Show"])
-        .envs([("EDITOR", "vi"), ("MY_API_KEY", "k"), ("NPM_TOKEN", "t")])
+        .envs([
+            ("EDITOR", "vi"),
+            ("MY_API_KEY", "k"),
+            ("DATABASE_URL", "postgres://u:pw@db.test/a"),
+            ("NPM_TOKEN", "t"),
+        ])
         .spawn();
     crate::world::Ran::of(run.unwrap()).ok();
     assert_eq!(world.results()[0]["output"], "vi,,north,given");
+}
+
+#[test]
+fn a_rule_takes_a_secret_from_its_holder() {
+    let world =
+        with_token([call("terminal", json!({ "command": "printenv BOT_TOKEN" })), say("Done.")], "printenv");
+    world.run(&["config", "set", "approvals.deny", "secret:BOT_TOKEN"]).ok();
+    world.ask("Use it");
+    assert_eq!(world.results()[0]["output"], "");
 }

@@ -23,6 +23,11 @@ const NO_NETWORK: [&str; 5] = [
 /// Each may cost a trip to another machine.
 const MAX_PATHS: usize = 8;
 
+/// Some programs, git among them, say so and succeed all the same.
+pub fn could_not_write(output: &str) -> bool {
+    [READ_ONLY[0], "Device or resource busy"].iter().any(|phrase| output.contains(phrase))
+}
+
 /// `resolve` says where a path in `output` leads.
 pub fn hint(output: &str, bounds: &Bounds, resolve: impl Fn(&str) -> Option<PathBuf>) -> Option<String> {
     if bounds.confinement == Confinement::Off {

@@ -319,10 +319,11 @@ impl Run {
             );
         }
         let mut refusals = process.refusals();
-        if code > 0 && refusals.is_empty() {
+        let last_words = capture.last_lines(30, 4000);
+        if refusals.is_empty() && (code > 0 || (self.may_move && blocked::could_not_write(&last_words))) {
             let from = cwd.as_ref().unwrap_or(&self.launch.cwd);
             let resolve = |path: &str| self.shared.processes(cx).resolve(&from.join(path)).ok();
-            refusals.extend(blocked::hint(&capture.last_lines(30, 4000), &cx.bounds, resolve));
+            refusals.extend(blocked::hint(&last_words, &cx.bounds, resolve));
         }
         if !refusals.is_empty() {
             result

@@ -63,7 +63,9 @@ pub(super) fn parse_url(written: &str) -> Result<Url, ToolError> {
         }
         _ => Url::parse(&format!("https://{written}")),
     };
-    let url = parsed.map_err(|error| ToolError::new(format!("the URL is not valid: {error}")))?;
+    let mut url = parsed.map_err(|error| ToolError::new(format!("the URL is not valid: {error}")))?;
+    // It is never sent, and in the result the model's own text would pass for the page's.
+    url.set_fragment(None);
     unfit(&url).map_or(Ok(url), |why| Err(ToolError::new(format!("the URL {why}"))))
 }
 

@@ -231,7 +231,7 @@ pub fn approval(action: &str) -> EventKind {
         tool: "terminal".into(),
         action: action.into(),
         reason: "deletes files".into(),
-        grants: vec![talaria_protocol::Right::Call(format!("terminal {action}"))],
+        grants: vec![talaria_protocol::Right::Call(format!("terminal {action} @ /work"))],
     };
     EventKind::Asked { call: "c".into(), question }
 }

@@ -151,7 +151,9 @@ impl Judge<'_> {
     }
 
     fn call(&mut self, words: &[Word], feed: &Feed, many: bool, depth: usize) {
-        let line = words.iter().map(|word| word.text.as_str()).collect::<Vec<_>>().join(" ");
+        // The program `gh x/run` must not read as `gh` with an argument.
+        let program = words.first().map(|first| first.text.replace(' ', "\u{a0}")).unwrap_or_default();
+        let line = words.iter().skip(1).fold(program, |line, word| line + " " + &word.text);
         self.parts.lines.push(line.clone());
         let outer = self.line.replace(line);
         self.program(words, feed, many, depth);
