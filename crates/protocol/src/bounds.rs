@@ -83,28 +83,45 @@ impl Egress for Anywhere {
     fn unwatched(&self, _: &str) {}
 }
 
+/// With no doubled slash or `.`, so that it can be compared by its bytes. A final slash stays.
+fn tidy(path: &Path) -> PathBuf {
+    let plain: PathBuf = path.components().collect();
+    if path.as_os_str().as_encoded_bytes().ends_with(b"/") { plain.join("") } else { plain }
+}
+
+/// Without the slash that may end a folder's name.
+fn bytes(path: &Path) -> &[u8] {
+    let all = path.as_os_str().as_encoded_bytes();
+    all.strip_suffix(b"/").unwrap_or(all)
+}
+
+/// For resolved paths this is `Path::starts_with`, which would be most of the cost of a step.
+fn covers(root: &Path, path: &Path) -> bool {
+    matches!(bytes(path).strip_prefix(bytes(root)), Some([] | [b'/', ..]))
+}
+
 impl Paths {
     pub fn everywhere() -> Self {
         Self(vec![("/".into(), Access::Write)])
     }
 
     pub fn access(&self, path: &Path) -> Access {
-        // Most are ruled out by their length, which is far quicker. A folder may be spelt with a final slash.
-        let longest = path.as_os_str().len() + 1;
-        let covering =
-            self.0.iter().filter(|(root, _)| root.as_os_str().len() <= longest && path.starts_with(root));
-        covering.max_by_key(|(root, _)| root.as_os_str().len()).map_or(Access::Read, |(_, access)| *access)
+        let path = tidy(path);
+        let covering = self.0.iter().filter(|(root, _)| covers(root, &path));
+        covering.max_by_key(|(root, _)| bytes(root).len()).map_or(Access::Read, |(_, access)| *access)
     }
 
     /// Gives `path` at least `access`. What is listed below it stays as it is.
     pub fn raise(&mut self, path: &Path, access: Access) {
+        let path = &tidy(path);
         self.set(path, access.max(self.access(path)));
     }
 
     /// Gives `path`, and all that is listed below it, at most `access`.
     pub fn lower(&mut self, path: &Path, access: Access) {
+        let path = &tidy(path);
         self.set(path, access.min(self.access(path)));
-        for (_, own) in self.0.iter_mut().filter(|(listed, _)| listed.starts_with(path)) {
+        for (_, own) in self.0.iter_mut().filter(|(listed, _)| covers(path, listed)) {
             *own = access.min(*own);
         }
     }
@@ -121,7 +138,7 @@ impl Paths {
     }
 
     fn set(&mut self, path: &Path, access: Access) {
-        match self.0.iter_mut().find(|(listed, _)| listed == path) {
+        match self.0.iter_mut().find(|(listed, _)| bytes(listed) == bytes(path)) {
             Some((_, own)) => *own = access,
             None => self.0.push((path.to_owned(), access)),
         }
