@@ -23,7 +23,7 @@ class Turn:
     #: For each step, seconds from the reply until the next request had arrived.
     gaps: list[float]
     first_request_bytes: int
-    peak_memory_bytes: int
+    peak_memory: memory.Peak
 
 
 @dataclass(frozen=True)
@@ -39,9 +39,9 @@ class Agent:
         steps = script.make_steps(work, count, workspace)
         if files:
             script.fill(workspace, files)
-        peaks: list[int] = []
+        peaks: list[memory.Peak] = []
         command = [str(self.program), "chat", "-Q", "-q", "Follow the steps.", "--max-turns", str(count + 50)]
-        with ScriptedServer(script.replies(steps), lambda: peaks.append(memory.peak_bytes())) as server:
+        with ScriptedServer(script.replies(steps), lambda: peaks.append(memory.peak())) as server:
             environment = self.configure(home, server.url)
             started = time.perf_counter()
             try:

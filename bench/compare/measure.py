@@ -35,6 +35,7 @@ class Figures:
     large_first_ms: float
     large_ms: float
     peak_memory_mb: float
+    summed_memory_mb: float
     first_request_bytes: int
 
 
@@ -61,7 +62,8 @@ def measure(agent: Agent, sizes: Sizes) -> Figures:
         writing_ms=median(writes.gaps) * 1e3,
         large_first_ms=large.gaps[0] * 1e3,
         large_ms=median(large.gaps[1:]) * 1e3,
-        peak_memory_mb=max(turn.peak_memory_bytes for turn in (reads, commands, writes)) / 1e6,
+        peak_memory_mb=max(turn.peak_memory.shared_once for turn in (reads, commands, writes)) / 1e6,
+        summed_memory_mb=max(turn.peak_memory.summed for turn in (reads, commands, writes)) / 1e6,
         first_request_bytes=first.first_request_bytes,
     )
 

@@ -29,6 +29,7 @@ def compare(ours: Figures, theirs: Figures, files: int) -> list[Row]:
     def lower(name: str, unit: str, talaria: float, hermes: float, times: int) -> Row:
         return Row(name, unit, talaria, hermes, hermes / talaria, f"{times}x", hermes / talaria >= times)
 
+    summed = ours.summed_memory_mb, theirs.summed_memory_mb
     size, their_size = ours.first_request_bytes, theirs.first_request_bytes
     limit, fits = f"at most {FIRST_REQUEST_LIMIT:,} B", size <= FIRST_REQUEST_LIMIT
     return [
@@ -39,6 +40,7 @@ def compare(ours: Figures, theirs: Figures, files: int) -> list[Row]:
         lower(f"The same, among {files:,} files", "ms", ours.large_ms, theirs.large_ms, 1),
         Row("First such step, with its snapshot", "ms", ours.large_first_ms, theirs.large_first_ms),
         lower("Peak memory", "MB", ours.peak_memory_mb, theirs.peak_memory_mb, 5),
+        Row("The same, shared pages repeated", "MB", *summed, summed[1] / summed[0]),
         Row("First request", "B", size, their_size, their_size / size, limit, fits),
     ]
 
