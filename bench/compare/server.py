@@ -6,6 +6,7 @@ are encoded beforehand, and bodies are looked at after the clock is read.
 
 import contextlib
 import json
+import mmap
 import socket
 import socketserver
 import threading
@@ -17,6 +18,7 @@ from typing import Self
 from .script import MODEL
 
 CONTEXT_LENGTH = 1_000_000
+BUFFER_BYTES = 2_000_000
 
 
 @dataclass(frozen=True)
@@ -52,21 +54,29 @@ class ScriptedServer(socketserver.ThreadingTCPServer):
 class Connection(socketserver.StreamRequestHandler):
     server: ScriptedServer
 
+    def setup(self) -> None:
+        super().setup()
+        # Reading each body into new memory would put the server's own page faults into the gap.
+        self.buffer = memoryview(mmap.mmap(-1, BUFFER_BYTES))
+
     def handle(self) -> None:
         self.connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         with contextlib.suppress(ConnectionError):
             while line := self.rfile.readline():
                 body = self.read_body()
-                self.respond(line, body, time.perf_counter())
+                arrived = time.perf_counter()
+                self.respond(line, bytes(body), arrived)
 
-    def read_body(self) -> bytes:
+    def read_body(self) -> bytes | memoryview:
         length, chunked = 0, False
         while header := self.rfile.readline().strip().lower():
             if header.startswith(b"content-length:"):
                 length = int(header.partition(b":")[2])
             chunked |= header == b"transfer-encoding: chunked"
         if not chunked:
-            return self.rfile.read(length)
+            if length > BUFFER_BYTES:
+                return self.rfile.read(length)
+            return self.buffer[: self.rfile.readinto(self.buffer[:length])]
         chunks = []
         while length := int(self.rfile.readline() or b"0", 16):
             chunks.append(self.rfile.read(length))
