@@ -107,7 +107,9 @@ impl Marked {
     }
 
     pub fn with(&self, mark: Option<&Value>) -> String {
-        let (mut body, mut done) = (String::with_capacity(self.json.len() + 1000), 0);
+        // A size that stays the same for many steps lets the allocator reuse the last body's pages.
+        let capacity = (self.json.len() + 1000).next_power_of_two();
+        let (mut body, mut done) = (String::with_capacity(capacity), 0);
         if let Some(mark) = mark {
             for at in self.places.into_iter().flatten() {
                 body.extend([&self.json[done..at], ",\"cache_control\":", &mark.to_string()]);

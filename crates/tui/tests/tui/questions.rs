@@ -25,8 +25,9 @@ fn check(before: &str, question: EventKind, after: &str, expected: &[Op]) -> Ter
 fn an_approval_shows_the_action_and_the_reason() {
     let mut term = check("", approval("cd /tmp\nrm -r *old*"), "y", &[]);
     term.assert_ends(
-        "? Allow terminal?\n  │ cd /tmp\n  │ rm -r *old*\n  This call deletes files.\n\n❯ 1. Yes, once (y)\n  \
-         2. Yes, and allow exactly this for the rest of the session (s)\n  3. No, deny it (n)\n\n› y\n  \
+        "? Allow terminal?\n  │ cd /tmp\n  │ rm -r *old*\n  This call deletes files.\n  \
+         A yes for longer allows exactly this, here.\n\n❯ 1. Yes, once (y)\n  \
+         2. Yes, for the rest of the session (s)\n  3. Yes, always (a)\n  4. No, deny it (n)\n\n› y\n  \
          Enter confirms · Esc stops the turn",
     );
     assert!(!term.chat.animating());
@@ -76,7 +77,10 @@ fn a_draft_outlives_the_answer() {
 fn the_choices_always_stand_under_their_question() {
     let mut term = check("", approval("rm a"), "", &[]);
     term.send([finished("other", "ls", ToolStatus::Ok, "", None)]);
-    term.assert_shows("✓ terminal ls\n\n? Allow terminal?\n  │ rm a\n  This call deletes files.\n\n  1. Yes");
+    term.assert_shows(
+        "✓ terminal ls\n\n? Allow terminal?\n  │ rm a\n  This call deletes files.\n  \
+ A yes for longer allows exactly this, here.\n\n  1. Yes",
+    );
     term.keys("<C-l>");
     assert!(term.screen().starts_with("? Allow terminal?\n  │ rm a\n"));
 }
