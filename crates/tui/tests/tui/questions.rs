@@ -33,7 +33,7 @@ fn an_approval_shows_the_action_and_the_reason() {
     assert!(!term.chat.animating());
     term.keys("<Enter>");
     term.send([EventKind::Answered { call: "c".into(), answer: Answer::Once }]);
-    term.assert_ends("files.\n  → Allowed once\n\n⠋ Working · 0s · Esc stops\n\n› Type to steer\n  m");
+    term.assert_ends("here.\n  → Allowed once\n\n⠋ Working · 0s · Esc stops\n\n› Type to steer\n  m");
 }
 
 #[test]
