@@ -1,0 +1,135 @@
+//! Who may speak on a platform and where, from its section and its variables together.
+
+use regex::{Regex, RegexBuilder};
+
+use super::platform::names;
+use super::{PlatformSettings, ReplyTo, Settings, Strangers};
+
+#[derive(Debug, Clone)]
+pub struct AccessRules {
+    pub owners: Vec<String>,
+    pub allowed: Vec<String>,
+    pub allow_all: bool,
+    pub group_users: Vec<String>,
+    pub open_groups: Vec<String>,
+    pub roles: Vec<String>,
+    pub guest_commands: Vec<String>,
+    pub strangers: Strangers,
+    pub require_mention: bool,
+    pub mention_patterns: Vec<Regex>,
+    pub free_response: Vec<String>,
+    pub only_channels: Vec<String>,
+    pub ignored_channels: Vec<String>,
+}
+
+/// Reads a platform's variables, and remembers which it asked for and what was wrong with them.
+pub(super) struct Variables<'a> {
+    pub prefix: String,
+    pub get: &'a (dyn Fn(&str) -> Option<String> + Send + Sync),
+    pub asked: Vec<String>,
+    pub warnings: Vec<String>,
+}
+
+impl Variables<'_> {
+    /// The variable that is named after any of these settings.
+    pub fn first<'n>(&mut self, settings: impl IntoIterator<Item = &'n str>) -> Option<String> {
+        let start = self.asked.len();
+        self.asked.extend(settings.into_iter().map(|name| format!("{}{}", self.prefix, name.to_uppercase())));
+        self.asked[start..].iter().find_map(|name| (self.get)(name)).map(|value| value.trim().to_owned())
+    }
+
+    fn list(&mut self, setting: &'static str, written: &[String]) -> Vec<String> {
+        let given: Vec<String> = names(setting).filter_map(|name| self.first([name])).collect();
+        split(written.iter().chain(&given))
+    }
+
+    pub fn switch(&mut self, setting: &'static str) -> Option<bool> {
+        let value = self.first([setting])?;
+        let switch = switch(&value);
+        if switch.is_none() {
+            let name = format!("{}{}", self.prefix, setting.to_uppercase());
+            self.warnings.push(format!("{name} must be true or false, so `{value}` is left out"));
+        }
+        switch
+    }
+
+    pub fn reply_to(&mut self) -> Option<ReplyTo> {
+        let value = self.first(["reply_to_mode"])?.to_lowercase();
+        let mode = serde_json::from_value(value.into()).ok();
+        if mode.is_none() {
+            self.warnings.push(format!("{}REPLY_TO_MODE must be off, first or all", self.prefix));
+        }
+        mode
+    }
+
+    fn patterns(&mut self, written: &[String]) -> Vec<Regex> {
+        let given = self.first(["mention_patterns"]).unwrap_or_default();
+        let given = serde_json::from_str(&given).unwrap_or_else(|_| given.lines().map(str::to_owned).collect::<Vec<_>>());
+        let compile = |pattern: &String| {
+            let flaw = |error: &_| self.warnings.push(format!("the mention pattern `{pattern}` is left out: {error}"));
+            RegexBuilder::new(pattern).case_insensitive(true).build().inspect_err(flaw).ok()
+        };
+        written.iter().chain(&given).filter_map(compile).collect()
+    }
+}
+
+fn switch(value: &str) -> Option<bool> {
+    match value.trim().to_lowercase().as_str() {
+        "true" | "yes" | "on" | "1" => Some(true),
+        "false" | "no" | "off" | "0" => Some(false),
+        _ => None,
+    }
+}
+
+/// The distinct items of lists as people type them.
+fn split<'a>(lists: impl IntoIterator<Item = &'a String>) -> Vec<String> {
+    let is_between = |c: char| c.is_whitespace() || ",，、;；[]\"'".contains(c);
+    let mut items: Vec<String> =
+        lists.into_iter().flat_map(|list| list.split(is_between)).filter(|item| !item.is_empty()).map(str::to_owned).collect();
+    items.sort();
+    items.dedup();
+    items
+}
+
+impl AccessRules {
+    pub(super) fn read(id: &str, own: &PlatformSettings, all: &Settings, variables: &mut Variables<'_>) -> Self {
+        let listed = variables.list("allow_from", &own.allow_from);
+        let everywhere = split(&(variables.get)("GATEWAY_ALLOWED_USERS"));
+        let mut owners = variables.list("allow_admin_from", &own.allow_admin_from);
+        if owners.is_empty()
+            && let [only] = &(if listed.is_empty() { &everywhere } else { &listed })[..]
+        {
+            owners.push(only.clone());
+        }
+        owners.retain(|owner| owner != "*");
+        let allowed = [listed, everywhere].concat();
+        let allow_all = variables.switch("allow_all_users").or(own.allow_all_users).unwrap_or(false)
+            || (variables.get)("GATEWAY_ALLOW_ALL_USERS").is_some_and(|value| switch(&value) == Some(true))
+            || allowed.iter().any(|user| user == "*");
+        let group_users = variables.list("group_allow_from", &own.group_allow_from);
+        let open_groups = variables.list("group_allowed_chats", &own.group_allowed_chats);
+        let roles = variables.list("allowed_roles", &own.allowed_roles);
+        let has_list = [&owners, &allowed, &group_users, &open_groups, &roles].iter().any(|list| !list.is_empty());
+        // An inbox is full of mail from people who never meant to reach an agent.
+        let strangers = (own.unauthorized_dm_behavior)
+            .or((id == "email").then_some(Strangers::Ignore))
+            .or(all.unauthorized_dm_behavior)
+            .unwrap_or(if has_list { Strangers::Ignore } else { Strangers::Pair });
+        let commands = variables.list("user_allowed_commands", &own.user_allowed_commands);
+        Self {
+            owners,
+            allowed,
+            allow_all,
+            group_users,
+            open_groups,
+            roles,
+            guest_commands: commands.iter().map(|name| name.trim_start_matches('/').to_lowercase()).collect(),
+            strangers,
+            require_mention: variables.switch("require_mention").or(own.require_mention).unwrap_or(id != "telegram"),
+            mention_patterns: variables.patterns(&own.mention_patterns),
+            free_response: variables.list("free_response_channels", &own.free_response_channels),
+            only_channels: variables.list("allowed_channels", &own.allowed_channels),
+            ignored_channels: variables.list("ignored_channels", &own.ignored_channels),
+        }
+    }
+}

@@ -1,0 +1,35 @@
+//! Resolves the gateway's settings against a home.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use talaria_gateway::settings::{Sources, View};
+
+use crate::config::Loaded;
+use crate::home::expand_tilde;
+use crate::{models, rules};
+
+/// It touches no network. `earlier`'s adapters are kept where their settings are the same.
+pub fn view(loaded: &Loaded, earlier: Option<&View>) -> Result<View> {
+    let (env, workspace) = (&loaded.env, workspace(loaded));
+    let mut names: Vec<String> = env.all().map(|(name, _)| name).collect();
+    names.sort();
+    names.dedup();
+    let explain = |error| format!("{error:#}");
+    let sources = Sources {
+        variable: &|name| env.get(name),
+        names: &names,
+        http: &models::http(env),
+        home: &loaded.home.path,
+        path: &|path| rules::resolve(&workspace, path).map_err(explain),
+        right: &|rule| rules::right(rule, &workspace).map_err(explain),
+    };
+    View::new(&loaded.config.messaging, &sources, earlier).map_err(anyhow::Error::msg)
+}
+
+/// Where the owner's chats work. It may not exist yet.
+pub fn workspace(Loaded { config, home, .. }: &Loaded) -> PathBuf {
+    let named = config.terminal.named_folder().map(|folder| expand_tilde(Path::new(&folder)));
+    let own = || home.path.join("workspace").join(named.unwrap_or_default()).components().collect();
+    config.terminal.far_workspace().unwrap_or_else(own)
+}
