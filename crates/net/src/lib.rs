@@ -6,7 +6,9 @@
 mod address;
 mod guard;
 mod locality;
+mod socket;
 mod sse;
+pub mod tls;
 
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -15,7 +17,8 @@ pub use address::is_private_address;
 pub use locality::{is_local, is_loopback};
 use reqwest::redirect::{Action, Attempt, Policy};
 use reqwest::{Client, ClientBuilder, NoProxy, Proxy};
-pub use reqwest::{Method, RequestBuilder, Response, StatusCode, Url, header};
+pub use reqwest::{Method, RequestBuilder, Response, StatusCode, Url, header, multipart};
+pub use socket::{Frame, Socket};
 pub use sse::{ServerEvent, server_events};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
@@ -122,12 +125,7 @@ fn within_origin(attempt: Attempt<'_>) -> Action {
 }
 
 fn builder() -> ClientBuilder {
-    // Fails only when a provider is installed already, which is as good.
-    #[expect(
-        deprecated,
-        reason = "ring has no post-quantum key exchange, but builds in seconds and starts at once"
-    )]
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    tls::install_provider();
     Client::builder()
         .no_proxy()
         .user_agent(concat!("talaria/", env!("CARGO_PKG_VERSION")))
@@ -169,11 +167,13 @@ pub struct NetError {
     cause: String,
     /// Whether trying again could help.
     pub transient: bool,
+    /// Whether the server may have had the request: it failed after a connection was made.
+    pub maybe_sent: bool,
 }
 
 impl NetError {
     fn new(cause: impl Into<String>) -> Self {
-        Self { cause: cause.into(), transient: false }
+        Self { cause: cause.into(), transient: false, maybe_sent: false }
     }
 }
 
@@ -189,6 +189,7 @@ impl From<reqwest::Error> for NetError {
             return own.clone();
         }
         let cause = root.to_string();
-        Self { transient: !error.is_builder() && !cause.contains("certificate"), cause }
+        let maybe_sent = !error.is_builder() && !error.is_connect();
+        Self { transient: !error.is_builder() && !cause.contains("certificate"), maybe_sent, cause }
     }
 }

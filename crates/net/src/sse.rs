@@ -30,7 +30,7 @@ pub fn server_events(response: Response, limit: usize) -> impl Stream<Item = Res
                 Ok(cause) => *cause,
                 Err(cause) => NetError::new(cause.to_string()),
             },
-            other => NetError { cause: other.to_string(), transient: true },
+            other => NetError { maybe_sent: true, cause: other.to_string(), transient: true },
         })
         .try_filter_map(|event| future::ok(event.data.map(|data| ServerEvent { name: event.event, data })))
 }

@@ -1,0 +1,351 @@
+//! Stand-ins for chat platforms, on loopback. They refuse what the real ones refuse, and fail on demand.
+//!
+//! ```text
+//! let telegram = Telegram::fast();            // `start()` keeps the real rate limits
+//! let config = json!({ "platforms": { "telegram": telegram.settings() } });
+//! telegram.say("42", "hello");                // user 42, in the chat `telegram.direct_chat("42")`
+//! telegram.post(Said::new("42", "look").in_chat("-100").mentioning().with_file("a.txt", "hi"));
+//! telegram.fail_next(Telegram::SEND, Trouble::DropAfter);
+//! let question = telegram.wait_for("May I");
+//! telegram.press("42", &question, "Allow");
+//! ```
+
+mod telegram;
+mod telegram_html;
+mod wire;
+
+use std::collections::HashMap;
+use std::io::{self, BufReader};
+use std::net::{TcpListener, TcpStream};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+pub use telegram::Telegram;
+use wire::{Answer, Request};
+
+/// How often a waiting connection looks for news.
+const TICK: Duration = Duration::from_millis(5);
+
+/// Runs until the test process ends. Clones are the same stand-in.
+pub struct StandIn<S> {
+    /// Such as `http://127.0.0.1:40123`.
+    pub origin: String,
+    state: Arc<Mutex<State<S>>>,
+}
+
+/// A message of the bot's, as it now stands.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Sent {
+    pub id: String,
+    pub chat: String,
+    pub thread: Option<String>,
+    /// As it was sent, markup and all.
+    pub raw: String,
+    /// What people read. On Discord it is `raw`, and on Slack `raw` without its escapes.
+    pub text: String,
+    /// What `text` was before each edit.
+    pub earlier: Vec<String>,
+    pub reply_to: Option<String>,
+    /// Labels and data.
+    pub buttons: Vec<(String, String)>,
+    pub file: Option<File>,
+    /// Whether it notified anyone by a mention.
+    pub pings: bool,
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct File {
+    pub name: String,
+    pub bytes: Vec<u8>,
+}
+
+/// What a user says. Without a chat, it is a direct message.
+#[derive(Debug, Clone, Default)]
+pub struct Said {
+    pub user: String,
+    pub text: String,
+    pub chat: Option<String>,
+    pub thread: Option<String>,
+    /// Whether the text is put after a mention of the bot.
+    pub mention: bool,
+    pub reply_to: Option<Sent>,
+    pub file: Option<File>,
+    pub from_bot: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Trouble {
+    /// A 429 that asks for this many seconds.
+    Limited(u64),
+    /// Hangs up without taking the request.
+    DropBefore,
+    /// Takes the request, then hangs up without an answer.
+    DropAfter,
+    /// Takes the request and never answers, so that the client can be killed at that point.
+    StallAfter,
+    /// Refuses the markup.
+    Markup,
+    /// This status, with a body that echoes the path and credentials as a proxy's may.
+    Status(u16),
+}
+
+/// What differs between platforms.
+pub trait Service: Default + Send + 'static {
+    /// The call's name, for [`StandIn::fail_next`] and [`StandIn::calls`].
+    fn name(request: &Request) -> String;
+    fn answer(stand_in: &StandIn<Self>, request: &Request) -> Answer;
+    fn error(status: u16, reason: &str) -> Answer;
+    fn limited(seconds: u64) -> Answer;
+    fn bad_markup() -> Answer;
+    fn settings(origin: &str) -> Value;
+    fn direct_chat(user: &str) -> String;
+    fn post(&mut self, record: &mut Record, said: &Said) -> String;
+    fn press(&mut self, user: &str, message: &Sent, data: &str);
+    /// Serves a connection that asks to become a WebSocket.
+    fn converse(_stand_in: &StandIn<Self>, _request: &Request, _socket: &TcpStream) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+#[derive(Default)]
+struct State<S> {
+    record: Record,
+    service: S,
+}
+
+/// What all platforms keep.
+#[derive(Default)]
+pub struct Record {
+    origin: String,
+    sent: Vec<Sent>,
+    /// What users have sent, by index.
+    files: Vec<File>,
+    calls: Vec<String>,
+    refusals: Vec<String>,
+    troubles: Vec<(String, Trouble)>,
+    down: bool,
+    fast: bool,
+    /// What is left of each allowance, and when that was.
+    allowances: HashMap<String, (f64, Instant)>,
+}
+
+impl<S: Service> StandIn<S> {
+    pub fn start() -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").expect("a free port");
+        let origin = format!("http://{}", listener.local_addr().expect("a bound address"));
+        let stand_in = Self { origin: origin.clone(), state: Arc::default() };
+        stand_in.lock().record.origin = origin;
+        let server = stand_in.clone();
+        std::thread::spawn(move || {
+            for socket in listener.incoming().flatten() {
+                let server = server.clone();
+                std::thread::spawn(move || server.serve(&socket));
+            }
+        });
+        stand_in
+    }
+
+    /// One without rate limits, whose [`StandIn::settings`] turn pacing off.
+    pub fn fast() -> Self {
+        let stand_in = Self::start();
+        stand_in.lock().record.fast = true;
+        stand_in
+    }
+
+    /// The value of `platforms.<id>`: `enabled`, `token` and `extra`. JSON is YAML too.
+    pub fn settings(&self) -> Value {
+        let mut settings = S::settings(&self.origin);
+        if self.lock().record.fast {
+            settings["extra"]["pace_ms"] = 0.into();
+        }
+        settings
+    }
+
+    pub fn direct_chat(&self, user: &str) -> String {
+        S::direct_chat(user)
+    }
+
+    /// A direct message. Returns its id.
+    pub fn say(&self, user: &str, text: &str) -> String {
+        self.post(Said::new(user, text))
+    }
+
+    pub fn post(&self, said: Said) -> String {
+        let state = &mut *self.lock();
+        state.service.post(&mut state.record, &said)
+    }
+
+    /// Presses the first button whose label holds `label`, in any letter case.
+    #[track_caller]
+    pub fn press(&self, user: &str, message: &Sent, label: &str) {
+        let button =
+            message.buttons.iter().find(|(own, _)| own.to_lowercase().contains(&label.to_lowercase()));
+        let Some((_, data)) = button else { panic!("no button `{label}` in {message:?}") };
+        self.lock().service.press(user, message, data);
+    }
+
+    /// The bot's messages, oldest first.
+    pub fn sent(&self) -> Vec<Sent> {
+        self.lock().record.sent.clone()
+    }
+
+    pub fn texts(&self) -> Vec<String> {
+        self.lock().record.sent.iter().map(|sent| sent.text.clone()).collect()
+    }
+
+    /// Waits for a message of the bot's that holds this text.
+    #[track_caller]
+    pub fn wait_for(&self, text: &str) -> Sent {
+        self.wait_until(text, |sent| sent.text.contains(text))
+    }
+
+    #[track_caller]
+    pub fn wait_until(&self, what: &str, fits: impl Fn(&Sent) -> bool) -> Sent {
+        let deadline = Instant::now() + Duration::from_secs(60);
+        loop {
+            if let Some(sent) = self.lock().record.sent.iter().find(|sent| fits(sent)) {
+                return sent.clone();
+            }
+            let (texts, refusals) = (|| self.texts(), || self.refusals());
+            assert!(Instant::now() < deadline, "no `{what}` in {:#?}\nrefused: {:#?}", texts(), refusals());
+            std::thread::sleep(TICK);
+        }
+    }
+
+    /// How many requests of this name have come, failed ones too.
+    pub fn calls(&self, name: &str) -> usize {
+        self.lock().record.calls.iter().filter(|call| *call == name).count()
+    }
+
+    /// The rules that the bot has broken.
+    pub fn refusals(&self) -> Vec<String> {
+        self.lock().record.refusals.clone()
+    }
+
+    /// Has the next call of this name fail. Several are used up in order.
+    pub fn fail_next(&self, name: &str, trouble: Trouble) {
+        self.lock().record.troubles.push((name.into(), trouble));
+    }
+
+    /// While it is down, every request gets a 503 and sockets are cut. Users can still write.
+    pub fn set_down(&self, down: bool) {
+        self.lock().record.down = down;
+    }
+
+    fn lock(&self) -> MutexGuard<'_, State<S>> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn serve(&self, socket: &TcpStream) -> io::Result<()> {
+        socket.set_nodelay(true)?;
+        let mut reader = BufReader::new(socket);
+        loop {
+            let request = Request::read(&mut reader)?;
+            let trouble = self.lock().record.note(S::name(&request));
+            let answer = match trouble {
+                None if request.headers.contains_key("sec-websocket-key") => {
+                    return S::converse(self, &request, socket);
+                }
+                None => S::answer(self, &request),
+                Some(Trouble::Limited(seconds)) => S::limited(seconds),
+                Some(Trouble::Markup) => S::bad_markup(),
+                Some(Trouble::Status(status)) => {
+                    S::error(status, &format!("failed: {} {}", request.path, request.header("authorization")))
+                }
+                Some(Trouble::DropBefore) => return Ok(()),
+                Some(Trouble::DropAfter | Trouble::StallAfter) => {
+                    S::answer(self, &request);
+                    if trouble == Some(Trouble::StallAfter) {
+                        io::copy(&mut reader, &mut io::sink())?;
+                    }
+                    return Ok(());
+                }
+            };
+            answer.write(socket)?;
+        }
+    }
+}
+
+impl<S> Clone for StandIn<S> {
+    fn clone(&self) -> Self {
+        Self { origin: self.origin.clone(), state: Arc::clone(&self.state) }
+    }
+}
+
+impl Record {
+    fn note(&mut self, call: String) -> Option<Trouble> {
+        let planned = self.troubles.iter().position(|(name, _)| *name == call);
+        self.calls.push(call);
+        if self.down { Some(Trouble::Status(503)) } else { planned.map(|at| self.troubles.remove(at).1) }
+    }
+
+    /// Takes one from an allowance of `burst` that refills by one each `seconds`. Returns what is left,
+    /// or else the seconds to wait.
+    fn spend(&mut self, name: &str, burst: f64, seconds: f64) -> Result<f64, f64> {
+        if self.fast {
+            return Ok(burst);
+        }
+        let (left, at) = self.allowances.entry(name.into()).or_insert((burst, Instant::now()));
+        (*left, *at) = (burst.min(*left + at.elapsed().as_secs_f64() / seconds), Instant::now());
+        if *left < 1.0 {
+            self.refusals.push(format!("too fast: {name}"));
+            return Err((1.0 - *left) * seconds);
+        }
+        *left -= 1.0;
+        Ok(*left)
+    }
+
+    fn keep(&mut self, file: &File) -> usize {
+        self.files.push(file.clone());
+        self.files.len() - 1
+    }
+
+    fn message(&mut self, chat: &str, id: &str) -> Option<&mut Sent> {
+        self.sent.iter_mut().rfind(|sent| sent.chat == chat && sent.id == id)
+    }
+}
+
+impl Sent {
+    fn replace(&mut self, new: Sent) {
+        self.earlier.push(std::mem::replace(&mut self.text, new.text));
+        (self.raw, self.buttons, self.pings) = (new.raw, new.buttons, self.pings || new.pings);
+    }
+}
+
+impl File {
+    fn is_image(&self) -> bool {
+        self.bytes.starts_with(b"\x89PNG") || self.bytes.starts_with(b"\xff\xd8\xff")
+    }
+
+    fn media_type(&self) -> String {
+        mime_guess::from_path(&self.name).first_or_octet_stream().to_string()
+    }
+}
+
+impl Said {
+    pub fn new(user: &str, text: &str) -> Self {
+        Self { user: user.into(), text: text.into(), ..Self::default() }
+    }
+
+    /// A group or channel. Telegram's have negative ids.
+    pub fn in_chat(self, chat: &str) -> Self {
+        Self { chat: Some(chat.into()), ..self }
+    }
+
+    pub fn in_thread(self, thread: &str) -> Self {
+        Self { thread: Some(thread.into()), ..self }
+    }
+
+    pub fn mentioning(self) -> Self {
+        Self { mention: true, ..self }
+    }
+
+    pub fn replying_to(self, message: &Sent) -> Self {
+        Self { reply_to: Some(message.clone()), ..self }
+    }
+
+    pub fn with_file(self, name: &str, bytes: impl Into<Vec<u8>>) -> Self {
+        Self { file: Some(File { name: name.into(), bytes: bytes.into() }), ..self }
+    }
+}
