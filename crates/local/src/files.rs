@@ -9,6 +9,10 @@ pub const CONFIG: &str = "config.json";
 pub const TOKENIZER: &str = "tokenizer.json";
 pub const TOKENIZER_CONFIG: &str = "tokenizer_config.json";
 pub const TEMPLATE: &str = "chat_template.jinja";
+/// Only an embedding model has these three.
+pub const MODULES: &str = "modules.json";
+pub const POOLING: &str = "1_Pooling/config.json";
+pub const SENTENCE_CONFIG: &str = "sentence_bert_config.json";
 
 /// In order of preference, when a repository has several and none was named.
 const QUANTISATIONS: [&str; 3] = ["Q4_K_M", "Q8_0", "Q4_0"];
@@ -102,6 +106,7 @@ impl Weights {
             Self::Gguf(name) => vec![TOKENIZER, name],
             Self::Safetensors(shards) => [CONFIG, TOKENIZER, TOKENIZER_CONFIG, TEMPLATE]
                 .into_iter()
+                .chain([MODULES, POOLING, SENTENCE_CONFIG])
                 .chain(shards.iter().map(String::as_str))
                 .collect(),
         }

@@ -8,6 +8,7 @@
 
 mod decoder;
 mod defaults;
+pub mod embed;
 mod engine;
 mod fault;
 mod files;

@@ -10,6 +10,7 @@ mod choice;
 mod constrained;
 mod dialect;
 mod discover;
+mod embeddings;
 mod endpoint;
 mod failure;
 mod fallback;
@@ -27,6 +28,7 @@ mod wire;
 
 pub use constrained::Constrained;
 pub use discover::{Learnt, list_models};
+pub use embeddings::{Embedded, EmbeddingSettings};
 pub use endpoint::Endpoint;
 pub use failure::{Cause, refuses_the_key};
 pub use fallback::{Candidate, Fallback, FallbackRules, Opened, Unopened};

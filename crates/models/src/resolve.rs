@@ -139,7 +139,7 @@ impl Resolver<'_> {
     }
 
     /// The endpoint, and why it cannot be used yet. Nothing is sent.
-    fn endpoint(
+    pub(crate) fn endpoint(
         &self,
         provider: Option<&'static Provider>,
         Chosen { mut settings, section, own_name }: Chosen,
@@ -233,7 +233,7 @@ impl Resolver<'_> {
         }
     }
 
-    fn unknown_provider(&self, name: &str) -> ModelError {
+    pub(crate) fn unknown_provider(&self, name: &str) -> ModelError {
         let own = self.providers.keys().map(String::as_str);
         let known: Vec<&str> = own.chain(PROVIDERS.iter().map(|provider| provider.id())).collect();
         ModelError::unusable(format!(
