@@ -4,6 +4,7 @@
 //! it is now, and `restore` acts. One process works on the store at a time, in one transaction.
 
 mod disk;
+mod listing;
 mod node;
 mod omit;
 mod plan;
@@ -29,6 +30,7 @@ use serde::{Deserialize, Serialize};
 use talaria_protocol::{Footprint, JournalError, Recording, Reversal, Seq, Snapshots};
 use tokio::task::JoinSet;
 
+pub(crate) use listing::changes_between;
 use pulse::Pulse;
 use record::Memory;
 use tables::Tables;
