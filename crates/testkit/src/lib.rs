@@ -1,6 +1,7 @@
 //! Internal to Talaria's tests: a scripted model behind a real HTTP server on loopback.
 
 pub mod bedrock;
+pub mod chat_servers;
 pub mod chat;
 mod formats;
 mod script;

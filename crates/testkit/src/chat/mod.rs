@@ -10,6 +10,10 @@
 //! telegram.press("42", &question, "Allow");
 //! ```
 
+mod discord;
+mod discord_rest;
+mod slack;
+mod slack_web;
 mod telegram;
 mod telegram_html;
 mod wire;
@@ -20,7 +24,9 @@ use std::net::{TcpListener, TcpStream};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+pub use discord::Discord;
 use serde_json::Value;
+pub use slack::Slack;
 pub use telegram::Telegram;
 use wire::{Answer, Request};
 
@@ -124,6 +130,8 @@ pub struct Record {
     calls: Vec<String>,
     refusals: Vec<String>,
     troubles: Vec<(String, Trouble)>,
+    /// The sockets that have come to carry events.
+    connections: usize,
     down: bool,
     fast: bool,
     /// What is left of each allowance, and when that was.
@@ -218,6 +226,13 @@ impl<S: Service> StandIn<S> {
         self.lock().record.calls.iter().filter(|call| *call == name).count()
     }
 
+    /// Waits until this many sockets have been opened in all. Discord and Slack give a new bot nothing
+    /// of what was said before its first.
+    #[track_caller]
+    pub fn wait_for_connections(&self, count: usize) {
+        crate::eventually("the bot has connected", || self.lock().record.connections >= count);
+    }
+
     /// The rules that the bot has broken.
     pub fn refusals(&self) -> Vec<String> {
         self.lock().record.refusals.clone()
@@ -299,6 +314,14 @@ impl Record {
     fn keep(&mut self, file: &File) -> usize {
         self.files.push(file.clone());
         self.files.len() - 1
+    }
+
+    fn download(&self, index: &str) -> Option<Answer> {
+        Some(Answer::bytes(200, self.files.get(index.parse::<usize>().ok()?)?.bytes.clone()))
+    }
+
+    fn socket_url(&self, path: &str) -> String {
+        self.origin.replace("http", "ws") + path
     }
 
     fn message(&mut self, chat: &str, id: &str) -> Option<&mut Sent> {

@@ -103,9 +103,9 @@ impl Service for BotApi {
         }
         let State { record, service } = &mut *stand_in.lock();
         if root == "/file" {
-            let file =
-                method.strip_prefix("files/").and_then(|at| record.files.get(at.parse::<usize>().ok()?));
-            return file.map_or(Self::error(404, "Not Found"), |file| Answer::bytes(200, file.bytes.clone()));
+            return record
+                .download(method.trim_start_matches("files/"))
+                .unwrap_or(Self::error(404, "Not Found"));
         }
         match service.call(record, method, request) {
             Ok(result) => ok(result),

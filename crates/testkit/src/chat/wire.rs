@@ -5,9 +5,12 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 
 use serde_json::{Map, Value};
+use tokio_tungstenite::tungstenite::handshake::derive_accept_key;
+use tokio_tungstenite::tungstenite::protocol::{CloseFrame, Role};
+use tokio_tungstenite::tungstenite::{Error, Message, WebSocket};
 use url::form_urlencoded;
 
-use super::File;
+use super::{File, TICK};
 
 pub struct Request {
     pub method: String,
@@ -111,5 +114,40 @@ impl Answer {
         let head =
             format!("HTTP/1.1 {} -\r\n{headers}content-length: {}\r\n\r\n", self.status, self.body.len());
         socket.write_all(&[head.as_bytes(), &self.body].concat())
+    }
+}
+
+/// A WebSocket that carries JSON.
+pub struct Link<'a>(WebSocket<&'a TcpStream>);
+
+impl<'a> Link<'a> {
+    pub fn accept(request: &Request, mut socket: &'a TcpStream) -> io::Result<Self> {
+        let key = derive_accept_key(request.header("sec-websocket-key").as_bytes());
+        let fields = format!("Upgrade: websocket\r\nConnection: Upgrade\r\nSec-WebSocket-Accept: {key}\r\n");
+        socket.write_all(format!("HTTP/1.1 101 Switching Protocols\r\n{fields}\r\n").as_bytes())?;
+        socket.set_read_timeout(Some(TICK))?;
+        Ok(Self(WebSocket::from_raw_socket(socket, Role::Server, None)))
+    }
+
+    /// Null if nothing has come for a moment.
+    pub fn hear(&mut self) -> io::Result<Value> {
+        match self.0.read() {
+            Ok(Message::Text(text)) => Ok(serde_json::from_str(&text)?),
+            Ok(_) => Ok(Value::Null),
+            Err(Error::Io(error)) if error.kind() == io::ErrorKind::WouldBlock => Ok(Value::Null),
+            Err(error) => Err(io::Error::other(error)),
+        }
+    }
+
+    pub fn tell(&mut self, frame: &Value) -> io::Result<()> {
+        self.0.send(Message::text(frame.to_string())).map_err(io::Error::other)
+    }
+
+    /// Reads on until the client hangs up, since closing with something unread would lose the code.
+    pub fn close(&mut self, code: u16) -> io::Result<()> {
+        self.0.close(Some(CloseFrame { code: code.into(), reason: "".into() })).map_err(io::Error::other)?;
+        loop {
+            self.hear()?;
+        }
     }
 }
