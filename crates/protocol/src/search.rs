@@ -27,9 +27,6 @@ pub trait Archive: Send {
     /// The files that sessions changed, the latest first.
     fn files(&self, within: &Within, limit: usize) -> Result<Vec<ChangedFile>, JournalError>;
 
-    /// Whether no cloud model may see the session; also true if it has not been indexed.
-    fn is_local_only(&self, session: &str) -> Result<bool, JournalError>;
-
     /// The newest messages and replies that have no vector by the embedder `name`.
     fn unembedded(&self, name: &str, local_too: bool, limit: usize) -> Result<Vec<Utterance>, JournalError>;
 

@@ -12,7 +12,7 @@ mod vectors;
 use std::path::PathBuf;
 
 use rusqlite::types::Value;
-use rusqlite::{Connection, OptionalExtension, Row, params_from_iter};
+use rusqlite::{Connection, Row, params_from_iter};
 use talaria_protocol::{
     Archive, ChangedFile, Found, JournalError, Order, Seq, Speaker, Utterance, Visit, Within,
 };
@@ -48,6 +48,17 @@ struct Search {
 }
 
 impl Store {
+    /// About how many entries have yet to be indexed, and whether any may lack a vector by `embedder`.
+    pub fn search_backlog(&self, embedder: &str) -> Result<(u64, bool), JournalError> {
+        let select = "SELECT coalesce((SELECT max(key) FROM entries), 0) - iif(format = ?1, entry, 0),
+            EXISTS (SELECT 1 FROM utterances WHERE embedded = 0) OR embedder != ?2 FROM search_progress";
+        self.with(|connection| {
+            connection.query_row(select, (FORMAT, embedder), |row| {
+                Ok((row.get::<_, i64>(0)?.max(0).cast_unsigned(), row.get(1)?))
+            })
+        })
+    }
+
     /// Opens a second connection, so that a long search holds up no session.
     pub fn archive(&self) -> Result<Box<dyn Archive>, JournalError> {
         let open = || {
@@ -117,15 +128,6 @@ impl Archive for Search {
 
     fn files(&self, within: &Within, limit: usize) -> Result<Vec<ChangedFile>, JournalError> {
         self.changed_files(within, limit)
-    }
-
-    fn is_local_only(&self, session: &str) -> Result<bool, JournalError> {
-        let select = format!(
-            "SELECT {} FROM sessions s JOIN search_sessions known ON known.session = s.key WHERE s.id = ?1",
-            vectors::IS_LOCAL_ONLY
-        );
-        let known = self.connection.query_row(&select, [session], |row| row.get(0)).optional();
-        Ok(self.told(known)?.unwrap_or(true))
     }
 
     fn unembedded(&self, name: &str, local_too: bool, limit: usize) -> Result<Vec<Utterance>, JournalError> {

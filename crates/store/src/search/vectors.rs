@@ -6,7 +6,7 @@ use talaria_protocol::{Utterance, Within};
 use super::{COLUMNS, FROM_UTTERANCE, Search, WITHIN, values};
 
 /// Of the session `s`, whose row of `search_sessions` is `known`. A setup that has yet to be indexed may make it so.
-pub const IS_LOCAL_ONLY: &str = "(known.local_only OR EXISTS (
+const IS_LOCAL_ONLY: &str = "(known.local_only OR EXISTS (
     SELECT 1 FROM entries later NOT INDEXED
     WHERE later.key > (SELECT entry FROM search_progress) AND later.session = s.key
     AND instr(later.entry, '\"local_only\":true')))";
