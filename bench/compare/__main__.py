@@ -5,12 +5,14 @@ Exits with 0 if every target is met, 1 if one is missed, and 2 if nothing could 
 
 import argparse
 import sys
+from dataclasses import asdict
 from pathlib import Path
 
 from . import install, isolation, report
 from .agents import Agent
 from .errors import BenchError
 from .measure import Sizes, measure, measure_long_turn
+from .recall import measure as recall
 
 
 def main() -> int:
@@ -23,9 +25,13 @@ def main() -> int:
     isolation.raise_loopback()
     sizes = Sizes(args.starts, args.steps, args.long_steps, args.files)
     ours, theirs = Agent("Talaria", args.talaria, undoes=True), Agent("Hermes", install.hermes_program())
-    rows = report.compare(measure(ours, sizes), measure(theirs, sizes), sizes.files)
-    rows += report.growth(measure_long_turn(ours, sizes), sizes.long_steps)
-    print(report.as_json(rows, sizes) if args.json else report.as_table(rows))
+    if args.recall:
+        history = recall.Sizes(args.starts, args.messages, args.many_messages)
+        rows, used = recall.compare(ours, theirs, history), asdict(history)
+    else:
+        rows, used = report.compare(measure(ours, sizes), measure(theirs, sizes), sizes.files), asdict(sizes)
+        rows += report.growth(measure_long_turn(ours, sizes), sizes.long_steps)
+    print(report.as_json(rows, used) if args.json else report.as_table(rows))
     return 0 if all(row.met for row in rows) else 1
 
 
@@ -38,10 +44,15 @@ def parse_arguments() -> argparse.Namespace:
     add("--steps", type=int, default=30, metavar="N", help="steps to time for each tool (default: 30)")
     add("--long-steps", type=int, default=1000, metavar="N", help="the late step to time (default: 1000)")
     add("--files", type=int, default=20_000, metavar="N", help="the large workspace (default: 20000)")
+    add("--recall", action="store_true", help="measure the search of history instead")
+    add("--messages", type=int, default=100_000, metavar="N", help="its size (default: 100000)")
+    add("--many-messages", type=int, default=1_000_000, metavar="N", help="a larger one (default: 1000000)")
     add("--isolated", action="store_true", help=argparse.SUPPRESS)
     args = parser.parse_args()
     if min(args.starts, args.steps, args.files) < 1 or args.long_steps < 10:
         parser.error("--starts, --steps and --files must be at least 1, and --long-steps at least 10")
+    if min(args.messages, args.many_messages) < 1000:
+        parser.error("--messages and --many-messages must be at least 1000")
     return args
 
 

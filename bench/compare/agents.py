@@ -12,6 +12,7 @@ from .errors import BenchError
 from .server import CONTEXT_LENGTH, ScriptedServer
 
 TIMEOUT_SECONDS = 900
+REQUEST = "Follow the steps."
 #: Hermes runs `python3` and `pip` as it starts, which a version manager's shims would slow down.
 SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
 
@@ -24,6 +25,7 @@ class Turn:
     gaps: list[float]
     first_request_bytes: int
     peak_memory: memory.Peak
+    last_request: bytes
 
 
 @dataclass(frozen=True)
@@ -33,14 +35,21 @@ class Agent:
     #: Whether it takes snapshots as shipped, so that its writes can be checked to have been covered.
     undoes: bool = False
 
-    def run(self, home: Path, work: script.Work = "read_file", count: int = 0, files: int = 0) -> Turn:
+    def run(
+        self,
+        home: Path,
+        work: script.Work = "read_file",
+        count: int = 0,
+        files: int = 0,
+        steps: list[script.Step] | None = None,
+    ) -> Turn:
         """A turn of `count` steps, in a new workspace with `files` more. `home` stands in for the user's."""
         workspace = Path(tempfile.mkdtemp(prefix="work-", dir=home))
-        steps = script.make_steps(work, count, workspace)
+        steps = steps or script.make_steps(work, count, workspace)
         if files:
             script.fill(workspace, files)
         peaks: list[memory.Peak] = []
-        command = [str(self.program), "chat", "-Q", "-q", "Follow the steps.", "--max-turns", str(count + 50)]
+        command = [str(self.program), "chat", "-Q", "-q", REQUEST, "--max-turns", str(len(steps) + 50)]
         with ScriptedServer(script.replies(steps), lambda: peaks.append(memory.peak())) as server:
             environment = self.configure(home, server.url)
             started = time.perf_counter()
@@ -66,7 +75,9 @@ class Agent:
         if work == "write" and self.undoes:
             self.check_undo(workspace, environment, count)
         gaps = [after.arrived - before.replied for before, after in itertools.pairwise(exchanges)]
-        return Turn(exchanges[0].arrived - started, gaps, len(exchanges[0].body), peaks[0])
+        return Turn(
+            exchanges[0].arrived - started, gaps, len(exchanges[0].body), peaks[0], exchanges[-1].body
+        )
 
     def check_undo(self, workspace: Path, environment: dict[str, str], count: int) -> None:
         """Fails unless snapshots were at work during the turn."""

@@ -3,10 +3,11 @@
 import json
 import os
 import platform
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 
 from .install import HERMES_VERSION
-from .measure import EARLY_STEP, Figures, Growth, Sizes
+from .measure import EARLY_STEP, Figures, Growth
 
 FIRST_REQUEST_LIMIT = 10_000
 #: Every request carries the whole history, so a late step cannot cost exactly what an early one does.
@@ -76,7 +77,7 @@ def as_table(rows: list[Row]) -> str:
     return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in table)
 
 
-def as_json(rows: list[Row], sizes: Sizes) -> str:
+def as_json(rows: list[Row], sizes: Mapping[str, int]) -> str:
     machine = {"system": platform.platform(), "cores": len(os.sched_getaffinity(0))}
-    head = {"hermes": HERMES_VERSION, "machine": machine, "sizes": asdict(sizes)}
+    head = {"hermes": HERMES_VERSION, "machine": machine, "sizes": sizes}
     return json.dumps(head | {"rows": [asdict(row) for row in rows]}, indent=2)

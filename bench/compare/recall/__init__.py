@@ -1,0 +1,1 @@
+"""Search of a long history, beside Hermes' own."""
