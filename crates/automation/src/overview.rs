@@ -1,0 +1,173 @@
+//! How jobs and their runs stand, for people and for the model.
+
+use std::fmt;
+
+use serde::Serialize;
+use talaria_protocol::text::preview;
+use talaria_protocol::{Delivery, RowFilter};
+
+use crate::records::{Cause, Run, Status};
+use crate::schedule::{local, stamp};
+use crate::{Job, Jobs, State};
+
+#[derive(Debug, Clone)]
+pub struct Overview {
+    pub job: Job,
+    pub state: &'static str,
+    /// Up to three.
+    pub next_ms: Vec<i64>,
+    pub completed: u32,
+    pub failures: u32,
+    /// The newest that was not skipped.
+    pub last: Option<Run>,
+    /// Why the message of that run has not gone out.
+    pub undelivered: Option<String>,
+}
+
+/// All jobs at a glance.
+#[derive(Debug, Clone, Default, Serialize)]
+pub struct Summary {
+    /// Whether a daemon runs them.
+    pub served: bool,
+    pub active: usize,
+    pub paused: usize,
+    pub running: usize,
+    /// The next job that is due, and when.
+    pub next: Option<(String, String)>,
+    pub problems: Vec<String>,
+}
+
+impl Jobs {
+    pub fn overview(&self, job: &Job) -> Result<Overview, String> {
+        let mut standing = self.records.standing(&job.id)?;
+        self.replan(job, &mut standing);
+        let times = job.schedule.as_ref().map(|schedule| schedule.times(self.zone())).transpose()?;
+        let left = job.repeat.times.map_or(3, |times| times.get().saturating_sub(standing.completed).min(3));
+        let next = std::iter::successors(standing.next_ms, |at| times.as_ref()?.after(*at));
+        let last = self.runs(Some(&job.id), 60)?.into_iter().find(|run| run.status != Status::Skipped);
+        let state = match (job.state, last.as_ref().filter(|run| run.is_open())) {
+            (_, Some(run)) => run.status.name(),
+            _ if job.is_active() => "scheduled",
+            (State::Completed, _) => "completed",
+            (State::Error, _) => "error",
+            (State::Paused | State::Scheduled, _) => "paused",
+        };
+        let letters = last.iter().flat_map(|run| self.deliveries(run));
+        let undelivered = letters.filter(|(is_stuck, _)| *is_stuck).map(|(_, line)| line).next();
+        let (completed, failures) = (standing.completed, standing.failures);
+        Ok(Overview {
+            job: job.clone(),
+            state,
+            next_ms: next.take(left as usize).collect(),
+            completed,
+            failures,
+            last,
+            undelivered,
+        })
+    }
+
+    /// The job in Hermes' format, with the fields that say how it stands filled in.
+    pub fn as_json(&self, overview: &Overview) -> serde_json::Value {
+        let (mut entry, at) = (serde_json::json!(overview.job), |ms: i64| stamp(ms, self.zone()));
+        let last = overview.last.as_ref();
+        entry["enabled"] = overview.job.is_active().into();
+        entry["state"] = overview.state.into();
+        entry["repeat"]["completed"] = overview.completed.into();
+        entry["next_run_at"] = overview.next_ms.first().copied().map(at).into();
+        entry["last_run_at"] =
+            last.and_then(|run| run.started_at_ms).map(at).or(overview.job.last_run_at.clone()).into();
+        entry["last_status"] = last.map(|run| run.status.name()).into();
+        entry["last_error"] = last.and_then(|run| run.error.clone()).into();
+        entry["last_delivery_error"] = overview.undelivered.clone().into();
+        entry
+    }
+
+    /// Newest first. `job` is an id.
+    pub fn runs(&self, job: Option<&str>, limit: u32) -> Result<Vec<Run>, String> {
+        self.records.runs(RowFilter {
+            group: job,
+            newest_first: true,
+            limit: Some(limit),
+            ..RowFilter::default()
+        })
+    }
+
+    /// What there is to say of a run beside its status and result.
+    pub fn remarks(&self, run: &Run) -> Vec<String> {
+        let cause = match &run.cause {
+            Cause::Schedule => None,
+            Cause::Manual => Some("started by hand".to_owned()),
+            Cause::File { path } => Some(format!("for {}", preview(path, 200))),
+            Cause::Webhook { route } => Some(format!("for the webhook {route}")),
+            Cause::After { job } => Some(format!("after {job}")),
+        };
+        let late = run
+            .started_at_ms
+            .filter(|_| run.late)
+            .map(|at| format!("late: started {}", local(at, self.zone())));
+        let retry = run.retry_at_ms.map(|at| format!("next try {}", local(at, self.zone())));
+        let error = run.error.as_ref().map(|error| preview(error, 400));
+        let unsent = run.unsent.as_ref().map(|why| format!("not sent: {why}"));
+        let refused = run.refused.iter().map(|call| format!("refused: {call}"));
+        let letters = self.deliveries(run).into_iter().map(|(_, line)| line);
+        [cause, late, error, retry, unsent].into_iter().flatten().chain(refused).chain(letters).collect()
+    }
+
+    /// What has become of each letter, and whether that is a setback.
+    fn deliveries(&self, run: &Run) -> Vec<(bool, String)> {
+        let fate = |(to, key): &(String, String)| {
+            Some(match self.post.delivery(key).transpose()? {
+                Ok(Delivery::Sent { .. }) => (false, format!("sent to {to}")),
+                Ok(Delivery::Waiting { reason }) if reason.is_empty() => {
+                    (false, format!("on its way to {to}"))
+                }
+                Ok(Delivery::Waiting { reason }) | Err(reason) => {
+                    (true, format!("not yet sent to {to}: {reason}"))
+                }
+                Ok(Delivery::Dropped { reason }) => (true, format!("not sent to {to}: {reason}")),
+            })
+        };
+        run.letters.iter().filter_map(fate).collect()
+    }
+
+    pub fn summary(&self) -> Result<Summary, String> {
+        let mut summary = Summary { served: self.is_served(), ..Summary::default() };
+        let listing = self.list().unwrap_or_else(|problem| {
+            summary.problems.push(problem);
+            Default::default()
+        });
+        summary.problems.extend(listing.broken.into_iter().map(|broken| broken.problem));
+        let all = listing.jobs.iter().map(|job| self.overview(job)).collect::<Result<Vec<_>, _>>()?;
+        for Overview { job, state, last, undelivered, .. } in &all {
+            summary.active += usize::from(job.is_active());
+            summary.paused += usize::from(!job.is_active());
+            summary.running += usize::from(*state == "running");
+            let trouble = last.as_ref().and_then(|run| {
+                let pause = if job.is_active() { "" } else { "paused; " };
+                Some(format!("{pause}{}: {}", run.status.name(), preview(run.error.as_ref()?, 200)))
+            });
+            summary
+                .problems
+                .extend(trouble.iter().chain(undelivered).map(|line| format!("{}: {line}", job.name)));
+        }
+        let next =
+            all.iter().filter_map(|overview| Some((*overview.next_ms.first()?, &overview.job.name))).min();
+        summary.next = next.map(|(at, name)| (name.clone(), local(at, self.zone())));
+        Ok(summary)
+    }
+}
+
+impl fmt::Display for Summary {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { served, active, paused, running, next, problems } = self;
+        match active + paused {
+            0 => write!(out, "No jobs.")?,
+            _ => write!(out, "Jobs: {active} active, {paused} paused, {running} running.")?,
+        }
+        next.iter().try_for_each(|(name, at)| write!(out, " Next: {name}, {at}."))?;
+        if !served && *active > 0 {
+            write!(out, "\nNothing runs them now; start `talaria gateway run`.")?;
+        }
+        problems.iter().try_for_each(|problem| write!(out, "\n  {problem}"))
+    }
+}

@@ -1,0 +1,285 @@
+//! What has happened: each run, and where each job stands. All processes of a home share them.
+
+use std::sync::Arc;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+use talaria_protocol::{Claim, Row, RowFilter, RowWrite};
+
+use crate::Database;
+
+const RUNS: &str = "runs";
+const STANDINGS: &str = "standings";
+const KEEP_MS: i64 = 7 * 24 * 3_600_000;
+const KEEP_RUNS: u32 = 100;
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Run {
+    /// Made from the job and what it runs for, so that nothing runs twice.
+    pub key: String,
+    pub job: String,
+    pub name: String,
+    pub cause: Cause,
+    pub status: Status,
+    pub due_at_ms: i64,
+    pub started_at_ms: Option<i64>,
+    pub finished_at_ms: Option<i64>,
+    pub late: bool,
+    pub session: Option<String>,
+    /// How often an outage has put it off, since when, and until when.
+    pub outages: u32,
+    pub down_since_ms: Option<i64>,
+    pub retry_at_ms: Option<i64>,
+    /// What its trigger brought. It is dropped when the run is over.
+    pub payload: Option<String>,
+    /// What the script printed, once it has ended well and the agent is yet to.
+    pub script_output: Option<String>,
+    pub result: String,
+    /// Where outside text in the result came from.
+    pub outside: Option<String>,
+    /// Why it failed, waits or was skipped.
+    pub error: Option<String>,
+    /// Why the result was not sent.
+    pub unsent: Option<String>,
+    /// The calls that its agent was refused.
+    pub refused: Vec<String>,
+    /// What its agent has left for the owner to approve.
+    pub drafts: Vec<String>,
+    /// The chats that its agent has itself sent the result to.
+    pub told: Vec<String>,
+    /// The chat and key of each letter.
+    pub letters: Vec<(String, String)>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Cause {
+    #[default]
+    Schedule,
+    Manual,
+    File {
+        path: String,
+    },
+    Webhook {
+        route: String,
+    },
+    After {
+        job: String,
+    },
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    #[default]
+    Queued,
+    /// Its script has been started.
+    Running,
+    /// Its agent is at work, and can be resumed.
+    Thinking,
+    /// For an outage to end.
+    Waiting,
+    Ok,
+    Failed,
+    /// Talaria died while its script ran.
+    Unknown,
+    Skipped,
+}
+
+impl Status {
+    pub fn name(self) -> &'static str {
+        match self {
+            Status::Queued => "queued",
+            Status::Running | Status::Thinking => "running",
+            Status::Waiting => "waiting",
+            Status::Ok => "ok",
+            Status::Failed => "failed",
+            Status::Unknown => "unknown",
+            Status::Skipped => "skipped",
+        }
+    }
+}
+
+impl Run {
+    pub(crate) fn new(job: &crate::Job, cause: Cause, occasion: &str, due_at_ms: i64) -> Self {
+        let (key, name) = (format!("{}_{occasion}", job.id), job.name.clone());
+        Self { key, job: job.id.clone(), name, cause, due_at_ms, ..Self::default() }
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.finished_at_ms.is_none()
+    }
+
+    pub(crate) fn skipped(self, why: impl Into<String>, now_ms: i64) -> Self {
+        let (payload, script_output, retry_at_ms) = Default::default();
+        let (error, finished_at_ms) = (Some(why.into()), Some(now_ms));
+        Self { status: Status::Skipped, error, finished_at_ms, payload, script_output, retry_at_ms, ..self }
+    }
+
+    fn row(&self) -> Row {
+        let at_ms = self.finished_at_ms.unwrap_or(self.due_at_ms);
+        Row {
+            key: self.key.clone(),
+            group: self.job.clone(),
+            open: self.is_open(),
+            at_ms,
+            value: json!(self),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Standing {
+    /// What of the definition `next_ms` was worked out from.
+    pub(crate) basis: Option<crate::plan::Basis>,
+    pub next_ms: Option<i64>,
+    /// The runs that count towards `repeat`.
+    pub completed: u32,
+    /// In a row.
+    pub failures: u32,
+    /// Runs in a row during which what it watches has changed.
+    pub(crate) echoes: u32,
+    /// Whether the machine had a route out when it last succeeded.
+    pub(crate) had_route: bool,
+    /// The digest of what it last had to say.
+    pub(crate) said: Option<String>,
+    /// The latest result that was not silence.
+    pub(crate) latest: Option<Latest>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Latest {
+    pub text: String,
+    pub at_ms: i64,
+    pub outside: Option<String>,
+}
+
+/// What is written along with a change of standing.
+#[derive(Default)]
+pub(crate) struct Along {
+    /// Those whose key is taken are left out.
+    pub new: Vec<Run>,
+    pub changed: Option<Run>,
+}
+
+pub(crate) struct Records(pub Arc<dyn Database>);
+
+impl Records {
+    /// Nobody else runs the job while this is held. `None` if somebody does now.
+    pub fn hold(&self, name: &str) -> Option<Claim> {
+        self.0.claim(&format!("job_{name}")).ok()
+    }
+
+    pub fn run(&self, key: &str) -> Result<Option<Run>, String> {
+        self.0.row(RUNS, key).map_err(|error| error.0)?.map(|row| parse(row.value)).transpose()
+    }
+
+    /// Oldest first.
+    pub fn open_runs(&self, job: Option<&str>) -> Result<Vec<Run>, String> {
+        self.runs(RowFilter { group: job, only_open: true, ..RowFilter::default() })
+    }
+
+    pub fn runs(&self, filter: RowFilter<'_>) -> Result<Vec<Run>, String> {
+        self.0.rows(RUNS, filter).map_err(|error| error.0)?.into_iter().map(|row| parse(row.value)).collect()
+    }
+
+    /// Returns once it is on the disk.
+    pub async fn save(&self, run: &Run) -> Result<(), String> {
+        self.0.write(&[RowWrite::Put(RUNS, &run.row())]).map_err(|error| error.0)?;
+        self.flush().await
+    }
+
+    /// Says whether its key was new.
+    pub fn add(&self, run: &Run) -> Result<bool, String> {
+        self.0.write(&[RowWrite::Insert(RUNS, &run.row())]).map_err(|error| error.0)
+    }
+
+    pub async fn flush(&self) -> Result<(), String> {
+        self.0.flush().await.map_err(|error| error.0)
+    }
+
+    pub fn standing(&self, job: &str) -> Result<Standing, String> {
+        let row = self.0.row(STANDINGS, job).map_err(|error| error.0)?;
+        row.map_or(Ok(Standing::default()), |row| parse(row.value))
+    }
+
+    /// Changes a job's standing and its runs in one step. If another process is first, `change` is made again.
+    pub fn change(
+        &self,
+        job: &str,
+        change: impl Fn(&mut Standing) -> Result<Along, String>,
+    ) -> Result<Standing, String> {
+        loop {
+            let old = self.0.row(STANDINGS, job).map_err(|error| error.0)?.map(|row| row.value);
+            let mut standing = old.clone().map_or(Ok(Standing::default()), parse)?;
+            let Along { new, changed } = change(&mut standing)?;
+            let row = Row {
+                key: job.to_owned(),
+                group: job.to_owned(),
+                open: false,
+                at_ms: 0,
+                value: json!(standing),
+            };
+            if old.as_ref() == Some(&row.value) && new.is_empty() && changed.is_none() {
+                return Ok(standing);
+            }
+            let (mut fresh, changed) = (Vec::<Row>::new(), changed.as_ref().map(Run::row));
+            for run in &new {
+                if self.run(&run.key)?.is_none() && fresh.iter().all(|row| row.key != run.key) {
+                    fresh.push(run.row());
+                }
+            }
+            let mut writes = vec![match &old {
+                Some(old) => RowWrite::Swap { book: STANDINGS, old, new: &row },
+                None => RowWrite::Insert(STANDINGS, &row),
+            }];
+            writes.extend(changed.iter().map(|row| RowWrite::Put(RUNS, row)));
+            writes.extend(fresh.iter().map(|row| RowWrite::Insert(RUNS, row)));
+            if self.0.write(&writes).map_err(|error| error.0)? {
+                return Ok(standing);
+            }
+        }
+    }
+
+    /// Its runs stay.
+    pub fn forget(&self, job: &str) -> Result<(), String> {
+        let writes = [RowWrite::Delete(STANDINGS, job), RowWrite::Delete(crate::watch::BOOK, job)];
+        self.0.write(&writes).map(drop).map_err(|error| error.0)
+    }
+
+    pub fn prune(&self, now_ms: i64) -> Result<(), String> {
+        self.0.prune(RUNS, now_ms - KEEP_MS, KEEP_RUNS).map_err(|error| error.0)
+    }
+
+    /// Tells the owner, unless this `occasion` is the last that they were told of on this `topic`.
+    pub fn alert(&self, topic: &str, occasion: &str, text: &str) -> Result<(), String> {
+        self.note(topic, Some(json!(digest(occasion))), Some(text))
+    }
+
+    /// The next alert on this topic is news again.
+    pub fn all_clear(&self, topic: &str) -> Result<(), String> {
+        self.note(topic, None, None)
+    }
+
+    fn note(&self, topic: &str, new: Option<Value>, alert: Option<&str>) -> Result<(), String> {
+        let key = format!("jobs:{topic}");
+        let old = self.0.get(&key).map_err(|error| error.0)?;
+        if old != new && self.0.swap(&key, old.as_ref(), new.as_ref(), alert).map_err(|error| error.0)? {
+            alert.iter().for_each(|alert| tracing::warn!("{alert}"));
+        }
+        Ok(())
+    }
+}
+
+pub(crate) fn parse<T: DeserializeOwned>(value: Value) -> Result<T, String> {
+    serde_json::from_value(value)
+        .map_err(|error| format!("a record of a job cannot be read: {error}; upgrade Talaria"))
+}
+
+pub(crate) fn digest(text: &str) -> String {
+    Sha256::digest(text).iter().take(8).map(|byte| format!("{byte:02x}")).collect()
+}
