@@ -67,7 +67,7 @@ class Corpus:
         request = space.join([text(dice.randint(4, 20), is_chinese), rare, text(6, is_chinese)])
         path = text(3, False).replace(" ", "/") + ".txt"
         return Turn(
-            request, path, text(dice.randint(20, 180), False), text(dice.randint(20, 120), is_chinese)
+            request, path, text(dice.randint(15, 135), False), text(dice.randint(15, 90), is_chinese)
         )
 
 

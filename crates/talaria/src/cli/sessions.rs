@@ -39,6 +39,8 @@ enum Action {
         #[arg(long, value_name = "N", default_value_t = DEFAULT_LIMIT)]
         limit: u32,
     },
+    /// Search all history, or list what happened on some dates
+    Search(super::search::Args),
     /// Print a session's conversation
     Show {
         #[arg(value_name = "ID_OR_TITLE")]
@@ -86,7 +88,7 @@ pub fn run(home: &Home, Args { action, json }: Args) -> Result<()> {
     // A broken config must not come between people and their history.
     let loaded = config::load(home).unwrap_or_else(|error| {
         output::warning(&error.to_string());
-        Loaded { env: Env::load(home).map(|(env, _)| env).unwrap_or_default(), ..Loaded::default() }
+        Loaded { home: home.clone(), env: Env::load(home).map(|(env, _)| env).unwrap_or_default(), ..Loaded::default() }
     });
     let (zone, mask) = (loaded.config.time_zone()?, crate::rules::keys::mask(home, &loaded));
     let as_json = |transcript: &Transcript| {
@@ -121,6 +123,7 @@ pub fn run(home: &Home, Args { action, json }: Args) -> Result<()> {
             });
             output::table(["ID", "LAST USED", "SOURCE", "ABOUT"], rows)?;
         }
+        Action::Search(args) => super::block_on(super::search::run(&loaded, args, json))?,
         Action::Show { session } => {
             let transcript = Transcript::read(&store, store.find(&session)?)?;
             if json {
