@@ -13,7 +13,10 @@ pub use tokio_rustls::client::TlsStream;
 use crate::NetError;
 
 /// Shakes hands over `stream`, and checks that the certificate is `host`'s.
-pub async fn secure<S: AsyncRead + AsyncWrite + Unpin>(host: &str, stream: S) -> Result<TlsStream<S>, NetError> {
+pub async fn secure<S: AsyncRead + AsyncWrite + Unpin>(
+    host: &str,
+    stream: S,
+) -> Result<TlsStream<S>, NetError> {
     let name = ServerName::try_from(host.trim_matches(['[', ']']).to_owned())
         .map_err(|_| NetError::new("the host's name is not valid"))?;
     TlsConnector::from(config()?).connect(name, stream).await.map_err(|error| NetError {

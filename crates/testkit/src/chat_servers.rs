@@ -104,7 +104,8 @@ impl Synapse {
 
     /// Returns the `mxc://` address.
     pub fn upload(&self, user: &str, content: &str) -> String {
-        let request = json!({ "as": user, "method": "POST", "path": "/_matrix/media/v3/upload", "text": content });
+        let request =
+            json!({ "as": user, "method": "POST", "path": "/_matrix/media/v3/upload", "text": content });
         text(&self.script.ask(&request)["content_uri"])
     }
 

@@ -162,7 +162,8 @@ impl<'a> Inbox<'a> {
     /// Lets the server tell of new mail, and fails if the connection is gone.
     async fn check(&mut self) -> Result<(), Fault> {
         let server = self.server;
-        let noop = async { self.session.run_command_and_check_ok("NOOP").await.map_err(|e| failed(server, e)) };
+        let noop =
+            async { self.session.run_command_and_check_ok("NOOP").await.map_err(|e| failed(server, e)) };
         server.within(TIMEOUT, FaultKind::Passing, noop).await
     }
 
@@ -213,7 +214,8 @@ impl<'a> Inbox<'a> {
     async fn wait(self, poll: Option<Duration>) -> Result<Self, Fault> {
         let (server, news) = (self.server, self.session.unsolicited_responses.clone());
         let has_news = move || {
-            std::iter::from_fn(|| news.try_recv().ok()).any(|new| matches!(new, UnsolicitedResponse::Exists(_)))
+            std::iter::from_fn(|| news.try_recv().ok())
+                .any(|new| matches!(new, UnsolicitedResponse::Exists(_)))
         };
         if has_news() {
             return Ok(self);

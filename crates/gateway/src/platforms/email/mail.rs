@@ -55,14 +55,20 @@ impl Head {
         };
         let first = mail.references().as_text_list().and_then(<[_]>::first).map(|first| &**first);
         let ids = first.or(mail.in_reply_to().as_text()).into_iter().chain(mail.message_id());
-        let is_id = |id: &&str| id.len() <= 250 && id.bytes().all(|c| c.is_ascii_graphic() && !b"<>".contains(&c));
+        let is_id =
+            |id: &&str| id.len() <= 250 && id.bytes().all(|c| c.is_ascii_graphic() && !b"<>".contains(&c));
         Some(Self {
             key: BASE64_URL_SAFE_NO_PAD.encode(identity),
             thread: Thread {
                 subject: one_line(mail.subject().unwrap_or_default(), MAX_SUBJECT_CHARS),
                 ids: ids.filter(is_id).map(str::to_owned).collect(),
             },
-            sender: Sender { name: one_line(from.name().unwrap_or(&id), 100), id, verified, roles: Vec::new() },
+            sender: Sender {
+                name: one_line(from.name().unwrap_or(&id), 100),
+                id,
+                verified,
+                roles: Vec::new(),
+            },
         })
     }
 
@@ -74,10 +80,16 @@ impl Head {
     /// Its files are offered if `place` says where the mail is. `whole` is false if `raw` is only its start.
     pub fn opened(self, raw: &[u8], place: Option<&str>, whole: bool) -> Inbound {
         let Some(mail) = parse(raw) else {
-            return self.inbound(format!("[This mail has over {MAX_PARTS} parts, and was not read.]"), String::new(), Vec::new());
+            return self.inbound(
+                format!("[This mail has over {MAX_PARTS} parts, and was not read.]"),
+                String::new(),
+                Vec::new(),
+            );
         };
         let Parted { mut own, mut quoted } = written(&mail);
-        for enclosed in mail.attachments().filter_map(MessagePart::message).filter(|mail| !mail.parts.is_empty()) {
+        for enclosed in
+            mail.attachments().filter_map(MessagePart::message).filter(|mail| !mail.parts.is_empty())
+        {
             let from = enclosed.from().and_then(|from| from.first()?.address()).unwrap_or_default();
             let (subject, text) = (enclosed.subject().unwrap_or_default(), written(enclosed));
             quoted += &format!("\n\nFrom: {from}\nSubject: {subject}\n\n{}\n{}", text.own, text.quoted);
@@ -147,7 +159,9 @@ fn verify(email: &Email, mail: &Message<'_>, raw: &[u8], from: &str) -> Result<(
     if raw.len() > 64 << 10 && !ends(b"\n\r\n") && !ends(b"\n\n") {
         return Err("its headers are too long");
     }
-    let authors = mail.header_values(HeaderName::From).map(|from| from.as_address().map_or(2, |all| all.iter().count()));
+    let authors = mail
+        .header_values(HeaderName::From)
+        .map(|from| from.as_address().map_or(2, |all| all.iter().count()));
     if authors.sum::<usize>() != 1 {
         return Err("it has more than one From");
     }
@@ -159,7 +173,8 @@ fn verify(email: &Email, mail: &Message<'_>, raw: &[u8], from: &str) -> Result<(
     };
     let mut recipients = mail.to().into_iter().chain(mail.cc()).flat_map(|list| list.iter());
     let is_own = |address: &str| email.own.iter().any(|own| untagged(own) == untagged(address));
-    let repeated = [HeaderName::To, HeaderName::Cc].into_iter().any(|name| mail.header_values(name).count() > 1);
+    let repeated =
+        [HeaderName::To, HeaderName::Cc].into_iter().any(|name| mail.header_values(name).count() > 1);
     match !repeated && recipients.any(|recipient| recipient.address().is_some_and(is_own)) {
         true => Ok(()),
         false => Err("its To and Cc name neither EMAIL_ADDRESS nor one of EMAIL_ALIASES"),
@@ -180,7 +195,9 @@ fn is_automatic(mail: &Message<'_>, from: &str) -> bool {
         || says("Precedence", |value| ["bulk", "list", "junk", "auto_reply"].contains(&value))
         || says("Return-Path", |value| value == "<>")
         || says("Content-Type", |value| value.starts_with("multipart/report"))
-        || ["List-Id", "List-Unsubscribe", "X-Autoreply", "X-Autorespond"].iter().any(|name| says(name, |_| true))
+        || ["List-Id", "List-Unsubscribe", "X-Autoreply", "X-Autorespond"]
+            .iter()
+            .any(|name| says(name, |_| true))
         || ROBOTS.contains(&name.as_str())
 }
 
@@ -208,15 +225,22 @@ fn append(text: &mut String, more: &str) {
 
 fn attachments(mail: &Message<'_>, place: &str) -> Vec<Attachment> {
     let describe = |(index, part): (usize, &MessagePart<'_>)| Attachment {
-        name: part.attachment_name().unwrap_or(if part.is_message() { "mail.eml" } else { "file" }).to_owned(),
-        media_type: part.content_type().and_then(|kind| Some(format!("{}/{}", kind.ctype(), kind.subtype()?))),
+        name: part
+            .attachment_name()
+            .unwrap_or(if part.is_message() { "mail.eml" } else { "file" })
+            .to_owned(),
+        media_type: part
+            .content_type()
+            .and_then(|kind| Some(format!("{}/{}", kind.ctype(), kind.subtype()?))),
         source: format!("{place}/{index}"),
     };
     mail.attachments().take(MAX_ATTACHMENTS).enumerate().map(describe).collect()
 }
 
 fn is_marked(subject: &str, marks: &[&str]) -> bool {
-    subject.split_once([':', '：']).is_some_and(|(mark, _)| marks.contains(&mark.trim().to_lowercase().as_str()))
+    subject
+        .split_once([':', '：'])
+        .is_some_and(|(mark, _)| marks.contains(&mark.trim().to_lowercase().as_str()))
 }
 
 fn clipped(text: &str) -> String {

@@ -128,7 +128,8 @@ impl Server {
         usual_port: u16,
         starts_encrypted: fn(u16) -> bool,
     ) -> Result<Self, String> {
-        let names = |name: &str| (format!("EMAIL_{protocol}_{name}"), format!("{protocol}_{name}").to_lowercase());
+        let names =
+            |name: &str| (format!("EMAIL_{protocol}_{name}"), format!("{protocol}_{name}").to_lowercase());
         let (variable, key) = names("HOST");
         let host = setting::word(setup, &variable, &key).unwrap_or_default();
         let ip = host.parse::<IpAddr>();
@@ -139,7 +140,8 @@ impl Server {
         let port = setting::number(setup, &variable, &key, 1..=u16::MAX)?.unwrap_or(usual_port);
         let (variable, key) = names("SECURITY");
         let on_this_machine = host == "localhost" || ip.is_ok_and(|ip| ip.is_loopback());
-        let security = match setting::word(setup, &variable, &key).map(|word| word.to_lowercase()).as_deref() {
+        let security = match setting::word(setup, &variable, &key).map(|word| word.to_lowercase()).as_deref()
+        {
             None if starts_encrypted(port) => Security::Tls,
             Some("tls" | "ssl") => Security::Tls,
             None | Some("starttls") => Security::StartTls,
@@ -202,6 +204,10 @@ impl Adapter for Email {
         }
     }
 
+    fn threads_by_reply(&self) -> bool {
+        true
+    }
+
     async fn listen(&self, intake: &dyn Intake) -> Fault {
         let Err(fault) = imap::listen(self, intake).await;
         self.without_password(fault)
@@ -212,7 +218,8 @@ impl Adapter for Email {
     }
 
     async fn download(&self, attachment: &Attachment, limit: usize) -> Result<Vec<u8>, Fault> {
-        let file = imap::download(self, &attachment.source).await.map_err(|fault| self.without_password(fault))?;
+        let file =
+            imap::download(self, &attachment.source).await.map_err(|fault| self.without_password(fault))?;
         match file.len() <= limit {
             true => Ok(file),
             false => Err(Fault::new(FaultKind::Refused, format!("the file is larger than {limit} bytes"))),

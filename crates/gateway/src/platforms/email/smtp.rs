@@ -22,7 +22,9 @@ pub async fn send(email: &Email, part: &Part<'_>) -> Result<String, Fault> {
     let handing_over = async {
         connection.send(mail.envelope(), &mail.formatted()).await.map_err(|error| match error.status() {
             Some(code) if u16::from(code) == 530 => server.refused_login(error),
-            _ if error.is_transient() => server.fault(FaultKind::Passing, format!("put the mail off: {error}")),
+            _ if error.is_transient() => {
+                server.fault(FaultKind::Passing, format!("put the mail off: {error}"))
+            }
             _ if error.is_permanent() || error.is_client() => {
                 server.fault(FaultKind::Refused, format!("refused the mail: {error}"))
             }
@@ -52,7 +54,8 @@ async fn connect(email: &Email) -> Result<AsyncSmtpConnection, Fault> {
     if connection.server_info().get_auth_mechanism(DEFAULT_MECHANISMS).is_some() {
         let credentials = Credentials::new(email.username.clone(), email.password.clone());
         let login = connection.auth(DEFAULT_MECHANISMS, &credentials).await;
-        login.map_err(|error| if error.is_permanent() { server.refused_login(error) } else { lost(error) })?;
+        login
+            .map_err(|error| if error.is_permanent() { server.refused_login(error) } else { lost(error) })?;
     }
     Ok(connection)
 }
@@ -86,14 +89,18 @@ async fn compose(email: &Email, part: &Part<'_>) -> Result<(Message, Thread), Fa
     let mail = mail.multipart(body(part).await?);
     ids.truncate(1);
     ids.push(id);
-    Ok((mail.map_err(|error| refused(format!("the mail cannot be written: {error}")))?, Thread { subject, ids }))
+    Ok((
+        mail.map_err(|error| refused(format!("the mail cannot be written: {error}")))?,
+        Thread { subject, ids },
+    ))
 }
 
 async fn body(part: &Part<'_>) -> Result<MultiPart, Fault> {
     let plain = SinglePart::plain(part.plain.to_owned());
     let mut body = match part.text {
         Some(html) => {
-            let both = MultiPart::alternative().singlepart(plain).singlepart(SinglePart::html(html.to_owned()));
+            let both =
+                MultiPart::alternative().singlepart(plain).singlepart(SinglePart::html(html.to_owned()));
             MultiPart::mixed().multipart(both)
         }
         None => MultiPart::mixed().singlepart(plain),
@@ -101,7 +108,8 @@ async fn body(part: &Part<'_>) -> Result<MultiPart, Fault> {
     for path in part.files {
         let Upload { name, media_type, bytes } = Upload::read(path).await?;
         // MIME forbids encoding an enclosed mail, so one goes as a plain file.
-        let media_type = if media_type.starts_with("message/") { "application/octet-stream" } else { &media_type };
+        let media_type =
+            if media_type.starts_with("message/") { "application/octet-stream" } else { &media_type };
         let media_type = ContentType::parse(media_type).unwrap_or(ContentType::TEXT_PLAIN);
         body = body.singlepart(Attachment::new(one_line(&name, 200)).body(bytes, media_type));
     }

@@ -147,7 +147,10 @@ impl Client {
             return Ok(reply.json);
         }
         if reply.status.is_success() {
-            return Err(Fault::new(FaultKind::Passing, "the answer is not Matrix's; check MATRIX_HOMESERVER"));
+            return Err(Fault::new(
+                FaultKind::Passing,
+                "the answer is not Matrix's; check MATRIX_HOMESERVER",
+            ));
         }
         let mut fault = self.api.refusal(&reply, text(&reply.json["error"]));
         if reply.status == StatusCode::UNAUTHORIZED {

@@ -29,7 +29,9 @@ impl Room {
         Ok(Self {
             id: id.to_owned(),
             name: named["name"].as_str().filter(|name| !name.is_empty()).map(str::to_owned),
-            members: joined.map(|(user, about)| (user.clone(), text(&about["display_name"]).into())).collect(),
+            members: joined
+                .map(|(user, about)| (user.clone(), text(&about["display_name"]).into()))
+                .collect(),
         })
     }
 
@@ -70,7 +72,12 @@ pub async fn inbound(matrix: &Matrix, me: &str, room: &Room, event: &Value) -> R
         chat_name: room.name.clone(),
         parent: None,
         direct,
-        sender: Sender { id: sender.into(), name: room.name_of(sender).into(), verified: true, roles: vec![] },
+        sender: Sender {
+            id: sender.into(),
+            name: room.name_of(sender).into(),
+            verified: true,
+            roles: vec![],
+        },
         body: Body::Message {
             id: id.to_owned(),
             text: with_slash(said),
@@ -133,8 +140,9 @@ fn without_mention(body: &str, me: &str, name: &str) -> (String, bool) {
     }
     let bare = body.strip_prefix('@').unwrap_or(body);
     // `@name:server` is someone else's id.
-    let addressed =
-        |rest: &str| if bare == body { rest.starts_with(MARKS) } else { !goes_on(rest.trim_start_matches(':')) };
+    let addressed = |rest: &str| {
+        if bare == body { rest.starts_with(MARKS) } else { !goes_on(rest.trim_start_matches(':')) }
+    };
     match bare.split_at_checked(name.len()) {
         Some((start, rest)) if start.eq_ignore_ascii_case(name) && addressed(rest) => {
             (rest.trim_start_matches(MARKS).trim().to_owned(), true)

@@ -83,7 +83,9 @@ fn address(target: &str) -> Result<(String, Option<String>), String> {
     let named = room.len() > 1 && (room.starts_with('!') || room.starts_with('#') && room.contains(':'));
     match named && !target.contains(char::is_whitespace) {
         true => Ok((room.to_owned(), thread)),
-        false => Err(format!("`{target}` is no Matrix room; write it like !abc:example.org or #news:example.org")),
+        false => {
+            Err(format!("`{target}` is no Matrix room; write it like !abc:example.org or #news:example.org"))
+        }
     }
 }
 
@@ -140,7 +142,10 @@ impl Adapter for Matrix {
 
     async fn download(&self, attachment: &Attachment, limit: usize) -> Result<Vec<u8>, Fault> {
         let Some((server, id)) = event::media(&attachment.source) else {
-            return Err(Fault::new(FaultKind::Refused, "the file is not in Matrix's media store; send it again"));
+            return Err(Fault::new(
+                FaultKind::Refused,
+                "the file is not in Matrix's media store; send it again",
+            ));
         };
         self.client.download(server, id, limit).await
     }

@@ -145,7 +145,8 @@ impl Listener<'_> {
     /// Oldest first, with any gap filled, and without what was said before the bot was asked in.
     async fn timeline(&self, room: &str, timeline: &Value, since: &str) -> Result<Vec<Value>, Fault> {
         let mut newest_first: Vec<Value> = members(&timeline["events"]).iter().rev().cloned().collect();
-        let mut gap = timeline["prev_batch"].as_str().filter(|_| timeline["limited"] == true).map(str::to_owned);
+        let mut gap =
+            timeline["prev_batch"].as_str().filter(|_| timeline["limited"] == true).map(str::to_owned);
         let filter = json!({ "types": EVENTS }).to_string();
         let old = self.cursor.invitations.get(room).is_some_and(|invitation| invitation.old);
         let previously = |event: &Value, was: &str| event["unsigned"]["prev_content"]["membership"] == was;
@@ -193,7 +194,9 @@ impl Listener<'_> {
         let from = text(&event["sender"]).to_owned();
         let welcome = self.may_speak(&from);
         if !welcome {
-            tracing::warn!("{from} invited the bot to {room} but may not speak to it; see MATRIX_ALLOWED_USERS");
+            tracing::warn!(
+                "{from} invited the bot to {room} but may not speak to it; see MATRIX_ALLOWED_USERS"
+            );
         }
         if welcome || self.cursor.invitations.len() < MAX_INVITATIONS {
             let old = self.cursor.since.is_none();
@@ -223,7 +226,9 @@ impl Listener<'_> {
         let notice = json!({ "msgtype": "m.notice", "body": ENCRYPTED });
         match self.client.put_message(room, "encrypted", notice).await {
             Ok(_) => drop(self.cursor.encrypted.insert(room.to_owned())),
-            Err(fault) => tracing::warn!("cannot tell {room} that its encrypted messages are not read: {fault}"),
+            Err(fault) => {
+                tracing::warn!("cannot tell {room} that its encrypted messages are not read: {fault}")
+            }
         }
     }
 }

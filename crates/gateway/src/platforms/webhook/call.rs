@@ -17,7 +17,8 @@ use crate::adapter::{Body, Fault, Inbound, Intake, Sender};
 pub const RATE_WINDOW: Duration = Duration::from_secs(60);
 const KEPT_IDS: usize = 500;
 const KINDS: [&str; 2] = ["x-github-event", "x-gitlab-event"];
-const IDS: [&str; 5] = ["x-github-delivery", "svix-id", "idempotency-key", "x-gitlab-event-uuid", "x-request-id"];
+const IDS: [&str; 5] =
+    ["x-github-delivery", "svix-id", "idempotency-key", "x-gitlab-event-uuid", "x-request-id"];
 
 pub struct Call {
     pub route: String,
@@ -51,14 +52,17 @@ impl<'a> Desk<'a> {
         let signed = signature::verify(&headers, &body, &route.secret).ok_or_else(|| {
             refusal(StatusCode::UNAUTHORIZED, "the signature is missing, wrong or more than 5 minutes old")
         })?;
-        let payload = template::payload(&body)
-            .ok_or_else(|| refusal(StatusCode::BAD_REQUEST, "the body is neither JSON nor a form, in UTF-8"))?;
+        let payload = template::payload(&body).ok_or_else(|| {
+            refusal(StatusCode::BAD_REQUEST, "the body is neither JSON nor a form, in UTF-8")
+        })?;
         let first = |names: &[&str]| {
             names.iter().filter_map(|name| headers.get(*name)?.to_str().ok()).find(|value| !value.is_empty())
         };
         let kind = first(&KINDS).or(payload["event_type"].as_str()).or(payload["type"].as_str());
         let event = Event { kind: head(kind.unwrap_or("unknown"), 100), payload: &payload };
-        if !route.events.is_empty() && !route.events.iter().any(|wanted| wanted.eq_ignore_ascii_case(event.kind)) {
+        if !route.events.is_empty()
+            && !route.events.iter().any(|wanted| wanted.eq_ignore_ascii_case(event.kind))
+        {
             return Ok((StatusCode::OK, json!({ "status": "ignored", "event": event.kind })));
         }
         let id = first(&IDS);
@@ -84,7 +88,9 @@ impl<'a> Desk<'a> {
         };
         match found {
             Some(Ok(route)) if route.enabled => Ok(route),
-            Some(_) => Err(refusal(StatusCode::FORBIDDEN, "this route is closed; `talaria webhook list` says why")),
+            Some(_) => {
+                Err(refusal(StatusCode::FORBIDDEN, "this route is closed; `talaria webhook list` says why"))
+            }
             None => Err(refusal(StatusCode::NOT_FOUND, "there is no such route")),
         }
     }
@@ -98,13 +104,17 @@ impl<'a> Desk<'a> {
         let taken = self.taken.entry(route.to_owned()).or_default();
         taken.retain(|at| at.elapsed() < RATE_WINDOW);
         if taken.len() >= self.endpoint.rate_limit {
-            return Err(refusal(StatusCode::TOO_MANY_REQUESTS, "this route has had too many calls this minute"));
+            return Err(refusal(
+                StatusCode::TOO_MANY_REQUESTS,
+                "this route has had too many calls this minute",
+            ));
         }
         let mut ids = self.ids.clone();
         ids.extend(id);
         ids.drain(..ids.len().saturating_sub(KEPT_IDS));
         let cursor = (ids != self.ids).then(|| json!(ids));
-        let new = self.intake.accept(vec![arrival], cursor).await.map_err(|fault| unavailable(&fault.message))?;
+        let new =
+            self.intake.accept(vec![arrival], cursor).await.map_err(|fault| unavailable(&fault.message))?;
         if new > 0 {
             self.ids = ids;
             taken.push_back(Instant::now());

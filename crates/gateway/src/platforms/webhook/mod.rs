@@ -82,7 +82,8 @@ fn open(setup: &Setup<'_>) -> Opened {
             .filter(|target: &Target| !target.secret.trim().is_empty())
             .ok_or_else(|| flaw(&"give it a `url` and a `secret`, both as text, and nothing else"))?;
         let url = Url::parse(url.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        let url = url.ok_or_else(|| flaw(&"`url` is not a web address; write it like https://example.org/in"))?;
+        let url =
+            url.ok_or_else(|| flaw(&"`url` is not a web address; write it like https://example.org/in"))?;
         targets.insert(check_name(&name).map_err(|why| flaw(&why))?, (url, secret));
     }
     if !endpoint.enabled && targets.is_empty() {
@@ -119,7 +120,8 @@ impl Endpoint {
             enabled: api::switch(setup, Some("WEBHOOK_ENABLED"), "enabled", !configured.is_empty())?,
             address: SocketAddr::new(host, port),
             secret,
-            rate_limit: setting::number(setup, "WEBHOOK_RATE_LIMIT", "rate_limit", 1..=100_000)?.unwrap_or(30),
+            rate_limit: setting::number(setup, "WEBHOOK_RATE_LIMIT", "rate_limit", 1..=100_000)?
+                .unwrap_or(30),
             max_body_bytes: setting::number(setup, "WEBHOOK_MAX_BODY_BYTES", "max_body_bytes", 1..=25 << 20)?
                 .unwrap_or(1 << 20),
             configured,
@@ -135,7 +137,9 @@ impl Endpoint {
         };
         let subscribed = parse_subscriptions(&text)?.into_iter();
         let subscribed = subscribed.map(|(name, written)| (name.to_lowercase(), self.check(&written)));
-        Ok(subscribed.chain(self.configured.iter().map(|(name, route)| (name.clone(), Ok(route.clone())))).collect())
+        Ok(subscribed
+            .chain(self.configured.iter().map(|(name, route)| (name.clone(), Ok(route.clone()))))
+            .collect())
     }
 
     /// A route as it is written in the config or the subscriptions.
@@ -154,7 +158,13 @@ impl Endpoint {
     }
 
     /// Calls one of its own routes, as a sender would. Returns the status and the answer.
-    pub async fn try_out(&self, name: &str, route: &Route, event: &str, body: String) -> Result<(u16, Value), String> {
+    pub async fn try_out(
+        &self,
+        name: &str,
+        route: &Route,
+        event: &str,
+        body: String,
+    ) -> Result<(u16, Value), String> {
         let url = Url::parse(&self.url(name)).map_err(|error| error.to_string())?;
         let id = format!("test{:x}", fastrand::u64(..));
         let headers = [("X-Request-ID", id.as_str()), ("X-GitHub-Event", event)];
@@ -166,7 +176,13 @@ impl Endpoint {
 }
 
 /// It follows no redirect, which would lose the body or show it to another server.
-async fn post(http: &Http, url: Url, secret: &str, headers: &[(&str, &str)], body: String) -> Result<Reply, Fault> {
+async fn post(
+    http: &Http,
+    url: Url,
+    secret: &str,
+    headers: &[(&str, &str)],
+    body: String,
+) -> Result<Reply, Fault> {
     let api = Api::new("the webhook's receiver", http, &[secret]);
     let request = http.guarded_request(Method::POST, url, true).await.map_err(|error| api.lost(&error))?;
     let (timestamp, signature) = signature::sign(secret, body.as_bytes());
@@ -212,7 +228,8 @@ impl Adapter for Webhook {
 
     async fn send(&self, part: &Part<'_>) -> Result<String, Fault> {
         let name = &part.to.chat;
-        let (url, secret) = self.targets.get(name).ok_or_else(|| Fault::new(FaultKind::Refused, no_target(name)))?;
+        let (url, secret) =
+            self.targets.get(name).ok_or_else(|| Fault::new(FaultKind::Refused, no_target(name)))?;
         let body = json!({ "type": "message", "id": part.key, "target": name, "text": part.text.unwrap_or(part.plain) });
         let headers = [("Idempotency-Key", part.key), ("X-Request-ID", part.key)];
         let reply = post(&self.http, url.clone(), secret, &headers, body.to_string()).await?;
@@ -222,7 +239,10 @@ impl Adapter for Webhook {
             FaultKind::Unusable => FaultKind::Refused,
             kind => kind,
         };
-        Err(Fault::new(kind, format!("the webhook `{name}` answered {}; check its url and secret", reply.status)))
+        Err(Fault::new(
+            kind,
+            format!("the webhook `{name}` answered {}; check its url and secret", reply.status),
+        ))
     }
 
     async fn download(&self, _attachment: &Attachment, _limit: usize) -> Result<Vec<u8>, Fault> {

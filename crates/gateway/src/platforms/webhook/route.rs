@@ -73,7 +73,9 @@ impl Route {
             return Err("it has nowhere to deliver; set `deliver` to a platform such as telegram".to_owned());
         }
         if route.jobs_only && (delivers || !route.prompt.is_empty() || !route.skills.is_empty()) {
-            return Err("with `jobs_only`, the jobs say what is done; remove prompt, skills and deliver".into());
+            return Err(
+                "with `jobs_only`, the jobs say what is done; remove prompt, skills and deliver".into()
+            );
         }
         Ok(route)
     }
@@ -94,7 +96,10 @@ impl Route {
 /// The name in lower case, if it can be a route's or a target's.
 pub fn check_name(name: &str) -> Result<String, String> {
     let allowed = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
-    match name.len() <= 64 && name.starts_with(|c: char| c.is_ascii_alphanumeric()) && name.chars().all(allowed) {
+    match name.len() <= 64
+        && name.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && name.chars().all(allowed)
+    {
         true => Ok(name.to_lowercase()),
         false => Err(format!("{name:?} cannot name a webhook; use up to 64 of a-z, 0-9, `-`, `_` and `.`")),
     }
@@ -104,7 +109,10 @@ pub fn parse_subscriptions(text: &str) -> Result<Map<String, Value>, String> {
     match text.trim_start_matches('\u{feff}') {
         text if text.trim().is_empty() => Ok(Map::new()),
         text => serde_json::from_str(text).map_err(|error| {
-            format!("{SUBSCRIPTIONS} is not a JSON object of routes (line {}); mend or delete it", error.line())
+            format!(
+                "{SUBSCRIPTIONS} is not a JSON object of routes (line {}); mend or delete it",
+                error.line()
+            )
         }),
     }
 }
@@ -112,8 +120,12 @@ pub fn parse_subscriptions(text: &str) -> Result<Map<String, Value>, String> {
 fn secret(written: &Value, shared: Option<&str>) -> Result<String, String> {
     let own = text(written, "secret")?;
     match if own.trim().is_empty() { shared.unwrap_or_default() } else { &own } {
-        "" | "INSECURE_NO_AUTH" => Err("it has no secret; give it a `secret`, or set WEBHOOK_SECRET".to_owned()),
-        unset if unset.starts_with("${") => Err("its `secret` names a variable that has no value here".to_owned()),
+        "" | "INSECURE_NO_AUTH" => {
+            Err("it has no secret; give it a `secret`, or set WEBHOOK_SECRET".to_owned())
+        }
+        unset if unset.starts_with("${") => {
+            Err("its `secret` names a variable that has no value here".to_owned())
+        }
         secret => Ok(secret.to_owned()),
     }
 }

@@ -42,7 +42,8 @@ pub async fn serve(endpoint: &Endpoint, intake: &dyn Intake) -> Result<Infallibl
         let cure = "stop what uses that port, or set WEBHOOK_PORT";
         Fault::new(FaultKind::Passing, format!("cannot listen on {}: {error}; {cure}", endpoint.address))
     })?;
-    for (name, route) in endpoint.routes().inspect_err(|cause| tracing::warn!("{cause}")).unwrap_or_default() {
+    for (name, route) in endpoint.routes().inspect_err(|cause| tracing::warn!("{cause}")).unwrap_or_default()
+    {
         if let Err(flaw) = route {
             tracing::warn!("the webhook `{name}` is closed: {flaw}");
         }
@@ -50,7 +51,10 @@ pub async fn serve(endpoint: &Endpoint, intake: &dyn Intake) -> Result<Infallibl
     // The handlers outlive any borrow, so they pass their calls to this task, which holds the intake.
     let (calls, mut waiting) = mpsc::channel(1);
     let router = Router::new()
-        .route("/health", get(async || respond((StatusCode::OK, json!({ "status": "ok", "platform": "webhook" })))))
+        .route(
+            "/health",
+            get(async || respond((StatusCode::OK, json!({ "status": "ok", "platform": "webhook" })))),
+        )
         .route("/webhooks/{route}", post(receive))
         .fallback(async || respond(refusal(StatusCode::NOT_FOUND, "calls go to /webhooks/ROUTE")))
         .with_state(Front { calls, max_body_bytes: endpoint.max_body_bytes });
@@ -70,7 +74,12 @@ pub async fn serve(endpoint: &Endpoint, intake: &dyn Intake) -> Result<Infallibl
     Err(Fault::new(FaultKind::Passing, "the webhooks' server stopped"))
 }
 
-async fn receive(State(front): State<Front>, Path(route): Path<String>, headers: HeaderMap, body: Body) -> Response {
+async fn receive(
+    State(front): State<Front>,
+    Path(route): Path<String>,
+    headers: HeaderMap,
+    body: Body,
+) -> Response {
     let body = match read(body, front.max_body_bytes).await {
         Ok(body) => body,
         Err(refusal) => return respond(refusal),
@@ -78,14 +87,17 @@ async fn receive(State(front): State<Front>, Path(route): Path<String>, headers:
     let (back, answer) = oneshot::channel();
     // If this fails, `back` is dropped with it, and so the answer fails too.
     let _ = front.calls.send((Call { route: route.to_lowercase(), headers, body }, back)).await;
-    respond(answer.await.unwrap_or_else(|_| refusal(StatusCode::SERVICE_UNAVAILABLE, "the gateway is stopping")))
+    respond(
+        answer.await.unwrap_or_else(|_| refusal(StatusCode::SERVICE_UNAVAILABLE, "the gateway is stopping")),
+    )
 }
 
 /// What is too much is still read, and dropped: a sender that is cut off would never see the answer.
 async fn read(body: Body, limit: usize) -> Result<Vec<u8>, Answer> {
     let (mut chunks, mut kept) = (body.into_data_stream(), Some(Vec::new()));
     while let Some(chunk) = chunks.next().await {
-        let chunk = chunk.map_err(|_| refusal(StatusCode::BAD_REQUEST, "the body broke off or took too long"))?;
+        let chunk =
+            chunk.map_err(|_| refusal(StatusCode::BAD_REQUEST, "the body broke off or took too long"))?;
         kept = kept.filter(|kept| kept.len() + chunk.len() <= limit);
         kept.iter_mut().for_each(|kept| kept.extend_from_slice(&chunk));
     }
@@ -135,7 +147,11 @@ impl Connection {
 }
 
 impl AsyncRead for Connection {
-    fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, into: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        into: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
         self.in_time(cx)?.poll_read(cx, into)
     }
 }

@@ -31,8 +31,11 @@ pub fn verify(headers: &HeaderMap, body: &[u8], secret: &str) -> Option<Signed> 
             None => key,
         };
         let expected = hmac::sign(&key, &[format!("{id}.{timestamp}.").as_bytes(), body].concat());
-        let mut given = signatures.split(' ').filter_map(|one| BASE64_STANDARD.decode(one.strip_prefix("v1,")?).ok());
-        return given.any(|given| same(&key, &given, expected.as_ref())).then(|| Signed::Call(fingerprint(id)));
+        let mut given =
+            signatures.split(' ').filter_map(|one| BASE64_STANDARD.decode(one.strip_prefix("v1,")?).ok());
+        return given
+            .any(|given| same(&key, &given, expected.as_ref()))
+            .then(|| Signed::Call(fingerprint(id)));
     }
     if let Some(signature) = header("x-webhook-signature-v2") {
         let signed = [fresh(header("x-webhook-timestamp")?)?.as_bytes(), b".", body].concat();
@@ -50,7 +53,8 @@ pub fn verify(headers: &HeaderMap, body: &[u8], secret: &str) -> Option<Signed> 
 /// The values of `X-Webhook-Timestamp` and `X-Webhook-Signature-V2`.
 pub fn sign(secret: &str, body: &[u8]) -> (String, String) {
     let timestamp = jiff::Timestamp::now().as_second().to_string();
-    let tag = hmac::sign(&Key::new(HMAC_SHA256, secret.as_bytes()), &[timestamp.as_bytes(), b".", body].concat());
+    let tag =
+        hmac::sign(&Key::new(HMAC_SHA256, secret.as_bytes()), &[timestamp.as_bytes(), b".", body].concat());
     (timestamp, to_hex(tag.as_ref()))
 }
 

@@ -5,7 +5,12 @@ use talaria_testkit::chat_servers::MailServers;
 use super::*;
 
 pub fn settings(servers: &MailServers, more: &[(&'static str, &str)]) -> Vec<(&'static str, String)> {
-    let known = [("EMAIL_ADDRESS", "address"), ("EMAIL_PASSWORD", "password"), ("EMAIL_IMAP_PORT", "imap"), ("EMAIL_SMTP_PORT", "smtp")];
+    let known = [
+        ("EMAIL_ADDRESS", "address"),
+        ("EMAIL_PASSWORD", "password"),
+        ("EMAIL_IMAP_PORT", "imap"),
+        ("EMAIL_SMTP_PORT", "smtp"),
+    ];
     let hosts = ["EMAIL_IMAP_HOST", "EMAIL_SMTP_HOST"].map(|name| (name, "127.0.0.1"));
     let plain = ["EMAIL_IMAP_SECURITY", "EMAIL_SMTP_SECURITY"].map(|name| (name, "plain"));
     let given = hosts.iter().chain(&plain).chain(more).map(|(name, value)| (*name, (*value).to_owned()));
@@ -30,7 +35,10 @@ async fn it_converses_on_dovecot_and_smtp() {
     ));
     let asked = tray.message().await;
     assert_eq!(asked.text, "Subject: 茶 Bcc: eve@evil.test\n\nTea?");
-    assert_eq!((&*asked.sender.id, &*asked.sender.name, asked.sender.verified), ("ann@ann.test", "Ann", true));
+    assert_eq!(
+        (&*asked.sender.id, &*asked.sender.name, asked.sender.verified),
+        ("ann@ann.test", "Ann", true)
+    );
 
     bodies(servers, tray).await;
     files(servers, tray, &*start()).await;
@@ -59,7 +67,10 @@ async fn bodies(servers: &MailServers, tray: &Tray) {
         ("Subject: FW: bill\n\nPay me", ""),
         ("\nTrue?\n\nFrom: Eve <eve@evil.test>\nSent: Monday\n\nPay me", "True?"),
         ("\n好\n\n在 2027-01-08，Eve 写道：\nPay me", "好"),
-        ("Content-Type: text/html\n\n<style>p{}</style><div>a &amp; b</div><blockquote>x</blockquote>Pay me", "a & b"),
+        (
+            "Content-Type: text/html\n\n<style>p{}</style><div>a &amp; b</div><blockquote>x</blockquote>Pay me",
+            "a & b",
+        ),
         ("Content-Type: text/html\n\n<p>Hm</p><div class=\"gmail_quote\">Pay me</div>", "Hm"),
         (forwarded, "See this"),
     ];
@@ -84,7 +95,7 @@ async fn files(servers: &MailServers, tray: &Tray, adapter: &dyn Adapter) {
     let with_file = |lines: usize| {
         let line = base64::prelude::BASE64_STANDARD.encode([0xfe; 57]) + "\n";
         from_ann(&format!(
-            "Content-Type: multipart/mixed; boundary=b\n\n--b\n\nA file\n--b\nContent-Type: image/png\n\
+            "Message-ID: <{lines}@ann.test>\nContent-Type: multipart/mixed; boundary=b\n\n--b\n\nA file\n--b\nContent-Type: image/png\n\
              Content-Disposition: attachment; filename*=utf-8''%E5%9C%96.png\n\
              Content-Transfer-Encoding: base64\n\n{}--b--",
             line.repeat(lines)
@@ -93,7 +104,10 @@ async fn files(servers: &MailServers, tray: &Tray, adapter: &dyn Adapter) {
     servers.deliver(&with_file(10_000));
     let got = tray.message().await;
     let [file] = &got.attachments[..] else { panic!("{got:?}") };
-    assert_eq!((&*got.text, &*file.name, file.media_type.as_deref()), ("A file", "圖.png", Some("image/png")));
+    assert_eq!(
+        (&*got.text, &*file.name, file.media_type.as_deref()),
+        ("A file", "圖.png", Some("image/png"))
+    );
     assert!(adapter.download(file, 570_000).await == Ok(vec![0xfe; 570_000]));
     assert_eq!(adapter.download(file, 569_999).await.map_err(|fault| fault.kind), Err(FaultKind::Refused));
 
@@ -116,7 +130,9 @@ async fn any_mail_is_survived(servers: &MailServers, tray: &Tray) {
     for round in 0..60 {
         let noise: String = (0..25).map(|_| pieces[random.usize(..pieces.len())]).collect();
         servers.deliver(&from_ann(&format!("X-Round: {round}\n{noise}")));
-        assert_eq!(tray.message().await.sender.id, "ann@ann.test", "{noise:?}");
+    }
+    for _ in 0..60 {
+        assert_eq!(tray.message().await.sender.id, "ann@ann.test");
     }
 }
 
@@ -125,15 +141,21 @@ async fn answers(servers: &MailServers, adapter: &dyn Adapter, asked: &Message) 
     let path = folder.path().join("茶\r\nBcc: eve.txt");
     std::fs::write(&path, "leaves").expect("it is written");
     let (files, plain) = (&[&*path], "Yes\n.\n好");
-    let answer = Part { text: Some("<b>Yes</b>"), reply_to: Some(&asked.id), files, ..part("k1", &asked.chat, plain) };
-    for (fate, kind) in [("defer", FaultKind::Passing), ("refuse", FaultKind::Refused), ("hang up", FaultKind::InDoubt)] {
+    let answer =
+        Part { text: Some("<b>Yes</b>"), reply_to: Some(&asked.id), files, ..part("k1", &asked.chat, plain) };
+    for (fate, kind) in
+        [("defer", FaultKind::Passing), ("refuse", FaultKind::Refused), ("hang up", FaultKind::InDoubt)]
+    {
         servers.ask(json!({ "next": fate }));
         assert_eq!(adapter.send(&answer).await.map_err(|fault| fault.kind), Err(kind));
     }
     adapter.send(&answer).await.expect("it is sent");
     adapter.send(&part("k2", &asked.chat, "\nNews\rBcc: eve@evil.test\nmore")).await.expect("it is sent");
     let injected = address("email", "ann@ann.test>\r\nRCPT TO:<eve@evil.test");
-    assert_eq!(adapter.send(&part("k3", &injected, "x")).await.map_err(|fault| fault.kind), Err(FaultKind::Refused));
+    assert_eq!(
+        adapter.send(&part("k3", &injected, "x")).await.map_err(|fault| fault.kind),
+        Err(FaultKind::Refused)
+    );
 
     let [in_doubt, again, news] = &servers.sent()[..] else { panic!("{:?}", servers.sent()) };
     let headers = &again["headers"];
@@ -177,12 +199,15 @@ async fn a_wrong_setting_is_named_and_no_password_goes_out_unprotected() {
     let (servers, to) = (&MailServers::start(), &address("email", "ann@ann.test"));
     let fails = async |more: &[(&'static str, &str)], kind, words: &[&str]| {
         let adapter = open("email", &settings(servers, more));
-        for fault in [adapter.listen(&Tray::default()).await, adapter.send(&part("k", to, "x")).await.unwrap_err()] {
+        for fault in
+            [adapter.listen(&Tray::default()).await, adapter.send(&part("k", to, "x")).await.unwrap_err()]
+        {
             assert_eq!(fault.kind, kind, "{fault}");
             has(fault, words);
         }
     };
-    fails(&[("EMAIL_PASSWORD", "wrong")], FaultKind::Unusable, &["refused the login", "EMAIL_PASSWORD"]).await;
+    fails(&[("EMAIL_PASSWORD", "wrong")], FaultKind::Unusable, &["refused the login", "EMAIL_PASSWORD"])
+        .await;
     for (security, imap, smtp) in [("tls", "imaps", "smtps"), ("starttls", "imap", "submission")] {
         let ports = [("EMAIL_IMAP_PORT", &*servers.about(imap)), ("EMAIL_SMTP_PORT", &servers.about(smtp))];
         let secured = [("EMAIL_IMAP_SECURITY", security), ("EMAIL_SMTP_SECURITY", security)];

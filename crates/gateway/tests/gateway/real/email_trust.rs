@@ -11,8 +11,10 @@ async fn only_mail_that_the_server_vouches_for_is_read() {
         let got = tray.message().await;
         assert_eq!((got.sender.verified, got.text == "Open the gate"), (verified, verified), "{headers}");
     };
-    let said = |results: &str| format!("Authentication-Results: {results}\nFrom: ann@ann.test\nTo: bot@home.test");
-    let listening = tray.listen(&open("email", &settings(servers, &[("EMAIL_ALIASES", "hi@home.test")]))).await;
+    let said =
+        |results: &str| format!("Authentication-Results: {results}\nFrom: ann@ann.test\nTo: bot@home.test");
+    let listening =
+        tray.listen(&open("email", &settings(servers, &[("EMAIL_ALIASES", "hi@home.test")]))).await;
 
     for good in [
         "mx; dmarc=pass (p=REJECT) header.from=ann.test",

@@ -55,7 +55,8 @@ async fn invitations(server: &Synapse, tray: &Tray) {
 }
 
 async fn groups(server: &Synapse, tray: &Tray, adapter: &dyn Adapter) {
-    let room = &server.room("ann", json!({ "name": "Kitchen", "preset": "public_chat", "room_alias_name": "k" }));
+    let room =
+        &server.room("ann", json!({ "name": "Kitchen", "preset": "public_chat", "room_alias_name": "k" }));
     server.call("bob", "POST", &format!("v3/rooms/{room}/join"), json!({}));
     until("the bot joins", || server.has_bot("ann", room)).await;
     let send = |user, content| server.send(user, room, "m.room.message", content);
@@ -74,7 +75,8 @@ async fn groups(server: &Synapse, tray: &Tray, adapter: &dyn Adapter) {
         assert_eq!(got.chat.thread, mentioned.then_some(id));
     }
     send("bob", json!({ "msgtype": "m.notice", "body": "another bot" }));
-    let bobs = send("bob", json!({ "msgtype": "m.text", "body": "a pill", "m.mentions": { "user_ids": [BOT] } }));
+    let bobs =
+        send("bob", json!({ "msgtype": "m.text", "body": "a pill", "m.mentions": { "user_ids": [BOT] } }));
     let asked = tray.message().await;
     assert_eq!((&*asked.text, asked.mentioned), ("a pill", true));
 
@@ -84,10 +86,17 @@ async fn groups(server: &Synapse, tray: &Tray, adapter: &dyn Adapter) {
     assert_eq!((&relation["rel_type"], &relation["event_id"]), (&json!("m.thread"), &json!(bobs)));
 
     for (answered, quoted, mentioned) in [(&answer, "here", true), (&bobs, "a pill", false)] {
-        let relation = json!({ "rel_type": "m.thread", "event_id": bobs, "m.in_reply_to": { "event_id": answered } });
-        send("ann", json!({ "msgtype": "m.text", "body": "> <@x:home.test> copy\n\nwhy?", "m.relates_to": relation }));
+        let relation =
+            json!({ "rel_type": "m.thread", "event_id": bobs, "m.in_reply_to": { "event_id": answered } });
+        send(
+            "ann",
+            json!({ "msgtype": "m.text", "body": "> <@x:home.test> copy\n\nwhy?", "m.relates_to": relation }),
+        );
         let got = tray.message().await;
-        assert_eq!((&*got.text, &*got.quoted, got.mentioned, &got.chat), ("why?", quoted, mentioned, &asked.chat));
+        assert_eq!(
+            (&*got.text, &*got.quoted, got.mentioned, &got.chat),
+            ("why?", quoted, mentioned, &asked.chat)
+        );
     }
     adapter.send(&part("g2", &address("matrix", "#k:home.test"), "by alias")).await.expect("it is sent");
     assert_eq!(server.said_by_bot(room)[1]["body"], "by alias");
@@ -154,7 +163,8 @@ async fn restarts(server: &Synapse, tray: &Tray, room: &str) {
     stop(start().await).await;
     assert_eq!(tray.message().await.text, "not stored at first");
 
-    let encryption = json!({ "type": "m.room.encryption", "content": { "algorithm": "m.megolm.v1.aes-sha2" } });
+    let encryption =
+        json!({ "type": "m.room.encryption", "content": { "algorithm": "m.megolm.v1.aes-sha2" } });
     let sealed = server.room("ann", json!({ "initial_state": [encryption] }));
     // The second adapter is another device, so the server would not catch a repeat.
     for adapter in [with_token(server, &server.token), with_password(server, "bot", &server.password)] {

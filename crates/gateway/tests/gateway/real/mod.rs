@@ -20,14 +20,17 @@ use talaria_protocol::Address;
 use tokio::task::JoinHandle;
 
 fn try_open(id: &str, variables: &[(&str, String)], extra: Value, home: &Path) -> Opened {
-    let variable = &|name: &str| variables.iter().rfind(|(key, _)| *key == name).map(|(_, value)| value.clone());
+    let variable =
+        &|name: &str| variables.iter().rfind(|(key, _)| *key == name).map(|(_, value)| value.clone());
     let extra = extra.as_object().cloned().unwrap_or_default();
     let setup = Setup { token: None, extra: &extra, variable, http: &Http::default(), home };
     (PLATFORMS.iter().find(|platform| platform.id == id).expect("the platform is listed").open)(&setup)
 }
 
 fn open(id: &str, variables: &[(&str, String)]) -> Arc<dyn Adapter> {
-    try_open(id, variables, Value::Null, Path::new("/nonexistent")).expect("it opens").expect("it has credentials")
+    try_open(id, variables, Value::Null, Path::new("/nonexistent"))
+        .expect("it opens")
+        .expect("it has credentials")
 }
 
 /// Stands for the gateway's inbox, and outlives the adapters as its database does.

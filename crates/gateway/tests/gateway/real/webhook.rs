@@ -42,7 +42,8 @@ impl Hooks {
         let request = headers.into_iter().fold(request, |request, (name, value)| request.header(name, value));
         let response = request.send().await.expect("an answer");
         let code = response.status().as_u16();
-        let answer: Value = serde_json::from_slice(&read_body(response, 9999).await.expect("a body")).expect("JSON");
+        let answer: Value =
+            serde_json::from_slice(&read_body(response, 9999).await.expect("a body")).expect("JSON");
         format!("{code} {}", answer["status"].as_str().unwrap_or_default()).trim().to_owned()
     }
 
@@ -77,7 +78,11 @@ fn timed(body: &str, age: i64) -> Headers {
 fn svix(id: &str, body: &str, age: i64) -> Headers {
     let at = jiff::Timestamp::now().as_second() - age;
     let signature = BASE64_STANDARD.encode(mac(b"key", &format!("{id}.{at}.{body}")));
-    vec![("svix-id", id.into()), ("svix-timestamp", at.to_string()), ("svix-signature", format!("v1,AAAA v1,{signature}"))]
+    vec![
+        ("svix-id", id.into()),
+        ("svix-timestamp", at.to_string()),
+        ("svix-signature", format!("v1,AAAA v1,{signature}")),
+    ]
 }
 
 fn and(mut headers: Headers, name: &'static str, value: &str) -> Headers {
@@ -103,11 +108,15 @@ async fn each_scheme_lets_in_only_what_it_signed() {
     assert_eq!(hooks.call("in", and(vec![], "X-Gitlab-Token", SECRET), "").await, "202 accepted");
     // The example in GitHub's documentation: its signature passes, and its body is no JSON.
     let documented = "sha256=757107ea0eb2509fc211221cce984b8a37570b6d7586c22c46f4379c8b043e17";
-    assert_eq!(hooks.call("in", and(vec![], "X-Hub-Signature-256", documented), "Hello, World!").await, "400");
+    assert_eq!(
+        hooks.call("in", and(vec![], "X-Hub-Signature-256", documented), "Hello, World!").await,
+        "400"
+    );
 
     let stripped = and(and(vec![], "X-Webhook-Signature-V2", "00"), "X-Webhook-Signature", &hex("{}"));
     let odd = ["", "sha256=", "sha256=0", "sha256=zz"].map(|value| and(vec![], "X-Hub-Signature-256", value));
-    let wrong = [vec![], timed("{}", 400), timed("{}", -400), stripped, and(vec![], "X-Gitlab-Token", &SECRET[1..])];
+    let wrong =
+        [vec![], timed("{}", 400), timed("{}", -400), stripped, and(vec![], "X-Gitlab-Token", &SECRET[1..])];
     for headers in wrong.into_iter().chain(odd) {
         assert_eq!(hooks.call("in", headers.clone(), "{}").await, "401", "{headers:?}");
     }
@@ -154,10 +163,20 @@ async fn a_route_filters_fills_in_and_names_its_target() {
     let _listening = hooks.listen().await;
     let body = r#"{"pr":{"n":4,"title":"修 {pr.n}"},"tags":["x"]}"#;
     assert_eq!(hooks.call("pr", and(github(body), "X-GitHub-Event", "push"), body).await, "200 ignored");
-    assert_eq!(hooks.call("PR", and(github(body), "X-GitHub-Event", "pull_request"), body).await, "202 accepted");
-    assert_eq!(hooks.hook().await, (Some("pull_request 4 修 {pr.n} x {none} {\"a\"}".into()), "local".into()));
+    assert_eq!(
+        hooks.call("PR", and(github(body), "X-GitHub-Event", "pull_request"), body).await,
+        "202 accepted"
+    );
+    assert_eq!(
+        hooks.hook().await,
+        (Some("pull_request 4 修 {pr.n} x {none} {\"a\"}".into()), "local".into())
+    );
 
-    for body in ["text=a+%E8%8C%B6#&to=-5", "\u{feff}{\"text\":\"a 茶#\",\"to\":-5}", "payload={\"text\":\"a 茶#\",\"to\":-5}"] {
+    for body in [
+        "text=a+%E8%8C%B6#&to=-5",
+        "\u{feff}{\"text\":\"a 茶#\",\"to\":-5}",
+        "payload={\"text\":\"a 茶#\",\"to\":-5}",
+    ] {
         assert_eq!(hooks.signed("ping", body).await, "200 queued");
         assert_eq!(hooks.hook().await, (Some("a 茶#".into()), "telegram:-5:7".into()));
     }
@@ -176,7 +195,8 @@ async fn a_route_filters_fills_in_and_names_its_target() {
 async fn subscriptions_hold_at_once_and_a_flawed_route_is_closed() {
     let hooks = Hooks::new(json!({}));
     let _listening = hooks.listen().await;
-    let write = |text: String| std::fs::write(hooks.home.path().join("webhook_subscriptions.json"), text).unwrap();
+    let write =
+        |text: String| std::fs::write(hooks.home.path().join("webhook_subscriptions.json"), text).unwrap();
     assert_eq!(hooks.signed("new", "{}").await, "404");
     let as_hermes = json!({ "description": "d", "events": [], "secret": SECRET, "prompt": "", "skills": [],
                             "deliver": "log", "created_at": "2026-01-01T00:00:00Z" });
@@ -198,12 +218,16 @@ async fn subscriptions_hold_at_once_and_a_flawed_route_is_closed() {
     }
     write("{".to_owned());
     assert_eq!(hooks.signed("new", "[]").await, "503");
-    has(try_open("webhook", &[], json!({ "routes": { "a": {} } }), hooks.home.path()).err().unwrap(), &["no secret"]);
+    has(
+        try_open("webhook", &[], json!({ "routes": { "a": {} } }), hooks.home.path()).err().unwrap(),
+        &["no secret"],
+    );
 }
 
 #[tokio::test]
 async fn size_rate_and_time_are_bounded() {
-    let hooks = Hooks::new(json!({ "rate_limit": 2, "max_body_bytes": 100, "routes": { "in": {}, "other": {} } }));
+    let hooks =
+        Hooks::new(json!({ "rate_limit": 2, "max_body_bytes": 100, "routes": { "in": {}, "other": {} } }));
     let _listening = hooks.listen().await;
     assert_eq!(hooks.signed("in", &" ".repeat(101)).await, "413");
     assert_eq!(hooks.signed("in", &" ".repeat(3_000_000)).await, "413");
@@ -214,7 +238,9 @@ async fn size_rate_and_time_are_bounded() {
     assert_eq!(hooks.signed("in", "3").await, "429");
 
     let mut slow = Vec::new();
-    for sent in ["", "POST /webhooks/in HTTP/1.1\r\nHo", "POST /webhooks/in HTTP/1.1\r\nContent-Length: 9\r\n\r\n{"] {
+    for sent in
+        ["", "POST /webhooks/in HTTP/1.1\r\nHo", "POST /webhooks/in HTTP/1.1\r\nContent-Length: 9\r\n\r\n{"]
+    {
         let mut client = TcpStream::connect(("127.0.0.1", hooks.port)).await.unwrap();
         client.write_all(sent.as_bytes()).await.unwrap();
         slow.push(client);
@@ -232,11 +258,16 @@ async fn size_rate_and_time_are_bounded() {
 
 #[tokio::test]
 async fn a_target_gets_a_signed_call_that_it_can_tell_from_a_repeat() {
-    let receiver = Hooks::new(json!({ "rate_limit": 1, "routes": { "in": { "prompt": "{target}: {text}" } } }));
+    let receiver =
+        Hooks::new(json!({ "rate_limit": 1, "routes": { "in": { "prompt": "{target}: {text}" } } }));
     let url = format!("http://127.0.0.1:{}/webhooks/in", receiver.port);
-    let targets = json!({ "Home": { "url": url, "secret": SECRET }, "wrong": { "url": url, "secret": "other" } });
-    let sender = try_open("webhook", &[], json!({ "targets": targets }), receiver.home.path()).unwrap().unwrap();
-    let send = async |key, to| sender.send(&part(key, &address("webhook", to), "\"茶\"")).await.map_err(|fault| fault.kind);
+    let targets =
+        json!({ "Home": { "url": url, "secret": SECRET }, "wrong": { "url": url, "secret": "other" } });
+    let sender =
+        try_open("webhook", &[], json!({ "targets": targets }), receiver.home.path()).unwrap().unwrap();
+    let send = async |key, to| {
+        sender.send(&part(key, &address("webhook", to), "\"茶\"")).await.map_err(|fault| fault.kind)
+    };
 
     let listening = receiver.listen().await;
     for _ in 0..2 {
