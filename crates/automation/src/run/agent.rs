@@ -14,7 +14,7 @@ use super::{Runner, Setback, outage};
 use crate::Job;
 use crate::records::Run;
 
-pub(super) const ROLE: &str = "You are running as a scheduled job, and nobody is watching. Your final reply is \
+pub(crate) const ROLE: &str = "You are running as a scheduled job, and nobody is watching. Your final reply is \
     delivered to the owner as it is, so write the message itself and do not send it with a tool. If there is \
     nothing worth saying, reply with [SILENT] alone. To attach a file, put MEDIA: and its path on a line.";
 const GO_ON: &str = "The run was interrupted. Go on from where it stopped, and repeat nothing that is done.";

@@ -19,6 +19,7 @@ use crate::plan::is_spent;
 use crate::records::{Along, Cause, Run, Status};
 use crate::schedule::GRACE_MS;
 use crate::{CronMode, Job, Jobs, watch};
+pub(crate) use agent::ROLE;
 pub(crate) use report::follower;
 
 /// A job's agent cannot manage jobs, and has nobody to chat with.

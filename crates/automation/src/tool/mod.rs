@@ -52,6 +52,10 @@ impl Tool for Cronjob {
         if cx.asker.audience.trust != Trust::Owner {
             return Err(ToolError::new("only the owner can see or manage jobs"));
         }
+        // Another front door, which withholds nothing, may finish a run's turn after an approval.
+        if cx.asker.audience.role.prompt.as_deref() == Some(crate::run::ROLE) {
+            return Err(ToolError::new("the session of a job's run cannot manage jobs"));
+        }
         let arguments = parse_arguments(arguments)?;
         Ok(Box::new((self.open)().and_then(|jobs| Call::new(jobs, arguments, cx)).map_err(ToolError::new)?))
     }
