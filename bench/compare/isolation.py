@@ -27,8 +27,8 @@ def check_available() -> None:
         ) from error
 
 
-def restart_inside(arguments: list[str]) -> NoReturn:
-    os.execvp(UNSHARE[0], [*UNSHARE, sys.executable, "-m", "compare", *arguments])
+def restart_inside(arguments: list[str], module: str = "compare") -> NoReturn:
+    os.execvp(UNSHARE[0], [*UNSHARE, sys.executable, "-m", module, *arguments])
 
 
 def raise_loopback() -> None:

@@ -65,12 +65,12 @@ def replies(steps: list[Step]) -> list[bytes]:
     return [*streams, event_stream({"content": ANSWER}, "stop")]
 
 
-def event_stream(delta: dict[str, object], finish: str) -> bytes:
+def event_stream(delta: dict[str, object], finish: str, read: int = 1000) -> bytes:
     head = {"id": "reply", "object": "chat.completion.chunk", "created": 0, "model": MODEL}
     chunks: list[dict[str, object]] = [
         {"choices": [{"index": 0, "delta": {"role": "assistant", **delta}, "finish_reason": None}]},
         {"choices": [{"index": 0, "delta": {}, "finish_reason": finish}]},
-        {"choices": [], "usage": {"prompt_tokens": 1000, "completion_tokens": 10, "total_tokens": 1010}},
+        {"choices": [], "usage": {"prompt_tokens": read, "completion_tokens": 10, "total_tokens": read + 10}},
     ]
     events = [*(json.dumps(head | chunk) for chunk in chunks), "[DONE]"]
     return "".join(f"data: {event}\n\n" for event in events).encode()

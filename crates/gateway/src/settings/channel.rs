@@ -15,7 +15,7 @@ use crate::platforms::PLATFORMS;
 pub struct ChannelSettings {
     /// Its chats or threads, such as `discord:1234`. When unset, the channel's name is its one chat.
     pub chats: Vec<String>,
-    /// A `feed` only posts; in an `engine`, each message starts long work that gives way to people.
+    /// A `feed` only posts; an `engine` acknowledges a message at once, and its work gives way to people.
     pub kind: ChannelKind,
     /// Is added to the system prompt.
     pub prompt: Option<String>,

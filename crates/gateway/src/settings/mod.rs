@@ -2,6 +2,8 @@
 
 mod channel;
 mod platform;
+// TEMPORARY until `outbox` is in lib.rs; then this is `outbox::QuietHours`.
+#[path = "../outbox/quiet.rs"]
 mod quiet;
 mod rules;
 mod view;
@@ -12,9 +14,9 @@ use std::num::{NonZeroU32, NonZeroU64};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use quiet::QuietHours;
 pub use channel::{Channel, ChannelKind, ChannelSettings};
 pub use platform::{PlatformSettings, ReplyTo, Strangers, respell};
-pub use quiet::QuietHours;
 pub use rules::AccessRules;
 pub use view::{OpenPlatform, Sources, View};
 
@@ -94,8 +96,8 @@ impl Settings {
         if !(0.0..=60.0).contains(&self.streaming.edit_interval) {
             return at(&["streaming", "edit_interval"], "must be from 0 to 60".to_owned());
         }
-        if let Some(Err(flaw)) = self.quiet_hours.as_deref().map(str::parse::<QuietHours>) {
-            return at(&["quiet_hours"], flaw);
+        if let Some(Err(flaw)) = self.quiet_hours.clone().map(QuietHours::try_from) {
+            return at(&["quiet_hours"], format!("cannot be used: {flaw}"));
         }
         self.channels.iter().find_map(|(name, channel)| {
             at(&["channels", name], format!("cannot be used: {}", channel.addresses(name).err()?))

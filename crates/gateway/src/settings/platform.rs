@@ -42,7 +42,7 @@ pub struct PlatformSettings {
     pub allowed_channels: Vec<String>,
     /// Groups and threads that are never served.
     pub ignored_channels: Vec<String>,
-    /// Whether a reply in a group points at the message that it answers.
+    /// Which replies of a turn point at the message that they answer. The first when unset.
     pub reply_to_mode: Option<ReplyTo>,
     /// Whether the chat shows that a reply is being written. On when unset.
     pub typing_indicator: Option<bool>,

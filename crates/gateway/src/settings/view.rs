@@ -9,8 +9,9 @@ use talaria_protocol::{Address, Right};
 
 use super::channel::add_hermes_roles;
 use super::rules::Variables;
-use super::{AccessRules, Channel, PlatformSettings, QuietHours, ReplyTo, Settings};
+use super::{AccessRules, Channel, PlatformSettings, ReplyTo, Settings};
 use crate::adapter::{Adapter, Platform, Setup};
+use super::QuietHours;
 use crate::platforms::PLATFORMS;
 
 #[derive(Clone, Default)]
@@ -55,8 +56,7 @@ pub struct Sources<'a> {
 impl View {
     /// An adapter of `earlier` is kept, with its connection, if nothing that it was made from has changed.
     pub fn new(settings: &Settings, sources: &Sources<'_>, earlier: Option<&View>) -> Result<Self, String> {
-        let quiet_hours = settings.quiet_hours.as_deref().map(str::parse).transpose();
-        let quiet_hours = quiet_hours.map_err(|flaw| format!("`quiet_hours` {flaw}"))?;
+        let quiet_hours = settings.quiet_hours.clone().map(QuietHours::try_from).transpose()?;
         let mut view = Self { settings: settings.clone(), quiet_hours, ..Self::default() };
         for (name, channel) in &settings.channels {
             let channel = channel.resolve(name, sources);
@@ -96,7 +96,7 @@ impl View {
         nearest_first.into_iter().flatten().find_map(role)
     }
 
-    /// The chats that the config names. `known_chats` has those that have been heard from too.
+    /// The chats that the config names.
     pub fn named(&self) -> impl Iterator<Item = (&str, &Address)> {
         let channels = self.channels.iter().flat_map(|channel| {
             channel.name.iter().flat_map(|name| channel.chats.iter().map(move |chat| (name.as_str(), chat)))
@@ -115,7 +115,13 @@ impl View {
         let digest = digest(platform, own, sources);
         let kept = earlier.and_then(|view| view.platform(id)).filter(|open| open.digest == digest);
         let Sources { variable, http, home, .. } = *sources;
-        let setup = Setup { token: own.token.as_deref(), extra: &own.extra, variable, http, home };
+        // Webhooks have no credentials to tell that they are wanted, so they read the switch itself.
+        let switch = own.enabled.map(|on| (format!("{}_ENABLED", id.to_uppercase()), on.to_string()));
+        let with_switch = |name: &str| match &switch {
+            Some((switch, on)) if switch == name => Some(on.clone()),
+            _ => variable(name),
+        };
+        let setup = Setup { token: own.token.as_deref(), extra: &own.extra, variable: &with_switch, http, home };
         let adapter = match kept {
             Some(kept) => Arc::clone(&kept.adapter),
             None => match (platform.open)(&setup)? {
@@ -182,7 +188,7 @@ fn home_channel(
 
 fn digest(platform: &Platform, own: &PlatformSettings, sources: &Sources<'_>) -> u64 {
     let mut hasher = DefaultHasher::new();
-    (&own.token, &own.extra).hash(&mut hasher);
+    (own.enabled, &own.token, &own.extra).hash(&mut hasher);
     let proxies = sources.names.iter().map(String::as_str).filter(|name| name.to_lowercase().ends_with("_proxy"));
     for name in platform.variables.iter().copied().chain(proxies) {
         (sources.variable)(name).hash(&mut hasher);

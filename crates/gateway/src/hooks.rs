@@ -1,0 +1,102 @@
+//! Answers the calls of a webhook route, one at a time, each in a session that trusts none of its text.
+//!
+//! A call's row stays open until its answer is posted, and its session's id follows from the call, so
+//! a restart carries on where it was.
+
+use talaria_protocol::{Door, EndReason, EventKind, JournalError, Letter, Level, Op, Post, Role, RowWrite, Trust};
+
+use crate::adapter::Body;
+use crate::inbox::{Arrival, INBOX};
+use crate::pairing::fingerprint;
+use crate::{Gateway, chats};
+
+const PREFIX: &str = "hook ";
+
+pub(crate) fn group(route: &str) -> String {
+    format!("{PREFIX}{route}")
+}
+
+pub(crate) fn is_group(group: &str) -> bool {
+    group.starts_with(PREFIX)
+}
+
+pub(crate) async fn serve(gateway: &Gateway, group: &str) -> Result<(), JournalError> {
+    let ground = &gateway.ground;
+    while let Some(call) = Arrival::waiting(&*ground.rows, group, 1)?.pop().filter(|_| !gateway.stopping.is_cancelled()) {
+        if let Body::Hook { route, prompt: Some(prompt), skills, deliver, deliver_only, .. } = &call.inbound.body {
+            let answer = if *deliver_only { Ok(prompt.clone()) } else { ask(gateway, &call, prompt, skills).await? };
+            let posted = match answer {
+                Ok(text) => post(gateway, &call, route, deliver, text).await,
+                Err(cause) => Err(cause),
+            };
+            report(gateway, route, posted.err())?;
+        }
+        ground.rows.write(&[RowWrite::Put(INBOX, &call.closed())])?;
+    }
+    Ok(())
+}
+
+/// The answer, or why there is none.
+async fn ask(gateway: &Gateway, call: &Arrival, prompt: &str, skills: &[String]) -> Result<Result<String, String>, JournalError> {
+    let (served, platform) = (gateway.served(), &call.inbound.chat.platform);
+    let mut door = Door {
+        id: Some(format!("webhook_{}_{}", call.at_ms, fingerprint(&call.key))),
+        toolsets: Some(served.toolsets.0.get(platform).cloned().unwrap_or_else(|| vec!["web".to_owned()])),
+        role: Role { skills: skills.to_vec(), ..Role::default() },
+        replay_after: 0,
+        carry_on: true,
+        background: true,
+        ..Door::new(platform, chats::make_folder(&gateway.ground.home.join("workspace/guests/webhook"))?)
+    };
+    door.origin.trust = Trust::Outside;
+    let mut link = served.sessions.clone().connect(door)?;
+    drop(link.ops.send(Op::Input { key: call.key.clone(), text: prompt.to_owned(), images: Vec::new() }));
+    let (mut idle_before, mut cause) = (false, "the session gave no answer".to_owned());
+    while let Some(event) = link.events.recv().await {
+        match event.kind {
+            EventKind::Ended { ending, answer, .. } => {
+                let is_answer = matches!(ending.reason, EndReason::Answered | EndReason::CutOff);
+                return Ok(if is_answer { Ok(answer) } else { Err(ending.message) });
+            }
+            EventKind::Notice { level: Level::Error, text } => cause = text,
+            EventKind::Idle if idle_before => break,
+            EventKind::Idle => idle_before = true,
+            _ => {}
+        }
+    }
+    Ok(Err(cause))
+}
+
+async fn post(gateway: &Gateway, call: &Arrival, route: &str, target: &str, text: String) -> Result<(), String> {
+    let (outbox, from) = (&gateway.ground.outbox, format!("webhook {route}"));
+    if chats::is_silence(&text) {
+        return Ok(());
+    }
+    for destination in outbox.resolve(target, None)? {
+        let letter = Letter {
+            key: format!("{}:{}", call.key, destination.address),
+            to: destination.address,
+            text: text.clone(),
+            files: Vec::new(),
+            from: from.clone(),
+            urgent: false,
+            expires_at_ms: None,
+            tell_session: true,
+            outside: Some(format!("the {from}")),
+        };
+        outbox.post(letter).await?;
+    }
+    Ok(())
+}
+
+/// Alerts the owner when a route begins to fail.
+fn report(gateway: &Gateway, route: &str, failure: Option<String>) -> Result<(), JournalError> {
+    let (facts, key) = (&gateway.ground.facts, format!("failing-hook:{route}"));
+    let alert = failure.map(|cause| format!("a call of the webhook {route} was not answered: {cause}"));
+    alert.iter().for_each(|alert| tracing::error!("{alert}"));
+    let (old, new) = (facts.get(&key)?, alert.as_ref().map(|_| true.into()));
+    if old != new {
+        facts.swap(&key, old.as_ref(), new.as_ref(), alert.as_deref())?;
+    }
+    Ok(())
+}

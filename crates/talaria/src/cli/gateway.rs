@@ -1,0 +1,28 @@
+//! `talaria gateway`.
+
+use anyhow::Result;
+
+use crate::daemon;
+use crate::home::{Home, Root};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    action: Option<Action>,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Serve the chat platforms and run the jobs, until stopped
+    Run {
+        /// Stop a gateway that already serves this home, and take over
+        #[arg(long)]
+        replace: bool,
+    },
+}
+
+pub async fn run(root: &Root, home: &Home, Args { action }: Args) -> Result<()> {
+    match action.unwrap_or(Action::Run { replace: false }) {
+        Action::Run { replace } => daemon::run(root, home, replace).await,
+    }
+}

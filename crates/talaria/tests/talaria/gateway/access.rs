@@ -1,0 +1,144 @@
+//! Who may speak, and as what.
+
+use talaria_gateway::pairing::Pairing;
+use talaria_testkit::chat::Said;
+
+use super::{Bot, OWNER};
+use crate::world::has;
+
+#[test]
+fn a_stranger_gets_no_answer_and_leaves_no_text_behind() {
+    let bot = Bot::new("");
+    let _daemon = bot.start();
+    bot.telegram.say("7", "let me in");
+    bot.telegram.post(Said::new("7", "let me in").in_chat("-100").mentioning());
+    bot.exchange("hello", "re: hello");
+    assert_eq!((bot.telegram.sent().len(), bot.world.model.requests().len()), (1, 1));
+    bot.wait_for_log("refused a message from \"7\"");
+    let stored = std::fs::read(bot.world.home.join("talaria.db-wal")).unwrap();
+    assert!(!String::from_utf8_lossy(&stored).contains("let me in"));
+}
+
+#[test]
+fn the_owner_is_the_one_listed_id_or_is_named() {
+    let check = |env: &str, config: &str, roles: [&str; 2]| {
+        let bot = Bot::new(config);
+        bot.world.write_home(".env", env);
+        let _daemon = bot.start();
+        for (user, role) in [OWNER, "7"].into_iter().zip(roles) {
+            bot.exchange_as(user, "/whoami", &format!("Role: {role}"));
+        }
+        bot.world.read_home("logs/gateway.log")
+    };
+    has(check("TELEGRAM_ALLOW_ALL_USERS=true", "", ["guest", "guest"]), &["telegram has no owner"]);
+    check("TELEGRAM_ALLOWED_USERS=*", "", ["guest", "guest"]);
+    check("TELEGRAM_ALLOWED_USERS=42，7", "", ["guest", "guest"]);
+    check("GATEWAY_ALLOWED_USERS=42\nGATEWAY_ALLOW_ALL_USERS=Yes", "", ["owner", "guest"]);
+    check("", "telegram: {allow_from: [42, 7], extra: {allow_admin_from: 7}}", ["guest", "owner"]);
+}
+
+#[test]
+fn a_guest_has_nothing_of_the_owners() {
+    let config = "telegram: {allow_all_users: true, user_allowed_commands: [/tools, resume]}\ngroup_sessions_per_user: false";
+    let bot = Bot::new(config);
+    bot.world.write_home("memories/MEMORY.md", "The safe's code is 9141.");
+    bot.world.write("taxes.txt", "owed");
+    let _daemon = bot.start();
+    bot.telegram.post(Said::new(OWNER, "my secret").in_chat("-100"));
+    bot.telegram.wait_for("re: my secret");
+    has(bot.request_for("my secret").body, &["9141"]);
+    bot.telegram.post(Said::new("7", "a guest here").in_chat("-100"));
+    bot.telegram.wait_for("re: a guest here");
+    let request = bot.request_for("a guest here");
+    assert!(!request.body.contains("my secret") && !request.body.contains("9141"), "{}", request.body);
+
+    for tool in ["terminal", "read_file", "cronjob", "send_message", "session_search"] {
+        assert!(!request.tools().contains(&tool));
+    }
+    bot.exchange_as("7", "run touch mine", "error");
+    bot.exchange_as("7", &format!("say MEDIA:{}", bot.world.workspace.join("taxes.txt").display()), "was not sent");
+    for command in ["/resume", "/sessions x", "/sethome", "/undo"] {
+        bot.exchange_as("7", command, "Only the owner");
+    }
+    assert!(!bot.exchange_as("7", "/help", "/tools").contains("/resume"));
+}
+
+#[test]
+fn a_guest_who_writes_too_fast_is_told_once() {
+    let bot = Bot::new("telegram: {allow_all_users: true}\ngateway: {guest_messages_per_minute: 2}");
+    for user in ["7", OWNER] {
+        (0..5).for_each(|_| drop(bot.telegram.say(user, "/whoami")));
+    }
+    let _daemon = bot.start();
+    talaria_testkit::eventually("all are answered", || bot.count("Role: owner") == 5 && bot.count("Role: guest") == 2);
+    bot.telegram.wait_for("2 messages a minute");
+    assert_eq!(bot.telegram.sent().len(), 8);
+}
+
+#[test]
+fn a_group_needs_a_mention_but_a_thread_that_is_under_way_does_not() {
+    let bot = Bot::new(
+        "telegram:\n  require_mention: true\n  mention_patterns: ['^hey bot']\n  free_response_chats: -200\n  ignored_channels: -300",
+    );
+    let _daemon = bot.start();
+    let to = |chat, text| Said::new(OWNER, text).in_chat(chat);
+    for said in [to("-100", "unheard"), to("-300", "unheard").mentioning(), to("-100", "unheard").in_thread("5")] {
+        bot.telegram.post(said);
+    }
+    let heard = [
+        to("-100", "named").mentioning(),
+        to("-100", "Hey Bot"),
+        to("-200", "free"),
+        to("-100", "opens").in_thread("5").mentioning(),
+        to("-100", "follows").in_thread("5"),
+    ];
+    for said in heard {
+        bot.telegram.post(said.clone());
+        let reply = bot.telegram.wait_for(&format!("re: {}", said.text));
+        assert_eq!((Some(reply.chat), reply.thread), (said.chat, said.thread));
+    }
+    assert!(bot.world.model.requests().iter().all(|request| !request.body.contains("unheard")));
+    assert!(!bot.request_for("follows").body.contains("re: named"));
+}
+
+#[test]
+fn a_code_pairs_a_guest_or_an_owner_until_it_is_revoked() {
+    let bot = Bot::new("");
+    bot.world.write_home(".env", "");
+    let _daemon = bot.start();
+    let code_for = |user| bot.exchange_as(user, "hi", "pairing approve").split("approve telegram ").nth(1).unwrap()[..8].to_owned();
+    let (own, friend) = (code_for(OWNER), code_for("7"));
+    assert!(!bot.world.read_home("platforms/pairing/telegram-pending.json").contains(&own));
+    has(bot.world.run(&["pairing", "list"]).ok(), &["42", "pending"]);
+    bot.world.run(&["pairing", "approve", "telegram", "AAAAAAAA"]).fails_with(&["no such code"]);
+    bot.world.run(&["pairing", "approve", "Telegram", &own.to_lowercase(), "--owner"]).ok();
+    bot.world.run(&["pairing", "approve", "telegram", &friend]).ok();
+    bot.world.run(&["pairing", "approve", "telegram", &friend, "--owner"]).fails_with(&["no such code"]);
+    bot.exchange("/whoami", "Role: owner");
+    bot.exchange_as("7", "/whoami", "Role: guest");
+
+    bot.world.run(&["pairing", "revoke", "telegram", "7"]).ok();
+    bot.telegram.say("7", "still here");
+    bot.exchange("hello", "re: hello");
+    assert_eq!(bot.world.model.requests().len(), 1);
+}
+
+#[test]
+fn codes_are_few_and_short_lived_and_guessing_locks_pairing() {
+    let home = tempfile::tempdir().unwrap();
+    let at = |minute: i64| Pairing::new(home.path(), minute * 60_000);
+    let offer = |minute, user| at(minute).offer("slack", user, "Ann").unwrap();
+    let first = offer(0, "a").unwrap();
+    assert_eq!([offer(9, "a"), offer(9, "b"), offer(9, "c"), offer(9, "d")].map(|code| code.is_some()), [false, true, true, false]);
+    has(at(61).approve("slack", &first, false).unwrap_err(), &["no such code"]);
+    let fresh = offer(61, "a").unwrap();
+    (0..4).for_each(|_| drop(at(62).approve("slack", "WRONG", false).unwrap_err()));
+    has(at(63).approve("slack", &fresh, false).unwrap_err(), &["locked"]);
+    assert_eq!((offer(80, "e"), offer(123, "e").is_some()), (None, true));
+
+    let approved = home.path().join("platforms/pairing/slack-approved.json");
+    std::fs::write(&approved, "{\"U1\": ").unwrap();
+    has(at(124).revoke("slack", "U1").unwrap_err(), &["slack-approved.json", "mend"]);
+    std::fs::write(&approved, "\u{feff}{\"U1\": {\"user_name\": \"Bo\", \"approved_at\": 1.5}}").unwrap();
+    assert_eq!(at(124).trust("slack", "U1"), Ok(Some(talaria_protocol::Trust::Guest)));
+}
