@@ -163,6 +163,11 @@ impl Job {
         self.enabled != Some(false) && !matches!(self.state, State::Paused | State::Completed)
     }
 
+    /// Whether it is stopped, but has runs to come.
+    pub(crate) fn is_paused(&self) -> bool {
+        !self.is_active() && matches!(self.state, State::Paused | State::Scheduled)
+    }
+
     pub fn is_confined(&self) -> bool {
         self.sandbox.unwrap_or(!self.grants.is_empty() || self.permissions.is_some())
     }

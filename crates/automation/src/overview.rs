@@ -10,6 +10,9 @@ use crate::records::{Cause, Run, Status};
 use crate::schedule::{local, stamp};
 use crate::{Job, Jobs, State};
 
+/// So many runs that wait or were skipped can come after a job's last.
+const SEARCHED: u32 = 160;
+
 #[derive(Debug, Clone)]
 pub struct Overview {
     pub job: Job,
@@ -18,7 +21,7 @@ pub struct Overview {
     pub next_ms: Vec<i64>,
     pub completed: u32,
     pub failures: u32,
-    /// The newest that was not skipped.
+    /// The newest that has begun.
     pub last: Option<Run>,
     /// Why the message of that run has not gone out.
     pub undelivered: Option<String>,
@@ -44,8 +47,14 @@ impl Jobs {
         let times = job.schedule.as_ref().map(|schedule| schedule.times(self.zone())).transpose()?;
         let left = job.repeat.times.map_or(3, |times| times.get().saturating_sub(standing.completed).min(3));
         let next = std::iter::successors(standing.next_ms, |at| times.as_ref()?.after(*at));
-        let last = self.runs(Some(&job.id), 60)?.into_iter().find(|run| run.status != Status::Skipped);
-        let state = match (job.state, last.as_ref().filter(|run| run.is_open())) {
+        let last = self
+            .runs(Some(&job.id), SEARCHED)?
+            .into_iter()
+            .find(|run| !matches!(run.status, Status::Skipped | Status::Queued));
+        let state = match (
+            job.state,
+            last.as_ref().filter(|run| run.is_open() && (job.is_active() || !run.is_unbegun())),
+        ) {
             (_, Some(run)) => run.status.name(),
             _ if job.is_active() => "scheduled",
             (State::Completed, _) => "completed",

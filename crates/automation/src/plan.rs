@@ -43,7 +43,8 @@ impl Jobs {
             None => {
                 [&job.scheduled_at, &job.last_run_at, &job.created_at].map(at).into_iter().max().flatten()
             }
-            Some(old) => at(&job.scheduled_at).filter(|_| old.scheduled_at != job.scheduled_at),
+            // An older definition that is put back has missed nothing.
+            Some(old) => at(&job.scheduled_at).filter(|set_at| Some(*set_at) > at(&old.scheduled_at)),
         };
         let named = at(&job.next_run_at)
             .filter(|_| old.as_ref().is_none_or(|old| old.next_run_at != job.next_run_at));

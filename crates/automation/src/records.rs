@@ -89,6 +89,12 @@ pub enum Status {
     Skipped,
 }
 
+impl Cause {
+    pub(crate) fn is_trigger(&self) -> bool {
+        !matches!(self, Cause::Schedule | Cause::Manual)
+    }
+}
+
 impl Status {
     pub fn name(self) -> &'static str {
         match self {
@@ -111,6 +117,11 @@ impl Run {
 
     pub fn is_open(&self) -> bool {
         self.finished_at_ms.is_none()
+    }
+
+    /// Whether no attempt at it is under way.
+    pub(crate) fn is_unbegun(&self) -> bool {
+        matches!(self.status, Status::Queued | Status::Waiting)
     }
 
     pub(crate) fn skipped(self, why: impl Into<String>, now_ms: i64) -> Self {

@@ -2,7 +2,7 @@
 //!
 //! All that it knows is in the job file and the database, so several processes may run one each.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
@@ -213,20 +213,21 @@ impl Rounds {
         self.read_file(jobs)?;
         let Some(listing) = self.listing.clone() else { return Ok(()) };
         self.resting.retain(|_, since| since.elapsed() < REST);
-        let mut seen = std::collections::HashSet::new();
-        open.retain(|run| seen.insert(run.job.clone()) && !self.resting.contains_key(&run.job));
+        let is_paused = |run: &Run| listing.get(&run.job).is_some_and(|job| job.is_paused());
+        // What a trigger has brought is kept for when the job is resumed or its entry is mended.
+        let is_kept = |run: &Run| match listing.get(&run.job) {
+            Some(_) => is_paused(run) && run.cause.is_trigger() && run.is_unbegun(),
+            None => listing.find_broken(&run.job).is_some(),
+        };
+        // A run that is no longer wanted need not wait out an outage to be closed.
+        let is_unwanted =
+            |run: &Run| listing.get(&run.job).is_none() || (is_paused(run) && run.cause == Cause::Schedule);
+        let is_ready = |run: &Run| run.retry_at_ms.is_none_or(|at| at <= jobs.now_ms()) || is_unwanted(run);
+        let mut seen: HashSet<String> = self.resting.keys().chain(self.busy.values()).cloned().collect();
+        open.retain(|run| !is_kept(run) && seen.insert(run.job.clone()) && is_ready(run));
         for run in open {
-            let is_full =
-                jobs.ground.settings.max_parallel_jobs.is_some_and(|most| self.busy.len() >= most.get());
-            let job = listing.get(&run.job);
-            // Its run waits until the entry is mended.
-            let is_broken = job.is_none() && listing.find_broken(&run.job).is_some();
-            let is_ready = |run: &Run| {
-                run.retry_at_ms.is_none_or(|at| at <= jobs.now_ms())
-                    || job.is_none_or(|job| !job.is_active() && run.cause != Cause::Manual)
-            };
-            if is_full || is_broken || !is_ready(&run) || self.busy.values().any(|busy| *busy == run.job) {
-                continue;
+            if jobs.ground.settings.max_parallel_jobs.is_some_and(|most| self.busy.len() >= most.get()) {
+                break;
             }
             let Some(hold) = records.hold(&run.job) else { continue };
             // Whoever had the job until now may have finished this run.

@@ -50,10 +50,10 @@ impl Runner {
     /// Returns the run as it then stands. An error means that it could not be recorded.
     pub async fn advance(&self, mut run: Run) -> Result<Run, String> {
         let (jobs, job) = (&self.jobs, self.listing.get(&run.job));
-        let is_unbegun = matches!(run.status, Status::Queued | Status::Waiting);
+        let is_unbegun = run.is_unbegun();
         let why = match job {
             None => Some("the job was removed"),
-            Some(job) if is_unbegun && run.cause != Cause::Manual && !job.is_active() => {
+            Some(job) if is_unbegun && run.cause == Cause::Schedule && !job.is_active() => {
                 Some("the job was paused")
             }
             Some(job)
@@ -139,10 +139,18 @@ impl Runner {
         let workspace = jobs.workspace(job)?;
         let mut grants =
             job.grants.iter().map(|rule| jobs.site.right(rule, &workspace)).collect::<Result<Vec<_>, _>>()?;
+        let mut prompt = ROLE.to_owned();
         // A target that has gone is reported when there is something to send.
         for destination in jobs.destinations(job).unwrap_or_default() {
             grants.push(Right::Send(destination.address.to_string()));
-            grants.extend(destination.archive.map(|folder| Right::Write(folder.join(""))));
+            if let Some(folder) = destination.archive {
+                prompt.push_str(&format!(
+                    " The archive folder of {} is {}.",
+                    destination.address,
+                    folder.display()
+                ));
+                grants.push(Right::Write(folder.join("")));
+            }
         }
         Ok(Door {
             source: format!("cron:{}", job.name),
@@ -158,11 +166,7 @@ impl Runner {
             },
             toolsets: Some(jobs.toolsets(job).to_vec()),
             withheld: WITHHELD.map(str::to_owned).into(),
-            role: Role {
-                prompt: Some(agent::ROLE.to_owned()),
-                skills: job.skills.clone(),
-                memory: job.memory.clone(),
-            },
+            role: Role { prompt: Some(prompt), skills: job.skills.clone(), memory: job.memory.clone() },
             id: Some(format!("cron_{}", run.key)),
             replay_after: 0,
             carry_on: true,

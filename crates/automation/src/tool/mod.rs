@@ -53,7 +53,7 @@ impl Tool for Cronjob {
             return Err(ToolError::new("only the owner can see or manage jobs"));
         }
         // Another front door, which withholds nothing, may finish a run's turn after an approval.
-        if cx.asker.audience.role.prompt.as_deref() == Some(crate::run::ROLE) {
+        if cx.asker.audience.role.prompt.as_ref().is_some_and(|prompt| prompt.starts_with(crate::run::ROLE)) {
             return Err(ToolError::new("the session of a job's run cannot manage jobs"));
         }
         let arguments = parse_arguments(arguments)?;

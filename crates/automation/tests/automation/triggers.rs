@@ -102,3 +102,19 @@ async fn a_job_follows_anothers_success_and_a_cycle_is_refused() {
     has(jobs.edited(&first, &circle, &home.path).unwrap_err(), &["would start itself"]);
     has(jobs.remove(&first.id).unwrap_err(), &["runs after"]);
 }
+
+#[tokio::test]
+async fn what_has_triggered_a_job_is_kept_while_it_is_paused() {
+    let home = Home::at("2027-01-08T05:00");
+    let job = home.create(Edit { webhook: Some("order".into()), ..script("", "[ -e mended ] && cat") });
+    for order in ["1", "2", "3", "4", "5"] {
+        home.scheduler().webhook("order", order, order).await.unwrap();
+    }
+    home.tick().await;
+    assert_eq!(home.statuses(&job), ["failed", "failed", "failed", "queued", "queued"]);
+    has(home.jobs().summary().unwrap(), &["1 paused", "paused; failed"]);
+    home.write("workspace/mended", "");
+    home.jobs().resume(&job.id).unwrap();
+    home.tick().await;
+    assert_eq!(home.texts()[1..], ["4", "5"]);
+}
