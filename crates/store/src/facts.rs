@@ -65,4 +65,17 @@ impl Store {
             select.query_map([limit], |row| Ok(Alert { at_ms: row.get(0)?, text: row.get(1)? }))?.collect()
         })
     }
+
+    /// The alerts after the one numbered `key`, oldest first, with their numbers. Of many, the newest 1,000.
+    pub fn alerts_after(&self, key: i64) -> Result<Vec<(i64, Alert)>, JournalError> {
+        let query =
+            "SELECT * FROM (SELECT key, at, text FROM alerts WHERE key > ?1 ORDER BY key DESC LIMIT 1000)
+            ORDER BY key";
+        self.with(|connection| {
+            let mut select = connection.prepare_cached(query)?;
+            select
+                .query_map([key], |row| Ok((row.get(0)?, Alert { at_ms: row.get(1)?, text: row.get(2)? })))?
+                .collect()
+        })
+    }
 }

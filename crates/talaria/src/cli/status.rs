@@ -1,18 +1,25 @@
 //! `talaria status`: what is known to be wrong, without calling any model.
 
+mod gateway;
+
 use anyhow::Result;
 use serde::Serialize;
 use serde_json::json;
-use talaria_core::days_up_to;
+use talaria_core::{Pending, days_up_to};
 use talaria_models::{Health, Patient, Target};
-use talaria_protocol::{Ledger, ModelChoice, ModelError};
+use talaria_protocol::{Ledger, ModelChoice, ModelError, text};
 
 use super::config::load_aloud;
 use super::{insights, output};
+use crate::features::jobs;
 use crate::home::Home;
 use crate::models::{ConfiguredModels, MAIN};
 
+pub use gateway::Report;
+
 const ALERTS: u32 = 10;
+/// Of a long list, how many lines a person is shown.
+const SHOWN: usize = 5;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -45,7 +52,13 @@ pub async fn run(home: &Home, Args { json }: Args) -> Result<()> {
     let answering = lines.iter().take(1 + config.fallback_providers.len()).find(|line| line.state == "ok");
     let (today, alerts) = (store.total(days_up_to(&now, 0))?, store.alerts(ALERTS)?);
     let cap_reached = config.budget.day_reached(&today);
+    let (gateway, jobs) = (Report::read(&loaded, &models)?, jobs::summary(&loaded, store.clone()));
+    let approvals = Pending::all(&*store, now.timestamp().as_millisecond())?;
     if json {
+        let approval = |pending: &Pending| {
+            let (tool, action) = pending.subject();
+            json!({ "id": pending.id, "session": pending.session, "tool": tool, "action": action, "at_ms": pending.at_ms })
+        };
         return output::json(&json!({
             "home": home.path.display().to_string(),
             "models": lines,
@@ -53,6 +66,9 @@ pub async fn run(home: &Home, Args { json }: Args) -> Result<()> {
             "local_only": config.local_only,
             "today": insights::as_json("today", &today),
             "cap_reached": cap_reached,
+            "gateway": gateway,
+            "jobs": jobs.map_or_else(|error| json!({ "error": format!("{error:#}") }), |jobs| json!(jobs)),
+            "approvals": approvals.iter().map(approval).collect::<Vec<_>>(),
             "alerts": alerts,
         }));
     }
@@ -83,6 +99,19 @@ pub async fn run(home: &Home, Args { json }: Args) -> Result<()> {
     cap_reached
         .iter()
         .try_for_each(|cap| output::print(format!("Work is stopped: today has used {cap}.")))?;
+    output::print(format!("\n{gateway}"))?;
+    match jobs {
+        Ok(jobs) => output::print(format!("\n{}", jobs.to_string().trim_end()))?,
+        Err(error) => output::print(format!("\nThe jobs cannot be read: {error:#}"))?,
+    }
+    output::print(match approvals.len() {
+        0 => "\nNothing waits for your approval.".to_owned(),
+        count => format!("\nWaiting for your approval: {count}. See `talaria approvals`."),
+    })?;
+    for pending in approvals.iter().take(SHOWN) {
+        let (tool, action) = pending.subject();
+        output::print(format!("  {}  {tool}  {}", pending.id, text::preview(action, 70)))?;
+    }
     output::print(if alerts.is_empty() { "\nNo alerts." } else { "\nAlerts, newest first:" })?;
     for alert in alerts {
         output::print(format!("{}  {}", time(Some(alert.at_ms)).unwrap_or_default(), alert.text))?;

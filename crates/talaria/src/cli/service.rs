@@ -1,0 +1,161 @@
+//! `talaria gateway install` and its kin: the gateway as a service of an ordinary user.
+
+mod definition;
+mod manager;
+
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+use rustix::process::{Signal, kill_process};
+use serde_json::json;
+
+use super::config::load_aloud;
+use super::output;
+use super::status::Report;
+use crate::daemon;
+use crate::home::{Home, Root, read_text};
+use crate::models::ConfiguredModels;
+use definition::{Definition, STOP_SECONDS};
+use manager::Service;
+
+#[derive(clap::Subcommand)]
+pub enum Action {
+    /// Have systemd or launchd keep the gateway running, from now on
+    Install {
+        /// Replace a service file that differs
+        #[arg(long)]
+        force: bool,
+        /// Do not start it until the next login
+        #[arg(long)]
+        no_start_now: bool,
+    },
+    /// Stop the service and remove it
+    Uninstall,
+    /// Start the installed service
+    Start,
+    /// Stop the gateway, however it was started
+    Stop,
+    /// Stop the gateway and start the installed service
+    Restart,
+    /// Show the service and the platforms; exits with 3 if the gateway is not running
+    Status {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+}
+
+pub fn run(root: &Root, home: &Home, action: Action) -> Result<ExitCode> {
+    let root = root.place(crate::home::DEFAULT_PROFILE)?.path;
+    let service = Service::find(&root, home);
+    let name = |service: &Service| service.file.display().to_string();
+    match action {
+        Action::Install { force, no_start_now } => {
+            let service = service?;
+            load_aloud(home)?;
+            install(&service, &Definition::here(&root, home)?, force)?;
+            output::print(format!("Installed {}.", name(&service)))?;
+            if !no_start_now {
+                restart(&service, home)?;
+            }
+            service.advice().into_iter().try_for_each(output::print)?;
+        }
+        Action::Uninstall => match service.ok().filter(Service::is_installed) {
+            Some(service) => {
+                service.remove()?;
+                output::print(format!("Removed {}.", name(&service)))?;
+            }
+            None => output::print("No service is installed.")?,
+        },
+        Action::Start => {
+            let service = installed(service)?;
+            match daemon::running(home) {
+                Some(pid) => output::print(format!(
+                    "The gateway is running already, as process {}.",
+                    pid.as_raw_nonzero()
+                ))?,
+                None => start(&service)?,
+            }
+        }
+        Action::Stop => {
+            let was_running = daemon::running(home).is_some();
+            stop(service.ok().filter(Service::is_installed).as_ref(), home)?;
+            output::print(if was_running { "Stopped the gateway." } else { "The gateway is not running." })?;
+        }
+        Action::Restart => {
+            let service = installed(service)?;
+            // A gateway that works is not traded for one that cannot start.
+            load_aloud(home)?;
+            restart(&service, home)?;
+        }
+        Action::Status { json } => {
+            return status(service.ok().filter(Service::is_installed).map(|it| name(&it)), home, json);
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn installed(service: Result<Service>) -> Result<Service> {
+    let service = service?;
+    ensure!(
+        service.is_installed(),
+        "no service is installed; run `talaria gateway install`, or `talaria gateway run`"
+    );
+    Ok(service)
+}
+
+fn install(service: &Service, definition: &Definition, force: bool) -> Result<()> {
+    let (file, text) = (&service.file, service.text(definition)?);
+    if !force && read_text(file)?.is_some_and(|old| old != text) {
+        bail!("{} exists and differs; add --force to replace it", file.display());
+    }
+    definition.home.create()?;
+    let folders = [definition.home.logs(), file.parent().unwrap_or(file).to_owned()];
+    let written =
+        folders.iter().try_for_each(std::fs::create_dir_all).and_then(|()| std::fs::write(file, text));
+    written.with_context(|| format!("cannot write {}", file.display()))?;
+    service.enable()
+}
+
+fn start(service: &Service) -> Result<()> {
+    service.start()?;
+    Ok(output::print("Started the service. `talaria gateway status` shows how it fares.")?)
+}
+
+fn restart(service: &Service, home: &Home) -> Result<()> {
+    stop(Some(service), home)?;
+    start(service)
+}
+
+/// Returns once no gateway serves the home.
+fn stop(service: Option<&Service>, home: &Home) -> Result<()> {
+    service.map(Service::stop).transpose()?;
+    let Some(pid) = daemon::running(home) else { return Ok(()) };
+    // It may have ended by itself just now.
+    let _ = kill_process(pid, Signal::TERM);
+    let deadline = Instant::now() + Duration::from_secs(STOP_SECONDS);
+    while daemon::running(home) == Some(pid) {
+        ensure!(
+            Instant::now() < deadline,
+            "process {} did not stop when asked; it is safe to kill",
+            pid.as_raw_nonzero()
+        );
+        std::thread::sleep(Duration::from_millis(50));
+    }
+    Ok(())
+}
+
+fn status(file: Option<String>, home: &Home, json: bool) -> Result<ExitCode> {
+    let loaded = load_aloud(home)?;
+    let report = Report::read(&loaded, &ConfiguredModels::new(home, &loaded))?;
+    if json {
+        let mut all = json!(report);
+        all["service"] = json!(file);
+        output::json(&all)?;
+    } else {
+        output::print(file.map_or("No service is installed.".to_owned(), |file| format!("Service: {file}")))?;
+        output::print(report.to_string())?;
+    }
+    Ok(if report.running { ExitCode::SUCCESS } else { ExitCode::from(3) })
+}
