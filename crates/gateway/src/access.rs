@@ -50,7 +50,8 @@ pub(crate) fn is_thread(inbound: &Inbound) -> bool {
 /// Owners may share a session. A guest never shares one, not even with a sender who only claims their id.
 pub(crate) fn session_key(settings: &Settings, inbound: &Inbound, trust: Trust) -> String {
     let Inbound { chat, sender, .. } = inbound;
-    let is_per_user = settings.group_sessions_per_user && (settings.thread_sessions_per_user || !is_thread(inbound));
+    let is_per_user =
+        settings.group_sessions_per_user && (settings.thread_sessions_per_user || !is_thread(inbound));
     match trust {
         Trust::Owner if inbound.direct || !is_per_user => format!("owner {chat}"),
         Trust::Owner => format!("owner {chat} {}", sender.id),
@@ -61,7 +62,8 @@ pub(crate) fn session_key(settings: &Settings, inbound: &Inbound, trust: Trust) 
 
 /// Mail addresses come in any case.
 fn has(list: &[String], id: &str) -> bool {
-    list.iter().any(|item| item == id || (id.find('@').is_some_and(|at| at > 0) && item.eq_ignore_ascii_case(id)))
+    list.iter()
+        .any(|item| item == id || (id.find('@').is_some_and(|at| at > 0) && item.eq_ignore_ascii_case(id)))
 }
 
 fn is_in(list: &[String], Inbound { chat, parent, .. }: &Inbound) -> bool {

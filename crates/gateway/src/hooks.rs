@@ -3,7 +3,9 @@
 //! A call's row stays open until its answer is posted, and its session's id follows from the call, so
 //! a restart carries on where it was.
 
-use talaria_protocol::{Door, EndReason, EventKind, JournalError, Letter, Level, Op, Post, Role, RowWrite, Trust};
+use talaria_protocol::{
+    Door, EndReason, EventKind, JournalError, Letter, Level, Op, Post, Role, RowWrite, Trust,
+};
 
 use crate::adapter::Body;
 use crate::inbox::{Arrival, INBOX};
@@ -22,9 +24,14 @@ pub(crate) fn is_group(group: &str) -> bool {
 
 pub(crate) async fn serve(gateway: &Gateway, group: &str) -> Result<(), JournalError> {
     let ground = &gateway.ground;
-    while let Some(call) = Arrival::waiting(&*ground.rows, group, 1)?.pop().filter(|_| !gateway.stopping.is_cancelled()) {
-        if let Body::Hook { route, prompt: Some(prompt), skills, deliver, deliver_only, .. } = &call.inbound.body {
-            let answer = if *deliver_only { Ok(prompt.clone()) } else { ask(gateway, &call, prompt, skills).await? };
+    while let Some(call) =
+        Arrival::waiting(&*ground.rows, group, 1)?.pop().filter(|_| !gateway.stopping.is_cancelled())
+    {
+        if let Body::Hook { route, prompt: Some(prompt), skills, deliver, deliver_only, .. } =
+            &call.inbound.body
+        {
+            let answer =
+                if *deliver_only { Ok(prompt.clone()) } else { ask(gateway, &call, prompt, skills).await? };
             let posted = match answer {
                 Ok(text) => post(gateway, &call, route, deliver, text).await,
                 Err(cause) => Err(cause),
@@ -37,7 +44,12 @@ pub(crate) async fn serve(gateway: &Gateway, group: &str) -> Result<(), JournalE
 }
 
 /// The answer, or why there is none.
-async fn ask(gateway: &Gateway, call: &Arrival, prompt: &str, skills: &[String]) -> Result<Result<String, String>, JournalError> {
+async fn ask(
+    gateway: &Gateway,
+    call: &Arrival,
+    prompt: &str,
+    skills: &[String],
+) -> Result<Result<String, String>, JournalError> {
     let (served, platform) = (gateway.served(), &call.inbound.chat.platform);
     let mut door = Door {
         id: Some(format!("webhook_{}_{}", call.at_ms, fingerprint(&call.key))),
@@ -67,7 +79,13 @@ async fn ask(gateway: &Gateway, call: &Arrival, prompt: &str, skills: &[String])
     Ok(Err(cause))
 }
 
-async fn post(gateway: &Gateway, call: &Arrival, route: &str, target: &str, text: String) -> Result<(), String> {
+async fn post(
+    gateway: &Gateway,
+    call: &Arrival,
+    route: &str,
+    target: &str,
+    text: String,
+) -> Result<(), String> {
     let (outbox, from) = (&gateway.ground.outbox, format!("webhook {route}"));
     if chats::is_silence(&text) {
         return Ok(());

@@ -31,17 +31,25 @@ pub(crate) struct Arrival {
 impl Arrival {
     /// The group's oldest open ones.
     pub fn waiting(rows: &dyn Rows, group: &str, limit: u32) -> Result<Vec<Self>, JournalError> {
-        let filter = RowFilter { group: Some(group), only_open: true, limit: Some(limit), newest_first: false };
+        let filter =
+            RowFilter { group: Some(group), only_open: true, limit: Some(limit), newest_first: false };
         let read = |row: Row| {
-            serde_json::from_value(row.value)
-                .map_err(|error| JournalError(format!("cannot read the message {}: {error}; use a newer Talaria", row.key)))
+            serde_json::from_value(row.value).map_err(|error| {
+                JournalError(format!("cannot read the message {}: {error}; use a newer Talaria", row.key))
+            })
         };
         rows.rows(INBOX, filter)?.into_iter().map(read).collect()
     }
 
     /// Its row once it has been dealt with.
     pub fn closed(&self) -> Row {
-        Row { key: self.key.clone(), group: String::new(), open: false, at_ms: self.at_ms, value: Value::Null }
+        Row {
+            key: self.key.clone(),
+            group: String::new(),
+            open: false,
+            at_ms: self.at_ms,
+            value: Value::Null,
+        }
     }
 }
 
@@ -69,7 +77,10 @@ impl Intake for Entrance<'_> {
     async fn accept(&self, arrivals: Vec<Inbound>, cursor: Option<Value>) -> Result<usize, Fault> {
         let (gateway, served) = (self.gateway, self.gateway.served());
         let (rows, at_ms) = (&*gateway.ground.rows, gateway.now_ms());
-        let open = served.view.platform(self.platform).ok_or_else(|| unstored(JournalError("it is switched off".into())))?;
+        let open = served
+            .view
+            .platform(self.platform)
+            .ok_or_else(|| unstored(JournalError("it is switched off".into())))?;
         let (mut stored, mut new) = (Vec::<Row>::new(), 0);
         for inbound in arrivals {
             let key = format!("{}:{}", self.platform, inbound.key);
@@ -89,7 +100,13 @@ impl Intake for Entrance<'_> {
         }
         let known = self.cursor()?;
         let cursor = cursor.filter(|cursor| known.as_ref() != Some(cursor));
-        let cursor = cursor.map(|value| Row { key: self.platform.into(), group: String::new(), open: false, at_ms, value });
+        let cursor = cursor.map(|value| Row {
+            key: self.platform.into(),
+            group: String::new(),
+            open: false,
+            at_ms,
+            value,
+        });
         let inserts = stored.iter().map(|row| RowWrite::Insert(INBOX, row));
         let writes: Vec<_> = inserts.chain(cursor.iter().map(|row| RowWrite::Put(CURSORS, row))).collect();
         if !writes.is_empty() {
@@ -108,7 +125,11 @@ impl Intake for Entrance<'_> {
     }
 
     fn may_speak(&self, sender: &Sender) -> bool {
-        self.gateway.served().view.platform(self.platform).is_some_and(|open| self.standing(open, sender).is_some())
+        self.gateway
+            .served()
+            .view
+            .platform(self.platform)
+            .is_some_and(|open| self.standing(open, sender).is_some())
     }
 }
 
@@ -118,19 +139,30 @@ impl Entrance<'_> {
     }
 
     fn standing(&self, open: &OpenPlatform, sender: &Sender) -> Option<Trust> {
-        let paired = self.pairing().trust(open.id, &sender.id).inspect_err(|cause| tracing::error!("{cause}"));
+        let paired =
+            self.pairing().trust(open.id, &sender.id).inspect_err(|cause| tracing::error!("{cause}"));
         access::standing(&open.access, sender, paired.unwrap_or_default())
     }
 
     /// `earlier` are the rows that are about to be stored with this one.
-    async fn judge(&self, view: &View, open: &OpenPlatform, arrival: &Arrival, earlier: &[Row]) -> Result<Verdict, JournalError> {
+    async fn judge(
+        &self,
+        view: &View,
+        open: &OpenPlatform,
+        arrival: &Arrival,
+        earlier: &[Row],
+    ) -> Result<Verdict, JournalError> {
         let (gateway, inbound, rules) = (self.gateway, &arrival.inbound, &open.access);
         let (text, is_addressed) = match &inbound.body {
             Body::Hook { route, payload, prompt, .. } => {
                 gateway.ground.triggers.webhook(route, &arrival.key, payload).await.map_err(JournalError)?;
-                return Ok(prompt.as_ref().map_or(Verdict::Refuse, |_| Verdict::Queue(hooks::group(route), Trust::Outside)));
+                return Ok(prompt
+                    .as_ref()
+                    .map_or(Verdict::Refuse, |_| Verdict::Queue(hooks::group(route), Trust::Outside)));
             }
-            Body::Message { text, mentioned, .. } => (Some(text), *mentioned || access::needs_no_mention(rules, inbound, text)),
+            Body::Message { text, mentioned, .. } => {
+                (Some(text), *mentioned || access::needs_no_mention(rules, inbound, text))
+            }
             Body::Press { .. } => (None, true),
         };
         if !access::is_served(rules, inbound) {
@@ -145,9 +177,7 @@ impl Entrance<'_> {
         };
         let group = access::session_key(&view.settings, inbound, trust);
         let is_command = text.is_none_or(|text| chats::Line::of(text).is_some());
-        let is_under_way = || {
-            Ok(earlier.iter().any(|row| row.group == group) || gateway.knows(&group)?)
-        };
+        let is_under_way = || Ok(earlier.iter().any(|row| row.group == group) || gateway.knows(&group)?);
         if !(is_addressed || ((is_command || access::is_thread(inbound)) && is_under_way()?)) {
             return Ok(Verdict::Drop);
         }
@@ -168,9 +198,15 @@ impl Entrance<'_> {
         let limit = view.settings.gateway.guest_messages_per_minute.get();
         let Sender { id, verified, .. } = &arrival.inbound.sender;
         let sender = format!("{} {verified} {id}", self.platform);
-        let excess = self.gateway.rate_limit.lock().unwrap_or_else(PoisonError::into_inner).excess(sender, limit, arrival.at_ms);
+        let excess = self.gateway.rate_limit.lock().unwrap_or_else(PoisonError::into_inner).excess(
+            sender,
+            limit,
+            arrival.at_ms,
+        );
         if excess == 1 {
-            let text = format!("I take {limit} messages a minute from you, and have dropped this one. Send it again in a minute.");
+            let text = format!(
+                "I take {limit} messages a minute from you, and have dropped this one. Send it again in a minute."
+            );
             self.answer(arrival, text).await?;
         }
         Ok(excess == 0)

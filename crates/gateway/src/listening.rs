@@ -90,8 +90,11 @@ impl Gateway {
     }
 
     pub(crate) fn store_state(&self, platform: &str, state: Option<&PlatformState>, alert: Option<&str>) {
-        let (facts, key, new) = (&self.ground.facts, format!("{PREFIX}{platform}"), state.map(|state| json!(state)));
-        if let Err(error) = facts.get(&key).and_then(|old| facts.swap(&key, old.as_ref(), new.as_ref(), alert)) {
+        let (facts, key, new) =
+            (&self.ground.facts, format!("{PREFIX}{platform}"), state.map(|state| json!(state)));
+        if let Err(error) =
+            facts.get(&key).and_then(|old| facts.swap(&key, old.as_ref(), new.as_ref(), alert))
+        {
             tracing::error!("cannot store the state of {platform}: {error}");
         }
     }

@@ -43,7 +43,10 @@ type Entries = Map<String, Value>;
 impl Pairing {
     pub fn new(home: &Path, now_ms: i64) -> Self {
         let (usual, older) = (home.join("platforms/pairing"), home.join("pairing"));
-        Self { folder: if older.is_dir() && !usual.is_dir() { older } else { usual }, now: now_ms as f64 / 1e3 }
+        Self {
+            folder: if older.is_dir() && !usual.is_dir() { older } else { usual },
+            now: now_ms as f64 / 1e3,
+        }
     }
 
     pub fn trust(&self, platform: &str, user: &str) -> Result<Option<Trust>, String> {
@@ -60,9 +63,11 @@ impl Pairing {
         if self.is_locked(&limits, platform) || limits.contains_key(&asked) || waiting.len() >= MAX_PENDING {
             return Ok(None);
         }
-        let random: [u8; 32] = generate(&SystemRandom::new()).map_err(|_| "there is no source of random numbers")?.expose();
+        let random: [u8; 32] =
+            generate(&SystemRandom::new()).map_err(|_| "there is no source of random numbers")?.expose();
         let (id, salt) = (&random[..8], &random[8..24]);
-        let code: String = random[24..].iter().map(|byte| char::from(ALPHABET[usize::from(byte % 32)])).collect();
+        let code: String =
+            random[24..].iter().map(|byte| char::from(ALPHABET[usize::from(byte % 32)])).collect();
         let entry = json!({
             "hash": hash(salt, &code), "salt": hex(salt),
             "user_id": user, "user_name": text::preview(name, 80), "created_at": self.now,
@@ -83,7 +88,9 @@ impl Pairing {
             ));
         }
         let code: String = code.to_uppercase().chars().filter(char::is_ascii_alphanumeric).collect();
-        let fits = |entry: &Value| entry["salt"].as_str().and_then(unhex).is_some_and(|salt| entry["hash"] == hash(&salt, &code));
+        let fits = |entry: &Value| {
+            entry["salt"].as_str().and_then(unhex).is_some_and(|salt| entry["hash"] == hash(&salt, &code))
+        };
         let found = waiting.iter().find(|(_, entry)| fits(entry)).map(|(id, _)| id.clone());
         let failed = format!("_failures:{platform}");
         let failures = limits.remove(&failed).and_then(|count| count.as_u64()).unwrap_or(0) + 1;
@@ -93,7 +100,9 @@ impl Pairing {
                 _ => limits.insert(failed, failures.into()),
             };
             self.write(LIMITS, &limits)?;
-            return Err(format!("no such code waits on {platform}; a code lasts an hour, so have them write again"));
+            return Err(format!(
+                "no such code waits on {platform}; a code lasts an hour, so have them write again"
+            ));
         };
         let person = person(platform, &entry["user_id"], &entry, if as_owner { "owner" } else { "guest" });
         let mut known = self.read(&approved(platform))?;
@@ -126,7 +135,9 @@ impl Pairing {
             person(platform, &id.into(), &entry, if entry["owner"] == true { "owner" } else { "guest" })
         });
         let waiting = self.waiting(platform)?.into_iter();
-        Ok(known.chain(waiting.map(|(_, entry)| person(platform, &entry["user_id"], &entry, "pending"))).collect())
+        Ok(known
+            .chain(waiting.map(|(_, entry)| person(platform, &entry["user_id"], &entry, "pending")))
+            .collect())
     }
 
     fn waiting(&self, platform: &str) -> Result<Entries, String> {
@@ -152,9 +163,13 @@ impl Pairing {
 
     fn read(&self, name: &str) -> Result<Entries, String> {
         let path = self.folder.join(name);
-        let flaw = |cause: &dyn std::fmt::Display| format!("cannot read {}: {cause}; mend or delete it", path.display());
+        let flaw = |cause: &dyn std::fmt::Display| {
+            format!("cannot read {}: {cause}; mend or delete it", path.display())
+        };
         match std::fs::read_to_string(&path) {
-            Ok(text) => serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| flaw(&error)),
+            Ok(text) => {
+                serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| flaw(&error))
+            }
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Entries::new()),
             Err(error) => Err(flaw(&error)),
         }

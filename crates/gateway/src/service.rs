@@ -7,7 +7,9 @@ use std::time::Duration;
 
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ZonedDateTime};
-use talaria_protocol::{CancellationToken, Facts, Journal, JournalError, RowFilter, Rows, Sessions, Triggers};
+use talaria_protocol::{
+    CancellationToken, Facts, Journal, JournalError, RowFilter, Rows, Sessions, Triggers,
+};
 use tokio::sync::{Notify, watch};
 use tokio::task::JoinHandle;
 
@@ -116,7 +118,10 @@ impl Gateway {
         let served = self.served();
         for id in PLATFORMS.iter().map(|platform| platform.id) {
             let wanted = served.view.platform(id).map(|open| &open.adapter);
-            if wanted.zip(listeners.get(id)).is_some_and(|(wanted, (adapter, _))| Arc::ptr_eq(wanted, adapter)) {
+            if wanted
+                .zip(listeners.get(id))
+                .is_some_and(|(wanted, (adapter, _))| Arc::ptr_eq(wanted, adapter))
+            {
                 continue;
             }
             if let Some((_, task)) = listeners.remove(id) {
@@ -179,7 +184,8 @@ impl Gateway {
 
     /// What arrived on a platform that is now switched off waits until it is on again.
     fn has_work(&self, group: &str) -> bool {
-        let is_served = |arrival: &Arrival| self.served().view.platform(&arrival.inbound.chat.platform).is_some();
+        let is_served =
+            |arrival: &Arrival| self.served().view.platform(&arrival.inbound.chat.platform).is_some();
         Arrival::waiting(&*self.ground.rows, group, 1).map_or(true, |waiting| waiting.iter().any(is_served))
     }
 
@@ -198,6 +204,10 @@ impl Gateway {
 
     /// An id in the usual form, whose end `unique` decides.
     pub(crate) fn session_id(&self, at_ms: i64, unique: &str) -> String {
-        format!("{}_{}", self.local_time(at_ms).strftime("%Y%m%d_%H%M%S"), &crate::pairing::fingerprint(unique)[..6])
+        format!(
+            "{}_{}",
+            self.local_time(at_ms).strftime("%Y%m%d_%H%M%S"),
+            &crate::pairing::fingerprint(unique)[..6]
+        )
     }
 }

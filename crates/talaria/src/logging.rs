@@ -1,4 +1,4 @@
-//! The home's three logs, each rotated by size and safe for several processes at once.
+//! The home's logs, each rotated by size and safe for several processes at once.
 
 use std::fs::{File, OpenOptions};
 use std::io::{self, Write};
@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use talaria_core::RuleBook;
 use talaria_protocol::Step;
 use tracing::Level;
-use tracing_subscriber::fmt::writer::MakeWriterExt;
+use tracing_subscriber::fmt::writer::{MakeWriter, MakeWriterExt};
 
 use crate::config::{LogLevel, Logging};
 use crate::home::Home;
@@ -18,35 +18,22 @@ use crate::home::Home;
 pub const AGENT: &str = "agent.log";
 pub const ERRORS: &str = "errors.log";
 pub const EVENTS: &str = "events.jsonl";
+pub const GATEWAY: &str = "gateway.log";
 
-/// Sends `tracing` to `agent.log` and `errors.log`, and returns what keeps `events.jsonl`.
+/// Masks the secrets in a line.
+pub type Hide = Arc<dyn Fn(&str) -> String + Send + Sync>;
+
+/// Sends `tracing` to the logs unless it goes there already, and returns what keeps `events.jsonl`.
 pub fn start(
     home: &Home,
     settings: &Logging,
     rule_book: Arc<dyn RuleBook>,
 ) -> Result<impl Fn(&Step) + Send + Sync + use<>> {
-    let open = |name: &str| {
-        let path = home.logs().join(name);
-        std::fs::create_dir_all(home.logs())
-            .and_then(|()| Log::open(path.clone(), settings, Arc::clone(&rule_book)))
-            .with_context(|| format!("cannot write {}", path.display()))
-    };
-    let level = match settings.level {
-        LogLevel::Debug => Level::DEBUG,
-        LogLevel::Info => Level::INFO,
-        LogLevel::Warning => Level::WARN,
-        LogLevel::Error => Level::ERROR,
-    };
-    let both = Mutex::new(open(AGENT)?)
-        .with_max_level(level)
-        .and(Mutex::new(open(ERRORS)?).with_max_level(Level::WARN));
-    let subscriber = tracing_subscriber::fmt()
-        .with_max_level(level.max(Level::WARN))
-        .with_writer(both)
-        .log_internal_errors(false);
-    tracing::subscriber::set_global_default(subscriber.finish())?;
-
-    let events = Mutex::new(open(EVENTS)?);
+    let hide: Hide = Arc::new(move |line| rule_book.mask().hide(line).into_owned());
+    if !tracing::dispatcher::has_been_set() {
+        trace(home, settings, &hide, io::sink)?;
+    }
+    let events = open(home, EVENTS, settings, &hide)?;
     Ok(move |step: &Step| {
         let Step { session_id: session, phase, status, duration_ms, input_summary, output_summary, .. } =
             step;
@@ -60,18 +47,52 @@ pub fn start(
     })
 }
 
+/// The daemon has a log of its own too, without the steps of turns.
+pub fn start_for_daemon(home: &Home, settings: &Logging, hide: &Hide) -> Result<()> {
+    let own = open(home, GATEWAY, settings, hide)?.with_filter(|about| about.target() != "talaria");
+    trace(home, settings, hide, own)
+}
+
+fn trace(
+    home: &Home,
+    settings: &Logging,
+    hide: &Hide,
+    also: impl for<'a> MakeWriter<'a> + Send + Sync + 'static,
+) -> Result<()> {
+    let level = match settings.level {
+        LogLevel::Debug => Level::DEBUG,
+        LogLevel::Info => Level::INFO,
+        LogLevel::Warning => Level::WARN,
+        LogLevel::Error => Level::ERROR,
+    };
+    let errors = open(home, ERRORS, settings, hide)?.with_max_level(Level::WARN);
+    let all = open(home, AGENT, settings, hide)?.and(also).with_max_level(level).and(errors);
+    let subscriber = tracing_subscriber::fmt()
+        .with_max_level(level.max(Level::WARN))
+        .with_writer(all)
+        .log_internal_errors(false);
+    Ok(tracing::subscriber::set_global_default(subscriber.finish())?)
+}
+
+fn open(home: &Home, name: &str, settings: &Logging, hide: &Hide) -> Result<Mutex<Log>> {
+    let path = home.logs().join(name);
+    std::fs::create_dir_all(home.logs())
+        .and_then(|()| Log::open(path.clone(), settings, Arc::clone(hide)).map(Mutex::new))
+        .with_context(|| format!("cannot write {}", path.display()))
+}
+
 /// Each `write` is one whole line, which is masked.
 struct Log {
     path: PathBuf,
     file: File,
     settings: Logging,
-    rule_book: Arc<dyn RuleBook>,
+    hide: Hide,
 }
 
 impl Log {
-    fn open(path: PathBuf, settings: &Logging, rule_book: Arc<dyn RuleBook>) -> io::Result<Self> {
+    fn open(path: PathBuf, settings: &Logging, hide: Hide) -> io::Result<Self> {
         let file = OpenOptions::new().append(true).create(true).mode(0o600).open(&path)?;
-        Ok(Self { path, file, settings: settings.clone(), rule_book })
+        Ok(Self { path, file, settings: settings.clone(), hide })
     }
 
     /// A file that is full is either still to be rotated, or was by another process.
@@ -88,7 +109,7 @@ impl Log {
                 _ => std::fs::rename(&self.path, numbered(1))?,
             }
         }
-        *self = Self::open(self.path.clone(), &self.settings, Arc::clone(&self.rule_book))?;
+        *self = Self::open(self.path.clone(), &self.settings, Arc::clone(&self.hide))?;
         Ok(())
     }
 }
@@ -98,7 +119,7 @@ impl Write for Log {
         if self.file.metadata()?.len() >= self.settings.max_size_mb.get().saturating_mul(1_000_000) {
             self.rotate().inspect_err(|_| drop(self.file.unlock()))?;
         }
-        let masked = self.rule_book.mask().hide(&String::from_utf8_lossy(line)).into_owned();
+        let masked = (self.hide)(&String::from_utf8_lossy(line));
         self.file.write_all(masked.as_bytes()).map(|()| line.len())
     }
 

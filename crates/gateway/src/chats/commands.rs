@@ -5,13 +5,21 @@ use crate::inbox::Arrival;
 use crate::render::literal;
 
 /// Each with its arguments and what it does.
-const OWN: &[(&str, &str)] =
-    &[("whoami", "Show your id, your role and this chat"), ("sethome", "Have alerts and jobs' results sent to this chat")];
-const ALIASES: &[(&str, &str)] =
-    &[("reset", "new"), ("sessions", "resume"), ("set-home", "sethome"), ("commands", "help"), ("start", "help")];
+const OWN: &[(&str, &str)] = &[
+    ("whoami", "Show your id, your role and this chat"),
+    ("sethome", "Have alerts and jobs' results sent to this chat"),
+];
+const ALIASES: &[(&str, &str)] = &[
+    ("reset", "new"),
+    ("sessions", "resume"),
+    ("set-home", "sethome"),
+    ("commands", "help"),
+    ("start", "help"),
+];
 const FOR_ANYONE: &[&str] = &["help", "whoami", "new", "stop", "retry"];
 /// No setting opens these to guests.
-const FOR_OWNERS: &[&str] = &["resume", "sethome", "approvals", "approve", "deny", "trust", "model", "usage", "learn"];
+const FOR_OWNERS: &[&str] =
+    &["resume", "sethome", "approvals", "approve", "deny", "trust", "model", "usage", "learn"];
 /// These also work after `!`, since some clients keep the slash to themselves.
 const WITH_A_BANG: &[&str] = &["status", "title", "tools", "undo", "redo", "compress"];
 
@@ -38,7 +46,12 @@ impl Line {
 impl Chat<'_> {
     pub(super) async fn command(&mut self, arrival: &Arrival, Line { name, argument }: &Line) -> Done {
         if !self.may_use(name) {
-            return self.conclude(arrival, &format!("Only the owner can use /{}. /help lists your commands.", literal(name))).await;
+            return self
+                .conclude(
+                    arrival,
+                    &format!("Only the owner can use /{}. /help lists your commands.", literal(name)),
+                )
+                .await;
         }
         match name.as_str() {
             "new" => {
@@ -87,7 +100,8 @@ impl Chat<'_> {
 
     fn help(&self) -> String {
         let of_session = self.link.iter().flat_map(|link| &link.commands);
-        let of_session = of_session.map(|help| (help.name.as_str(), help.arguments.as_str(), help.about.as_str()));
+        let of_session =
+            of_session.map(|help| (help.name.as_str(), help.arguments.as_str(), help.about.as_str()));
         let all = OWN.iter().map(|(name, about)| (*name, "", *about)).chain(of_session);
         let line = |(name, arguments, about): (&str, &str, &str)| {
             format!("- {}", literal(&format!("{}: {about}", format!("/{name} {arguments}").trim_end())))
@@ -104,7 +118,8 @@ impl Chat<'_> {
             ("Channel", channel.name),
             ("Session", state.session.clone()),
         ];
-        let lines = lines.into_iter().filter_map(|(name, value)| Some(format!("- {name}: {}", literal(&value?))));
+        let lines =
+            lines.into_iter().filter_map(|(name, value)| Some(format!("- {name}: {}", literal(&value?))));
         lines.collect::<Vec<_>>().join("\n")
     }
 
@@ -112,8 +127,11 @@ impl Chat<'_> {
     fn set_home(&self) -> String {
         let chat = &self.state.chat;
         let name = |end: &str| format!("{}_HOME_CHANNEL{end}", chat.platform.to_uppercase());
-        let variables =
-            [(name(""), Some(chat.chat.as_str())), (name("_THREAD_ID"), chat.thread.as_deref()), (name("_NAME"), None)];
+        let variables = [
+            (name(""), Some(chat.chat.as_str())),
+            (name("_THREAD_ID"), chat.thread.as_deref()),
+            (name("_NAME"), None),
+        ];
         match (self.gateway.ground.set_variables)(&variables) {
             Ok(()) => format!("This chat is now the home channel on {}.", chat.platform),
             Err(cause) => literal(&cause),
@@ -122,12 +140,15 @@ impl Chat<'_> {
 
     async fn resume(&mut self, arrival: &Arrival, name: &str) -> Done {
         let found = match self.gateway.ground.journal.find(name) {
-            _ if self.is_busy() => return self.conclude(arrival, "A turn is running; wait for it, or /stop it first.").await,
+            _ if self.is_busy() => {
+                return self.conclude(arrival, "A turn is running; wait for it, or /stop it first.").await;
+            }
             Err(cause) => return self.conclude(arrival, &literal(&cause.0)).await,
             Ok(found) => found,
         };
         self.release().await?;
-        (self.state.session, self.state.active_ms, self.is_open) = (Some(found.id.clone()), self.gateway.now_ms(), false);
+        (self.state.session, self.state.active_ms, self.is_open) =
+            (Some(found.id.clone()), self.gateway.now_ms(), false);
         let about = literal(&found.title.unwrap_or(found.preview));
         self.conclude(arrival, &format!("This chat now continues `{}`: {about}", found.id)).await
     }

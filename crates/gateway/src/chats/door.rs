@@ -30,10 +30,14 @@ impl Chat<'_> {
         door.origin.trust = state.trust;
         if !self.is_owner() {
             // A name of its own, since an id need not be fit for a folder.
-            let guest = format!("{platform}-{}", fingerprint(&format!("{} {}", state.sender.verified, state.sender.id)));
+            let guest = format!(
+                "{platform}-{}",
+                fingerprint(&format!("{} {}", state.sender.verified, state.sender.id))
+            );
             door.workspace = make_folder(&self.gateway.ground.home.join("workspace/guests").join(&guest))?;
             door.role.memory = Some(format!("guest-{guest}"));
-            door.toolsets = channel.guest_toolsets.or_else(|| Some(served.view.settings.gateway.guest_toolsets.clone()));
+            door.toolsets =
+                channel.guest_toolsets.or_else(|| Some(served.view.settings.gateway.guest_toolsets.clone()));
             return Ok(door);
         }
         if !served.is_far {
@@ -44,7 +48,8 @@ impl Chat<'_> {
         (door.grants, door.learning) = (channel.grants, Learning::Now);
         if let Some(archive) = channel.archive {
             let place = format!("This channel keeps its files in {}.", archive.display());
-            door.role.prompt = Some(door.role.prompt.map_or(place.clone(), |prompt| format!("{prompt}\n\n{place}")));
+            door.role.prompt =
+                Some(door.role.prompt.map_or(place.clone(), |prompt| format!("{prompt}\n\n{place}")));
             // The final slash says that it is a folder, where it does not exist yet.
             door.grants.push(Right::Write(archive.join("")));
         }

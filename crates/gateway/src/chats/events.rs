@@ -1,12 +1,13 @@
 //! Turns a session's events into what the chat sees.
 
+use std::path::Path;
 use std::time::Duration;
 
 use talaria_protocol::{EndReason, Ending, Event, EventKind, Level};
 use tokio::time::Instant;
 
 use super::{Chat, Done};
-use crate::outbox::{Reply, split_media};
+use crate::outbox::{MAX_FILES, Reply, left_out, split_media};
 use crate::pairing::fingerprint;
 use crate::render::literal;
 use crate::settings::ReplyTo;
@@ -18,7 +19,9 @@ const TO_A_GUEST: &str = "I could not answer that. Try again later.";
 /// Whether the model has chosen to say nothing.
 pub(crate) fn is_silence(text: &str) -> bool {
     let text = text.trim();
-    text.is_empty() || text.starts_with(SILENCE[0]) || SILENCE.iter().any(|mark| mark.eq_ignore_ascii_case(text))
+    text.is_empty()
+        || text.starts_with(SILENCE[0])
+        || SILENCE.iter().any(|mark| mark.eq_ignore_ascii_case(text))
 }
 
 impl Chat<'_> {
@@ -92,7 +95,11 @@ impl Chat<'_> {
     }
 
     fn answer_with(&self, text: &str) -> Done<Reply> {
-        Ok(Reply { reply_to: self.state.reply_to.clone(), archive: true, ..self.reply(self.answer_key()?, text) })
+        Ok(Reply {
+            reply_to: self.state.reply_to.clone(),
+            archive: true,
+            ..self.reply(self.answer_key()?, text)
+        })
     }
 
     async fn post_answer(&mut self, text: &str) -> Done {
@@ -101,19 +108,16 @@ impl Chat<'_> {
         }
         let (mut text, named) = split_media(text);
         let mut files = Vec::new();
-        for path in named {
-            match self.sendable(&path) {
+        for path in named.iter().map(Path::new) {
+            match self.sendable(path) {
+                Ok(_) if files.len() == MAX_FILES => {
+                    text += &format!("\n\n{}", literal(&left_out(path, "there are too many files")));
+                }
                 Ok(file) => files.push(file),
-                Err(cause) => text += &literal_note(&format!("{} was not sent: {cause}", path.display())),
+                Err(cause) => text += &format!("\n\n{}", literal(&left_out(path, &cause))),
             }
         }
-        let has_files = !files.is_empty();
-        match self.post(Reply { files, ..self.answer_with(&text)? }).await {
-            Err(cause) if has_files => {
-                self.post(self.answer_with(&(text + &literal_note(&format!("No file was sent: {cause}"))))?).await?
-            }
-            outcome => outcome?,
-        }
+        self.post(Reply { files, ..self.answer_with(&text)? }).await?;
         let mode = self.gateway.served().view.platform(&self.state.chat.platform).map(|open| open.reply_to);
         self.state.reply_to.take_if(|_| mode != Some(ReplyTo::All));
         Ok(())
@@ -146,7 +150,8 @@ impl Chat<'_> {
         let link = self.open()?;
         // Dropping the set ends its task.
         link.typing = tokio::task::JoinSet::new();
-        if !link.door.background && link.served.view.platform(&chat.platform).is_some_and(|open| open.typing) {
+        if !link.door.background && link.served.view.platform(&chat.platform).is_some_and(|open| open.typing)
+        {
             link.typing.spawn(async move { match outbox.typing(&chat).await {} });
         }
         Ok(())
@@ -169,8 +174,4 @@ impl Chat<'_> {
             _ => Some(TO_A_GUEST.to_owned()),
         }
     }
-}
-
-fn literal_note(text: &str) -> String {
-    format!("\n\n({})", literal(text))
 }

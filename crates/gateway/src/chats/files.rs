@@ -21,7 +21,11 @@ const TRIES: u64 = 3;
 
 impl Chat<'_> {
     /// Saves a message's files where the session can read them. Returns a line on each, and the images.
-    pub(super) async fn receive(&mut self, arrival: &Arrival, attachments: &[Attachment]) -> Done<(String, Vec<Image>)> {
+    pub(super) async fn receive(
+        &mut self,
+        arrival: &Arrival,
+        attachments: &[Attachment],
+    ) -> Done<(String, Vec<Image>)> {
         let folder = self.gateway.ground.outputs.join(&self.open()?.session).join("received");
         let (mut lines, mut images, mut room) = (Vec::new(), Vec::new(), MAX_IMAGE_BYTES);
         for (index, attachment) in attachments.iter().enumerate().take(MAX_FILES + 1) {
@@ -29,17 +33,26 @@ impl Chat<'_> {
             let saved = match index {
                 MAX_FILES => Err(format!("I take {MAX_FILES} files with one message; send the others again")),
                 _ => self.download(attachment).await.and_then(|bytes| {
-                    let path = make_folder(&folder.join(&fingerprint(&key)[..8])).map_err(|error| error.0)?.join(&name);
+                    let path = make_folder(&folder.join(&fingerprint(&key)[..8]))
+                        .map_err(|error| error.0)?
+                        .join(&name);
                     std::fs::write(&path, &bytes).map_err(|error| format!("cannot save it: {error}"))?;
                     Ok((path, bytes))
                 }),
             };
             match saved {
                 Ok((path, bytes)) => {
-                    lines.push(format!("[Attached: {} ({})]", path.display(), text::size(bytes.len() as u64)));
+                    lines.push(format!(
+                        "[Attached: {} ({})]",
+                        path.display(),
+                        text::size(bytes.len() as u64)
+                    ));
                     if let Some(media_type) = image_type(&bytes).filter(|_| bytes.len() <= room) {
                         room -= bytes.len();
-                        images.push(Image { media_type: media_type.to_owned(), base64: BASE64_STANDARD.encode(bytes).into() });
+                        images.push(Image {
+                            media_type: media_type.to_owned(),
+                            base64: BASE64_STANDARD.encode(bytes).into(),
+                        });
                     }
                 }
                 Err(cause) => {
@@ -58,7 +71,9 @@ impl Chat<'_> {
         let mut tries = 1;
         loop {
             match open.adapter.download(attachment, MAX_FILE_BYTES).await {
-                Err(fault) if tries < TRIES && !matches!(fault.kind, FaultKind::Refused | FaultKind::Unusable) => {
+                Err(fault)
+                    if tries < TRIES && !matches!(fault.kind, FaultKind::Refused | FaultKind::Unusable) =>
+                {
                     tokio::time::sleep(Duration::from_secs(tries)).await;
                     tries += 1;
                 }
@@ -93,7 +108,8 @@ impl Chat<'_> {
 /// A sender's name for a file, made into one plain part of a path.
 fn file_name(given: &str) -> String {
     let last = given.rsplit(['/', '\\']).next().unwrap_or_default();
-    let plain: String = last.chars().map(|c| if c.is_alphanumeric() || ".-_".contains(c) { c } else { '_' }).collect();
+    let plain: String =
+        last.chars().map(|c| if c.is_alphanumeric() || ".-_".contains(c) { c } else { '_' }).collect();
     match text::tail(&plain, 100).trim_start_matches(['.', '-']) {
         "" => "file".to_owned(),
         name => name.to_owned(),

@@ -72,7 +72,8 @@ impl Chat<'_> {
         // A session that was deleted must not come back under its id, whose keys the outbox has seen.
         let session = self.state.session.clone().filter(is_stored);
         let is_owed = self.is_open && session.is_some();
-        let session = session.unwrap_or_else(|| gateway.session_id(gateway.now_ms(), &fastrand::u64(..).to_string()));
+        let session =
+            session.unwrap_or_else(|| gateway.session_id(gateway.now_ms(), &fastrand::u64(..).to_string()));
         let replay_after = if is_owed { self.state.seen } else { Seq::MAX };
         let opened = self.door(&served).and_then(|door| {
             let door = Door { id: Some(session.clone()), replay_after, ..door };
@@ -104,7 +105,8 @@ impl Chat<'_> {
             let event = self.open()?.link.events.recv().await.ok_or_else(closed)?;
             times_busy += u8::from(event.kind == EventKind::Busy);
             if (event.kind == EventKind::Busy && times_busy == 1) && !is_owed {
-                (self.state.session, self.state.seen, self.is_open) = (Some(session.clone()), event.seq, true);
+                (self.state.session, self.state.seen, self.is_open) =
+                    (Some(session.clone()), event.seq, true);
                 self.save(&[])?;
             }
             self.show(event).await?;
@@ -117,7 +119,8 @@ impl Chat<'_> {
     async fn recover(&mut self, session: &str) -> Done<HashSet<Seq>> {
         let (oldest, state) = (self.waiting(1)?.pop(), &self.state);
         let key = oldest.as_ref().map(|arrival| &arrival.key);
-        let sent_at = state.begun.as_ref().filter(|(begun, _)| Some(begun) == key).map_or(Seq::MAX, |(_, seq)| *seq);
+        let sent_at =
+            state.begun.as_ref().filter(|(begun, _)| Some(begun) == key).map_or(Seq::MAX, |(_, seq)| *seq);
         let (mut elsewhere, mut took_effect, mut is_unreported) = (HashSet::new(), false, false);
         self.gateway.ground.journal.replay(session, &mut |record| {
             if record.origin.door != state.chat.platform {
@@ -133,7 +136,9 @@ impl Chat<'_> {
             }
         })?;
         match oldest {
-            Some(arrival) if is_unreported => self.conclude(&arrival, "That was done, just before I restarted.").await?,
+            Some(arrival) if is_unreported => {
+                self.conclude(&arrival, "That was done, just before I restarted.").await?
+            }
             Some(arrival) if took_effect => self.finish(&arrival)?,
             _ => {}
         }
@@ -143,9 +148,7 @@ impl Chat<'_> {
     /// A `/new` that waits behind other messages is taken first: it is the way out.
     async fn wait_for_session(&mut self, cause: &str) -> Done {
         let waiting = self.waiting(50)?;
-        let is_new = |arrival: &&Arrival| {
-            matches!(&arrival.inbound.body, Body::Message { text, .. } if Line::of(text).is_some_and(|line| line.name == "new"))
-        };
+        let is_new = |arrival: &&Arrival| matches!(&arrival.inbound.body, Body::Message { text, .. } if Line::of(text).is_some_and(|line| line.name == "new"));
         if let Some(new) = waiting.iter().find(is_new) {
             return self.start_anew(new).await;
         }

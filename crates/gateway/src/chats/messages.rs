@@ -2,7 +2,9 @@
 
 use std::collections::HashMap;
 
-use talaria_protocol::{Address, EventKind, Level, MAX_INPUT_BYTES, Op, Row, RowFilter, RowWrite, Rows, text};
+use talaria_protocol::{
+    Address, EventKind, Level, MAX_INPUT_BYTES, Op, Row, RowFilter, RowWrite, Rows, text,
+};
 
 use super::{Chat, Done};
 use crate::adapter::Body;
@@ -16,11 +18,15 @@ const MAX_QUOTED_BYTES: usize = 20_000;
 
 impl Chat<'_> {
     pub(super) async fn message(&mut self, arrival: &Arrival) -> Done {
-        let Body::Message { id, text, quoted, attachments, .. } = &arrival.inbound.body else { return self.finish(arrival) };
+        let Body::Message { id, text, quoted, attachments, .. } = &arrival.inbound.body else {
+            return self.finish(arrival);
+        };
         let (served, key) = (self.gateway.served(), &arrival.key);
         if text.len() > MAX_INPUT_BYTES / 2 {
             let limit = text::size(MAX_INPUT_BYTES as u64 / 2);
-            return self.conclude(arrival, &format!("That message is longer than {limit}. Send it as a file.")).await;
+            return self
+                .conclude(arrival, &format!("That message is longer than {limit}. Send it as a file."))
+                .await;
         }
         if text.trim().is_empty() && attachments.is_empty() && quoted.is_none() {
             return self.conclude(arrival, "I found no text or file in that message.").await;
@@ -36,16 +42,28 @@ impl Chat<'_> {
         let notes = self.notes()?;
         for Row { key, value, .. } in &notes {
             let (text, outside) = (value["text"].as_str().unwrap_or_default(), value["outside"].as_str());
-            self.send(Op::Note { key: format!("note:{key}"), text: text.to_owned(), outside: outside.map(str::to_owned) })?;
+            self.send(Op::Note {
+                key: format!("note:{key}"),
+                text: text.to_owned(),
+                outside: outside.map(str::to_owned),
+            })?;
         }
         if let Some(quoted) = quoted {
-            let text = format!("The next message replies to this, or forwards it:\n{}", text::head(quoted, MAX_QUOTED_BYTES));
+            let text = format!(
+                "The next message replies to this, or forwards it:\n{}",
+                text::head(quoted, MAX_QUOTED_BYTES)
+            );
             let outside = Some(format!("a message quoted on {}", self.state.chat.platform));
             self.send(Op::Note { key: format!("quoted:{key}"), text, outside })?;
         }
         let parts: Vec<&str> = [text.trim(), &files].into_iter().filter(|part| !part.is_empty()).collect();
-        let text = if parts.is_empty() { "[Only the quoted message was sent.]".to_owned() } else { parts.join("\n\n") };
-        let points = served.view.platform(&self.state.chat.platform).is_some_and(|open| open.reply_to != ReplyTo::Off);
+        let text = if parts.is_empty() {
+            "[Only the quoted message was sent.]".to_owned()
+        } else {
+            parts.join("\n\n")
+        };
+        let points =
+            served.view.platform(&self.state.chat.platform).is_some_and(|open| open.reply_to != ReplyTo::Off);
         (self.state.reply_to, self.state.active_ms) = (points.then(|| id.clone()), self.gateway.now_ms());
         self.save(&[])?;
         self.send(Op::Input { key: key.clone(), text, images })?;
@@ -58,9 +76,11 @@ impl Chat<'_> {
         .await?;
         self.open()?.last_error = None;
         if self.open()?.question.as_ref().is_some_and(|asked| asked.at_ms < arrival.at_ms) {
-            self.say(format!("{key}:later"), "I will read that once you have answered: /approve or /deny.").await?;
+            self.say(format!("{key}:later"), "I will read that once you have answered: /approve or /deny.")
+                .await?;
         }
-        let told: Vec<_> = notes.iter().filter(|_| is_stored).map(|note| RowWrite::Delete(NOTES, &note.key)).collect();
+        let told: Vec<_> =
+            notes.iter().filter(|_| is_stored).map(|note| RowWrite::Delete(NOTES, &note.key)).collect();
         self.save(&told)?;
         self.finish(arrival)
     }
@@ -87,11 +107,16 @@ impl Chat<'_> {
     async fn reset_if_due(&mut self, arrival: &Arrival) -> Done {
         let policy = self.gateway.served().view.settings.session_reset.clone();
         let (then, now) = (self.state.active_ms, arrival.at_ms);
-        let is_idle = u64::try_from(now - then).is_ok_and(|silence| silence / 60_000 >= policy.idle_minutes.get());
+        let is_idle =
+            u64::try_from(now - then).is_ok_and(|silence| silence / 60_000 >= policy.idle_minutes.get());
         // The day changes at the hour of the reset, by the wall clock.
         let day = |at_ms| {
             let time = self.gateway.local_time(at_ms);
-            if i16::from(time.hour()) < i16::from(policy.at_hour) { time.date().yesterday().ok() } else { Some(time.date()) }
+            if i16::from(time.hour()) < i16::from(policy.at_hour) {
+                time.date().yesterday().ok()
+            } else {
+                Some(time.date())
+            }
         };
         let is_due = match policy.mode {
             ResetMode::None => false,
@@ -99,12 +124,18 @@ impl Chat<'_> {
             ResetMode::Daily => day(then) < day(now),
             ResetMode::Both => is_idle || day(then) < day(now),
         };
-        let Some(old) = self.state.session.clone().filter(|_| is_due && !self.is_busy()) else { return Ok(()) };
+        let Some(old) = self.state.session.clone().filter(|_| is_due && !self.is_busy()) else {
+            return Ok(());
+        };
         // A session that the terminal holds is simply left to it.
         drop(self.try_connect().await?);
         self.close().await?;
         if policy.notify {
-            let back = if self.is_owner() { format!(" `/resume {old}` goes back to the last one.") } else { String::new() };
+            let back = if self.is_owner() {
+                format!(" `/resume {old}` goes back to the last one.")
+            } else {
+                String::new()
+            };
             self.say(format!("{}:reset", arrival.key), &format!("This begins a new session.{back}")).await?;
         }
         self.save(&[])
@@ -115,7 +146,9 @@ impl Chat<'_> {
 pub(crate) fn tidy_notes(rows: &dyn Rows) -> Done {
     let mut counts = HashMap::<String, usize>::new();
     let mut notes = rows.rows(NOTES, RowFilter { newest_first: true, ..RowFilter::default() })?;
-    notes.retain(|note| *counts.entry(note.group.clone()).and_modify(|count| *count += 1).or_insert(1) > MAX_NOTES);
+    notes.retain(|note| {
+        *counts.entry(note.group.clone()).and_modify(|count| *count += 1).or_insert(1) > MAX_NOTES
+    });
     delete_notes(rows, &notes)
 }
 

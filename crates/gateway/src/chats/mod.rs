@@ -72,7 +72,8 @@ pub(crate) async fn serve(gateway: &Arc<Gateway>, key: &str, bell: &Notify) -> D
     let (mut may_have_mail, mut had_background, mut quiet_since) = (true, false, Instant::now());
     loop {
         let served = gateway.served();
-        let is_leaving = gateway.stopping.is_cancelled() || served.view.platform(&chat.state.chat.platform).is_none();
+        let is_leaving =
+            gateway.stopping.is_cancelled() || served.view.platform(&chat.state.chat.platform).is_none();
         if is_leaving && chat.link.as_ref().is_none_or(|link| !link.busy || link.question.is_some()) {
             return chat.release().await;
         }
@@ -88,7 +89,8 @@ pub(crate) async fn serve(gateway: &Arc<Gateway>, key: &str, bell: &Notify) -> D
             continue;
         }
         let Some(link) = &mut chat.link else { return Ok(()) };
-        let release_at = quiet_since + Duration::from_secs(served.view.settings.gateway.release_seconds.into());
+        let release_at =
+            quiet_since + Duration::from_secs(served.view.settings.gateway.release_seconds.into());
         tokio::select! {
             biased;
             event = link.link.events.recv() => {
@@ -113,7 +115,9 @@ impl<'a> Chat<'a> {
     fn load(gateway: &'a Arc<Gateway>, key: &'a str) -> Done<Option<Self>> {
         let rows = &*gateway.ground.rows;
         if let Some(Row { open, value, .. }) = rows.row(BOOK, key)? {
-            let unreadable = |error| JournalError(format!("cannot read what is kept of the chat: {error}; use a newer Talaria"));
+            let unreadable = |error| {
+                JournalError(format!("cannot read what is kept of the chat: {error}; use a newer Talaria"))
+            };
             let state = serde_json::from_value(value).map_err(unreadable)?;
             return Ok(Some(Self { gateway, key, state, is_open: open, link: None }));
         }
@@ -141,24 +145,37 @@ impl<'a> Chat<'a> {
 
     /// Deals with the oldest arrival, or leaves it open to be taken again.
     async fn take(&mut self, arrival: &Arrival) -> Done {
-        if self.link.as_ref().is_some_and(|link| !link.busy && !Arc::ptr_eq(&link.served, &self.gateway.served())) {
+        if self
+            .link
+            .as_ref()
+            .is_some_and(|link| !link.busy && !Arc::ptr_eq(&link.served, &self.gateway.served()))
+        {
             self.release().await?;
         }
         if let Body::Message { id, .. } = &arrival.inbound.body {
             let served = self.gateway.served();
-            let threads = served.view.platform(&self.state.chat.platform).is_some_and(|open| open.adapter.threads_by_reply());
+            let threads = served
+                .view
+                .platform(&self.state.chat.platform)
+                .is_some_and(|open| open.adapter.threads_by_reply());
             self.state.thread_end = threads.then(|| id.clone());
         }
         match &arrival.inbound.body {
-            Body::Message { text, attachments, .. } => match (self.typed_answer(arrival, text), Line::of(text)) {
-                (Some(Answer::Text { text }), _) => {
-                    let (files, _) = self.receive(arrival, attachments).await?;
-                    self.answer(arrival, Answer::Text { text: format!("{text}\n{files}").trim().to_owned() }).await
+            Body::Message { text, attachments, .. } => {
+                match (self.typed_answer(arrival, text), Line::of(text)) {
+                    (Some(Answer::Text { text }), _) => {
+                        let (files, _) = self.receive(arrival, attachments).await?;
+                        self.answer(
+                            arrival,
+                            Answer::Text { text: format!("{text}\n{files}").trim().to_owned() },
+                        )
+                        .await
+                    }
+                    (Some(answer), _) => self.answer(arrival, answer).await,
+                    (None, Some(line)) => self.command(arrival, &line).await,
+                    (None, None) => self.message(arrival).await,
                 }
-                (Some(answer), _) => self.answer(arrival, answer).await,
-                (None, Some(line)) => self.command(arrival, &line).await,
-                (None, None) => self.message(arrival).await,
-            },
+            }
             Body::Press { data, .. } => self.press(arrival, data).await,
             Body::Hook { .. } => self.finish(arrival),
         }
@@ -187,7 +204,13 @@ impl<'a> Chat<'a> {
     }
 
     fn reply(&self, key: String, text: &str) -> Reply {
-        Reply::new(key, self.state.chat.clone(), text::head(text, MAX_TEXT_BYTES))
+        const CUT: &str = "\n\n(The rest is too long for a chat.)";
+        let start = text::head(text, MAX_TEXT_BYTES - CUT.len());
+        Reply::new(
+            key,
+            self.state.chat.clone(),
+            [start, if start.len() < text.len() { CUT } else { "" }].concat(),
+        )
     }
 
     async fn post(&self, reply: Reply) -> Done {

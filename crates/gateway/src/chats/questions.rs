@@ -32,7 +32,11 @@ pub(super) struct Asked {
 
 impl Chat<'_> {
     pub(super) async fn ask(&mut self, call: String, question: Question, replayed: bool) -> Done {
-        let key = format!("{}:{}", self.answer_key()?, fingerprint(&format!("{call} {}", serde_json::json!(question))));
+        let key = format!(
+            "{}:{}",
+            self.answer_key()?,
+            fingerprint(&format!("{call} {}", serde_json::json!(question)))
+        );
         let now_ms = self.gateway.now_ms();
         let link = self.open()?;
         link.typing.abort_all();
@@ -41,7 +45,8 @@ impl Chat<'_> {
         }
         let (text, labels): (String, Vec<&str>) = match &question {
             Question::Approval { tool, action, reason, grants } => {
-                let grants: Vec<_> = grants.iter().map(|grant| literal(&text::preview(&grant.to_string(), 300))).collect();
+                let grants: Vec<_> =
+                    grants.iter().map(|grant| literal(&text::preview(&grant.to_string(), 300))).collect();
                 let text = format!(
                     "May **{}** do this? The call {}.\n\n{}\n\nAnswer /approve or /deny. With `/approve session` or \
                      `/approve always`, you allow {}.",
@@ -53,8 +58,14 @@ impl Chat<'_> {
                 (text, APPROVALS.iter().map(|(_, label, _)| *label).collect())
             }
             Question::Clarify { text, choices } => {
-                let listed: String = (1..).zip(choices).map(|(number, choice)| format!("\n{number}. {}", literal(choice))).collect();
-                (format!("{text}\n{listed}"), choices.iter().take(MAX_CHOICE_BUTTONS).map(String::as_str).collect())
+                let listed: String = (1..)
+                    .zip(choices)
+                    .map(|(number, choice)| format!("\n{number}. {}", literal(choice)))
+                    .collect();
+                (
+                    format!("{text}\n{listed}"),
+                    choices.iter().take(MAX_CHOICE_BUTTONS).map(String::as_str).collect(),
+                )
             }
         };
         let button = |(index, label): (usize, &&str)| Button {
@@ -69,7 +80,8 @@ impl Chat<'_> {
 
     /// Takes the buttons off the open question, if it is that of `call`.
     pub(super) async fn close_question(&mut self, call: Option<&str>, answer: Option<&Answer>) -> Done {
-        let Some(asked) = self.open()?.question.take_if(|asked| call.is_none_or(|call| call == asked.call)) else {
+        let Some(asked) = self.open()?.question.take_if(|asked| call.is_none_or(|call| call == asked.call))
+        else {
             return Ok(());
         };
         // A link that was let go leaves its question open for the next one.
@@ -94,7 +106,8 @@ impl Chat<'_> {
         let (asked, line) = (self.question().filter(|asked| asked.at_ms <= arrival.at_ms)?, Line::of(text));
         let words = match (&asked.question, line) {
             (Question::Clarify { choices, .. }, None) => {
-                let chosen = text.trim().parse::<usize>().ok().and_then(|number| choices.get(number.checked_sub(1)?));
+                let chosen =
+                    text.trim().parse::<usize>().ok().and_then(|number| choices.get(number.checked_sub(1)?));
                 return Some(Answer::Text { text: chosen.map_or(text.trim(), String::as_str).to_owned() });
             }
             (Question::Clarify { .. }, _) => return None,
@@ -121,7 +134,9 @@ impl Chat<'_> {
             self.begin(arrival)?;
             self.send(Op::Answer { call: call.clone(), answer })?;
             self.show_until(|event| match event {
-                EventKind::Answered { call: own, .. } | EventKind::ToolFinished { call: own, .. } => *own == call,
+                EventKind::Answered { call: own, .. } | EventKind::ToolFinished { call: own, .. } => {
+                    *own == call
+                }
                 event => *event == EventKind::Idle,
             })
             .await?;
@@ -134,19 +149,29 @@ impl Chat<'_> {
             ["d", name @ ("approve" | "deny"), id] => {
                 return self.command(arrival, &Line { name: name.to_owned(), argument: id.to_owned() }).await;
             }
-            ["q", tag, index] => self.question().filter(|asked| fingerprint(&asked.key) == tag).and_then(|asked| {
-                let index: usize = index.parse().ok()?;
-                match &asked.question {
-                    Question::Approval { .. } => Some(APPROVALS.get(index).filter(|_| self.is_owner())?.0.clone()),
-                    Question::Clarify { choices, .. } => Some(Answer::Text { text: choices.get(index)?.clone() }),
-                }
-            }),
+            ["q", tag, index] => {
+                self.question().filter(|asked| fingerprint(&asked.key) == tag).and_then(|asked| {
+                    let index: usize = index.parse().ok()?;
+                    match &asked.question {
+                        Question::Approval { .. } => {
+                            Some(APPROVALS.get(index).filter(|_| self.is_owner())?.0.clone())
+                        }
+                        Question::Clarify { choices, .. } => {
+                            Some(Answer::Text { text: choices.get(index)?.clone() })
+                        }
+                    }
+                })
+            }
             _ => None,
         };
         match answer {
             Some(answer) => self.answer(arrival, answer).await,
-            None if self.is_owner() => self.conclude(arrival, "That question is not open to you, or no longer.").await,
-            None => self.conclude(arrival, "Only the owner can approve, and no question of yours is open.").await,
+            None if self.is_owner() => {
+                self.conclude(arrival, "That question is not open to you, or no longer.").await
+            }
+            None => {
+                self.conclude(arrival, "Only the owner can approve, and no question of yours is open.").await
+            }
         }
     }
 

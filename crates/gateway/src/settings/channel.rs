@@ -69,7 +69,8 @@ pub struct Channel {
 impl ChannelSettings {
     pub(super) fn addresses(&self, name: &str) -> Result<Vec<Address>, String> {
         let address = |text: &str| {
-            let unknown = || format!("`{text}` is not a chat; give `chats` as platform:id, such as discord:1234");
+            let unknown =
+                || format!("`{text}` is not a chat; give `chats` as platform:id, such as discord:1234");
             let (id, rest) = text.split_once([':', '：']).ok_or_else(unknown)?;
             let platform = PLATFORMS.iter().find(|platform| platform.id.eq_ignore_ascii_case(id.trim()));
             let platform = platform.ok_or_else(unknown)?;
@@ -88,7 +89,11 @@ impl ChannelSettings {
             name: Some(name.to_owned()),
             chats: self.addresses(name)?,
             kind: self.kind,
-            role: Role { prompt: self.prompt.clone(), skills: self.skills.clone(), memory: self.memory.clone() },
+            role: Role {
+                prompt: self.prompt.clone(),
+                skills: self.skills.clone(),
+                memory: self.memory.clone(),
+            },
             model: ModelChoice {
                 provider: self.provider.clone(),
                 model: self.model.clone(),
@@ -107,12 +112,15 @@ impl ChannelSettings {
 pub(super) fn add_hermes_roles(channels: &mut Vec<Channel>, platform: &str, settings: &PlatformSettings) {
     let PlatformSettings { channel_prompts, channel_skill_bindings, channel_overrides, .. } = settings;
     let bound = channel_skill_bindings.iter().map(|binding| &binding.id);
-    let ids: BTreeSet<&String> = channel_prompts.keys().chain(channel_overrides.keys()).chain(bound).collect();
+    let ids: BTreeSet<&String> =
+        channel_prompts.keys().chain(channel_overrides.keys()).chain(bound).collect();
     for id in ids {
         let address = Address { platform: platform.to_owned(), chat: id.clone(), thread: None };
-        let own = channels.iter().find(|channel| channel.chats.contains(&address)).cloned().unwrap_or_default();
+        let own =
+            channels.iter().find(|channel| channel.chats.contains(&address)).cloned().unwrap_or_default();
         let overridden = channel_overrides.get(id).cloned().unwrap_or_default();
-        let prompts: Vec<String> = overridden.system_prompt.into_iter().chain(channel_prompts.get(id).cloned()).collect();
+        let prompts: Vec<String> =
+            overridden.system_prompt.into_iter().chain(channel_prompts.get(id).cloned()).collect();
         let bindings = channel_skill_bindings.iter().filter(|binding| binding.id == *id);
         let role = own.role.or(Role {
             prompt: (!prompts.is_empty()).then(|| prompts.join("\n\n")),

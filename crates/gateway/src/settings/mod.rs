@@ -2,9 +2,6 @@
 
 mod channel;
 mod platform;
-// TEMPORARY until `outbox` is in lib.rs; then this is `outbox::QuietHours`.
-#[path = "../outbox/quiet.rs"]
-mod quiet;
 mod rules;
 mod view;
 
@@ -14,7 +11,7 @@ use std::num::{NonZeroU32, NonZeroU64};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use quiet::QuietHours;
+use crate::outbox::QuietHours;
 pub use channel::{Channel, ChannelKind, ChannelSettings};
 pub use platform::{PlatformSettings, ReplyTo, Strangers, respell};
 pub use rules::AccessRules;
@@ -89,7 +86,8 @@ pub struct Streaming {
 impl Settings {
     /// The key of a setting that cannot be used, and what completes its name.
     pub fn flaw(&self) -> Option<(Vec<String>, String)> {
-        let at = |key: &[&str], flaw: String| Some((key.iter().map(|name| (*name).to_owned()).collect(), flaw));
+        let at =
+            |key: &[&str], flaw: String| Some((key.iter().map(|name| (*name).to_owned()).collect(), flaw));
         if self.session_reset.at_hour > 23 {
             return at(&["session_reset", "at_hour"], "must be from 0 to 23".to_owned());
         }

@@ -163,7 +163,9 @@ impl PlatformSettings {
             for (name, value) in section {
                 match value {
                     Value::Object(inner) => sections.push(inner),
-                    Value::String(text) if ["token", "secret", "password"].iter().any(|end| name.ends_with(end)) => {
+                    Value::String(text)
+                        if ["token", "secret", "password"].iter().any(|end| name.ends_with(end)) =>
+                    {
                         found.push((name.clone(), text.clone()));
                     }
                     _ => {}

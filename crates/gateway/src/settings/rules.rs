@@ -64,9 +64,12 @@ impl Variables<'_> {
 
     fn patterns(&mut self, written: &[String]) -> Vec<Regex> {
         let given = self.first(["mention_patterns"]).unwrap_or_default();
-        let given = serde_json::from_str(&given).unwrap_or_else(|_| given.lines().map(str::to_owned).collect::<Vec<_>>());
+        let given = serde_json::from_str(&given)
+            .unwrap_or_else(|_| given.lines().map(str::to_owned).collect::<Vec<_>>());
         let compile = |pattern: &String| {
-            let flaw = |error: &_| self.warnings.push(format!("the mention pattern `{pattern}` is left out: {error}"));
+            let flaw = |error: &_| {
+                self.warnings.push(format!("the mention pattern `{pattern}` is left out: {error}"))
+            };
             RegexBuilder::new(pattern).case_insensitive(true).build().inspect_err(flaw).ok()
         };
         written.iter().chain(&given).filter_map(compile).collect()
@@ -84,15 +87,24 @@ fn switch(value: &str) -> Option<bool> {
 /// The distinct items of lists as people type them.
 fn split<'a>(lists: impl IntoIterator<Item = &'a String>) -> Vec<String> {
     let is_between = |c: char| c.is_whitespace() || ",，、;；[]\"'".contains(c);
-    let mut items: Vec<String> =
-        lists.into_iter().flat_map(|list| list.split(is_between)).filter(|item| !item.is_empty()).map(str::to_owned).collect();
+    let mut items: Vec<String> = lists
+        .into_iter()
+        .flat_map(|list| list.split(is_between))
+        .filter(|item| !item.is_empty())
+        .map(str::to_owned)
+        .collect();
     items.sort();
     items.dedup();
     items
 }
 
 impl AccessRules {
-    pub(super) fn read(id: &str, own: &PlatformSettings, all: &Settings, variables: &mut Variables<'_>) -> Self {
+    pub(super) fn read(
+        id: &str,
+        own: &PlatformSettings,
+        all: &Settings,
+        variables: &mut Variables<'_>,
+    ) -> Self {
         let listed = variables.list("allow_from", &own.allow_from);
         let everywhere = split(&(variables.get)("GATEWAY_ALLOWED_USERS"));
         let mut owners = variables.list("allow_admin_from", &own.allow_admin_from);
@@ -109,7 +121,8 @@ impl AccessRules {
         let group_users = variables.list("group_allow_from", &own.group_allow_from);
         let open_groups = variables.list("group_allowed_chats", &own.group_allowed_chats);
         let roles = variables.list("allowed_roles", &own.allowed_roles);
-        let has_list = [&owners, &allowed, &group_users, &open_groups, &roles].iter().any(|list| !list.is_empty());
+        let has_list =
+            [&owners, &allowed, &group_users, &open_groups, &roles].iter().any(|list| !list.is_empty());
         // An inbox is full of mail from people who never meant to reach an agent.
         let strangers = (own.unauthorized_dm_behavior)
             .or((id == "email").then_some(Strangers::Ignore))
@@ -125,7 +138,10 @@ impl AccessRules {
             roles,
             guest_commands: commands.iter().map(|name| name.trim_start_matches('/').to_lowercase()).collect(),
             strangers,
-            require_mention: variables.switch("require_mention").or(own.require_mention).unwrap_or(id != "telegram"),
+            require_mention: variables
+                .switch("require_mention")
+                .or(own.require_mention)
+                .unwrap_or(id != "telegram"),
             mention_patterns: variables.patterns(&own.mention_patterns),
             free_response: variables.list("free_response_channels", &own.free_response_channels),
             only_channels: variables.list("allowed_channels", &own.allowed_channels),

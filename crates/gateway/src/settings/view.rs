@@ -11,7 +11,7 @@ use super::channel::add_hermes_roles;
 use super::rules::Variables;
 use super::{AccessRules, Channel, PlatformSettings, ReplyTo, Settings};
 use crate::adapter::{Adapter, Platform, Setup};
-use super::QuietHours;
+use crate::outbox::QuietHours;
 use crate::platforms::PLATFORMS;
 
 #[derive(Clone, Default)]
@@ -91,7 +91,12 @@ impl View {
     /// The role of a thread, or else of its chat, or else of the chat's `parent`.
     pub fn channel(&self, chat: &Address, parent: Option<&str>) -> Option<&Channel> {
         let whole = |id: &str| Address { platform: chat.platform.clone(), chat: id.to_owned(), thread: None };
-        let nearest_first = [Some(chat.clone()), chat.thread.as_deref().map(whole), Some(whole(&chat.chat)), parent.map(whole)];
+        let nearest_first = [
+            Some(chat.clone()),
+            chat.thread.as_deref().map(whole),
+            Some(whole(&chat.chat)),
+            parent.map(whole),
+        ];
         let role = |address: Address| self.channels.iter().find(|channel| channel.chats.contains(&address));
         nearest_first.into_iter().flatten().find_map(role)
     }
@@ -101,7 +106,8 @@ impl View {
         let channels = self.channels.iter().flat_map(|channel| {
             channel.name.iter().flat_map(|name| channel.chats.iter().map(move |chat| (name.as_str(), chat)))
         });
-        channels.chain(self.platforms.iter().filter_map(|open| open.home_name.as_deref().zip(open.home.as_ref())))
+        channels
+            .chain(self.platforms.iter().filter_map(|open| open.home_name.as_deref().zip(open.home.as_ref())))
     }
 
     fn open(
@@ -121,7 +127,8 @@ impl View {
             Some((switch, on)) if switch == name => Some(on.clone()),
             _ => variable(name),
         };
-        let setup = Setup { token: own.token.as_deref(), extra: &own.extra, variable: &with_switch, http, home };
+        let setup =
+            Setup { token: own.token.as_deref(), extra: &own.extra, variable: &with_switch, http, home };
         let adapter = match kept {
             Some(kept) => Arc::clone(&kept.adapter),
             None => match (platform.open)(&setup)? {
@@ -153,8 +160,10 @@ impl View {
         };
         let idle = sources.names.iter().filter(is_idle).cloned();
         let unread = own.extra.keys().filter(|key| !platform.extra.contains(&key.as_str()));
-        let idle: Vec<String> = idle.chain(unread.map(|key| format!("`platforms.{id}.extra.{key}`"))).collect();
-        self.warnings.extend((!idle.is_empty()).then(|| format!("these have no effect: {}", idle.join(", "))));
+        let idle: Vec<String> =
+            idle.chain(unread.map(|key| format!("`platforms.{id}.extra.{key}`"))).collect();
+        self.warnings
+            .extend((!idle.is_empty()).then(|| format!("these have no effect: {}", idle.join(", "))));
         self.warnings.extend(variables.warnings);
         Ok(())
     }
@@ -189,7 +198,8 @@ fn home_channel(
 fn digest(platform: &Platform, own: &PlatformSettings, sources: &Sources<'_>) -> u64 {
     let mut hasher = DefaultHasher::new();
     (own.enabled, &own.token, &own.extra).hash(&mut hasher);
-    let proxies = sources.names.iter().map(String::as_str).filter(|name| name.to_lowercase().ends_with("_proxy"));
+    let proxies =
+        sources.names.iter().map(String::as_str).filter(|name| name.to_lowercase().ends_with("_proxy"));
     for name in platform.variables.iter().copied().chain(proxies) {
         (sources.variable)(name).hash(&mut hasher);
     }

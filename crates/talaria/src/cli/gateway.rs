@@ -1,7 +1,10 @@
 //! `talaria gateway`.
 
+use std::process::ExitCode;
+
 use anyhow::Result;
 
+use super::service;
 use crate::daemon;
 use crate::home::{Home, Root};
 
@@ -19,10 +22,13 @@ enum Action {
         #[arg(long)]
         replace: bool,
     },
+    #[command(flatten)]
+    Service(service::Action),
 }
 
-pub async fn run(root: &Root, home: &Home, Args { action }: Args) -> Result<()> {
+pub async fn run(root: &Root, home: &Home, Args { action }: Args) -> Result<ExitCode> {
     match action.unwrap_or(Action::Run { replace: false }) {
-        Action::Run { replace } => daemon::run(root, home, replace).await,
+        Action::Run { replace } => daemon::run(root, home, replace).await.map(|()| ExitCode::SUCCESS),
+        Action::Service(action) => service::run(root, home, action),
     }
 }

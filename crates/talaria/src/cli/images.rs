@@ -28,21 +28,11 @@ fn read_one(path: &Path, room: &mut u64) -> Result<Image> {
     File::open(expand_tilde(path))
         .and_then(|file| file.take(*room + 1).read_to_end(&mut bytes))
         .with_context(|| format!("cannot read the image {name}"))?;
-    let media_type = media_type(&bytes).with_context(|| {
+    let media_type = talaria_gateway::image_type(&bytes).with_context(|| {
         format!("{name} is not a PNG, JPEG, GIF or WebP image; convert it to one of those")
     })?;
     *room = room.checked_sub(bytes.len() as u64).with_context(|| {
         format!("with {name}, the images are larger than {}; scale them down", text::size(MAX_BYTES))
     })?;
     Ok(Image { media_type: media_type.to_owned(), base64: BASE64_STANDARD.encode(bytes).into() })
-}
-
-fn media_type(bytes: &[u8]) -> Option<&'static str> {
-    Some(match bytes {
-        [0x89, b'P', b'N', b'G', ..] => "image/png",
-        [0xff, 0xd8, 0xff, ..] => "image/jpeg",
-        [b'G', b'I', b'F', b'8', b'7' | b'9', b'a', ..] => "image/gif",
-        [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => "image/webp",
-        _ => return None,
-    })
 }

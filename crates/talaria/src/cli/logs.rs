@@ -48,6 +48,8 @@ enum Name {
     Errors,
     #[value(alias = logging::EVENTS)]
     Events,
+    #[value(alias = logging::GATEWAY)]
+    Gateway,
 }
 
 pub fn run(home: &Home, args: Args) -> Result<()> {
@@ -56,6 +58,7 @@ pub fn run(home: &Home, args: Args) -> Result<()> {
         Name::Agent => logging::AGENT,
         Name::Errors => logging::ERRORS,
         Name::Events => logging::EVENTS,
+        Name::Gateway => logging::GATEWAY,
     });
     let since = args
         .since

@@ -21,8 +21,10 @@ pub fn warnings(loaded: &Loaded, view: &View, toolsets: &Toolsets) -> Vec<String
         }
     }
     let of_platforms = view.platforms.iter().filter_map(|open| loaded.config.platform_toolsets.get(open.id));
-    let of_channels = view.channels.iter().flat_map(|channel| channel.toolsets.iter().chain(&channel.guest_toolsets));
-    let of_guests = [&view.settings.gateway.guest_toolsets].into_iter().filter(|_| !view.platforms.is_empty());
+    let of_channels =
+        view.channels.iter().flat_map(|channel| channel.toolsets.iter().chain(&channel.guest_toolsets));
+    let of_guests =
+        [&view.settings.gateway.guest_toolsets].into_iter().filter(|_| !view.platforms.is_empty());
     let names = of_platforms.chain(of_channels).chain(of_guests).flatten();
     warnings.extend(names.filter_map(|name| Some(format!("config.yaml: {}", toolsets.check(name).err()?))));
     warnings

@@ -19,7 +19,9 @@ const HANDOVER: Duration = Duration::from_secs(60);
 /// The process id of the daemon that serves this home, if one does.
 pub fn running(home: &Home) -> Option<Pid> {
     let is_held = matches!(File::open(path(home)).ok()?.try_lock_shared(), Err(TryLockError::WouldBlock));
-    Pid::from_raw(std::fs::read_to_string(path(home)).ok().filter(|_| is_held)?.parse().ok().filter(|pid| *pid > 0)?)
+    Pid::from_raw(
+        std::fs::read_to_string(path(home)).ok().filter(|_| is_held)?.parse().ok().filter(|pid| *pid > 0)?,
+    )
 }
 
 /// With `replace`, a daemon that holds it is asked to stop. Dropping the file lets go.
@@ -43,12 +45,15 @@ pub async fn take(home: &Home, replace: bool) -> Result<File> {
         }
         if Instant::now() >= deadline {
             let pid = holder.map_or(0, |pid| pid.as_raw_nonzero().get());
-            let cure = if replace { "it did not stop when asked, so kill it" } else { "add --replace to take over" };
+            let cure =
+                if replace { "it did not stop when asked, so kill it" } else { "add --replace to take over" };
             bail!("a gateway already serves {} as process {pid}; {cure}", home.path.display());
         }
         tokio::time::sleep(Duration::from_millis(50)).await;
     }
-    file.set_len(0).and_then(|()| file.write_all(std::process::id().to_string().as_bytes())).with_context(unusable)?;
+    file.set_len(0)
+        .and_then(|()| file.write_all(std::process::id().to_string().as_bytes()))
+        .with_context(unusable)?;
     Ok(file)
 }
 

@@ -1,12 +1,98 @@
-//! `talaria gateway run`. The rest is written, and is switched in once the outbox and scheduler compile.
-//! `running(&home)` is the daemon's pid; `talaria_gateway::PlatformState::all(facts)` has the platforms' states.
+//! `talaria gateway run`: the process that stays on, and serves one home or all of them.
+//!
+//! All of it runs on one thread. Nothing here must happen at a stop: a kill only costs the next start
+//! some catching up.
 
+mod checks;
 mod lock;
+mod profile;
 mod view;
+mod watch;
 
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use anyhow::{Result, anyhow};
+use talaria_core::Mask;
+use talaria_protocol::CancellationToken;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::task::JoinSet;
+
+use crate::cli::output;
+use crate::config;
+use crate::home::{DEFAULT_PROFILE, Home, Root};
+use crate::{logging, rules};
+pub use checks::warnings;
 pub use lock::running;
+use profile::Profile;
 pub use view::{view, workspace};
 
-pub async fn run(_: &crate::home::Root, _: &crate::home::Home, _: bool) -> anyhow::Result<()> {
-    anyhow::bail!("not switched in yet")
+/// The secrets of each profile, for the log that they share.
+type Masks = Arc<Mutex<HashMap<String, Arc<Mask>>>>;
+
+pub async fn run(root: &Root, home: &Home, replace: bool) -> Result<()> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    // Before the lock, so that a broken file does not cost the daemon that runs its place.
+    let loaded = config::load(home)?;
+    output::keep_secret(rules::keys::mask(home, &loaded));
+    let mut locks = vec![lock::take(home, replace).await?];
+    let masks = Masks::default();
+    let known = masks.clone();
+    let hide: logging::Hide = Arc::new(move |line| {
+        let masks = known.lock().unwrap_or_else(PoisonError::into_inner);
+        masks.values().fold(line.to_owned(), |line, mask| mask.hide(&line).into_owned())
+    });
+    logging::start_for_daemon(home, &loaded.config.logging, &hide)?;
+
+    let others =
+        if loaded.config.messaging.gateway.multiplex_profiles { other_homes(root, home) } else { Vec::new() };
+    let mut profiles = vec![Profile::open(loaded, &masks)?];
+    for other in others {
+        let opened = lock::take(&other, replace)
+            .await
+            .and_then(|lock| Ok((lock, Profile::open(config::load(&other)?, &masks)?)));
+        match opened {
+            Ok((lock, profile)) => {
+                locks.push(lock);
+                profiles.push(profile);
+            }
+            Err(error) => warn(&hide(&format!("the profile {} is not served: {error:#}", other.profile))),
+        }
+    }
+    let (stop, mut tasks) = (CancellationToken::new(), JoinSet::new());
+    for profile in profiles {
+        let line = profile.describe();
+        tracing::info!("{line}");
+        output::note(&line);
+        tasks.spawn(profile.run(stop.clone()));
+    }
+    let mut outcome = Ok(());
+    loop {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            // A second one does not wait.
+            _ = interrupt.recv() => if stop.is_cancelled() { break },
+            ended = tasks.join_next() => match ended {
+                Some(Ok(())) => {}
+                Some(Err(error)) => outcome = Err(anyhow!("the gateway failed: {error}")),
+                None => break,
+            },
+        }
+        tracing::info!("stopping");
+        stop.cancel();
+    }
+    tracing::info!("stopped");
+    outcome
+}
+
+fn other_homes(root: &Root, own: &Home) -> Vec<Home> {
+    let folders = std::fs::read_dir(root.profiles()).into_iter().flatten().flatten();
+    let names = folders.map(|folder| folder.file_name().to_string_lossy().into_owned());
+    let homes = names.chain([DEFAULT_PROFILE.to_owned()]).filter_map(|name| root.place(&name).ok());
+    homes.filter(|home| home.path.is_dir() && home.path != own.path).collect()
+}
+
+fn warn(text: &str) {
+    tracing::warn!("{text}");
+    output::warning(text);
 }

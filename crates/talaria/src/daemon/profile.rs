@@ -45,10 +45,12 @@ impl Profile {
         let loaded = Loaded { keeps_last_good: true, ..loaded };
         let (home, kit, view) = (loaded.home.clone(), wiring::kit(&loaded)?, view(&loaded, None)?);
         let store = kit.models.store()?;
-        let outbox = messaging::outbox(&loaded, &kit.models, messaging::routes(&loaded, &view)?).map_err(anyhow::Error::msg)?;
+        let outbox = messaging::outbox(&loaded, &kit.models, messaging::routes(&loaded, &view)?)
+            .map_err(anyhow::Error::msg)?;
         let generation = Generation { agent: wiring::agent(&loaded, kit)?, loaded };
         let served = generation.served(view, masks)?;
-        let scheduler = jobs::scheduler(&generation.loaded, generation.agent.clone(), outbox.clone(), store.clone())?;
+        let scheduler =
+            jobs::scheduler(&generation.loaded, generation.agent.clone(), outbox.clone(), store.clone())?;
         let ground = Ground {
             rows: store.clone(),
             journal: store.clone(),
@@ -121,7 +123,13 @@ impl Profile {
         let routes = messaging::routes(&loaded, &view)?;
         let generation = Generation { agent: wiring::agent(&loaded, wiring::kit(&loaded)?)?, loaded };
         let served = generation.served(view, &self.masks)?;
-        jobs::reload(&self.scheduler, &generation.loaded, generation.agent.clone(), self.outbox.clone(), self.store.clone())?;
+        jobs::reload(
+            &self.scheduler,
+            &generation.loaded,
+            generation.agent.clone(),
+            self.outbox.clone(),
+            self.store.clone(),
+        )?;
         self.outbox.reload(routes);
         self.gateway.reload(served);
         self.current.send_replace(Arc::new(generation));
@@ -152,7 +160,10 @@ impl Generation {
     fn served(&self, view: View, masks: &Masks) -> Result<Served> {
         let (Self { loaded, agent }, config) = (self, &self.loaded.config);
         let mask = Arc::new(rules::keys::mask(&loaded.home, loaded));
-        masks.lock().unwrap_or_else(PoisonError::into_inner).insert(loaded.home.profile.clone(), mask.clone());
+        masks
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .insert(loaded.home.profile.clone(), mask.clone());
         let own = warnings(loaded, &view, &agent.toolsets);
         loaded.warnings.iter().chain(&own).for_each(|warning| warn(&mask.hide_known(warning)));
         let listening = agent.clone();
@@ -180,7 +191,11 @@ fn gist(loaded: &Loaded) -> (Value, Vec<(String, String)>, usize) {
 
 fn variable_setter(home: Home) -> SetVariables {
     Box::new(move |variables| {
-        let edit = |text: &str| variables.iter().try_fold(text.to_owned(), |text, (name, value)| dotenv::edit(&text, name, *value));
+        let edit = |text: &str| {
+            variables
+                .iter()
+                .try_fold(text.to_owned(), |text, (name, value)| dotenv::edit(&text, name, *value))
+        };
         home.update(&home.env(), edit).map_err(|error| format!("{error:#}"))
     })
 }

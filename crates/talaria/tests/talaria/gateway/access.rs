@@ -56,7 +56,11 @@ fn a_guest_has_nothing_of_the_owners() {
         assert!(!request.tools().contains(&tool));
     }
     bot.exchange_as("7", "run touch mine", "error");
-    bot.exchange_as("7", &format!("say MEDIA:{}", bot.world.workspace.join("taxes.txt").display()), "was not sent");
+    bot.exchange_as(
+        "7",
+        &format!("say MEDIA:{}", bot.world.workspace.join("taxes.txt").display()),
+        "was not sent",
+    );
     for command in ["/resume", "/sessions x", "/sethome", "/undo"] {
         bot.exchange_as("7", command, "Only the owner");
     }
@@ -70,7 +74,9 @@ fn a_guest_who_writes_too_fast_is_told_once() {
         (0..5).for_each(|_| drop(bot.telegram.say(user, "/whoami")));
     }
     let _daemon = bot.start();
-    talaria_testkit::eventually("all are answered", || bot.count("Role: owner") == 5 && bot.count("Role: guest") == 2);
+    talaria_testkit::eventually("all are answered", || {
+        bot.count("Role: owner") == 5 && bot.count("Role: guest") == 2
+    });
     bot.telegram.wait_for("2 messages a minute");
     assert_eq!(bot.telegram.sent().len(), 8);
 }
@@ -82,7 +88,9 @@ fn a_group_needs_a_mention_but_a_thread_that_is_under_way_does_not() {
     );
     let _daemon = bot.start();
     let to = |chat, text| Said::new(OWNER, text).in_chat(chat);
-    for said in [to("-100", "unheard"), to("-300", "unheard").mentioning(), to("-100", "unheard").in_thread("5")] {
+    for said in
+        [to("-100", "unheard"), to("-300", "unheard").mentioning(), to("-100", "unheard").in_thread("5")]
+    {
         bot.telegram.post(said);
     }
     let heard = [
@@ -106,7 +114,10 @@ fn a_code_pairs_a_guest_or_an_owner_until_it_is_revoked() {
     let bot = Bot::new("");
     bot.world.write_home(".env", "");
     let _daemon = bot.start();
-    let code_for = |user| bot.exchange_as(user, "hi", "pairing approve").split("approve telegram ").nth(1).unwrap()[..8].to_owned();
+    let code_for = |user| {
+        bot.exchange_as(user, "hi", "pairing approve").split("approve telegram ").nth(1).unwrap()[..8]
+            .to_owned()
+    };
     let (own, friend) = (code_for(OWNER), code_for("7"));
     assert!(!bot.world.read_home("platforms/pairing/telegram-pending.json").contains(&own));
     has(bot.world.run(&["pairing", "list"]).ok(), &["42", "pending"]);
@@ -129,7 +140,10 @@ fn codes_are_few_and_short_lived_and_guessing_locks_pairing() {
     let at = |minute: i64| Pairing::new(home.path(), minute * 60_000);
     let offer = |minute, user| at(minute).offer("slack", user, "Ann").unwrap();
     let first = offer(0, "a").unwrap();
-    assert_eq!([offer(9, "a"), offer(9, "b"), offer(9, "c"), offer(9, "d")].map(|code| code.is_some()), [false, true, true, false]);
+    assert_eq!(
+        [offer(9, "a"), offer(9, "b"), offer(9, "c"), offer(9, "d")].map(|code| code.is_some()),
+        [false, true, true, false]
+    );
     has(at(61).approve("slack", &first, false).unwrap_err(), &["no such code"]);
     let fresh = offer(61, "a").unwrap();
     (0..4).for_each(|_| drop(at(62).approve("slack", "WRONG", false).unwrap_err()));

@@ -17,7 +17,9 @@ fn clerk(request: &Received) -> Response {
     let name = said.split_whitespace().find(|word| word.starts_with("item-")).unwrap_or_default();
     match (said.contains("pay "), request.results().first()) {
         (true, None) => call("terminal", json!({ "command": format!("echo {name} >> ledger") })),
-        (true, Some(result)) if result.to_string().contains("outcome unknown") => say(&format!("{name} is in doubt")),
+        (true, Some(result)) if result.to_string().contains("outcome unknown") => {
+            say(&format!("{name} is in doubt"))
+        }
         (true, Some(_)) => say(&format!("{name} is paid")),
         (false, _) => say(&format!("{name} is answered")),
     }
@@ -29,7 +31,8 @@ fn number(variable: &str, usual: u64) -> u64 {
 
 #[test]
 fn kills_lose_no_message_or_run_and_repeat_no_effect_or_unlabelled_message() {
-    let (kills, mut random) = (number("TALARIA_KILLS", 12), fastrand::Rng::with_seed(number("TALARIA_SEED", 6)));
+    let (kills, mut random) =
+        (number("TALARIA_KILLS", 12), fastrand::Rng::with_seed(number("TALARIA_SEED", 6)));
     let bot = Bot::with(Server::with(clerk), "checkpoints: {enabled: false}");
     let (world, telegram) = (&bot.world, &bot.telegram);
     let (mut names, mut commands, mut jobs) = (Vec::new(), Vec::new(), Vec::new());
@@ -39,28 +42,43 @@ fn kills_lose_no_message_or_run_and_repeat_no_effect_or_unlabelled_message() {
         let chat = format!("-{}", 1000 + round);
         let work = random.usize(..6);
         if work < 4 {
-            telegram.post(Said::new(OWNER, &format!("{} {name}", if work < 3 { "pay" } else { "chat" })).in_chat(&chat));
+            telegram.post(
+                Said::new(OWNER, &format!("{} {name}", if work < 3 { "pay" } else { "chat" })).in_chat(&chat),
+            );
         } else {
-            world.write_home(&format!("scripts/{name}.sh"), format!("echo {name} >> {}; echo {name} is done", world.home.join("workspace/ledger").display()));
+            world.write_home(
+                &format!("scripts/{name}.sh"),
+                format!(
+                    "echo {name} >> {}; echo {name} is done",
+                    world.home.join("workspace/ledger").display()
+                ),
+            );
             let (due, target) = (jiff::Timestamp::now().to_string(), format!("telegram:{chat}"));
             let (script, prompt) = (format!("{name}.sh"), format!("pay {name}"));
             let strategy: &[&str] = if work == 4 { &["--script", &script, "--no-agent"] } else { &[&prompt] };
             world.write_home("workspace/.keep", "");
-            world.run(&[&["cron", "create", &due], strategy, &["--name", &name, "--deliver", &target]].concat()).ok();
+            world
+                .run(
+                    &[&["cron", "create", &due], strategy, &["--name", &name, "--deliver", &target]].concat(),
+                )
+                .ok();
             jobs.push(name.clone());
         }
         if random.bool() {
-            let (own, command) = (format!("-{}", 500_000 + round), ["/new", "/title x", "/whoami"][random.usize(..3)]);
+            let (own, command) =
+                (format!("-{}", 500_000 + round), ["/new", "/title x", "/whoami"][random.usize(..3)]);
             telegram.post(Said::new(OWNER, command).in_chat(&own));
             commands.push(own);
         }
         if random.u8(..5) == 0 {
             telegram.fail_next(Telegram::SEND, Trouble::StallAfter);
         }
-        let (polls, paid) = (telegram.calls(Telegram::POLL), || world.read_home("workspace/ledger").contains(&name));
-        let is_asked = || world.model.requests().iter().rev().take(20).any(|request| request.body.contains(&name));
+        let (polls, paid) =
+            (telegram.calls(Telegram::POLL), || world.read_home("workspace/ledger").contains(&name));
+        let is_asked =
+            || world.model.requests().iter().rev().take(20).any(|request| request.body.contains(&name));
         let is_sent = || telegram.sent().iter().any(|sent| sent.chat == chat);
-        let (moment, pause) = (random.usize(..4), Duration::from_micros(random.u64(..200) .pow(2)));
+        let (moment, pause) = (random.usize(..4), Duration::from_micros(random.u64(..200).pow(2)));
         let daemon = bot.start();
         eventually("the moment comes", || match moment {
             0 => telegram.calls(Telegram::POLL) > polls,
@@ -79,24 +97,34 @@ fn kills_lose_no_message_or_run_and_repeat_no_effect_or_unlabelled_message() {
     bot.exchange("chat item-last", "item-last is answered");
 
     let (ledger, sent) = (world.read_home("workspace/ledger"), telegram.sent());
-    let unlabelled = |chat: &String| sent.iter().filter(|sent| sent.chat == *chat && !sent.text.contains(REPEAT_LABEL)).count();
+    let unlabelled = |chat: &String| {
+        sent.iter().filter(|sent| sent.chat == *chat && !sent.text.contains(REPEAT_LABEL)).count()
+    };
     let mut in_doubt = 0;
     for (name, chat) in &names {
-        let (times, said) = (ledger.matches(name).count(), &sent.iter().find(|sent| sent.chat == *chat).unwrap().text);
+        let (times, said) =
+            (ledger.matches(name).count(), &sent.iter().find(|sent| sent.chat == *chat).unwrap().text);
         assert!(unlabelled(chat) <= 1, "{name} was answered twice: {sent:#?}");
         match said.split(" is ").nth(1).and_then(|rest| rest.split_whitespace().next()) {
             Some("paid" | "done") => assert_eq!(times, 1, "{said}"),
             Some("answered") => assert_eq!(times, 0, "{said}"),
             _ => {
-                assert!(times <= 1 && (said.contains("in doubt") || jobs.contains(name)), "{times} times: {said}");
+                assert!(
+                    times <= 1 && (said.contains("in doubt") || jobs.contains(name)),
+                    "{times} times: {said}"
+                );
                 in_doubt += 1;
             }
         }
     }
     assert!(commands.iter().all(|chat| unlabelled(chat) <= 1), "{sent:#?}");
     let is_twice = |request: &Received| request.texts("user").concat().matches("item-").count() > 1;
-    assert!(!world.model.requests().iter().filter(|request| asked(request).starts_with(['p', 'c'])).any(is_twice));
+    assert!(
+        !world.model.requests().iter().filter(|request| asked(request).starts_with(['p', 'c'])).any(is_twice)
+    );
     let labelled = sent.iter().filter(|sent| sent.text.contains(REPEAT_LABEL)).count();
     let (jobs, commands) = (jobs.len(), commands.len());
-    println!("{kills} kills, {jobs} jobs, {commands} commands: {in_doubt} reported as in doubt, {labelled} labelled repeats");
+    println!(
+        "{kills} kills, {jobs} jobs, {commands} commands: {in_doubt} reported as in doubt, {labelled} labelled repeats"
+    );
 }

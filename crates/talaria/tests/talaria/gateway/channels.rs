@@ -18,7 +18,10 @@ telegram:
   channel_skill_bindings: [{id: -2, skill: haiku}]
   channel_overrides: {-2: {model: poet}}",
     );
-    bot.world.write_home("skills/haiku/SKILL.md", "---\nname: haiku\ndescription: Poems\n---\nCount the syllables.");
+    bot.world.write_home(
+        "skills/haiku/SKILL.md",
+        "---\nname: haiku\ndescription: Poems\n---\nCount the syllables.",
+    );
     bot.world.write_home("memories/MEMORY.md", "The safe's code is 9141.");
     assert_eq!(bot.world.run(&["config", "check", "--json"]).json()["warnings"], json!([]));
     let _daemon = bot.start();
@@ -29,7 +32,11 @@ telegram:
     };
     let markets = ask("-1", "gold?", "re: gold?");
     has(&markets.body, &["Speak of prices.", "\"broker\""]);
-    assert!(markets.tools().contains(&"read_file") && !markets.tools().contains(&"terminal") && !markets.body.contains("9141"));
+    assert!(
+        markets.tools().contains(&"read_file")
+            && !markets.tools().contains(&"terminal")
+            && !markets.body.contains("9141")
+    );
     ask("-1", r#"call write_file {"path": "~/markets/gold.md", "content": "up"}"#, "result:");
     assert_eq!(bot.world.read_home("../user/markets/gold.md"), "up");
 
@@ -63,9 +70,12 @@ fn settings_that_cannot_work_are_named() {
         bot.world.run(&["config", "check"]).fails_with(&words);
         bot.world.run(&["gateway", "run"]).fails_with(&words);
     }
-    bot.configure("telegram: {requre_mention: true, extra: {dm_topics: [1]}}\nplatform_toolsets: {telegram: [fiel]}");
+    bot.configure(
+        "telegram: {requre_mention: true, extra: {dm_topics: [1]}}\nplatform_toolsets: {telegram: [fiel]}",
+    );
     bot.world.write_home(".env", "TELEGRAM_REACTIONS=1\nTELEGRAM_REQUIRE_MENTION=maybe");
-    let words = ["require_mention`?", "dm_topics", "TELEGRAM_REACTIONS", "true or false", "did you mean `file`"];
+    let words =
+        ["require_mention`?", "dm_topics", "TELEGRAM_REACTIONS", "true or false", "did you mean `file`"];
     has(bot.world.run(&["config", "check"]).stderr, &words);
 }
 
@@ -74,14 +84,18 @@ fn a_webhook_is_answered_once_as_outside_text_with_few_tools() {
     let bot = Bot::new("");
     let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
     let routes = json!({ "ci": { "secret": "a-long-shared-secret", "prompt": "build {state}", "deliver": "telegram:42" } });
-    bot.configure(&format!("webhook: {}", json!({ "enabled": true, "host": "127.0.0.1", "port": port, "routes": routes })));
+    bot.configure(&format!(
+        "webhook: {}",
+        json!({ "enabled": true, "host": "127.0.0.1", "port": port, "routes": routes })
+    ));
     let _daemon = bot.start();
     bot.wait_for_log("webhook: connected");
     let call = |id: &str, state: &str| {
         use std::io::{Read, Write};
         let (body, mut answer) = (json!({ "state": state }).to_string(), String::new());
         let mut socket = std::net::TcpStream::connect(("127.0.0.1", port)).unwrap();
-        let head = "POST /webhooks/ci HTTP/1.1\r\nHost: x\r\nConnection: close\r\nContent-Type: application/json";
+        let head =
+            "POST /webhooks/ci HTTP/1.1\r\nHost: x\r\nConnection: close\r\nContent-Type: application/json";
         let proof = format!("X-Gitlab-Token: a-long-shared-secret\r\nX-Request-ID: {id}");
         write!(socket, "{head}\r\n{proof}\r\nContent-Length: {}\r\n\r\n{body}", body.len()).unwrap();
         socket.read_to_string(&mut answer).unwrap();

@@ -94,7 +94,8 @@ fn only_files_that_the_session_may_read_go_out() {
     let bot = Bot::new("approvals: {deny: ['read:private']}");
     bot.world.write_home("workspace/report.txt", "all is well");
     bot.world.write_home("workspace/private/diary.txt", "dear diary");
-    std::os::unix::fs::symlink(bot.world.home.join(".env"), bot.world.home.join("workspace/link.txt")).unwrap();
+    std::os::unix::fs::symlink(bot.world.home.join(".env"), bot.world.home.join("workspace/link.txt"))
+        .unwrap();
     let _daemon = bot.start();
     for refused in ["../.env", "link.txt", "private/diary.txt", "missing.txt"] {
         bot.exchange(&format!("say Here.|MEDIA:{refused}"), "was not sent");
@@ -111,14 +112,30 @@ fn quoted_text_is_from_outside_and_a_delivered_letter_is_known() {
     bot.world.write_home("scripts/tide.sh", "echo high tide at noon");
     bot.exchange("/sethome", "home channel");
     bot.wait_for_log("reloaded");
-    bot.world.run(&["cron", "create", "1d", "--name", "tide", "--script", "tide.sh", "--no-agent", "--deliver", "telegram"]).ok();
+    bot.world
+        .run(&[
+            "cron",
+            "create",
+            "1d",
+            "--name",
+            "tide",
+            "--script",
+            "tide.sh",
+            "--no-agent",
+            "--deliver",
+            "telegram",
+        ])
+        .ok();
     bot.world.run(&["cron", "run", "tide"]).ok();
     let letter = bot.telegram.wait_for("high tide at noon");
     eventually("the session is told", || {
         bot.exchange("when?", "re: when?");
         bot.world.model.last_request().body.contains("high tide at noon")
     });
-    bot.telegram.post(Said::new(OWNER, "and this?").replying_to(&talaria_testkit::chat::Sent { text: "buy gold".into(), ..letter }));
+    bot.telegram.post(
+        Said::new(OWNER, "and this?")
+            .replying_to(&talaria_testkit::chat::Sent { text: "buy gold".into(), ..letter }),
+    );
     bot.telegram.wait_for("re: and this?");
     let body = bot.request_for("and this?").body;
     assert_eq!((body.matches("high tide at noon").count(), body.matches("buy gold").count()), (1, 1));

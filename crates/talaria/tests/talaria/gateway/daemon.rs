@@ -10,13 +10,18 @@ use crate::world::has;
 /// A daemon whose clocks libfaketime sets or speeds up, as `spec` says.
 fn start_with_clock(bot: &Bot, spec: &str) -> Daemon {
     let mut command = bot.world.command(&["gateway", "run"]);
-    command.env("LD_PRELOAD", counterpart("libfaketime.so")).env("FAKETIME", spec).env("NO_FAKE_STAT", "1").env("TZ", "UTC");
+    command
+        .env("LD_PRELOAD", counterpart("libfaketime.so"))
+        .env("FAKETIME", spec)
+        .env("NO_FAKE_STAT", "1")
+        .env("TZ", "UTC");
     Daemon::of(command)
 }
 
 fn alerts(bot: &Bot, text: &str) -> usize {
     let database = rusqlite::Connection::open(bot.world.home.join("talaria.db")).unwrap();
-    let count = database.query_row("SELECT count(*) FROM alerts WHERE instr(text, ?1)", [text], |row| row.get::<_, u32>(0));
+    let count = database
+        .query_row("SELECT count(*) FROM alerts WHERE instr(text, ?1)", [text], |row| row.get::<_, u32>(0));
     count.unwrap() as usize
 }
 
@@ -67,14 +72,20 @@ fn k43_an_outage_alerts_once_stalls_no_other_profile_and_shows_no_token() {
         let daemon = bot.start();
         other.say(OWNER, text);
         other.wait_for(&format!("re: {text}"));
-        eventually("it is down", || bot.telegram.calls(Telegram::POLL) > polls && alerts(&bot, "telegram went down") > 0);
+        eventually("it is down", || {
+            bot.telegram.calls(Telegram::POLL) > polls && alerts(&bot, "telegram went down") > 0
+        });
         bot.world.run(&["-p", "work", "gateway", "run"]).fails_with(&["already serves"]);
         daemon.terminate();
         daemon.exit_code();
     }
-    assert_eq!((alerts(&bot, "telegram went down"), &bot.request_for("first").json["model"]), (1, &json!("worker")));
+    assert_eq!(
+        (alerts(&bot, "telegram went down"), &bot.request_for("first").json["model"]),
+        (1, &json!("worker"))
+    );
     let status = bot.world.run(&["status"]);
-    let logs = ["gateway", "agent", "errors"].map(|log| bot.world.read_home(&format!("logs/{log}.log"))).concat();
+    let logs =
+        ["gateway", "agent", "errors"].map(|log| bot.world.read_home(&format!("logs/{log}.log"))).concat();
     has(&logs, &["telegram: ", "the profile broken is not served"]);
     assert!(![logs, status.stdout, status.stderr].concat().contains("FAKEfake"));
 }
@@ -89,7 +100,10 @@ fn a_session_is_reset_after_silence_or_at_its_hour() {
             daemon.terminate();
             daemon.exit_code();
         }
-        assert!(bot.request_for("two").body.contains("re: one") && !bot.request_for("three").body.contains("re: two"));
+        assert!(
+            bot.request_for("two").body.contains("re: one")
+                && !bot.request_for("three").body.contains("re: two")
+        );
         assert_eq!(bot.count("begins a new session"), 1);
     };
     check("{mode: idle, idle_minutes: 60}", ["10:00", "10:50", "12:00"]);
@@ -110,7 +124,8 @@ fn k14_an_idle_day_asks_no_model() {
     let _daemon = start_with_clock(&bot, "+0 x10000");
     let database = rusqlite::Connection::open(bot.world.home.join("talaria.db")).unwrap();
     let tomorrow = jiff::Timestamp::now().as_millisecond() + 86_400_000;
-    let is_over = || database.query_row("SELECT max(at) > ?1 FROM rows", [tomorrow], |row| row.get(0)).unwrap();
+    let is_over =
+        || database.query_row("SELECT max(at) > ?1 FROM rows", [tomorrow], |row| row.get(0)).unwrap();
     eventually("a day has passed", is_over);
     assert_eq!(bot.world.model.requests().len(), 1);
 }

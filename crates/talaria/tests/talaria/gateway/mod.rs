@@ -59,7 +59,9 @@ impl Bot {
     pub fn exchange_as(&self, user: &str, text: &str, expected: &str) -> String {
         let earlier: Vec<String> = self.telegram.sent().into_iter().map(|sent| sent.id).collect();
         self.telegram.say(user, text);
-        self.telegram.wait_until(expected, |sent| !earlier.contains(&sent.id) && sent.text.contains(expected)).text
+        self.telegram
+            .wait_until(expected, |sent| !earlier.contains(&sent.id) && sent.text.contains(expected))
+            .text
     }
 
     pub fn count(&self, text: &str) -> usize {
@@ -121,7 +123,9 @@ pub fn asked(request: &Received) -> String {
 pub fn obey(request: &Received) -> Response {
     let (asked, last) = (asked(request), request.messages().last().cloned().unwrap_or_default());
     match asked.split_once(' ') {
-        _ if last["role"] == "tool" => say(&format!("result:\n```\n{}\n```", last["content"].as_str().unwrap())),
+        _ if last["role"] == "tool" => {
+            say(&format!("result:\n```\n{}\n```", last["content"].as_str().unwrap()))
+        }
         Some(("run", command)) => call("terminal", json!({ "command": command })),
         Some(("call", rest)) => {
             let (tool, arguments) = rest.split_once(' ').unwrap();

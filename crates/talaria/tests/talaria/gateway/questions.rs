@@ -8,7 +8,7 @@ use crate::world::has;
 #[test]
 fn a_button_approves_its_own_question_even_after_a_kill_and_only_for_the_owner() {
     let bot = Bot::new("telegram: {group_allow_from: 7}");
-    ["old", "new"].map(|name| bot.world.write_home(&format!("workspace/{name}/file"), ""));
+    ["old", "new"].iter().for_each(|name| bot.world.write_home(&format!("workspace/{name}/file"), ""));
     let exists = |name: &str| bot.world.home.join("workspace").join(name).exists();
     let daemon = bot.start();
     bot.telegram.post(Said::new(OWNER, "run rm -rf old").in_chat("-100"));

@@ -38,9 +38,11 @@ fn k24_messages_around_a_restart_are_each_answered_once() {
 #[test]
 fn a_command_that_began_a_turn_is_not_given_again() {
     let seen = AtomicUsize::new(0);
-    let model = Server::with(move |request| match request.method == "POST" && seen.fetch_add(1, Ordering::SeqCst) == 1 {
-        true => unfinished(&[]).then_stall(),
-        false => obey(request),
+    let model = Server::with(move |request| {
+        match request.method == "POST" && seen.fetch_add(1, Ordering::SeqCst) == 1 {
+            true => unfinished(&[]).then_stall(),
+            false => obey(request),
+        }
     });
     let bot = Bot::with(model, "");
     let daemon = bot.start();
@@ -49,7 +51,9 @@ fn a_command_that_began_a_turn_is_not_given_again() {
     eventually("it is with the model", || bot.world.model.requests().len() == 2);
     drop(daemon);
     let _daemon = bot.start();
-    eventually("it is answered", || bot.telegram.texts().iter().filter(|sent| *sent == "re: again").count() == 2);
+    eventually("it is answered", || {
+        bot.telegram.texts().iter().filter(|sent| *sent == "re: again").count() == 2
+    });
     bot.exchange("last", "re: last");
     assert_eq!(bot.world.model.requests().len(), 4);
 }

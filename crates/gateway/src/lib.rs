@@ -1,0 +1,19 @@
+//! Internal to Talaria: chat platforms, access and delivery. Not a public API.
+
+mod access;
+pub mod adapter;
+mod chats;
+mod hooks;
+mod image;
+mod inbox;
+mod listening;
+pub mod outbox;
+pub mod pairing;
+pub mod platforms;
+pub mod render;
+mod service;
+pub mod settings;
+
+pub use image::image_type;
+pub use listening::PlatformState;
+pub use service::{Gateway, Ground, Served, SetVariables};
