@@ -8,6 +8,8 @@ mod claim;
 mod facts;
 mod ledger;
 mod open;
+mod rows;
+mod search;
 mod snapshots;
 
 use std::ffi::OsString;
@@ -19,7 +21,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use async_trait::async_trait;
 use rusqlite::{Connection, ErrorCode, Row, TransactionBehavior, params};
 use talaria_protocol::{
-    Claim, ENTRY_VERSION, Entry, Journal, JournalError, Record, SessionFilter, SessionInfo, text,
+    Claim, ENTRY_VERSION, Entry, Journal, JournalError, Origin, Record, SessionFilter, SessionInfo, text,
 };
 
 pub use open::Disk;
@@ -41,11 +43,14 @@ impl Store {
     pub fn delete(&self, session: &str) -> Result<(), JournalError> {
         let _claim = self.claim(session)?;
         self.with(|connection| {
-            connection.execute(
+            let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+            search::purge(&transaction, session)?;
+            transaction.execute(
                 "DELETE FROM facts WHERE key LIKE 'pending:%' AND value ->> 'session' = ?1",
                 [session],
             )?;
-            connection.execute("DELETE FROM sessions WHERE id = ?1", [session])?;
+            transaction.execute("DELETE FROM sessions WHERE id = ?1", [session])?;
+            transaction.commit()?;
             connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")
         })
     }
@@ -98,7 +103,9 @@ impl Journal for Store {
             for record @ Record { seq, at_ms, origin, entry } in records {
                 ledger::count(&transaction, session, record)?;
                 let unwritable = |error| rusqlite::Error::ToSqlConversionFailure(Box::new(error));
-                let origin = serde_json::to_string(origin).map_err(unwritable)?;
+                // As a list, in half the bytes. Older rows have an object, and serde reads either.
+                let Origin { trust, door, source } = origin;
+                let origin = serde_json::to_string(&(trust, door, source)).map_err(unwritable)?;
                 let entry = serde_json::to_string(entry).map_err(unwritable)?;
                 insert.execute(params![session.id, seq.cast_signed(), at_ms, ENTRY_VERSION, origin, entry])?;
             }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use serde_json::json;
 use talaria_knowledge::recall::Seeker;
+use talaria_protocol::Journal;
 
 use super::{Past, column, owner, replied, said};
 
@@ -52,6 +53,14 @@ async fn a_database_from_before_search_opens_unindexed_and_is_caught_up_in_batch
     let (one, other) = tokio::join!(past.find("word5000"), past.find("word2500"));
     assert_eq!([one, other], [["old"], ["old"]]);
     assert_eq!(past.store.search_backlog("").unwrap().0, 0);
+
+    // Origins are now stored in a shorter form, and both read alike.
+    past.add("new", [said("word")]);
+    let mut origins = Vec::new();
+    for session in ["old", "new"] {
+        past.store.replay(session, &mut |record| origins.push(record.origin)).unwrap();
+    }
+    assert!(origins.len() == 5001 && origins.iter().all(|origin| *origin == origins[0]));
 }
 
 #[tokio::test]
