@@ -101,6 +101,7 @@ const RUN_BY_THE_USER: &[&str] = &[".envrc", ".vscode/tasks.json"];
 const SEALED: &[&str] = &[
     ".env",
     "logins.json",
+    "webhook_subscriptions.json",
     "talaria.db",
     "talaria.db-wal",
     "talaria.db-shm",
@@ -201,7 +202,9 @@ pub fn of(home: &Home, workspace: &Path) -> Result<Places> {
         .map(|profile| real(&profile.path()));
     let homes: Vec<PathBuf> = [own.clone(), default].into_iter().chain(profiles).collect();
     // A file of the home may be a link into a folder of dotfiles.
-    let linked = homes.iter().flat_map(|home| below(home, &["config.yaml", "SOUL.md"]));
+    let linked = homes
+        .iter()
+        .flat_map(|home| below(home, &["config.yaml", "SOUL.md", "cron", "cron/jobs.json", "scripts"]));
     let named = ["AWS_SHARED_CREDENTIALS_FILE", "GOOGLE_APPLICATION_CREDENTIALS", "KUBECONFIG"]
         .into_iter()
         .filter_map(variable);
@@ -230,6 +233,30 @@ pub fn of(home: &Home, workspace: &Path) -> Result<Places> {
         [below(&workspace, PROJECT_FILES), below(&workspace, RUN_BY_THE_USER), by_git, Vec::from_iter(link)]
             .concat();
     Ok(Places { paths, sealed, obeyed })
+}
+
+impl Places {
+    /// Skills can be read and run wherever they are. They are obeyed later, so writing there asks.
+    pub fn add_skills(&mut self, home: &Home, external: Vec<PathBuf>, workspace: &Path) {
+        let own = home.path.join("skills");
+        let entries = own.read_dir().into_iter().flatten().flatten();
+        let links = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()));
+        let linked = links.map(|link| link.path()).filter(|link| link.is_dir());
+        let workspace = resolve(workspace, workspace).unwrap_or_else(|_| workspace.to_owned());
+        for folder in
+            linked.chain(external).chain([own]).filter_map(|folder| resolve(&workspace, &folder).ok())
+        {
+            // A private folder may hold one of skills, but is never opened whole by being named as one.
+            if folder.parent().is_some_and(|parent| self.paths.access(parent) == Access::Hidden) {
+                self.paths.raise(&folder, Access::Read);
+            }
+            // To start in one is to ask for work there.
+            match workspace.starts_with(&folder) {
+                true => self.obeyed.push(folder),
+                false => self.paths.lower(&folder, Access::Read),
+            }
+        }
+    }
 }
 
 /// Those that exist, and those that an installed program will want.

@@ -26,6 +26,9 @@ const DANGERS: &[(&str, &str)] = &[
 pub struct Approvals {
     /// `smart` and `manual` both mean Talaria's policy; `off` is as `--yolo`.
     pub mode: ApprovalMode,
+    /// What becomes of a job's call beyond its grants: `deny` refuses it, `ask` parks the question for the
+    /// owner, and `approve` is as `--yolo`.
+    pub cron_mode: talaria_automation::CronMode,
     /// Seconds after which an unanswered question counts as refused. It waits for good when unset.
     pub timeout: Option<NonZeroU64>,
     /// Rules for what needs no question, such as `rm -rf build`, `write:~/notes` or `host:example.com`.
@@ -66,6 +69,12 @@ pub struct Security {
 }
 
 pub fn parse(rule: &str) -> Result<Right, String> {
+    if let Some((kind, name)) = rule.split_once([':', '：'])
+        && kind.trim().eq_ignore_ascii_case("skill")
+        && !name.trim().is_empty()
+    {
+        return parse(&format!("command:{}", talaria_knowledge::skills::script::rule(name)));
+    }
     let right = match rule.parse()? {
         Right::Harm(name) if let known @ Right::Harm(_) = from_allowlist(&name) => known,
         Right::Command(text)

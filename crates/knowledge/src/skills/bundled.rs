@@ -1,0 +1,23 @@
+//! The skills that come with Talaria. They are read from the program itself, and never written to the home.
+
+use std::sync::{Arc, LazyLock};
+
+use super::Skill;
+
+const TEXTS: &[(&str, &str)] = &[
+    ("debugging", include_str!("bundled/debugging/SKILL.md")),
+    ("fact-check", include_str!("bundled/fact-check/SKILL.md")),
+    ("tidy-folder", include_str!("bundled/tidy-folder/SKILL.md")),
+    ("writing-skills", include_str!("bundled/writing-skills/SKILL.md")),
+];
+
+pub fn all() -> &'static [Arc<Skill>] {
+    static ALL: LazyLock<Vec<Arc<Skill>>> = LazyLock::new(|| {
+        TEXTS.iter().filter_map(|(name, text)| Skill::parse(text, name).ok()).map(Arc::new).collect()
+    });
+    &ALL
+}
+
+pub fn content(name: &str) -> Option<&'static str> {
+    TEXTS.iter().find(|(own, _)| *own == name).map(|(_, text)| *text)
+}
