@@ -12,7 +12,7 @@ use talaria_protocol::{
 };
 use talaria_store::Store;
 
-use crate::config::Loaded;
+use crate::config::{Config, Loaded};
 use crate::home::Home;
 use crate::models::ConfiguredModels;
 
@@ -22,10 +22,24 @@ pub async fn open(
     choice: &ModelChoice,
     watch: Watch<'_>,
 ) -> Result<Arc<dyn Model>> {
-    let (config, models) = (&loaded.config, ConfiguredModels::new(home, loaded));
-    let inner = models.open_bare(choice, watch).await?;
-    let counted =
-        Counted { inner, store: models.store()?, caps: config.budget.clone(), zone: config.time_zone()? };
+    let models = ConfiguredModels::new(home, loaded);
+    counted(models.open_bare(choice, watch).await?, &models, &loaded.config, (Task::Check, "cli"))
+}
+
+/// For background work: the first of the auxiliary models of `stand_ins` that is set, or else the main one.
+pub async fn for_task(loaded: &Loaded, task: Task, stand_ins: &[Task]) -> Result<Arc<dyn Model>> {
+    let models = ConfiguredModels::new(&loaded.home, loaded);
+    counted(models.open_bare_auxiliary(stand_ins, &drop).await?, &models, &loaded.config, (task, task.name()))
+}
+
+fn counted(
+    inner: Arc<dyn Model>,
+    models: &ConfiguredModels,
+    config: &Config,
+    (task, source): (Task, &'static str),
+) -> Result<Arc<dyn Model>> {
+    let (store, caps, zone) = (models.store()?, config.budget.clone(), config.time_zone()?);
+    let counted = Counted { inner, store, caps, zone, task, source };
     Ok(Arc::new(Retrying { inner: Arc::new(counted), retries: config.agent.api_max_retries }))
 }
 
@@ -34,6 +48,8 @@ struct Counted {
     store: Arc<Store>,
     caps: BudgetSettings,
     zone: jiff::tz::TimeZone,
+    task: Task,
+    source: &'static str,
 }
 
 #[async_trait]
@@ -61,6 +77,6 @@ impl Model for Counted {
 
 impl Counted {
     fn charge(&self, reply: &Reply) -> Result<(), JournalError> {
-        self.store.charge(jiff::Timestamp::now().as_millisecond(), "cli", &Charge::of(Task::Check, reply))
+        self.store.charge(jiff::Timestamp::now().as_millisecond(), self.source, &Charge::of(self.task, reply))
     }
 }

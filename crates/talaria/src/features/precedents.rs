@@ -1,0 +1,56 @@
+//! The contract and the precedents: their tools, and how a precedent comes before the owner.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use talaria_core::{Draft, Matter, Pending};
+use talaria_knowledge::contract::{Contract, Proposal};
+use talaria_knowledge::precedents::{Precedents, Setup};
+use talaria_protocol::{Asker, Author, Embedder, JournalError, Role, text};
+
+use crate::config::Loaded;
+use crate::models::ConfiguredModels;
+use crate::wiring::Kit;
+
+pub fn add(kit: &mut Kit, loaded: &Loaded) -> Result<()> {
+    let precedents = Arc::new(open(loaded, &kit.models, super::embedding::embedder(loaded, &kit.models)));
+    let contract = Arc::new(Contract::new(loaded.home.path.clone()));
+    kit.toolsets.tools.extend([precedents.tool(), contract.tool()]);
+    kit.knowledge.push(precedents);
+    kit.knowledge.push(contract);
+    Ok(())
+}
+
+pub fn open(loaded: &Loaded, models: &ConfiguredModels, embedder: Option<Arc<dyn Embedder>>) -> Precedents {
+    let models = models.clone();
+    Precedents::new(Setup {
+        home: loaded.home.path.clone(),
+        settings: loaded.config.precedents.clone(),
+        embedder,
+        propose: Box::new(move |asker, proposal| propose(&models, asker, proposal).map_err(|error| error.0)),
+    })
+}
+
+/// Stores it as any proposal is stored, so that accepting it passes the gate.
+fn propose(models: &ConfiguredModels, asker: &Asker, proposal: Proposal) -> Result<String, JournalError> {
+    let (Proposal { call, summary, why_asked, diff, news }, session) = (proposal, &asker.filed.0);
+    let draft = Draft {
+        tool: call.name.clone(),
+        call,
+        cwd: "/".into(),
+        action: summary,
+        reason: why_asked,
+        diff: Some(diff),
+        rights: Vec::new(),
+        place: String::new(),
+        outside: None,
+        role: Role::default(),
+        chat: asker.audience.chat.clone(),
+        author: Author::Conversation,
+    };
+    let at_ms = jiff::Timestamp::now().as_millisecond();
+    let id = format!("{}-rule-{:04x}", text::tail(session, 6), at_ms & 0xffff);
+    let alert = format!("{news}. See it with /approvals {id}, then /approve {id} or /deny {id}");
+    let pending = Pending { id, session: session.clone(), at_ms, matter: Matter::Draft(draft) };
+    pending.put(&*models.store()?, Some(&alert)).map(|()| pending.id)
+}
