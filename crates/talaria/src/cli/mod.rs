@@ -4,30 +4,42 @@ mod approvals;
 mod ask;
 mod auth;
 mod bench;
+mod bundles;
 mod chat;
 mod config;
+mod cron;
+mod curator;
 mod doctor;
+mod gateway;
 mod images;
 mod insights;
 mod logs;
 mod model;
 mod oneshot;
-mod output;
+pub(crate) mod output;
+mod pairing;
 mod policy;
+mod precedents;
 mod profile;
 mod progress;
 mod prompt_size;
 mod reference;
 mod resume;
+mod review;
+mod search;
+mod send;
+mod service;
 mod sessions;
 mod setup;
-mod single;
+pub mod single;
+mod skills;
 mod status;
 mod stdin;
 mod terms;
 mod tools;
 mod transcript;
 mod undo;
+pub(crate) mod webhook;
 
 use std::process::ExitCode;
 
@@ -66,20 +78,40 @@ enum Command {
     Sessions(sessions::Args),
     /// Take back the last turns of a session, and their changes to files
     Undo(undo::Args),
+    /// Do the reviews, closing routines and other upkeep that are due
+    Review,
+    /// List, install, check or run skills
+    Skills(skills::Args),
+    /// Give several skills one name
+    Bundles(bundles::Args),
+    /// Mark, merge, archive and restore the skills that the agent wrote
+    Curator(curator::Args),
+    /// List, search or remove the judgement calls that were settled
+    Precedents(precedents::Args),
     /// Show, change or check the settings
     Config(config::Args),
     /// Keep separate homes, each with its own settings and sessions
     Profile(profile::Args),
     /// List the tools, or switch toolsets on and off
     Tools(tools::Args),
-    /// Show which models are down, today's spending and the latest alerts
+    /// Show models, spending, platforms, undelivered messages, jobs, approvals and alerts
     Status(status::Args),
     /// Show tokens, cache hits and cost by day, model, task, source and session
     Insights(insights::Args),
     /// List and answer the questions and drafts that wait for you
     Approvals(approvals::Args),
+    /// Add, list, remove or try the routes on which other services call
+    Webhook(webhook::Args),
     /// Ask what the rules would do with a call
     Policy(policy::Args),
+    /// Run the daemon that serves chat platforms and jobs
+    Gateway(gateway::Args),
+    /// Send a message or a file to a chat, with no model
+    Send(send::Args),
+    /// Let people write to the agent, by a code that they were sent
+    Pairing(pairing::Args),
+    /// Make, list and run scheduled jobs
+    Cron(Box<cron::Args>),
     /// Show a log
     Logs(logs::Args),
     /// Show where the tokens of a new session's prompt go
@@ -110,21 +142,31 @@ fn dispatch(Cli { profile, chat, command }: Cli) -> Result<ExitCode> {
         "only -p may stand before this command; put other options after it"
     );
     match command {
-        None => return block_on(chat::run(home(), chat)),
-        Some(Command::Chat(args)) => return block_on(chat::run(home(), args.or(chat))),
+        None => return chat::run(home(), chat),
+        Some(Command::Chat(args)) => return chat::run(home(), args.or(chat)),
         Some(Command::Setup) => block_on(setup::run(&home()?))?,
         Some(Command::Model(args)) => block_on(model::run(&home()?, args))?,
         Some(Command::Auth(args)) => block_on(auth::run(&home()?, args))?,
         Some(Command::Doctor(args)) => block_on(doctor::run(&home()?, args))?,
         Some(Command::Sessions(args)) => sessions::run(&home()?, args)?,
         Some(Command::Undo(args)) => block_on(undo::run(&home()?, args))?,
+        Some(Command::Review) => block_on(review::run(&home()?))?,
+        Some(Command::Skills(args)) => return block_on(skills::run(&home()?, args)),
+        Some(Command::Bundles(args)) => bundles::run(&home()?, args)?,
+        Some(Command::Curator(args)) => block_on(curator::run(&home()?, args))?,
+        Some(Command::Precedents(args)) => block_on(precedents::run(&home()?, args))?,
         Some(Command::Config(args)) => config::run(&home()?, args)?,
         Some(Command::Profile(args)) => profile::run(&root, profile.as_deref(), args)?,
         Some(Command::Tools(args)) => tools::run(&home()?, args)?,
         Some(Command::Status(args)) => block_on(status::run(&home()?, args))?,
         Some(Command::Insights(args)) => insights::run(&home()?, args)?,
         Some(Command::Approvals(args)) => return block_on(approvals::run(&home()?, args)),
+        Some(Command::Webhook(args)) => block_on(webhook::run(&home()?, args))?,
         Some(Command::Policy(args)) => policy::run(&home()?, args)?,
+        Some(Command::Gateway(args)) => return block_on(gateway::run(&root, &home()?, args)),
+        Some(Command::Send(args)) => return block_on(send::run(&home()?, args)),
+        Some(Command::Pairing(args)) => pairing::run(&home()?, args)?,
+        Some(Command::Cron(args)) => block_on(cron::run(&home()?, *args))?,
         Some(Command::Logs(args)) => logs::run(&home()?, args)?,
         Some(Command::PromptSize(args)) => block_on(prompt_size::run(&home()?, args))?,
         Some(Command::Reference) => reference::run(Cli::command())?,

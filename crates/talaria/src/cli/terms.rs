@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use talaria_core::Door;
-use talaria_protocol::{ModelChoice, Origin, Permissions, Seq, Trust};
+use talaria_protocol::Permissions;
 
 use crate::rules;
 
@@ -21,7 +21,7 @@ pub struct Terms {
     yolo: bool,
 }
 
-fn level(text: &str) -> Result<Permissions, String> {
+pub fn level(text: &str) -> Result<Permissions, String> {
     serde_json::from_value(text.to_lowercase().into()).map_err(|_| "use read-only, draft or write".to_owned())
 }
 
@@ -37,19 +37,10 @@ impl Terms {
     /// The owner's door to a new session on these terms, with nobody to ask.
     pub fn door(&self, workspace: PathBuf) -> Result<Door> {
         Ok(Door {
-            origin: Origin { trust: Trust::Owner, door: "cli".to_owned(), source: None },
-            source: "cli".to_owned(),
-            can_ask: false,
-            park: None,
             yolo: self.yolo,
             permissions: self.permissions,
             grants: self.allow.iter().map(|rule| rules::right(rule, &workspace)).collect::<Result<_>>()?,
-            workspace,
-            model: ModelChoice::default(),
-            toolsets: None,
-            resume: None,
-            replay_after: Seq::MAX,
-            carry_on: false,
+            ..Door::new("cli", workspace)
         })
     }
 }

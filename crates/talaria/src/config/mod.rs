@@ -41,14 +41,19 @@ pub struct Config {
     pub fallback_providers: Vec<ModelSettings>,
     pub provider_routing: ProviderRouting,
     pub auxiliary: Auxiliary,
+    pub embedding: talaria_models::EmbeddingSettings,
     /// Whether nothing may be sent to a cloud model, not even as a fallback or for an auxiliary task.
     pub local_only: bool,
     pub agent: AgentSettings,
     pub compression: CompressionSettings,
     pub budget: BudgetSettings,
+    pub review: talaria_core::ReviewSettings,
     /// The toolsets of every platform that has no list of its own. All of them when unset.
     pub toolsets: Option<Vec<String>>,
-    pub platform_toolsets: PlatformToolsets,
+    /// The toolsets of each front door, such as `cli`, `cron` or `telegram`.
+    pub platform_toolsets: BTreeMap<String, Vec<String>>,
+    #[serde(flatten)]
+    pub messaging: talaria_gateway::settings::Settings,
     pub terminal: TerminalSettings,
     pub web: talaria_tools::web::Settings,
     pub tool_output: ToolOutput,
@@ -61,7 +66,11 @@ pub struct Config {
     pub security: Security,
     /// Variables that can be used without being read, each with the commands and hosts that get it unasked.
     pub secrets: BTreeMap<String, Vec<String>>,
+    pub cron: talaria_automation::Settings,
     pub checkpoints: CheckpointSettings,
+    pub skills: talaria_knowledge::skills::Settings,
+    pub curator: talaria_knowledge::curator::Settings,
+    pub precedents: talaria_knowledge::precedents::Settings,
     pub display: Display,
     pub logging: Logging,
     /// An IANA zone such as `Asia/Taipei`. The machine's when unset.
@@ -77,8 +86,10 @@ pub struct Auxiliary {
     pub title_generation: Titles,
     /// Puts images into words. The session's model sees them itself when unset.
     pub vision: ModelSettings,
-    /// Is meant for reviews of past work, which no feature asks for yet.
+    /// Looks over a turn for what deserves keeping. The session's model, whose cache it shares, when unset.
     pub review: ModelSettings,
+    /// Merges skills that overlap. That of `review`, or else the main model, when unset.
+    pub curator: ModelSettings,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
@@ -93,13 +104,13 @@ pub struct Titles {
 impl Auxiliary {
     /// Those that are not switched off.
     pub fn entries(&self) -> impl Iterator<Item = (&'static str, &ModelSettings)> {
-        let Self { compression, title_generation, vision, review } = self;
+        let Self { compression, title_generation, vision, review, curator } = self;
         let titles = (title_generation.enabled != Some(false))
             .then_some(("title_generation", &title_generation.model));
         [("compression", compression)]
             .into_iter()
             .chain(titles)
-            .chain([("vision", vision), ("review", review)])
+            .chain([("vision", vision), ("review", review), ("curator", curator)])
     }
 
     /// The entries that name a model of their own.
@@ -110,13 +121,6 @@ impl Auxiliary {
             given(&entry.default) || given(&entry.provider) || given(&entry.base_url)
         })
     }
-}
-
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-pub struct PlatformToolsets {
-    /// The toolsets of the terminal chat and of one-shot runs.
-    pub cli: Option<Vec<String>>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
@@ -185,6 +189,8 @@ pub struct Loaded {
     pub written: Value,
     pub env: Env,
     pub warnings: Vec<String>,
+    /// Whether its rules stand while the files are broken. Otherwise no call runs until they are mended.
+    pub keeps_last_good: bool,
 }
 
 pub fn load(home: &Home) -> Result<Loaded> {
@@ -199,7 +205,10 @@ pub fn interpret(path: &Path, text: &str, env: Env) -> Result<Loaded> {
     let mut file = file::File::parse(path, text)?;
     backend::add_variables(&mut file.settings.value, &env);
     let (config, mut warnings) = file.config(&env)?;
-    warnings.extend(backend::unused_folder(&config.terminal, path));
+    let idle: Vec<_> = config.platform_toolsets.keys().filter(|name| !is_front_door(name)).cloned().collect();
+    if !idle.is_empty() {
+        warnings.push(format!("{}: `platform_toolsets` has no effect for: {}", path.display(), idle.join(", ")));
+    }
     if let Err(error) = config.time_zone() {
         return Err(file.invalid(&key::split("timezone"), &format!("cannot be used: {error}")).into());
     }
@@ -210,14 +219,8 @@ pub fn interpret(path: &Path, text: &str, env: Env) -> Result<Loaded> {
         let flaw = "must be in US dollars for a million tokens: 0, or from 0.001 to 10000";
         return Err(file.invalid(&key, flaw).into());
     }
-    if let Some((key, flaw)) = first_flaw(&config) {
+    if let Some((key, flaw)) = first_flaw(&config).or_else(|| config.messaging.flaw()) {
         return Err(file.invalid(&key, &flaw).into());
-    }
-    if config.auxiliary.named().any(|(task, _)| task == "review") {
-        warnings.push(format!(
-            "{}: `auxiliary.review` has no effect, as nothing asks for a review",
-            path.display()
-        ));
     }
     for name in config.secrets.keys().filter(|name| env.get(name).is_none()) {
         warnings.push(format!(
@@ -225,7 +228,12 @@ pub fn interpret(path: &Path, text: &str, env: Env) -> Result<Loaded> {
             path.display()
         ));
     }
-    Ok(Loaded { home: Home::default(), config, written: file.settings.value, env, warnings })
+    Ok(Loaded { home: Home::default(), config, written: file.settings.value, env, warnings, keeps_last_good: false })
+}
+
+/// Whether `platform_toolsets` can have a list of this name.
+pub fn is_front_door(name: &str) -> bool {
+    ["cli", "cron"].contains(&name) || talaria_gateway::platforms::PLATFORMS.iter().any(|platform| platform.id == name)
 }
 
 impl Config {
@@ -255,6 +263,14 @@ impl Config {
                 "from 0.05 to 0.4",
                 (0.05..=0.4).contains(&self.compression.target_ratio),
             ),
+            ("curator.min_idle_hours", "0 or more", self.curator.min_idle_hours >= 0.0),
+            ("precedents.min_similarity", "from 0 to 1", (0.0..=1.0).contains(&self.precedents.min_similarity)),
+            ("precedents.wait_seconds", "from 1 to 14", self.precedents.wait_seconds.get() < 15),
+            (
+                "embedding.price",
+                "in US dollars for a million tokens: 0, or from 0.001 to 10000",
+                self.embedding.price.is_none_or(|price| price == 0.0 || (0.001..=10_000.0).contains(&price)),
+            ),
             ("budget.usd_per_turn", "above 0", positive(self.budget.usd_per_turn)),
             ("budget.usd_per_day", "above 0", positive(self.budget.usd_per_day)),
         ];
@@ -276,10 +292,11 @@ impl Config {
     }
 
     pub fn cli_toolsets(&self) -> Vec<String> {
-        self.platform_toolsets
-            .cli
-            .clone()
-            .or_else(|| self.toolsets.clone())
-            .unwrap_or_else(|| vec!["all".to_owned()])
+        self.toolsets_of("cli")
+    }
+
+    pub fn toolsets_of(&self, platform: &str) -> Vec<String> {
+        let chosen = self.platform_toolsets.get(platform).or(self.toolsets.as_ref());
+        chosen.cloned().unwrap_or_else(|| vec!["all".to_owned()])
     }
 }

@@ -38,6 +38,7 @@ fn model_sections(config: &Config) -> impl Iterator<Item = &ModelSettings> {
 fn names_a_secret(config: &Config, variable: &str) -> bool {
     variable.to_uppercase().split(['_', '-']).any(|word| SECRET_WORDS.contains(&word))
         || config.secrets.contains_key(variable)
+        || config.embedding.key_env.as_deref() == Some(variable)
         || model_sections(config).any(|model| model.key_env.as_deref() == Some(variable))
 }
 
@@ -55,6 +56,7 @@ pub fn mask(home: &Home, Loaded { config, env, .. }: &Loaded) -> Mask {
     let mut secrets: Vec<(String, String)> =
         env.all().filter(|(name, _)| names_a_secret(config, name)).collect();
     secrets.extend(env.all().filter_map(|(name, value)| Some((name, password_in(&value)?))));
+    secrets.extend(config.embedding.api_key.clone().map(|key| ("api_key".to_owned(), key)));
     for model in model_sections(config) {
         secrets.extend(model.api_key.clone().map(|key| ("api_key".to_owned(), key)));
         let headers = model
@@ -65,6 +67,7 @@ pub fn mask(home: &Home, Loaded { config, env, .. }: &Loaded) -> Mask {
             headers.map(|(name, value)| (name.clone(), value.trim_start_matches("Bearer ").to_owned())),
         );
     }
+    secrets.extend(config.messaging.secrets());
     let login = |service: &logins::Service| {
         Some((service.key_variable.to_owned(), logins::token(home, service.key_variable)?))
     };
@@ -76,8 +79,9 @@ pub fn mask(home: &Home, Loaded { config, env, .. }: &Loaded) -> Mask {
 }
 
 /// The environment that Talaria was started in, less its secrets. What `.env` adds is for Talaria alone.
-pub fn command_environment(Loaded { config, env, .. }: &Loaded) -> Vec<(OsString, OsString)> {
-    let keys: Vec<&str> = model_sections(config).filter_map(|model| model.api_key.as_deref()).collect();
+pub fn command_environment(loaded @ Loaded { config, env, .. }: &Loaded) -> Vec<(OsString, OsString)> {
+    let keys = model_sections(config).filter_map(|model| model.api_key.as_deref());
+    let keys: Vec<&str> = keys.chain(config.embedding.api_key.as_deref()).collect();
     let is_key =
         |value: &OsString| value.to_str().is_some_and(|value| looks_secret(value) && keys.contains(&value));
     // Git's own `GIT_CONFIG_KEY_0` names a setting, and git fails without it.
@@ -93,5 +97,25 @@ pub fn command_environment(Loaded { config, env, .. }: &Loaded) -> Vec<(OsString
     });
     let passed =
         config.terminal.env_passthrough.iter().filter_map(|name| Some((name.into(), env.get(name)?.into())));
-    kept.chain(passed).collect()
+    kept.chain(passed).chain(crate::features::skills::command_variables(loaded)).collect()
+}
+
+/// For a script with the owner's rights: `.env` over the process's own, less the keys of models.
+pub fn owners_environment(Loaded { config, env, .. }: &Loaded) -> Vec<(OsString, OsString)> {
+    // People keep these for other uses than a model.
+    const GENERAL: [&str; 3] = ["GH_TOKEN", "GITHUB_TOKEN", "HF_TOKEN"];
+    let is_for_a_model = |name: &str, value: &str| {
+        let is_its = |model: &ModelSettings| {
+            model.key_env.as_deref() == Some(name)
+                || (model.api_key.as_deref() == Some(value) && looks_secret(value))
+        };
+        let is_a_providers =
+            talaria_models::PROVIDERS.iter().any(|provider| provider.key_variables.contains(&name));
+        (is_a_providers && !GENERAL.contains(&name)) || model_sections(config).any(is_its)
+    };
+    let set = env.all().map(|(name, _)| (env.get(&name).unwrap_or_default(), name));
+    let kept = set.filter(|(value, name)| {
+        !is_for_a_model(name, value) || config.terminal.env_passthrough.contains(name)
+    });
+    kept.map(|(value, name)| (name.into(), value.into())).collect()
 }

@@ -76,7 +76,7 @@ fn what_has_no_effect_inside_a_section_is_reported_at_its_line() {
     let world = with_config(
         "model:\n  model: shadowed\n  default: big\nproviders:\n  box:\n    base_ulr: u\n    models: [a]\n\
          fallback_providers:\n  - model: a\n  - modle: b\ncustom_providers:\n  - base_url: u\n  - name: old\n    ssl_verify: false\n\
-         model_catalog: {}\napprovals: {cron_mode: deny}\n",
+         model_catalog: {}\napprovals: {mcp_reload_confirm: true}\n",
     );
     let all = warnings(&world);
     has(
@@ -86,7 +86,7 @@ fn what_has_no_effect_inside_a_section_is_reported_at_its_line() {
             "config.yaml:6: unknown key `providers.box.base_ulr`; did you mean `providers.box.base_url`?",
             "config.yaml:10: unknown key `fallback_providers.1.modle`; did you mean `fallback_providers.1.model`?",
             "config.yaml:12: `custom_providers.0` has no effect: it has no `name`",
-            "no effect: providers.box.models, custom_providers.1.ssl_verify, model_catalog, approvals.cron_mode;",
+            "no effect: providers.box.models, custom_providers.1.ssl_verify, model_catalog, approvals.mcp_reload_confirm;",
         ],
     );
     assert_eq!((all.len(), get(&world, "model.default")), (5, json!("big")));

@@ -53,6 +53,17 @@ fn reply() {
 }
 
 #[test]
+fn search_the_past() {
+    check(&[call("session_search", json!({ "query": "昨天的配置" }))], "results");
+}
+
+#[test]
+fn find_and_read_a_skill() {
+    let find = call("skills_list", json!({ "query": "failing test" }));
+    check(&[find, call("skill_view", json!({ "name": "debugging" }))], "Make it fail");
+}
+
+#[test]
 fn edit_a_file() {
     let patch = json!({ "mode": "replace", "path": "a/b.txt", "old_string": "one", "new_string": "二" });
     check(
@@ -305,4 +316,21 @@ fn commit_from_a_subfolder_or_a_worktree() {
         world.workspace = user.join(folder);
         all_went_well(&world, "Commit it", "second");
     }
+}
+
+#[test]
+fn set_a_reminder() {
+    let create = json!({ "action": "create", "schedule": "tomorrow at 9am", "prompt": "Say: call the dentist" });
+    let world = World::new([call("cronjob", create), call("cronjob", json!({ "action": "list" })), say("Set.")]);
+    all_went_well(&world, "Remind me tomorrow", "call the dentist");
+}
+
+#[test]
+fn send_a_file_to_the_home_channel_after_a_page() {
+    let (site, (telegram, config)) = (pages(), crate::delivery::telegram());
+    let (read, send) = (json!({ "urls": [site.origin] }), crate::delivery::send("telegram", "Here\nMEDIA:a.md"));
+    let world = World::new([call("web_extract", read), write("a.md", "摘要"), send, say("Done.")]);
+    world.configure(&format!("{config}security: {{allow_private_urls: true}}\n"));
+    all_went_well(&world, &format!("Send me a summary of {}", site.origin), "telegram:42: sent");
+    assert_eq!(telegram.sent().remove(1).file.unwrap().bytes, "摘要".as_bytes());
 }

@@ -1,6 +1,7 @@
 //! `talaria cron`.
 
 use serde_json::json;
+use talaria_testkit::{eventually, say};
 
 use super::Desk;
 use crate::world::{Ran, has};
@@ -80,4 +81,25 @@ fn every_field_can_be_set_changed_and_cleared() {
     desk.cron(&["rm", "第二"]).ok();
     has(desk.cron(&["history", "第二"]).ok(), &["started by hand", "nothing to say"]);
     has(desk.cron(&["list"]).ok(), &["job", "every 1d", "webhook:me", "scheduled"]);
+}
+
+#[test]
+fn a_signed_webhook_starts_a_job_in_the_gateway_and_its_body_is_outside_text() {
+    let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let desk = Desk::new([say("Version 7 is out.")], &format!("      port: {port}\n    enabled: true\n"));
+    desk.run(&["webhook", "subscribe", "deploy", "--jobs-only"]).ok();
+    desk.cron(&["create", "Say what was deployed", "--webhook", "deploy", "--deliver", "webhook:me"]).ok();
+    struct Gateway(std::process::Child);
+    impl Drop for Gateway {
+        fn drop(&mut self) {
+            drop((self.0.kill(), self.0.wait()));
+        }
+    }
+    let _gateway = Gateway(desk.spawn(&["gateway", "run"]));
+    let call = ["webhook", "test", "deploy", "--payload", r#"{"version":"seven"}"#];
+    eventually("the call is taken", || desk.run(&call).code == Some(0));
+    eventually("the owner is told", || !desk.messages().is_empty());
+    has(desk.model.last_request().body, &["seven", "Say what was deployed"]);
+    has(&desk.messages()[0], &["Version 7 is out."]);
+    assert_eq!(desk.runs()[0]["outside"], "the webhook deploy");
 }

@@ -119,5 +119,4 @@ fn a_week_of_41_jobs_runs_on_time_calls_a_model_for_two_and_asks_nothing() {
     );
     assert_eq!(desk.messages().len(), 7 + 5 + 1, "{:?}", desk.messages());
     assert_eq!((desk.waiting().len(), &desk.run(&["status", "--json"]).json()["alerts"]), (0, &json!([])));
-    println!("{} runs, {} fetches", runs.len(), feed.requests().len());
 }
