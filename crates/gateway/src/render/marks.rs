@@ -66,15 +66,24 @@ fn mark_runs(
     let (mut out, mut starts_line, mut after_mark) = (String::new(), true, false);
     let lines =
         excerpt.runs().flat_map(|(text, style)| text.split_inclusive('\n').map(move |line| (line, style)));
-    for (line, style) in lines {
+    let mut lines = lines.peekable();
+    while let Some((line, style)) = lines.next() {
         let (rest, words) = (line.trim_start(), line.trim());
         let (before, after) = (&line[..line.len() - rest.len()], &rest[words.len()..]);
         out.push_str(before);
         if !words.is_empty() {
+            let is_ink = |c: char| !c.is_whitespace();
+            let touches_next =
+                after.is_empty() && lines.peek().is_some_and(|(next, _)| next.starts_with(is_ink));
             let applied =
                 [style.strike, style.italic, style.bold].into_iter().zip(marks).filter(|(on, _)| *on);
-            let written = applied
-                .fold(write(words, style, starts_line), |text, (_, mark)| format!("{mark}{text}{mark}"));
+            let written = applied.fold(write(words, style, starts_line), |text, (_, mark)| {
+                // Between punctuation and a letter, CommonMark takes a mark for text.
+                let is_sign = |c: char| !c.is_alphanumeric();
+                let open = (out.ends_with(is_ink) && text.starts_with(is_sign)).then_some(PARTING);
+                let close = (touches_next && text.ends_with(is_sign)).then_some(PARTING);
+                mark.chars().chain(open).chain(text.chars()).chain(close).chain(mark.chars()).collect()
+            });
             let has_marks = is_marked(style) || style.link.is_some();
             let follows_mark = after_mark && before.is_empty() && written.starts_with(needs_parting);
             if follows_mark || (has_marks && out.ends_with(needs_parting)) {
