@@ -14,13 +14,16 @@ use talaria_net::{
     read_body,
 };
 
-use crate::adapter::{Fault, FaultKind, Setup};
+use crate::adapter::{Attachment, Fault, FaultKind, Setup};
 
 /// For a call that sets no timeout of its own.
 const TIMEOUT: Duration = Duration::from_secs(60);
 /// For a file, either way.
 pub const TRANSFER_TIMEOUT: Duration = Duration::from_secs(600);
+/// How far back a history is read for messages that were missed.
+pub const CATCH_UP: Duration = Duration::from_secs(24 * 3600);
 const MAX_REPLY_BYTES: usize = 32 << 20;
+const SHORTEST_WAIT: Duration = Duration::from_millis(100);
 const USUAL_WAIT: Duration = Duration::from_secs(5);
 const LONGEST_WAIT: Duration = Duration::from_secs(24 * 3600);
 
@@ -82,6 +85,18 @@ impl Api {
         read_body(response, limit).await.map_err(|error| match error.transient {
             true => harmless(self.lost(&error)),
             false => self.fault(FaultKind::Refused, format!("the file is larger than {limit} bytes")),
+        })
+    }
+
+    /// A file's URL, if it is on one of the platform's `hosts` or at the configured `base`.
+    pub fn file_url(&self, url: &str, base: &Url, hosts: &[&str]) -> Result<Url, Fault> {
+        let is_own =
+            |url: &Url| url.scheme() == "https" && url.host_str().is_some_and(|host| hosts.contains(&host));
+        Url::parse(url).ok().filter(|url| is_own(url) || url.origin() == base.origin()).ok_or_else(|| {
+            self.fault(
+                FaultKind::Refused,
+                format!("the file is not kept by {}; upload the file itself", self.name),
+            )
         })
     }
 
@@ -166,6 +181,26 @@ pub fn harmless(fault: Fault) -> Fault {
     }
 }
 
+/// Makes a call that only reads, and waits out rate limits. `None` if it is refused, which is logged.
+pub async fn patiently<F>(call: impl Fn() -> F) -> Result<Option<Value>, Fault>
+where
+    F: Future<Output = Result<Value, Fault>>,
+{
+    loop {
+        match call().await {
+            Ok(value) => return Ok(Some(value)),
+            Err(Fault { kind: FaultKind::Limited(wait), .. }) => {
+                tokio::time::sleep(wait.max(SHORTEST_WAIT)).await
+            }
+            Err(Fault { kind: FaultKind::Refused, message }) => {
+                tracing::warn!("a chat could not be read: {message}");
+                return Ok(None);
+            }
+            Err(fault) => return Err(harmless(fault)),
+        }
+    }
+}
+
 pub fn with_json(request: RequestBuilder, body: &Value) -> RequestBuilder {
     request.header(CONTENT_TYPE, "application/json; charset=utf-8").body(body.to_string())
 }
@@ -243,6 +278,11 @@ pub fn text(value: &Value) -> &str {
 /// Empty if it is no array.
 pub fn members(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// Someone else's message is quoted even if it is only a file, so that it is known not to be the sender's.
+pub fn described(words: String, files: &[Attachment]) -> String {
+    files.first().filter(|_| words.is_empty()).map_or(words, |file| format!("({})", file.name))
 }
 
 /// A file that is to be sent.

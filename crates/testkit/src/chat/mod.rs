@@ -24,10 +24,10 @@ use std::net::{TcpListener, TcpStream};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-pub use discord::Discord;
+pub use discord::{Discord, Guild};
 use serde_json::Value;
-pub use slack::Slack;
-pub use telegram::Telegram;
+pub use slack::{Slack, Workspace};
+pub use telegram::{BotApi, Telegram};
 use wire::{Answer, Request};
 
 /// How often a waiting connection looks for news.

@@ -5,7 +5,7 @@ use talaria_protocol::Address;
 
 use super::pings::names;
 use crate::adapter::{Attachment, Body, Inbound, Sender};
-use crate::platforms::api::{members, scalar, text};
+use crate::platforms::api::{described, members, scalar, text};
 
 /// The fields that hold a file, with the name of one that has none.
 const FILES: &[(&str, &str)] = &[
@@ -108,11 +108,6 @@ fn words(message: &Value) -> String {
     let entities = members(&message["entities"]).iter().chain(members(&message["caption_entities"]));
     let lines = written.into_iter().chain(entities.map(|entity| &entity["url"])).filter_map(scalar);
     lines.chain(place).chain(contact).collect::<Vec<_>>().join("\n")
-}
-
-/// Someone else's message is quoted even if it is only a file, so that it is known not to be the sender's.
-fn described(words: String, files: &[Attachment]) -> String {
-    files.first().filter(|_| words.is_empty()).map_or(words, |file| format!("({})", file.name))
 }
 
 fn files(message: &Value) -> Vec<Attachment> {

@@ -1,0 +1,187 @@
+//! Discord, over its gateway socket and REST API.
+//!
+//! A thread is addressed as `channel:thread`. A thread that is started from a message has that message's
+//! id, so a mention is given its thread's address at once, and the thread is made only when the bot first
+//! writes there. A stranger's mention thus leaves no trace.
+
+mod events;
+mod history;
+mod rest;
+mod session;
+mod socket;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use serde_json::{Value, json};
+use talaria_net::{Method, Url};
+use talaria_protocol::Address;
+
+use super::api::{self, Api, Upload, harmless, scalar, text};
+use crate::adapter::{
+    Adapter, Attachment, Button, Fault, FaultKind, Intake, Limit, Markup, Opened, Part, Platform, Setup,
+    Traits,
+};
+use rest::{Failure, Rest};
+
+pub const PLATFORM: Platform = Platform {
+    id: "discord",
+    extra: &["base_url", "auto_thread", "no_thread_channels", "slash_commands", "pace_ms"],
+    variables: &["DISCORD_BOT_TOKEN", "DISCORD_PROXY", "DISCORD_AUTO_THREAD", "DISCORD_NO_THREAD_CHANNELS"],
+    address,
+    open,
+};
+
+const FILE_HOSTS: &[&str] = &["cdn.discordapp.com", "media.discordapp.net"];
+/// A preview would have Discord fetch whatever address the model wrote.
+const SUPPRESS_EMBEDS: u32 = 1 << 2;
+const UNKNOWN_CHANNEL: u64 = 10003;
+const THREAD_EXISTS: u64 = 160_004;
+const THREAD_NAME_CHARACTERS: usize = 80;
+
+struct Discord {
+    rest: Rest,
+    auto_thread: bool,
+    no_thread_channels: Vec<String>,
+    slash_commands: bool,
+    pace: Duration,
+}
+
+fn open(setup: &Setup<'_>) -> Opened {
+    let Some(token) = (setup.variable)("DISCORD_BOT_TOKEN").or(setup.token.map(str::to_owned)) else {
+        return Ok(None);
+    };
+    let token = api::token(token.trim().trim_start_matches("Bot "), "DISCORD_BOT_TOKEN")?;
+    let api = Api::new("Discord", setup.http, &[&token]).through((setup.variable)("DISCORD_PROXY"));
+    let base = api::base_url(setup, "discord", "base_url", "https://discord.com/api/v10")?;
+    let unthreaded = (setup.variable)("DISCORD_NO_THREAD_CHANNELS")
+        .or_else(|| setup.extra.get("no_thread_channels").map(Value::to_string))
+        .unwrap_or_default();
+    let ids = unthreaded.split(|letter: char| !letter.is_ascii_digit()).filter(|id| !id.is_empty());
+    Ok(Some(Arc::new(Discord {
+        rest: Rest::new(api, base, token),
+        auto_thread: api::switch(setup, Some("DISCORD_AUTO_THREAD"), "auto_thread", true)?,
+        no_thread_channels: ids.map(str::to_owned).collect(),
+        slash_commands: api::switch(setup, None, "slash_commands", true)?,
+        pace: api::pace(setup, "discord")?,
+    })))
+}
+
+fn address(target: &str) -> Result<(String, Option<String>), String> {
+    let (channel, thread) = api::chat_and_thread(target);
+    match [channel].into_iter().chain(thread).all(|id| id.parse::<u64>().is_ok()) {
+        true => Ok((channel.into(), thread.map(Into::into))),
+        false => Err(format!(
+            "`{target}` is no Discord channel; in Developer Mode, right-click the channel and copy its id"
+        )),
+    }
+}
+
+#[async_trait]
+impl Adapter for Discord {
+    fn traits(&self) -> Traits {
+        Traits {
+            markup: Markup::Markdown,
+            limit: Limit::Characters(2000),
+            edits: true,
+            buttons: true,
+            // Discord promises "a few minutes".
+            idempotent_for: Some(Duration::from_secs(120)),
+            pace: self.pace,
+            max_file_bytes: 10 << 20,
+            files_with_text: false,
+        }
+    }
+
+    async fn listen(&self, intake: &dyn Intake) -> Fault {
+        let Err(fault) = session::run(self, intake).await;
+        harmless(fault)
+    }
+
+    async fn send(&self, part: &Part<'_>) -> Result<String, Fault> {
+        let mut body = written(part);
+        (body["nonce"], body["enforce_nonce"]) = (part.key.into(), true.into());
+        // The message that starts a thread is not in it.
+        if let Some(id) = part.reply_to.filter(|id| Some(*id) != part.to.thread.as_deref()) {
+            body["message_reference"] = json!({ "message_id": id, "fail_if_not_exists": false });
+        }
+        let file = match part.files.first() {
+            Some(path) => Some(Upload::read(path).await?),
+            None => None,
+        };
+        let message = self.write(part.to, Method::POST, &["messages"], &body, file.as_ref()).await?;
+        scalar(&message["id"]).ok_or_else(|| self.rest.api.unnamed())
+    }
+
+    async fn edit(&self, message: &str, part: &Part<'_>) -> Result<(), Fault> {
+        self.write(part.to, Method::PATCH, &["messages", message], &written(part), None).await.map(drop)
+    }
+
+    async fn typing(&self, chat: &Address) -> Result<(), Fault> {
+        self.write(chat, Method::POST, &["typing"], &json!({}), None).await.map(drop)
+    }
+
+    async fn download(&self, attachment: &Attachment, limit: usize) -> Result<Vec<u8>, Fault> {
+        let api = &self.rest.api;
+        let url: Url = api.file_url(&attachment.source, &self.rest.base, FILE_HOSTS)?;
+        api.download(api.request(Method::GET, url)?, limit).await
+    }
+}
+
+impl Discord {
+    /// Makes a call under a chat, starting its thread if that is yet to be done.
+    async fn write(
+        &self,
+        to: &Address,
+        method: Method,
+        path: &[&str],
+        body: &Value,
+        file: Option<&Upload>,
+    ) -> Result<Value, Fault> {
+        let under = |channel| [&["channels", channel], path].concat();
+        let first =
+            self.rest.call(method.clone(), &under(to.thread.as_ref().unwrap_or(&to.chat)), body, file).await;
+        let (Err(Failure { code: UNKNOWN_CHANNEL, .. }), Some(thread)) = (&first, &to.thread) else {
+            return Ok(first?);
+        };
+        let channel = match self.start_thread(&to.chat, thread).await {
+            Ok(()) | Err(Failure { code: THREAD_EXISTS, .. }) => thread,
+            Err(Failure { fault, .. }) if fault.kind == FaultKind::Refused => {
+                tracing::warn!(
+                    "cannot start a thread in {}, so the reply goes to the channel: {fault}",
+                    to.chat
+                );
+                &to.chat
+            }
+            Err(failure) => return Err(harmless(failure.fault)),
+        };
+        Ok(self.rest.call(method, &under(channel), body, file).await?)
+    }
+
+    async fn start_thread(&self, channel: &str, message: &str) -> Result<(), Failure> {
+        let opening = self.rest.get(&["channels", channel, "messages", message], &[]).await?;
+        let words = text(&opening["content"]).split_whitespace().filter(|word| !word.starts_with("<@"));
+        let name: String = words.collect::<Vec<_>>().join(" ").chars().take(THREAD_NAME_CHARACTERS).collect();
+        let body =
+            json!({ "name": if name.is_empty() { "Talaria" } else { &name }, "auto_archive_duration": 1440 });
+        self.rest
+            .call(Method::POST, &["channels", channel, "messages", message, "threads"], &body, None)
+            .await?;
+        Ok(())
+    }
+}
+
+fn written(part: &Part<'_>) -> Value {
+    let button = |button: &Button| {
+        let label: String = button.label.chars().take(80).collect();
+        json!({ "type": 2, "style": 2, "label": label, "custom_id": button.data })
+    };
+    let row = |row: &[Button]| json!({ "type": 1, "components": row.iter().map(button).collect::<Value>() });
+    json!({
+        "content": part.text.unwrap_or(part.plain),
+        "components": part.buttons.chunks(5).map(row).collect::<Value>(),
+        "allowed_mentions": { "parse": [], "replied_user": false },
+        "flags": SUPPRESS_EMBEDS,
+    })
+}
