@@ -40,15 +40,16 @@ def main() -> int:
     with chat.Chat() as server, gateway(Agent("Talaria", args.talaria), server):
         if not server.polled.wait(chat.PATIENCE_SECONDS):
             raise BenchError("Talaria never asked Telegram for updates")
-        memory, cpu = idle(args.settle, args.idle)
+        memory, own, cpu = idle(args.settle, args.idle)
         if server.model_requests:
             raise BenchError("Talaria asked the model while it was idle")
         early, late = converse(server, args.turns)
     with chat.Chat() as server, gateway(Agent("Hermes", install.hermes_program()), server):
-        their_memory, their_cpu = idle(args.settle, args.idle)
+        their_memory, their_own, their_cpu = idle(args.settle, args.idle)
     less, growth, flat = their_memory / memory, late / early, f"at most {GROWTH_LIMIT}x"
     rows = [
         Row("Idle memory", "MB", memory, their_memory, less, "5x", less >= 5),
+        Row("The same, without pages of files", "MB", own, their_own, their_own / own),
         Row("Idle CPU, of one core", "%", cpu, their_cpu, None, f"at most {CPU_LIMIT} %", cpu <= CPU_LIMIT),
         Row(f"Memory up to turn {args.turns // 5:,}", "MB", early),
         Row(f"Memory up to turn {args.turns:,}", "MB", late, None, growth, flat, growth <= GROWTH_LIMIT),
@@ -85,13 +86,13 @@ def gateway(agent: Agent, server: chat.Chat) -> Iterator[None]:
                 raise BenchError(f"{agent.name}'s gateway ended:\n{log.read().decode(errors='replace')}")
 
 
-def idle(settle: float, seconds: float) -> tuple[float, float]:
-    """Resident MB at the end, and per cent of one core meanwhile."""
+def idle(settle: float, seconds: float) -> tuple[float, float, float]:
+    """Resident MB at the end, those that the kernel cannot simply drop, and per cent of one core meanwhile."""
     time.sleep(settle)
     before, began = total("task/*/schedstat", rb"^(\d+)"), time.monotonic()
     time.sleep(seconds)
     busy = (total("task/*/schedstat", rb"^(\d+)") - before) / 1e9
-    return resident_mb(), 100 * busy / (time.monotonic() - began)
+    return resident_mb(), resident_mb(b"RssAnon"), 100 * busy / (time.monotonic() - began)
 
 
 def converse(server: chat.Chat, turns: int) -> tuple[float, float]:
@@ -104,8 +105,8 @@ def converse(server: chat.Chat, turns: int) -> tuple[float, float]:
     return statistics.median(sizes[tenth : 2 * tenth]), statistics.median(sizes[-tenth:])
 
 
-def resident_mb() -> float:
-    return total("status", rb"^VmRSS:\s+(\d+) kB") * 1024 / 1e6
+def resident_mb(field: bytes = b"VmRSS") -> float:
+    return total("status", b"^" + field + rb":\s+(\d+) kB") * 1024 / 1e6
 
 
 def total(files: str, pattern: bytes) -> int:

@@ -127,13 +127,3 @@ pub fn add_variables(written: &mut Value, env: &Env) {
         }
     }
 }
-
-/// A warning if `terminal.cwd` is set where the workspace is the current folder.
-pub fn unused_folder(settings: &TerminalSettings, path: &Path) -> Option<String> {
-    settings.named_folder().filter(|_| settings.far_workspace().is_none()).map(|_| {
-        format!(
-            "{}: `terminal.cwd` has no effect, as this backend works in the current folder",
-            path.display()
-        )
-    })
-}

@@ -61,7 +61,7 @@ impl Chat<'_> {
             EventKind::ToolFinished { call, .. } => self.close_question(Some(&call), None).await?,
             EventKind::Ended { ending, .. } => {
                 link.typing.abort_all();
-                if let Some(text) = self.words_for(&ending).filter(|_| is_ours) {
+                if let Some(text) = self.words_for(&ending, replayed).filter(|_| is_ours) {
                     self.say(format!("{session}:{seq}:ended"), &text).await?;
                 }
                 (self.state.reply_to, self.state.active_ms) = (None, self.gateway.now_ms());
@@ -167,8 +167,12 @@ impl Chat<'_> {
         self.say(key, markdown).await
     }
 
-    fn words_for(&self, Ending { reason, message, .. }: &Ending) -> Option<String> {
+    fn words_for(&self, Ending { reason, message, .. }: &Ending, replayed: bool) -> Option<String> {
         match reason {
+            // As when a fault of the disk cost the chat its link.
+            EndReason::Interrupted if replayed => {
+                Some("The turn was stopped before it had an answer.".to_owned())
+            }
             EndReason::Answered | EndReason::Interrupted => None,
             _ if self.is_owner() => Some(literal(message)),
             _ => Some(TO_A_GUEST.to_owned()),

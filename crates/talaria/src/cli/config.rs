@@ -166,8 +166,10 @@ fn change_variable(home: &Home, name: &str, value: Option<&str>) -> Result<()> {
 
 fn check(home: &Home, json: bool) -> Result<()> {
     let warnings = config::load(home).and_then(|loaded| {
-        let unknown_tools = wiring::toolset_warnings(&loaded, &wiring::toolsets(&loaded)?);
-        Ok([loaded.warnings, unknown_tools].concat())
+        let toolsets = wiring::toolsets(&loaded)?;
+        let unknown_tools = wiring::toolset_warnings(&loaded, &toolsets);
+        let of_gateway = crate::daemon::warnings(&loaded, &crate::daemon::view(&loaded, None)?, &toolsets);
+        Ok([loaded.warnings, unknown_tools, of_gateway].concat())
     });
     match &warnings {
         Ok(warnings) if json => output::json(&json!({ "ok": true, "error": null, "warnings": warnings }))?,

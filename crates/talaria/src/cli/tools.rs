@@ -15,7 +15,7 @@ pub struct Args {
     #[command(subcommand)]
     action: Option<Action>,
     /// The platform whose tools are meant
-    #[arg(long, global = true, default_value = "cli", value_parser = ["cli"])]
+    #[arg(long, global = true, default_value = "cli")]
     platform: String,
     /// Print JSON, with each tool's parameters
     #[arg(long, global = true)]
@@ -40,7 +40,9 @@ enum Action {
 
 pub fn run(home: &Home, Args { action, platform, json }: Args) -> Result<()> {
     let loaded = load_aloud(home)?;
+    anyhow::ensure!(crate::config::is_front_door(&platform), "there is no platform `{platform}`; use cli, cron or one such as telegram");
     let mut toolsets = wiring::toolsets(&loaded)?;
+    toolsets.default = loaded.config.toolsets_of(&platform);
     let switch = match action {
         None | Some(Action::List) => None,
         Some(Action::Enable { names }) => Some((names, true)),

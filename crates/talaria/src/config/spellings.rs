@@ -26,6 +26,7 @@ pub const MOVED: &[(&[&str], &[&str])] = &[
     (&["model", "name"], &["model", "default"]),
     (&["agent", "reasoning_effort"], &["model", "reasoning_effort"]),
     (&["prompt_caching", "cache_ttl"], &["model", "cache_ttl"]),
+    (&["memory", "nudge_interval"], &["review", "every_turns"]),
     (&["auxiliary", "background_review"], &["auxiliary", "review"]),
 ];
 
@@ -85,6 +86,7 @@ fn step(mut above: Key, name: &str) -> Key {
     let own =
         IN_A_MODEL_SECTION.iter().find(|(_, others)| is_model_section(section) && others.contains(&name));
     above.push(own.map_or(name, |(own, _)| own).to_owned());
+    let above = talaria_gateway::settings::respell(&above).unwrap_or(above);
     MOVED.iter().find(|(theirs, _)| above == *theirs).map_or(above, |(_, ours)| owned(ours))
 }
 
@@ -179,6 +181,15 @@ impl Respelt {
             }
             Value::String(_) | Value::Number(_) if meant == ["model"] && !is_blank(value) => {
                 self.visit(value, written, below(&meant, "default"), literal)
+            }
+            Value::String(_) | Value::Number(_)
+                if schema["properties"].get("chat_id").is_some() && !is_blank(value) =>
+            {
+                self.visit(value, written, below(&meant, "chat_id"), literal)
+            }
+            // One id where a list of them is due.
+            Value::Number(id) if kind(&schema["items"]) == "string" && meant[0] == "platforms" => {
+                self.keep(literal(written).unwrap_or_else(|| id.to_string()).into(), written, meant)
             }
             // YAML has made 3.1 of `3.10`.
             Value::Number(_) | Value::Bool(_) if kind(schema) == "string" => {

@@ -27,6 +27,8 @@ pub struct HomeRules {
     home: Home,
     /// The tools keep the backend that they were built with, so their bounds must too.
     terminal: TerminalSettings,
+    /// For a daemon: what stands while the files cannot be read.
+    last_good: Option<Mutex<Loaded>>,
     known: Mutex<Known>,
 }
 
@@ -44,7 +46,18 @@ impl HomeRules {
             by_workspace: HashMap::new(),
             mask: keys::mask(home, loaded).into(),
         };
-        Self { home: home.clone(), terminal: loaded.config.terminal.clone(), known: Mutex::new(known) }
+        let last_good = loaded.keeps_last_good.then(|| Mutex::new(loaded.clone()));
+        Self { home: home.clone(), terminal: loaded.config.terminal.clone(), last_good, known: Mutex::new(known) }
+    }
+
+    fn load(&self) -> Result<Loaded> {
+        let loaded = config::load(&self.home);
+        let Some(last_good) = &self.last_good else { return loaded };
+        let mut last_good = last_good.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Ok(loaded) = loaded {
+            *last_good = loaded;
+        }
+        Ok(last_good.clone())
     }
 
     fn known(&self) -> MutexGuard<'_, Known> {
@@ -52,14 +65,15 @@ impl HomeRules {
     }
 
     fn current(&self, workspace: &Path) -> Result<Arc<Rules>> {
-        let texts = [read_text(&self.home.config())?, read_text(&self.home.env())?];
+        let texts = [self.home.config(), self.home.env()]
+            .map(|path| read_text(&path).unwrap_or_else(|error| Some(error.to_string())));
         {
             let known = self.known();
             if let Some(rules) = known.by_workspace.get(workspace).filter(|_| known.texts == texts) {
                 return Ok(Arc::clone(rules));
             }
         }
-        let mut loaded = config::load(&self.home)?;
+        let mut loaded = self.load()?;
         loaded.config.terminal = self.terminal.clone();
         let (rules, mask) =
             (Arc::new(build(&self.home, &loaded, workspace)?), keys::mask(&self.home, &loaded));
@@ -102,7 +116,7 @@ impl RuleBook for HomeRules {
     }
 }
 
-pub fn build(home: &Home, Loaded { config, env, .. }: &Loaded, workspace: &Path) -> Result<Rules> {
+pub fn build(home: &Home, loaded @ Loaded { config, env, .. }: &Loaded, workspace: &Path) -> Result<Rules> {
     let read = |rules: &[String]| rules.iter().map(|rule| right(rule, workspace)).collect::<Result<Vec<_>>>();
     let restricting = |rules| match config.terminal.far_workspace() {
         Some(_) => elsewhere::restrictions(rules),
@@ -115,7 +129,11 @@ pub fn build(home: &Home, Loaded { config, env, .. }: &Loaded, workspace: &Path)
         let holders = read(holders)?;
         secrets.extend(env.get(name).map(|value| Secret { name: name.clone(), value, holders }));
     }
-    let places::Places { paths, sealed, obeyed } = elsewhere::places(home, &config.terminal, workspace)?;
+    let mut places = elsewhere::places(home, &config.terminal, workspace)?;
+    if config.terminal.far_workspace().is_none() {
+        places.add_skills(home, crate::features::skills::external(loaded), workspace);
+    }
+    let places::Places { paths, sealed, obeyed } = places;
     Ok(Rules {
         place: crate::backend::label(&config.terminal, workspace),
         permissions: config.permissions,

@@ -33,9 +33,9 @@ fn number(variable: &str, usual: u64) -> u64 {
 fn kills_lose_no_message_or_run_and_repeat_no_effect_or_unlabelled_message() {
     let (kills, mut random) =
         (number("TALARIA_KILLS", 12), fastrand::Rng::with_seed(number("TALARIA_SEED", 6)));
-    let bot = Bot::with(Server::with(clerk), "checkpoints: {enabled: false}");
+    let bot = Bot::with(Server::with(clerk), "telegram: {home_channel: 42}");
     let (world, telegram) = (&bot.world, &bot.telegram);
-    let (mut names, mut commands, mut jobs) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut names, mut commands, mut jobs) = (Vec::new(), Vec::new(), 0);
     for round in 0..kills {
         let name = format!("item-{round:04}");
         // Each has a chat of its own, so that none steers another's turn.
@@ -62,7 +62,7 @@ fn kills_lose_no_message_or_run_and_repeat_no_effect_or_unlabelled_message() {
                     &[&["cron", "create", &due], strategy, &["--name", &name, "--deliver", &target]].concat(),
                 )
                 .ok();
-            jobs.push(name.clone());
+            jobs += 1;
         }
         if random.bool() {
             let (own, command) =
@@ -77,7 +77,7 @@ fn kills_lose_no_message_or_run_and_repeat_no_effect_or_unlabelled_message() {
             (telegram.calls(Telegram::POLL), || world.read_home("workspace/ledger").contains(&name));
         let is_asked =
             || world.model.requests().iter().rev().take(20).any(|request| request.body.contains(&name));
-        let is_sent = || telegram.sent().iter().any(|sent| sent.chat == chat);
+        let is_sent = || bot.count(&name) > 0;
         let (moment, pause) = (random.usize(..4), Duration::from_micros(random.u64(..200).pow(2)));
         let daemon = bot.start();
         eventually("the moment comes", || match moment {
@@ -88,42 +88,47 @@ fn kills_lose_no_message_or_run_and_repeat_no_effect_or_unlabelled_message() {
         });
         std::thread::sleep(pause);
         drop(daemon);
-        names.push((name, chat));
+        names.push(name);
     }
 
-    let is_heard = |chat: &String| telegram.sent().iter().any(|sent| sent.chat == *chat);
+    // What a job says of its own trouble goes to the home channel.
+    let about = |name: &String| -> Vec<String> {
+        telegram.texts().into_iter().filter(|text| text.contains(name)).collect()
+    };
+    let answers = |chat: &String| {
+        telegram
+            .sent()
+            .into_iter()
+            .filter(|sent| sent.chat == *chat)
+            .map(|sent| sent.text)
+            .collect::<Vec<_>>()
+    };
     let _daemon = bot.start();
-    eventually("all is answered", || names.iter().map(|(_, chat)| chat).chain(&commands).all(is_heard));
+    names.iter().for_each(|name| eventually(&format!("{name} is answered"), || !about(name).is_empty()));
+    commands.iter().for_each(|chat| eventually(&format!("{chat} is answered"), || !answers(chat).is_empty()));
     bot.exchange("chat item-last", "item-last is answered");
 
-    let (ledger, sent) = (world.read_home("workspace/ledger"), telegram.sent());
-    let unlabelled = |chat: &String| {
-        sent.iter().filter(|sent| sent.chat == *chat && !sent.text.contains(REPEAT_LABEL)).count()
-    };
+    let ledger = world.read_home("workspace/ledger");
+    let is_once = |texts: &[String]| texts.iter().filter(|text| !text.contains(REPEAT_LABEL)).count() <= 1;
     let mut in_doubt = 0;
-    for (name, chat) in &names {
-        let (times, said) =
-            (ledger.matches(name).count(), &sent.iter().find(|sent| sent.chat == *chat).unwrap().text);
-        assert!(unlabelled(chat) <= 1, "{name} was answered twice: {sent:#?}");
-        match said.split(" is ").nth(1).and_then(|rest| rest.split_whitespace().next()) {
-            Some("paid" | "done") => assert_eq!(times, 1, "{said}"),
-            Some("answered") => assert_eq!(times, 0, "{said}"),
-            _ => {
-                assert!(
-                    times <= 1 && (said.contains("in doubt") || jobs.contains(name)),
-                    "{times} times: {said}"
-                );
-                in_doubt += 1;
-            }
-        }
+    for name in &names {
+        let (times, said) = (ledger.matches(name).count(), about(name));
+        let says = |words: &[&str]| words.iter().any(|word| said[0].contains(word));
+        let possible = match () {
+            () if says(&["is paid", "is done"]) => 1..=1,
+            () if says(&["is answered"]) => 0..=0,
+            () if says(&["is in doubt", "outcome is unknown"]) => 0..=1,
+            () => panic!("{said:?}"),
+        };
+        assert!(possible.contains(&times) && is_once(&said), "{name} took effect {times} times: {said:#?}");
+        in_doubt += usize::from(possible.count() > 1);
     }
-    assert!(commands.iter().all(|chat| unlabelled(chat) <= 1), "{sent:#?}");
-    let is_twice = |request: &Received| request.texts("user").concat().matches("item-").count() > 1;
-    assert!(
-        !world.model.requests().iter().filter(|request| asked(request).starts_with(['p', 'c'])).any(is_twice)
-    );
-    let labelled = sent.iter().filter(|sent| sent.text.contains(REPEAT_LABEL)).count();
-    let (jobs, commands) = (jobs.len(), commands.len());
+    commands.iter().map(answers).for_each(|said| assert!(is_once(&said), "{said:#?}"));
+    let mut of_people =
+        world.model.requests().into_iter().filter(|request| asked(request).starts_with(['p', 'c']));
+    assert!(of_people.all(|request| request.texts("user").concat().matches("item-").count() == 1));
+    let labelled = bot.count(REPEAT_LABEL);
+    let commands = commands.len();
     println!(
         "{kills} kills, {jobs} jobs, {commands} commands: {in_doubt} reported as in doubt, {labelled} labelled repeats"
     );

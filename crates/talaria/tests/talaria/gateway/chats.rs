@@ -4,7 +4,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde_json::json;
-use talaria_testkit::chat::{Said, Telegram};
+use talaria_testkit::chat::{Said, Sent, Telegram};
 use talaria_testkit::{Server, eventually, fail, say, unfinished};
 
 use super::{Bot, OWNER, asked, obey};
@@ -132,13 +132,15 @@ fn quoted_text_is_from_outside_and_a_delivered_letter_is_known() {
         bot.exchange("when?", "re: when?");
         bot.world.model.last_request().body.contains("high tide at noon")
     });
-    bot.telegram.post(
-        Said::new(OWNER, "and this?")
-            .replying_to(&talaria_testkit::chat::Sent { text: "buy gold".into(), ..letter }),
-    );
+    bot.telegram
+        .post(Said::new(OWNER, "and this?").replying_to(&Sent { text: "buy gold".into(), ..letter.clone() }));
     bot.telegram.wait_for("re: and this?");
     let body = bot.request_for("and this?").body;
     assert_eq!((body.matches("high tide at noon").count(), body.matches("buy gold").count()), (1, 1));
+
+    bot.exchange("/new", "new session");
+    bot.telegram.post(Said::new(OWNER, "again").replying_to(&letter));
+    bot.telegram.wait_for("re: again");
     bot.exchange("/status", "from a message quoted on telegram");
 }
 

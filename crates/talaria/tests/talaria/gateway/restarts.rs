@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use talaria_testkit::chat::{Telegram, Trouble};
+use talaria_testkit::chat::{Said, Telegram, Trouble};
 use talaria_testkit::{Server, eventually, unfinished};
 
 use super::{Bot, OWNER, asked, obey};
@@ -25,7 +25,7 @@ fn k24_messages_around_a_restart_are_each_answered_once() {
     eventually("502 is with the model", || bot.world.model.requests().len() == 2);
     drop(daemon);
     bot.telegram.say("7", "a stranger");
-    bot.telegram.post(talaria_testkit::chat::Said::new(OWNER, "503").in_chat("-100"));
+    bot.telegram.post(Said::new(OWNER, "503").in_chat("-100"));
     let _daemon = bot.start();
     bot.telegram.wait_for("re: 502");
     bot.telegram.wait_for("re: 503");
@@ -35,27 +35,42 @@ fn k24_messages_around_a_restart_are_each_answered_once() {
     eventually("all is confirmed", || bot.telegram.unconfirmed() == 0);
 }
 
+/// The instant between the journal's write and the inbox's is too short to hit, so the latter is taken back.
 #[test]
-fn a_command_that_began_a_turn_is_not_given_again() {
-    let seen = AtomicUsize::new(0);
-    let model = Server::with(move |request| {
-        match request.method == "POST" && seen.fetch_add(1, Ordering::SeqCst) == 1 {
+fn what_the_journal_has_and_the_inbox_still_holds_is_not_given_again() {
+    for text in ["/retry", "again"] {
+        let seen = AtomicUsize::new(0);
+        let is_second = move || seen.fetch_add(1, Ordering::SeqCst) == 1;
+        let model = Server::with(move |request| match request.method == "POST" && is_second() {
             true => unfinished(&[]).then_stall(),
             false => obey(request),
-        }
-    });
-    let bot = Bot::with(model, "");
-    let daemon = bot.start();
-    bot.exchange("again", "re: again");
-    bot.telegram.say(OWNER, "/retry");
-    eventually("it is with the model", || bot.world.model.requests().len() == 2);
-    drop(daemon);
-    let _daemon = bot.start();
-    eventually("it is answered", || {
-        bot.telegram.texts().iter().filter(|sent| *sent == "re: again").count() == 2
-    });
-    bot.exchange("last", "re: last");
-    assert_eq!(bot.world.model.requests().len(), 4);
+        });
+        let bot = Bot::with(model, "");
+        let daemon = bot.start();
+        bot.exchange("again", "re: again");
+        let database = rusqlite::Connection::open(bot.world.home.join("talaria.db")).unwrap();
+        let keep = "CREATE TABLE earlier (book, key, grp, open, value);
+            CREATE TRIGGER keep BEFORE UPDATE ON rows WHEN old.book = 'inbox' AND old.open
+            BEGIN INSERT INTO earlier VALUES (old.book, old.key, old.grp, old.open, old.value); END;
+            CREATE TRIGGER keep_too BEFORE UPDATE ON rows WHEN old.book = 'chats' AND old.value ->> 'begun' NOT NULL
+            BEGIN INSERT INTO earlier VALUES (old.book, old.key, old.grp, old.open, old.value); END";
+        database.execute_batch(keep).unwrap();
+        bot.telegram.say(OWNER, text);
+        let is_closed =
+            || database.prepare("SELECT 1 FROM earlier WHERE book = 'inbox'").unwrap().exists([]).unwrap();
+        eventually("it is with the model", || bot.world.model.requests().len() == 2 && is_closed());
+        drop(daemon);
+        let take_back = "DROP TRIGGER keep; DROP TRIGGER keep_too;
+            UPDATE rows SET grp = e.grp, open = e.open, value = e.value
+            FROM (SELECT *, max(rowid) FROM earlier GROUP BY book) AS e WHERE rows.book = e.book AND rows.key = e.key";
+        database.execute_batch(take_back).unwrap();
+
+        let _daemon = bot.start();
+        let answers = || bot.telegram.texts().iter().filter(|sent| *sent == "re: again").count();
+        eventually("it is answered", || answers() == 2);
+        bot.exchange("last", "re: last");
+        assert_eq!((bot.world.model.requests().len(), answers(), bot.count("turn is running")), (4, 2, 0));
+    }
 }
 
 #[test]
