@@ -14,6 +14,7 @@ pub type Discord = StandIn<Guild>;
 
 pub(super) const SERVER: &str = "7";
 const DIRECT: &str = "99999";
+const MOMENT: &str = "2026-01-01T00:00:00+00:00";
 const HEARTBEAT_MS: u64 = 5000;
 const MESSAGES_AND_CONTENT: u64 = 1 << 9 | 1 << 12 | 1 << 15;
 
@@ -254,6 +255,12 @@ impl Guild {
             // A text channel's parent is its category.
             None => (0.into(), "8".into()),
         };
+        if channel["type"] == 11 {
+            (channel["message_count"], channel["member_count"]) = (1.into(), 2.into());
+            channel["owner_id"] = Discord::BOT.into();
+            channel["thread_metadata"] =
+                json!({ "archived": false, "auto_archive_duration": 1440, "archive_timestamp": MOMENT });
+        }
         Some(channel)
     }
 
@@ -264,7 +271,7 @@ impl Guild {
     pub(super) fn compose(&mut self, channel: &str, author: Value, content: &str) -> Value {
         json!({
             "id": self.next_id(), "channel_id": channel, "author": author, "content": content, "type": 0,
-            "timestamp": "2026-01-01T00:00:00+00:00", "edited_timestamp": null, "tts": false, "pinned": false,
+            "timestamp": MOMENT, "edited_timestamp": null, "tts": false, "pinned": false,
             "mention_everyone": false, "mentions": [], "mention_roles": [], "attachments": [], "embeds": [],
         })
     }
