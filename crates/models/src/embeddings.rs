@@ -91,7 +91,11 @@ impl Resolver<'_> {
             }
             (Some(name), _) => Some(Provider::named(name).ok_or_else(|| self.unknown_provider(name))?),
         };
-        let (endpoint, missing) = self.endpoint(provider, chosen)?;
+        let (mut endpoint, missing) = self.endpoint(provider, chosen)?;
+        // At the root, llama.cpp has a route of the same name in another format.
+        if provider.is_none() && endpoint.base_url.path() == "/" {
+            endpoint = endpoint.with_other_v1();
+        }
         if self.local_only && !endpoint.is_local() {
             return Err(ModelError::unusable(format!(
                 "the embedding model at {} is not local, and `local_only` is set; unset `embedding.provider` \

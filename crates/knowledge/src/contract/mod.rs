@@ -3,13 +3,17 @@
 //! Invariant: the agent changes it only by a proposal that the owner has accepted.
 
 pub(crate) mod edit;
+mod log;
 mod text;
 mod tool;
 
+use std::ops::Range;
 use std::path::PathBuf;
 
-use talaria_protocol::Knowledge;
+use serde::Serialize;
+use talaria_protocol::{Knowledge, Seq};
 
+pub use log::{Change, Log};
 pub use tool::Proposal;
 
 pub const FILE: &str = "CONTRACT.md";
@@ -20,10 +24,39 @@ pub struct Contract {
     home: PathBuf,
 }
 
+/// A rule, and the change that brought it. One with none was written by hand.
+#[derive(Serialize)]
+pub struct Origin {
+    pub rule: String,
+    pub change: Option<Change>,
+}
+
 impl Contract {
     /// It costs no I/O.
     pub fn new(home: PathBuf) -> Self {
         Self { home }
+    }
+
+    pub fn log(&self) -> Log {
+        Log::new(&self.home, ".contract-history.jsonl")
+    }
+
+    /// The rules that have all the words of `query` in them.
+    pub fn why(&self, query: &str) -> Result<Vec<Origin>, String> {
+        let (contract, changes) = (self.contract()?.unwrap_or_default(), self.log().changes()?);
+        let query = query.to_lowercase();
+        let is_meant = |rule: &&str| query.split_whitespace().all(|word| rule.to_lowercase().contains(word));
+        let origin = |rule: &str| {
+            let has = |file: &Option<String>| {
+                file.iter().flat_map(|file| text::rules(file)).any(|known| known == rule)
+            };
+            // A redo has no reason of its own.
+            let brought = |change: &&Change| {
+                change.reverts.is_none() && has(&change.edit.new) && !has(&change.edit.old)
+            };
+            Origin { rule: rule.to_owned(), change: changes.iter().rfind(brought).cloned() }
+        };
+        Ok(text::rules(&contract).filter(is_meant).map(origin).collect())
     }
 
     fn path(&self) -> PathBuf {
@@ -41,6 +74,10 @@ impl Knowledge for Contract {
             )),
             rules => Ok(rules.filter(|rules| !rules.trim().is_empty())),
         }
+    }
+
+    fn revert(&self, session: &str, steps: Range<Seq>, by: Option<Seq>) -> Result<Vec<String>, String> {
+        self.log().undo(session, steps, by)
     }
 
     fn closing_routine(&self) -> Option<String> {

@@ -66,7 +66,7 @@ pub fn with_rule_changed(contract: &str, part: &str, new: Option<&str>) -> Resul
     Ok(joined(&lines, contract))
 }
 
-fn joined(lines: &[&str], like: &str) -> String {
+pub fn joined(lines: &[&str], like: &str) -> String {
     let ending = if like.contains("\r\n") { "\r\n" } else { "\n" };
     lines.iter().flat_map(|line| [*line, ending]).collect()
 }

@@ -116,7 +116,7 @@ impl Contract {
         Ok(Call {
             contract: self.clone(),
             summary,
-            edit: Edit { path: self.path(), old, new: Some(new), reason },
+            edit: Edit { path: self.path(), old, new: Some(new), reason, by_lines: true },
         })
     }
 }
@@ -156,7 +156,7 @@ impl Action for Call {
         if !cx.asker.accepted {
             return Err(ToolError::new("the contract changes only by a proposal that the user has accepted"));
         }
-        self.edit.make(&self.contract.home, &self.summary, Some(&cx.asker)).map_err(ToolError::new)?;
+        self.contract.log().make(&self.edit, &self.summary, Some(&cx.asker)).map_err(ToolError::new)?;
         Ok(Output { content: json!({ "success": true }), diff: Some(self.edit.diff()), ..Output::default() })
     }
 }

@@ -8,7 +8,7 @@ use super::merge::Pair;
 use super::pass::BUSY;
 use super::rollback::{Step, Trail};
 use super::{Curator, no_such_skill};
-use crate::skills::{ARCHIVE, Skill, State, files, slug};
+use crate::skills::{ARCHIVE, Change, Edit, Skill, State, files, slug};
 
 impl Curator {
     /// At the owner's word, within the same limits as a pass.
@@ -61,16 +61,11 @@ impl Curator {
     }
 
     pub(super) fn put_away(&self, skill: &Skill, reason: &str, trail: &mut Trail) -> Result<(), String> {
-        let (root, folder) = (self.skills.folder(), skill.folder.clone().unwrap_or_default());
-        let mut names =
-            std::iter::once(skill.slug.clone()).chain((2..).map(|number| format!("{}-{number}", skill.slug)));
-        let kept =
-            names.find(|name| root.join(ARCHIVE).join(name).symlink_metadata().is_err()).unwrap_or_default();
-        trail.add(Step::Archived { from: self.below(&folder), kept: kept.clone() })?;
-        self.relocate(&skill.name, &folder, &root.join(ARCHIVE).join(kept), &format!("archived: {reason}"))?;
-        self.skills.usage().update(&skill.name, |record, now| {
-            (record.state, record.archived_at) = (State::Archived, Some(now))
-        })
+        let folder = skill.folder.clone().unwrap_or_default();
+        let place = self.skills.archive_place(&skill.slug);
+        let kept = place.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        trail.add(Step::Archived { from: self.below(&folder), kept })?;
+        self.relocate(&skill.name, &folder, &place, &format!("archived: {reason}"))
     }
 
     /// Its days without use start again, or the next pass would put it back.
@@ -88,9 +83,6 @@ impl Curator {
             ));
         }
         self.relocate(&name, &folder, &to, "restored from the archive")?;
-        self.skills.usage().update(&name, |record, now| {
-            (record.state, record.archived_at, record.last_viewed_at) = (State::Active, None, Some(now));
-        })?;
         Ok(format!("Restored {name}."))
     }
 
@@ -134,20 +126,48 @@ impl Curator {
         self.put_away(&from.skill, &format!("merged into {name}"), trail)
     }
 
-    fn relocate(&self, _name: &str, from: &Path, to: &Path, _reason: &str) -> Result<(), String> {
-        let moved =
-            std::fs::create_dir_all(to.parent().unwrap_or(to)).and_then(|()| std::fs::rename(from, to));
-        moved.map_err(|error| files::failure("move", from, error))
+    /// The history of skills also brings the record of use up to date.
+    fn relocate(&self, name: &str, from: &Path, to: &Path, summary: &str) -> Result<(), String> {
+        self.commit(name, summary, Edit::Move { from: self.below(from), to: self.below(to) })
     }
 
     pub(super) fn rewrite(
         &self,
-        _name: &str,
+        name: &str,
         folder: &Path,
         content: &str,
-        _reason: &str,
+        summary: &str,
     ) -> Result<(), String> {
-        files::replace(&folder.join(files::MAIN), content.as_bytes())
+        let path = folder.join(files::MAIN);
+        let before = std::fs::read_to_string(&path).map_err(|error| files::failure("read", &path, error))?;
+        self.commit(
+            name,
+            summary,
+            Edit::Text { path: self.below(&path), before: Some(before), after: Some(content.to_owned()) },
+        )
+    }
+
+    fn commit(&self, name: &str, summary: &str, edit: Edit) -> Result<(), String> {
+        let _lock = self.skills.lock()?;
+        let (skill, summary, by) = (name.to_owned(), format!("{name}: {summary}"), "curator".to_owned());
+        self.skills.commit(Change {
+            id: 0,
+            at: self.now(),
+            skill,
+            summary,
+            by,
+            filed: None,
+            reverts: None,
+            edit,
+        })
+    }
+
+    /// Where the archive's `kept` was before.
+    fn origin_of(&self, kept: &str) -> Option<PathBuf> {
+        self.skills.history().ok()?.into_iter().rev().find_map(|change| match change.edit {
+            Edit::Move { from, to } if to == Path::new(ARCHIVE).join(kept) => Some(from),
+            Edit::Move { .. } | Edit::Text { .. } => None,
+        })
     }
 
     fn below(&self, folder: &Path) -> PathBuf {

@@ -154,14 +154,6 @@ impl Curator {
         Trail { path: path(&id), id, steps: Vec::new(), rolled_back: false }
     }
 
-    /// Where the archive's `kept` was before.
-    pub(super) fn origin_of(&self, kept: &str) -> Option<PathBuf> {
-        self.trails().ok()?.into_iter().flat_map(|trail| trail.steps).find_map(|step| match step {
-            Step::Archived { from, kept: name } if name == kept => Some(from),
-            Step::Stale { .. } | Step::Archived { .. } | Step::Merged { .. } => None,
-        })
-    }
-
     /// The latest first. Hermes' own backups there are folders, and are passed over.
     fn trails(&self) -> Result<Vec<Trail>, String> {
         let entries = self.skills.folder().join(FOLDER).read_dir().into_iter().flatten().flatten();

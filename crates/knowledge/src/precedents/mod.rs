@@ -12,6 +12,7 @@ mod vectors;
 pub(crate) mod words;
 
 use std::num::NonZeroU32;
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,7 +20,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use talaria_protocol::{Asker, Audience, Briefing, Embedder, Knowledge, Section, Trust, text};
+use talaria_protocol::{Asker, Audience, Briefing, Embedder, Knowledge, Section, Seq, Trust, text};
 
 use crate::contract::Proposal;
 pub use file::Precedent;
@@ -167,6 +168,10 @@ impl Knowledge for Precedents {
         let hint = || Section { name: "precedents".to_owned(), text: HINT.to_owned() };
         let sections = Vec::from_iter((!small && audience.offers(tool::NAME)).then(hint));
         Briefing { sections, warnings: self.shelf.list().problems }
+    }
+
+    fn revert(&self, session: &str, steps: Range<Seq>, by: Option<Seq>) -> Result<Vec<String>, String> {
+        self.shelf.log().undo(session, steps, by)
     }
 
     async fn recall(&self, audience: &Audience, message: &str) -> Result<Option<String>, String> {

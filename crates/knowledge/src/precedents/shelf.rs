@@ -9,6 +9,8 @@ use talaria_protocol::text;
 
 use super::Precedent;
 use super::words::Words;
+use crate::contract::Log;
+use crate::contract::edit::{self, Edit};
 use crate::skills::files;
 
 pub const FOLDER: &str = "precedents";
@@ -90,6 +92,17 @@ impl Shelf {
                 Err(format!("several precedents start with `{}`; give a whole name", text::preview(name, 80)))
             }
         }
+    }
+
+    pub fn log(&self) -> Log {
+        Log::new(&self.folder, ".history.jsonl")
+    }
+
+    /// At the owner's word. It stays in the history.
+    pub fn remove(&self, name: &str) -> Result<Precedent, String> {
+        let (precedent, path) = self.find(name)?;
+        let edit = Edit { old: edit::read(&path)?, path, new: None, reason: String::new(), by_lines: false };
+        self.log().make(&edit, &format!("remove the precedent {}", precedent.name), None).map(|()| precedent)
     }
 
     /// The one with just this name.

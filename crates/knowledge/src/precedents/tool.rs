@@ -97,7 +97,7 @@ impl PrecedentTool {
         let write = |(precedent, path): (Precedent, std::path::PathBuf), new, reason| {
             Ok(Deed::Write {
                 name: precedent.name,
-                edit: Edit { old: edit::read(&path)?, path, new, reason },
+                edit: Edit { old: edit::read(&path)?, path, new, reason, by_lines: false },
             })
         };
         match action {
@@ -162,7 +162,7 @@ impl Action for Call {
             Deed::Search(query) => format!("search {query}"),
             Deed::Applied(precedent) => format!("applied {}", precedent.name),
             Deed::Write { name, edit } => {
-                format!("{} {name}", if edit.new.is_some() { "save" } else { "remove" })
+                format!("{} the precedent {name}", if edit.new.is_some() { "save" } else { "remove" })
             }
         }
     }
@@ -197,7 +197,10 @@ impl Action for Call {
                 })
             }
             Deed::Write { name, edit } => {
-                edit.make(&self.precedents.setup.home, &self.summary(), Some(&cx.asker))
+                self.precedents
+                    .shelf
+                    .log()
+                    .make(edit, &self.summary(), Some(&cx.asker))
                     .map_err(ToolError::new)?;
                 Ok(Output {
                     content: json!({ "success": true, "name": name }),
@@ -241,7 +244,8 @@ impl Precedents {
         }
         turns.push(format!("{this_turn}{mark}\n"));
         let (path, reason) = (self.shelf.tally(name), "it was followed".to_owned());
-        let edit = Edit { old: edit::read(&path)?, path, new: Some(turns.join("\n")), reason };
-        edit.make(home, &format!("applied {name}"), Some(asker)).map(|()| content)
+        let edit =
+            Edit { old: edit::read(&path)?, path, new: Some(turns.join("\n")), reason, by_lines: true };
+        self.shelf.log().make(&edit, &format!("applied the precedent {name}"), Some(asker)).map(|()| content)
     }
 }

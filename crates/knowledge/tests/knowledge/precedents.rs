@@ -165,3 +165,32 @@ async fn an_accepted_change_touches_one_line() {
         assert!(expected.err().is_none_or(|cause| outcome.unwrap_err().contains(cause)));
     }
 }
+
+#[tokio::test]
+async fn a_rule_is_taken_back_past_later_edits() {
+    let home = tempfile::tempdir().unwrap();
+    write(home.path(), "CONTRACT.md", "- one\n- two\n");
+    let contract = Contract::new(home.path().to_owned());
+    let changes = [
+        json!({ "action": "add", "rule": "three", "reason": "r" }),
+        json!({ "action": "replace", "old_text": "two", "rule": "2", "reason": "r" }),
+    ];
+    for (turn, arguments) in (1..).zip(changes) {
+        let cx = context(home.path(), |asker| (asker.accepted, asker.filed.1) = (true, turn));
+        call(&*contract.tool(), &cx, arguments).await.unwrap();
+    }
+    let rules = || contract.contract().unwrap().unwrap();
+    write(home.path(), "CONTRACT.md", rules() + "- mine\n");
+    contract.log().revert(1).unwrap();
+    assert!(contract.log().revert(1).unwrap_err().contains("no longer"));
+    assert_eq!(contract.revert("s", 2..3, None).unwrap(), ["take back: change a rule to: 2"]);
+    assert_eq!(rules(), "- one\n- 2\n- mine\n");
+
+    // An undo is made again after a crash.
+    for lines in [1, 0] {
+        assert_eq!(contract.revert("s", 2..3, Some(9)).unwrap().len(), lines);
+        assert_eq!(rules(), "- one\n- two\n- mine\n");
+    }
+    contract.revert("s", 9..10, Some(11)).unwrap();
+    assert_eq!(rules(), "- one\n- 2\n- mine\n");
+}

@@ -6,6 +6,7 @@ use talaria_knowledge::precedents::Precedent;
 use talaria_protocol::{Audience, text};
 
 use super::config::load_aloud;
+use super::contract::{Past, origin};
 use super::{output, progress};
 use crate::features::{embedding, precedents};
 use crate::home::Home;
@@ -36,6 +37,10 @@ enum Action {
     Show { name: String },
     /// Fetch the embedding model if need be, and embed those that have no vector
     Index,
+    /// Remove one. `revert` can bring it back
+    Remove { name: String },
+    #[command(flatten)]
+    Past(Past),
 }
 
 pub async fn run(home: &Home, Args { action, json }: Args) -> Result<()> {
@@ -69,14 +74,23 @@ pub async fn run(home: &Home, Args { action, json }: Args) -> Result<()> {
         Action::Show { name } => {
             let (precedent, path) = precedents.shelf.find(&name).map_err(Error::msg)?;
             let times = precedents.shelf.applications(&precedent.name).len();
+            let mut changes = precedents.shelf.log().changes().map_err(Error::msg)?;
+            changes.retain(|change| path.file_name() == Some(change.edit.path.as_os_str()));
             if json {
                 return output::json(
-                    &json!({ "precedent": precedent, "path": path.to_string_lossy(), "times_applied": times }),
+                    &json!({ "precedent": precedent, "path": path.to_string_lossy(), "times_applied": times, "changes": changes }),
                 );
             }
             output::markdown(&precedent.markdown())?;
-            Ok(output::print(format!("{}\nTimes applied: {times}", path.display()))?)
+            output::print(format!("{}\nTimes applied: {times}", path.display()))?;
+            let zone = loaded.config.time_zone()?;
+            Ok(changes.iter().try_for_each(|change| output::print(origin(change, &zone)))?)
         }
+        Action::Remove { name } => match precedents.shelf.remove(&name).map_err(Error::msg)? {
+            removed if json => output::json(&removed),
+            removed => Ok(output::print(format!("Removed {}.", removed.name))?),
+        },
+        Action::Past(past) => past.run(&precedents.shelf.log(), &loaded.config.time_zone()?, json),
         Action::Index => {
             let cure = "run `talaria config set embedding.enabled true`";
             ensure!(embedder.is_some(), "embeddings are off; {cure}");

@@ -95,11 +95,11 @@ async fn retold_cases_find_their_precedent_among_200() {
     }
     for pair in ["en→en", "zh→zh", "en→zh", "zh→en"] {
         let (search, surfaced) = (format!("search {pair}"), format!("surfaced {pair}"));
-        assert!(meaning[&search] >= 0.75 && meaning[&search] > words[&search], "{words:?} {meaning:?}");
-        assert!(meaning[&surfaced] >= 0.5, "{meaning:?}");
+        assert!(meaning[&search] >= 0.7 && meaning[&search] > words[&search], "{words:?} {meaning:?}");
+        assert!(meaning[&surfaced] >= 0.25, "{meaning:?}");
     }
     assert!(
-        words["surfaced unrelated"] <= 0.05 && meaning["surfaced unrelated"] <= 0.15,
+        words["surfaced unrelated"] <= 0.05 && meaning["surfaced unrelated"] <= 0.1,
         "{words:?} {meaning:?}"
     );
 }

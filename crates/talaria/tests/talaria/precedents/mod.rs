@@ -36,7 +36,7 @@ fn a_saved_precedent_comes_up_in_a_like_case_until_it_is_undone() {
     let save = json!({ "action": "save", "situation": "A client's invoice is overdue", "decision": "Remind them, with no late fee", "reason": "Goodwill" });
     let world = world([call("precedent", save), say("Saved."), say("1"), say("2"), say("3")]);
     let session =
-        world.run(&["chat", "--output", "json", "-q", "Never mind the fee"]).json()["session"].clone();
+        world.run(&["chat", "--output", "json", "-q", "Never mind the fee"]).json()["session_id"].clone();
     has(world.read_home("precedents/a-client-s-invoice-is-overdue.md"), &["## Reason\nGoodwill"]);
     has(world.run(&["precedents"]).ok(), &["a-client-s-invoice-is-overdue"]);
     has(world.run(&["precedents", "show", "a-client"]).ok(), &["Goodwill", session.as_str().unwrap()]);
@@ -50,6 +50,13 @@ fn a_saved_precedent_comes_up_in_a_like_case_until_it_is_undone() {
     world.run(&["undo", "--yes", "--session", session.as_str().unwrap()]).ok();
     world.ask(LATE);
     assert!(!world.model.last_request().body.contains("late fee"));
+
+    world.run(&["undo", "--yes", "--redo", "--session", session.as_str().unwrap()]).ok();
+    world.run(&["precedents", "remove", "a-client"]).ok();
+    assert_eq!(world.run(&["precedents", "--json"]).json(), json!([]));
+    has(world.run(&["precedents", "history"]).ok(), &["undo save", "remove the precedent"]);
+    world.run(&["precedents", "revert", "4"]).ok();
+    has(world.run(&["precedents"]).ok(), &["no late fee"]);
 }
 
 #[test]
