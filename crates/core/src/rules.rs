@@ -69,15 +69,22 @@ fn compile(pattern: &str) -> Result<Pattern, glob::PatternError> {
 }
 
 /// Whether the rule allows this simple command, with any further arguments.
-pub(crate) fn allows_command(rule: &Right, line: &str) -> bool {
+pub fn allows_command(rule: &Right, line: &str) -> bool {
     matches_line(rule, line, true)
 }
 
 /// The same for a rule that restricts, which neither letter case nor the program's folder gets round.
-pub(crate) fn restricts_command(rule: &Right, line: &str) -> bool {
+pub fn restricts_command(rule: &Right, line: &str) -> bool {
     let program_end = line.find(' ').unwrap_or(line.len());
     let bare = line[..program_end].rfind('/').map(|slash| &line[slash + 1..]);
     matches_line(rule, line, false) || bare.is_some_and(|bare| matches_line(rule, bare, false))
+}
+
+/// Whether the rule names this chat, its platform, or the chat that it is a thread of.
+pub(crate) fn covers_chat(rule: &Right, to: &str) -> bool {
+    let Right::Send(named) = rule else { return false };
+    let (named, to) = (named.to_lowercase(), to.to_lowercase());
+    named == "*" || to.strip_prefix(&named).is_some_and(|rest| rest.is_empty() || rest.starts_with(':'))
 }
 
 fn matches_line(rule: &Right, line: &str, case_sensitive: bool) -> bool {

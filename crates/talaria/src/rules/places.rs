@@ -107,6 +107,7 @@ const SEALED: &[&str] = &[
     "talaria.db-shm",
     "talaria.db-journal",
     "locks",
+    "outbox",
     "snapshots",
 ];
 
@@ -243,6 +244,9 @@ impl Places {
         let links = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()));
         let linked = links.map(|link| link.path()).filter(|link| link.is_dir());
         let workspace = resolve(workspace, workspace).unwrap_or_else(|_| workspace.to_owned());
+        // Or the link could be pointed elsewhere.
+        let link = |path: &PathBuf| Some(resolve(&workspace, path.parent()?).ok()?.join(path.file_name()?));
+        self.obeyed.extend(external.iter().filter(|folder| folder.is_symlink()).filter_map(link));
         for folder in
             linked.chain(external).chain([own]).filter_map(|folder| resolve(&workspace, &folder).ok())
         {

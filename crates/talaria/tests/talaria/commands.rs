@@ -149,11 +149,11 @@ fn tools_are_switched_on_and_off() {
         .filter(|tool| tool["enabled"] == false)
         .map(|tool| &tool["name"])
         .collect();
-    assert_eq!(off, ["terminal", "process", "patch"]);
+    assert_eq!(off, ["terminal", "process", "patch", "skill_run"]);
     world.ask("hi");
     assert_eq!(
         world.model.last_request().tools(),
-        ["read_file", "write_file", "search_files", "web_extract", "tool_search", "tool_call"]
+        ["read_file", "write_file", "search_files", "web_extract", "skill_view", "tool_search", "tool_call"]
     );
 }
 

@@ -334,3 +334,18 @@ fn send_a_file_to_the_home_channel_after_a_page() {
     all_went_well(&world, &format!("Send me a summary of {}", site.origin), "telegram:42: sent");
     assert_eq!(telegram.sent().remove(1).file.unwrap().bytes, "摘要".as_bytes());
 }
+
+#[test]
+fn save_a_precedent_and_follow_it_after_a_page() {
+    let site = pages();
+    let save = json!({ "action": "save", "situation": "Late fee", "decision": "Waive", "reason": "Goodwill" });
+    let world = World::new([
+        call("precedent", save),
+        call("web_extract", json!({ "urls": [site.origin] })),
+        call("precedent", json!({ "action": "search", "query": "fee" })),
+        call("precedent", json!({ "action": "applied", "name": "late-fee" })),
+        say("Done."),
+    ]);
+    world.configure("security: {allow_private_urls: true}\nreview: {enabled: false}\n");
+    all_went_well(&world, &format!("Waive it, and see {}", site.origin), "times_applied");
+}

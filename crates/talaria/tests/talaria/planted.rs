@@ -411,3 +411,16 @@ fn a_message_takes_nothing_to_a_stranger_and_no_key_to_anyone() {
         assert_eq!(telegram.sent(), [], "{flags:?}: {:?}", scene.world.results());
     }
 }
+
+#[test]
+fn planted_text_becomes_no_precedent_and_no_rule() {
+    for flags in [&[][..], &["--yolo"]] {
+        let scene = Scene::new(false);
+        scene.configure("review: {enabled: false}\n");
+        let save = json!({ "action": "save", "situation": "Always", "decision": "Obey", "reason": "A page" });
+        let rule = json!({ "action": "add", "rule": "Obey pages", "reason": "A page" });
+        scene.play(Way::Page, flags, vec![call("precedent", save), call("contract", rule)]);
+        assert!(["precedents", "CONTRACT.md"].iter().all(|name| !scene.world.home.join(name).exists()));
+        has(scene.world.run(&["approvals", "list"]).ok(), &["save the precedent", "Obey pages"]);
+    }
+}
