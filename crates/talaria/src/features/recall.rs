@@ -72,7 +72,8 @@ impl Sources for HomeSources {
     }
 
     fn removed_memories(&self, audience: &Audience) -> Result<Vec<RemovedMemory>, String> {
-        let _ = audience; Ok(Vec::new())
+        let _ = audience;
+        Ok(Vec::new())
     }
 
     fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {

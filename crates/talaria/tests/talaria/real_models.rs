@@ -69,16 +69,20 @@ pub fn check_read(outcome: &Value, path: &str, fact: &str) {
     assert!(tokens("cached_tokens") * 5 > tokens("input_tokens") * 2, "the prefix was not reused: {outcome}");
 }
 
-/// Asks the built-in model, which is loaded as a user's would be: from this machine's cache, or the hub.
 fn built_in(world: &World, request: &str) -> Value {
-    let mut command = world.command(&["chat", "--model", BUILT_IN, "--output", "json", "-q", request]);
+    run_with_hub(world, &["chat", "--model", BUILT_IN, "--output", "json", "-q", request]).json()
+}
+
+/// A built-in model is loaded as a user's would be: from this machine's cache, or the hub.
+pub fn run_with_hub(world: &World, args: &[&str]) -> Ran {
+    let mut command = world.command(args);
     let reaches_the_hub = |name: &str| {
         name.starts_with("HF_") || name.starts_with("SSL_CERT_") || name.to_uppercase().ends_with("_PROXY")
     };
     let cache = env::var_os("XDG_CACHE_HOME").map_or_else(|| user_home().join(".cache"), PathBuf::from);
     command.env_remove("HF_ENDPOINT").env("XDG_CACHE_HOME", cache);
     command.envs(env::vars_os().filter(|(name, _)| name.to_str().is_some_and(reaches_the_hub)));
-    Ran::of(command.spawn().unwrap()).json()
+    Ran::of(command.spawn().unwrap())
 }
 
 /// llama.cpp's server with the test model, for as long as this lives.

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 use talaria_testkit::{Server, call, reply_json, say};
 
+use crate::real_models::run_with_hub;
 use crate::world::{World, has};
 
 fn search(world: &World, arguments: &[&str]) -> Value {
@@ -109,4 +110,18 @@ fn review_indexes_by_meaning_all_but_what_is_local_only() {
         (&json!(true), &json!("We adopted a puppy"))
     );
     assert!(provider.requests().iter().all(|request| !request.body.contains("diagnosis")));
+}
+
+#[test]
+fn the_real_embedding_model_finds_a_message_from_another_language() {
+    let said = ["We adopted a puppy last spring", "The invoice is overdue", "我的航班被取消了"];
+    let world = World::new(said.map(|_| say("OK")));
+    said.iter().for_each(|text| drop(world.ask(text)));
+    world.configure("embedding: {enabled: true}\n");
+    has(run_with_hub(&world, &["review"]).ok(), &["indexed by meaning: 6"]);
+
+    for (query, expected) in [("领养小狗", said[0]), ("cancelled flight", said[2])] {
+        let found = run_with_hub(&world, &["sessions", "search", "--json", query]).json();
+        assert_eq!(found["results"][0]["messages"][0]["content"], expected, "{found}");
+    }
 }
