@@ -146,7 +146,9 @@ impl<'a> Drain<'a> {
     async fn run_out(&mut self, deadline: Instant) -> Result<(), JournalError> {
         loop {
             let next = if Instant::now() <= deadline { self.dispatch()?.next } else { None };
-            let next = next.filter(|next| *next < deadline);
+            // Other processes rely on this one while it waits for a slow platform.
+            let tick = (!self.flights.is_empty()).then(|| Instant::now() + TICK);
+            let next = next.into_iter().chain(tick).min().filter(|next| *next < deadline);
             tokio::select! {
                 Some(landing) = self.flights.next() => self.land(landing),
                 () = sleep_until(next.unwrap_or(deadline)), if next.is_some() => {}

@@ -7,6 +7,7 @@ mod bench;
 mod bundles;
 mod chat;
 mod config;
+mod contract;
 mod cron;
 mod curator;
 mod doctor;
@@ -88,6 +89,8 @@ enum Command {
     Curator(curator::Args),
     /// List, search or remove the judgement calls that were settled
     Precedents(precedents::Args),
+    /// Show the standing rules, and when and why each came
+    Contract(contract::Args),
     /// Show, change or check the settings
     Config(config::Args),
     /// Keep separate homes, each with its own settings and sessions
@@ -155,6 +158,7 @@ fn dispatch(Cli { profile, chat, command }: Cli) -> Result<ExitCode> {
         Some(Command::Bundles(args)) => bundles::run(&home()?, args)?,
         Some(Command::Curator(args)) => block_on(curator::run(&home()?, args))?,
         Some(Command::Precedents(args)) => block_on(precedents::run(&home()?, args))?,
+        Some(Command::Contract(args)) => contract::run(&home()?, args)?,
         Some(Command::Config(args)) => config::run(&home()?, args)?,
         Some(Command::Profile(args)) => profile::run(&root, profile.as_deref(), args)?,
         Some(Command::Tools(args)) => tools::run(&home()?, args)?,

@@ -183,6 +183,10 @@ fn an_alert_of_another_process_reaches_the_home_channel() {
 #[test]
 fn the_tool_is_there_only_with_a_platform() {
     assert!(!World::new([]).run(&["tools"]).ok().contains("send_message"));
+    has(
+        World::new([say("Hi.")]).run(&["chat", "-t", "messaging", "-q", "Hi"]).stderr,
+        &["until a chat platform"],
+    );
     has(world([]).0.run(&["tools"]).ok(), &["send_message", "messaging"]);
 }
 
@@ -191,14 +195,16 @@ fn the_tool_sends_no_message_twice_even_across_a_crash() {
     let again = || send("telegram", "paid");
     let (world, telegram, _) =
         world([again(), again(), call("send_message", json!({ "action": "list" })), say("Done.")]);
-    telegram.fail_next(Telegram::SEND, Trouble::Limited(2));
+    // While another seems to drain, the call waits, and can be killed in its course.
+    world.write_home("outbox/drain.lock", "");
+    let turn = std::fs::File::open(world.home.join("outbox/drain.lock")).unwrap();
+    turn.lock().unwrap();
     let first = Running(world.spawn(&["chat", "-q", "Tell me"]));
-    eventually("it is posted", || {
-        status(&world)["gateway"]["waiting"][0]["reason"].as_str().is_some_and(|it| !it.is_empty())
-            || !telegram.sent().is_empty()
-    });
+    eventually("it is posted", || status(&world)["gateway"]["waiting"] != json!([]));
     drop(first);
+    turn.unlock().unwrap();
     world.run(&["chat", "-c", "-q", "Go on"]).ok();
+    assert_eq!(world.results().len(), 3);
     has(world.results().last().unwrap(), &["telegram:42"]);
-    assert_eq!(telegram.texts().iter().filter(|text| *text == "paid").count(), 1, "{:?}", telegram.texts());
+    assert_eq!(telegram.texts(), ["paid"]);
 }

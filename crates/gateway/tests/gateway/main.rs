@@ -1,0 +1,7 @@
+//! The gateway, through its public interface.
+#![allow(clippy::unwrap_used)]
+
+mod outbox;
+mod real;
+mod render;
+mod stood_in;
