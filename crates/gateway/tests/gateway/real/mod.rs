@@ -19,7 +19,7 @@ use talaria_net::Http;
 use talaria_protocol::Address;
 use tokio::task::JoinHandle;
 
-fn try_open(id: &str, variables: &[(&str, String)], extra: Value, home: &Path) -> Opened {
+pub fn try_open(id: &str, variables: &[(&str, String)], extra: Value, home: &Path) -> Opened {
     let variable =
         &|name: &str| variables.iter().rfind(|(key, _)| *key == name).map(|(_, value)| value.clone());
     let extra = extra.as_object().cloned().unwrap_or_default();
@@ -35,15 +35,15 @@ fn open(id: &str, variables: &[(&str, String)]) -> Arc<dyn Adapter> {
 
 /// Stands for the gateway's inbox, and outlives the adapters as its database does.
 #[derive(Clone, Default)]
-struct Tray(Arc<Mutex<Held>>);
+pub struct Tray(Arc<Mutex<Held>>);
 
 #[derive(Default)]
-struct Held {
-    arrivals: Vec<Inbound>,
+pub struct Held {
+    pub arrivals: Vec<Inbound>,
     taken: usize,
     cursor: Option<Value>,
     connected: bool,
-    disk_is_full: bool,
+    pub disk_is_full: bool,
     /// Eve is a stranger until this is set.
     eve_may_speak: bool,
 }
@@ -75,12 +75,12 @@ impl Intake for Tray {
 }
 
 impl Tray {
-    fn held(&self) -> MutexGuard<'_, Held> {
+    pub fn held(&self) -> MutexGuard<'_, Held> {
         self.0.lock().expect("no test panics with the lock")
     }
 
     /// Returns once the adapter says that it is connected.
-    async fn listen(&self, adapter: &Arc<dyn Adapter>) -> JoinHandle<Fault> {
+    pub async fn listen(&self, adapter: &Arc<dyn Adapter>) -> JoinHandle<Fault> {
         self.held().connected = false;
         let (adapter, tray) = (adapter.clone(), self.clone());
         let listening = tokio::spawn(async move { adapter.listen(&tray).await });
@@ -92,7 +92,7 @@ impl Tray {
     }
 
     /// The oldest arrival that has not been looked at.
-    async fn next(&self) -> Inbound {
+    pub async fn next(&self) -> Inbound {
         let last = format!("something arrives after {:?}", self.held().arrivals.last());
         until(&last, || self.waiting() > 0).await;
         let mut held = self.held();
@@ -100,38 +100,38 @@ impl Tray {
         held.arrivals[held.taken - 1].clone()
     }
 
-    async fn message(&self) -> Message {
+    pub async fn message(&self) -> Message {
         let Inbound { chat, direct, sender, body, .. } = self.next().await;
         let Body::Message { id, text, mentioned, quoted, attachments } = body else { panic!("{body:?}") };
         Message { chat, direct, sender, id, text, mentioned, quoted: quoted.unwrap_or_default(), attachments }
     }
 
-    fn waiting(&self) -> usize {
+    pub fn waiting(&self) -> usize {
         let held = self.held();
         held.arrivals.len() - held.taken
     }
 }
 
 #[derive(Debug)]
-struct Message {
-    chat: Address,
-    direct: bool,
-    sender: Sender,
-    id: String,
-    text: String,
-    mentioned: bool,
-    quoted: String,
-    attachments: Vec<Attachment>,
+pub struct Message {
+    pub chat: Address,
+    pub direct: bool,
+    pub sender: Sender,
+    pub id: String,
+    pub text: String,
+    pub mentioned: bool,
+    pub quoted: String,
+    pub attachments: Vec<Attachment>,
 }
 
-async fn stop(listening: JoinHandle<Fault>) {
+pub async fn stop(listening: JoinHandle<Fault>) {
     listening.abort();
     if let Ok(fault) = listening.await {
         panic!("it had stopped by itself: {fault}");
     }
 }
 
-async fn until(what: &str, mut happened: impl FnMut() -> bool) {
+pub async fn until(what: &str, mut happened: impl FnMut() -> bool) {
     let deadline = std::time::Instant::now() + Duration::from_secs(90);
     while !happened() {
         assert!(std::time::Instant::now() < deadline, "gave up waiting until {what}");
@@ -139,16 +139,16 @@ async fn until(what: &str, mut happened: impl FnMut() -> bool) {
     }
 }
 
-fn part<'a>(key: &'a str, to: &'a Address, plain: &'a str) -> Part<'a> {
+pub fn part<'a>(key: &'a str, to: &'a Address, plain: &'a str) -> Part<'a> {
     Part { key, to, text: None, plain, reply_to: None, buttons: &[], files: &[] }
 }
 
-fn address(platform: &str, chat: &str) -> Address {
+pub fn address(platform: &str, chat: &str) -> Address {
     Address { platform: platform.to_owned(), chat: chat.to_owned(), thread: None }
 }
 
 #[track_caller]
-fn has(text: impl ToString, words: &[&str]) {
+pub fn has(text: impl ToString, words: &[&str]) {
     let text = text.to_string();
     words.iter().for_each(|word| assert!(text.contains(word), "no {word:?} in:\n{text}"));
 }

@@ -11,6 +11,7 @@ use super::*;
 const SECRET: &str = "It's a Secret to Everybody";
 
 type Headers = Vec<(&'static str, String)>;
+type Sign = fn(&str) -> Headers;
 
 struct Hooks {
     port: u16,
@@ -94,7 +95,7 @@ fn and(mut headers: Headers, name: &'static str, value: &str) -> Headers {
 async fn each_scheme_lets_in_only_what_it_signed() {
     let hooks = Hooks::new(json!({ "routes": { "in": null, "svix": { "secret": "whsec_a2V5" } } }));
     let _listening = hooks.listen().await;
-    let schemes: [(&str, fn(&str) -> Headers); 4] = [
+    let schemes: [(&str, Sign); 4] = [
         ("in", github),
         ("in", |body| timed(body, 0)),
         ("in", |body| vec![("X-Webhook-Signature", hex(body))]),
