@@ -104,7 +104,10 @@ fn mail_keeps_its_thread_over_a_restart_and_a_forger_gets_nothing() {
         };
         let own = format!("EMAIL_ADDRESS=bot@home.test\nEMAIL_PASSWORD='{}'\n", servers.about("password"));
         let places = server("IMAP", servers.about(imap)) + &server("SMTP", servers.about(smtp));
-        world.write_home(".env", own + &places + "EMAIL_ALLOWED_USERS=Ann@ann.test\nEMAIL_ALLOW_ALL_USERS=true\n");
+        world.write_home(
+            ".env",
+            own + &places + "EMAIL_ALLOWED_USERS=Ann@ann.test\nEMAIL_ALLOW_ALL_USERS=true\n",
+        );
         Daemon::start(&world, "email", |command| command.env("SSL_CERT_FILE", servers.about("authority")))
     };
     let mail = |vouched: &str, id: u8, rest: &str| {
