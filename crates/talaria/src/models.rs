@@ -94,6 +94,15 @@ impl ConfiguredModels {
         Ok(opened.map_err(as_error)?.model)
     }
 
+    /// The same for the first of these tasks that has a model of its own, or else for the main model.
+    pub async fn open_bare_auxiliary(&self, tasks: &[Task], watch: Watch<'_>) -> Result<Arc<dyn Model>, ModelError> {
+        let own = |task: &Task| self.0.config.auxiliary.named().find(|(name, _)| *name == task.name());
+        let choice = ModelChoice::default();
+        let Some((name, entry)) = tasks.iter().find_map(own) else { return self.open_bare(&choice, watch).await };
+        let opened = self.place(format!("auxiliary.{name}"), Some(entry), &choice).open(watch).await;
+        Ok(opened.map_err(as_error)?.model)
+    }
+
     /// Says that no model was found, and what the built-in one would cost.
     pub fn offer(&self) -> String {
         let found = "No model is configured, no provider key is set, and no Ollama, LM Studio or llama.cpp is running.";
@@ -144,7 +153,7 @@ impl ConfiguredModels {
     }
 
     /// The Hugging Face variables mean what they mean to that hub's own tools.
-    fn local_options(&self, settings: &ModelSettings) -> talaria_local::Options {
+    pub fn local_options(&self, settings: &ModelSettings) -> talaria_local::Options {
         let env = &self.0.env;
         let folder = |name: &str| env.get(name).map(|path| expand_tilde(Path::new(&path)));
         let cache = || folder("XDG_CACHE_HOME").unwrap_or_else(|| expand_tilde(Path::new("~/.cache")));

@@ -1,0 +1,7 @@
+//! Internal to Talaria: memory, skills, precedents and the contract. Not a public API.
+
+pub mod contract;
+pub mod curator;
+pub mod precedents;
+pub mod recall;
+pub mod skills;

@@ -1,0 +1,8 @@
+//! The one test binary of the crate.
+
+#![allow(clippy::unwrap_used)]
+
+mod curator;
+mod precedents;
+mod recall;
+mod skills;
