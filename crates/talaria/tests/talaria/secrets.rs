@@ -17,7 +17,7 @@ fn with_token(script: impl IntoIterator<Item = Response>, holders: &str) -> Worl
 }
 
 /// All that a run leaves to be read.
-fn traces(world: &World) -> String {
+pub fn traces(world: &World) -> String {
     let logs =
         ["agent.log", "errors.log", "events.jsonl"].map(|name| world.read_home(&format!("logs/{name}")));
     let shown = [&["sessions", "export"][..], &["status"]].map(|command| world.run(command).ok().to_owned());

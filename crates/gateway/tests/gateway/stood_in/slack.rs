@@ -1,5 +1,6 @@
 use serde_json::json;
 use talaria_gateway::adapter::{FaultKind, Part};
+use talaria_net::{Frame, Http, Proxies};
 use talaria_testkit::chat::{Said, Slack, Trouble};
 
 use super::{ended, open, slack};
@@ -124,4 +125,12 @@ async fn without_the_app_token_it_can_only_send() {
     rig.adapter.send(&part("a", &rig.direct(), "hello")).await.unwrap();
     let swapped = open("slack", &rig.chat.settings(), &[("SLACK_BOT_TOKEN", Slack::APP_TOKEN)]);
     has(swapped.err().unwrap(), &["xoxb-"]);
+}
+
+#[tokio::test]
+async fn a_socket_goes_through_the_proxy() {
+    let proxy = Slack::fast();
+    let http = Http::new(Proxies { all: Some(proxy.origin.clone()), ..Proxies::default() });
+    let mut socket = http.socket("ws://slack.invalid/link".parse().unwrap()).await.unwrap();
+    assert!(matches!(socket.receive().await, Ok(Frame::Text(first)) if first.contains("hello")));
 }

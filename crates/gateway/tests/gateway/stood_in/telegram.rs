@@ -113,3 +113,12 @@ async fn markup_that_is_refused_is_told_apart() {
     let sent = rig.chat.wait_for("@override @ann you a@b.test");
     assert!(sent.raw.starts_with("<pre>@override</pre> <b><code>@ann</code></b>") && !sent.pings, "{sent:?}");
 }
+
+#[tokio::test]
+async fn its_own_proxy_carries_the_calls() {
+    let rig = telegram();
+    let proxy = rig.chat.origin.clone();
+    let rig = rig.with(json!({ "base_url": "http://telegram.invalid/bot" }), &[("TELEGRAM_PROXY", &proxy)]);
+    rig.adapter.send(&part("a", &rig.direct(), "by proxy")).await.unwrap();
+    assert_eq!(rig.chat.texts(), ["by proxy"]);
+}
