@@ -3,17 +3,18 @@
 use std::num::{NonZeroU32, NonZeroU64, NonZeroUsize};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use talaria_protocol::{
-    Facts, Journal, JournalError, Ledger, Link, ModelChoice, Models, Origin, Permissions, Right, Seq,
-    SessionInfo, Snapshots, Step,
+    Bounds, Door, Facts, Journal, JournalError, Knowledge, Ledger, Link, Models, Sessions, Snapshots, Step,
 };
 
 use crate::conversation::Conversation;
-use crate::{BudgetSettings, CompressionSettings, RuleBook, Sources, Toolsets};
+use crate::{
+    BudgetSettings, CompressionSettings, ReviewSettings, RuleBook, Sources, Toolsets, Traffic, confine,
+    errands,
+};
 
 /// Shared by every session of a process.
 pub struct Agent {
@@ -24,7 +25,11 @@ pub struct Agent {
     pub rule_book: Arc<dyn RuleBook>,
     pub models: Arc<dyn Models>,
     pub toolsets: Toolsets,
+    pub knowledge: Vec<Arc<dyn Knowledge>>,
     pub settings: AgentSettings,
+    pub review: ReviewSettings,
+    pub traffic: Traffic,
+    pub listeners: crate::Listeners,
     pub compression: CompressionSettings,
     pub budget: BudgetSettings,
     /// The most output, in bytes, that one call may put before a model.
@@ -42,37 +47,28 @@ pub struct Agent {
 impl Agent {
     /// Opens a session and serves it on a task of its own until the link's `ops` is dropped.
     pub fn connect(self: &Arc<Self>, door: Door) -> Result<Link, JournalError> {
-        Conversation::start(Arc::clone(self), door)
+        Conversation::start(Arc::clone(self), door, None)
+    }
+
+    /// Does the reviews and closing routines that are due and that no other process is doing. Says what
+    /// came of each, in a line.
+    pub async fn run_errands(self: &Arc<Self>) -> Result<Vec<String>, JournalError> {
+        errands::run_all(self).await
+    }
+
+    pub(crate) fn now_ms(&self) -> i64 {
+        (self.clock)().timestamp().as_millisecond()
     }
 }
 
-/// What a front door says of itself and of the session that it wants.
-#[derive(Debug, Clone)]
-pub struct Door {
-    pub origin: Origin,
-    /// Labels new sessions in listings.
-    pub source: String,
-    /// The workspace of new sessions.
-    pub workspace: PathBuf,
-    /// Whether a question can be put to a person, here or by another front door.
-    pub can_ask: bool,
-    /// With nobody here, how long a question is parked for the owner.
-    pub park: Option<Duration>,
-    /// Whether the owner has allowed destructive calls beforehand.
-    pub yolo: bool,
-    /// Overrides the session's level. The config's still applies if it is stricter.
-    pub permissions: Option<Permissions>,
-    /// What needs no question here, beside the owner's rules. Paths are resolved.
-    pub grants: Vec<Right>,
-    /// Overrides the session's model, which overrides the config's.
-    pub model: ModelChoice,
-    /// Overrides the session's toolsets, which override the config's.
-    pub toolsets: Option<Vec<String>>,
-    pub resume: Option<SessionInfo>,
-    /// The resumed session's events after this number are sent again.
-    pub replay_after: Seq,
-    /// Whether a turn that a crash cut short goes on at once, or waits for the next message.
-    pub carry_on: bool,
+impl Sessions for Agent {
+    fn connect(self: Arc<Self>, door: Door) -> Result<Link, JournalError> {
+        Conversation::start(self, door, None)
+    }
+
+    fn bounds(&self, door: &Door) -> Result<Bounds, String> {
+        confine::standing_bounds(self.rule_book.rules(&door.workspace)?, door)
+    }
 }
 
 /// The `agent` section of the config.

@@ -1,9 +1,9 @@
 //! `/approvals`, `/approve`, `/deny` and `/trust`.
 
 use talaria_protocol::text::markdown_literal as plain;
-use talaria_protocol::{Answer, Entry, JournalError, Question};
+use talaria_protocol::{Answer, Entry, EventKind, JournalError, Question};
 
-use crate::commands::table;
+use crate::commands::{BUSY, table};
 use crate::pending::{Matter, Pending};
 use crate::session::Session;
 
@@ -23,6 +23,10 @@ pub(crate) fn show(session: &Session, id: &str) -> Result<String, JournalError> 
     };
     let table = table(["Id", "Kind", "Tool", "Action"], waiting.iter().map(row));
     Ok(format!("{table}\nSee one in full with /approvals ID, then /approve ID or /deny ID."))
+}
+
+pub(crate) fn drafted(pending: &Pending) -> EventKind {
+    EventKind::Drafted { id: pending.id.clone(), markdown: describe(pending) }
 }
 
 /// In Markdown, with the action exactly as it is.
@@ -49,7 +53,10 @@ pub fn describe(pending: &Pending) -> String {
         }
         Matter::Draft(draft) => {
             parts.extend(because(&draft.reason));
-            parts.push(format!("It is a draft, to be applied in {}.", plain(&draft.cwd.to_string_lossy())));
+            parts.push(match draft.place.is_empty() {
+                true => "It is a proposal, and changes nothing until you accept it.".to_owned(),
+                false => format!("It is a draft, to be applied in {}.", plain(&draft.cwd.to_string_lossy())),
+            });
             parts.extend(draft.diff.iter().map(|diff| block("diff", diff)));
         }
     }
@@ -82,9 +89,7 @@ pub(crate) fn settle(session: &Session, pending: &Pending, answer: Answer) -> Re
     let (facts, id) = (&*session.agent.facts, &pending.id);
     match (&pending.matter, &answer) {
         (Matter::Draft(_), Answer::Deny) => Pending::remove(facts, id).map(|_| format!("Discarded {id}.")),
-        (Matter::Draft(_), _) => {
-            Err(JournalError("a turn is running; wait for it, or /stop it first".to_owned()))
-        }
+        (Matter::Draft(_), _) => Err(JournalError(BUSY.to_owned())),
         (Matter::Question { .. }, _) => {
             pending.answer(facts, answer)?;
             session.answered.notify_waiters();

@@ -8,6 +8,7 @@ use serde_json::json;
 use talaria_protocol::{JournalError, Level, Reply, Scope, Spent, text};
 
 use crate::Agent;
+use crate::errands::Errand;
 use crate::session::Session;
 
 /// The `budget` section of the config.
@@ -60,6 +61,10 @@ pub(crate) fn reached(session: &Session) -> Result<Option<String>, JournalError>
     let Some((turn, spent)) = session.fold().turn.as_ref().map(|turn| (turn.seq, turn.spent)) else {
         return Ok(None);
     };
+    if session.errand.as_ref().is_some_and(Errand::is_review) {
+        let cap = agent.review.max_tokens.get();
+        return Ok((spent.tokens() >= cap).then(|| format!("stopped because `review.max_tokens` is {cap}")));
+    }
     let Some(cap) = over(&spent, caps.tokens_per_turn, caps.usd_per_turn, "turn") else { return Ok(None) };
     let message = format!("stopped because this turn has used {cap}; say \"continue\", or raise it");
     alert_once(agent, "budget:turn", &json!([id, turn]), &format!("session {id} {message}"))?;

@@ -101,6 +101,7 @@ impl Caller<'_> {
             }
             progress => session.show_progress(progress),
         };
+        let _place = session.agent.traffic.enter(session.door.background).await;
         let mut reply = model.reply(request, &watch).await?;
         show(mask.hide(&held()).into_owned());
         mask.hide_in(&mut reply.text);

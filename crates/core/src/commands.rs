@@ -1,8 +1,8 @@
 //! The slash commands, which work the same through every front door.
 
 use talaria_protocol::{
-    Answer, CommandHelp, EventKind, Group, JournalError, Level, Message, Model, ModelChoice, Scope, Seq,
-    SessionFilter, Spent, TodoStatus, Trust, text,
+    Answer, CommandHelp, Door, EventKind, Group, Invoked, JournalError, Level, Message, Model, ModelChoice,
+    Scope, Seq, SessionFilter, Spent, TodoStatus, Trust, text,
 };
 
 use talaria_protocol::text::markdown_literal as plain;
@@ -11,7 +11,7 @@ use crate::conversation::{Conversation, Incoming};
 use crate::history::Role;
 use crate::session::Session;
 use crate::turn::Turn;
-use crate::{Matter, Toolbox, approvals, closest, days_up_to, undo};
+use crate::{Agent, Matter, Toolbox, approvals, closest, days_up_to, errands, undo};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Command {
@@ -30,6 +30,7 @@ enum Command {
     Approve,
     Deny,
     Trust,
+    Learn,
     Stop,
     Help,
 }
@@ -55,6 +56,12 @@ const COMMANDS: &[(Command, &str, &str, &str)] = &[
     (Command::Approve, "approve", "[ID] [session|always]", "Say yes to a question, or apply a draft"),
     (Command::Deny, "deny", "[ID]", "Say no to a question, or discard a draft"),
     (Command::Trust, "trust", "", "Clear the mark that outside text has left on this session"),
+    (
+        Command::Learn,
+        "learn",
+        "[WHAT]",
+        "Have this session reviewed for what deserves keeping, a skill included",
+    ),
     (Command::Stop, "stop", "", "Stop the running turn"),
     (Command::Help, "help", "", "List the commands"),
 ];
@@ -67,20 +74,42 @@ const ALIASES: &[(&str, &str)] = &[
     ("rollback", "undo"),
 ];
 
-pub(crate) fn help() -> Vec<CommandHelp> {
+pub(crate) const BUSY: &str = "a turn is running; wait for it, or /stop it first";
+
+/// Those that knowledge adds are left out where nobody types: finding them takes time.
+pub(crate) fn help(agent: &Agent, door: &Door, tools: &Toolbox) -> Vec<CommandHelp> {
     let help = |&(_, name, arguments, about): &(Command, &str, &str, &str)| CommandHelp {
         name: name.to_owned(),
         arguments: arguments.to_owned(),
         about: about.to_owned(),
     };
-    COMMANDS.iter().map(help).collect()
+    let audience = tools.audience(door, String::new());
+    let sources = agent.knowledge.iter().filter(|_| door.can_ask && !door.background);
+    let added =
+        sources.flat_map(|source| source.commands(&audience)).filter(|added| built_in(&added.name).is_none());
+    COMMANDS.iter().map(help).chain(added).collect()
 }
 
 /// Runs a command between turns.
 pub(crate) async fn run(conversation: &mut Conversation, line: &str) -> Result<(), JournalError> {
     let session = &conversation.session;
+    match added(session, &conversation.tools, line)? {
+        Some(Invoked::Report(markdown)) => {
+            session.emit(EventKind::Report { markdown });
+            return Ok(());
+        }
+        Some(Invoked::Lessons(lessons)) => {
+            let message = Incoming { text: line.trim().to_owned(), lessons, ..Incoming::default() };
+            return conversation.take_message(message, None).await;
+        }
+        None => {}
+    }
     let Some((command, argument)) = parse(session, line) else { return Ok(()) };
     match command {
+        Command::Resume | Command::Model | Command::Learn if session.door.origin.trust != Trust::Owner => {
+            Err(JournalError("only the owner can do that".to_owned()))
+        }
+        Command::Learn => errands::when_asked(session, argument),
         Command::New => conversation.switch(None).await,
         Command::Resume if !argument.is_empty() => match session.agent.journal.find(argument)? {
             found if found.id == session.info.id => Err(JournalError("that is this session".to_owned())),
@@ -115,16 +144,27 @@ pub(crate) async fn run(conversation: &mut Conversation, line: &str) -> Result<(
 /// Runs a command that does not have to wait for the turn.
 pub(crate) fn run_during_turn(turn: &Turn<'_>, line: &str) {
     let session = turn.session;
+    match added(session, turn.tools, line) {
+        Ok(Some(Invoked::Report(markdown))) => return session.emit(EventKind::Report { markdown }),
+        Ok(Some(Invoked::Lessons(_))) => return session.notice(Level::Warning, BUSY),
+        Err(error) => return session.notice(Level::Error, error.0),
+        Ok(None) => {}
+    }
     match parse(session, line) {
         None => {}
         Some((Command::Stop, _)) => turn.stop.cancel(),
         Some((command, argument))
             if matches!(
                 command,
-                Command::New | Command::Undo | Command::Redo | Command::Retry | Command::Compress
+                Command::New
+                    | Command::Undo
+                    | Command::Redo
+                    | Command::Retry
+                    | Command::Compress
+                    | Command::Learn
             ) || (matches!(command, Command::Resume | Command::Model) && !argument.is_empty()) =>
         {
-            session.notice(Level::Warning, "a turn is running; wait for it, or /stop it first");
+            session.notice(Level::Warning, BUSY);
         }
         Some((command, argument)) => {
             if let Err(error) = show(session, Some(turn.model), turn.tools, command, argument) {
@@ -134,14 +174,31 @@ pub(crate) fn run_during_turn(turn: &Turn<'_>, line: &str) {
     }
 }
 
-fn parse<'a>(session: &Session, line: &'a str) -> Option<(Command, &'a str)> {
+/// The name in lower case, and the rest.
+fn split(line: &str) -> (String, &str) {
     let line = line.trim().trim_start_matches('/');
     let (name, argument) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
-    let typed = name.to_lowercase();
-    let name = ALIASES.iter().find(|(alias, _)| *alias == typed).map_or(typed.as_str(), |(_, name)| name);
-    let problem = match COMMANDS.iter().find(|(_, known, ..)| *known == name) {
-        Some((_, _, "", _)) if !argument.trim().is_empty() => format!("/{name} takes no argument"),
-        Some((command, ..)) => return Some((*command, argument.trim())),
+    (name.to_lowercase(), argument.trim())
+}
+
+fn built_in(typed: &str) -> Option<&'static (Command, &'static str, &'static str, &'static str)> {
+    let name = ALIASES.iter().find(|(alias, _)| *alias == typed).map_or(typed, |(_, name)| name);
+    COMMANDS.iter().find(|(_, known, ..)| *known == name)
+}
+
+/// What the line means if it names a skill or another command that knowledge adds.
+fn added(session: &Session, tools: &Toolbox, line: &str) -> Result<Option<Invoked>, JournalError> {
+    let ((name, argument), audience) = (split(line), session.audience(tools));
+    let mut sources = session.agent.knowledge.iter().filter(|_| built_in(&name).is_none());
+    sources.find_map(|source| source.command(&audience, &name, argument)).transpose().map_err(JournalError)
+}
+
+fn parse<'a>(session: &Session, line: &'a str) -> Option<(Command, &'a str)> {
+    let (name, argument) = split(line);
+    let name = name.as_str();
+    let problem = match built_in(name) {
+        Some((_, _, "", _)) if !argument.is_empty() => format!("/{name} takes no argument"),
+        Some((command, ..)) => return Some((*command, argument)),
         None => match closest(name, COMMANDS.iter().map(|(_, name, ..)| *name)) {
             Some(near) => format!("there is no command /{name}; did you mean /{near}?"),
             None => format!("there is no command /{}; /help lists them", text::preview(name, 40)),
@@ -202,6 +259,16 @@ fn show(
         .map(Model::info)
         .map_or("none".to_owned(), |model| format!("{} ({})", plain(&model.name), model.provider));
     let markdown = match command {
+        Command::Approvals
+        | Command::Approve
+        | Command::Deny
+        | Command::Trust
+        | Command::Resume
+        | Command::Usage
+            if session.door.origin.trust != Trust::Owner =>
+        {
+            return Err(JournalError("only the owner can do that".to_owned()));
+        }
         Command::Help => {
             let rows = COMMANDS.iter().map(|(_, name, arguments, about)| {
                 [format!("/{name} {}", plain(arguments)), (*about).to_owned()]
@@ -231,11 +298,6 @@ fn show(
                 all.map(|(spec, sent)| [plain(&spec.schema.name), plain(&spec.toolset), sent.to_owned()]);
             table(["Tool", "Toolset", "Offered"], rows)
         }
-        Command::Approvals | Command::Approve | Command::Deny | Command::Trust
-            if session.door.origin.trust != Trust::Owner =>
-        {
-            return Err(JournalError("only the owner can do that".to_owned()));
-        }
         Command::Approvals => approvals::show(session, argument)?,
         Command::Approve | Command::Deny => {
             let (pending, yes) = approvals::chosen(session, argument)?;
@@ -244,9 +306,13 @@ fn show(
         Command::Trust => approvals::trust(session)?,
         Command::Usage => usage(session, window)?,
         Command::Status => status(session, title(), &model),
-        Command::Stop | Command::New | Command::Undo | Command::Redo | Command::Retry | Command::Compress => {
-            "Nothing is running.".to_owned()
-        }
+        Command::Stop
+        | Command::New
+        | Command::Undo
+        | Command::Redo
+        | Command::Retry
+        | Command::Compress
+        | Command::Learn => "Nothing is running.".to_owned(),
     };
     session.emit(EventKind::Report { markdown });
     Ok(())

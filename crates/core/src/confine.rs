@@ -3,10 +3,11 @@
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use talaria_protocol::{
-    Bounds, Confinement, Effect, Egress, Entry, Network, Passage, Permissions, Right, text,
+    Bounds, Confinement, Door, Effect, Egress, Entry, Network, Parts, Passage, Permissions, Right, text,
 };
 
-use crate::outside::UNWATCHED;
+use crate::Rules;
+use crate::outside::{Outside, UNWATCHED};
 use crate::policy::{Case, Policy};
 use crate::rules::Host;
 use crate::session::Session;
@@ -64,6 +65,44 @@ pub(crate) fn bounds(
         refusals: Mutex::default(),
     });
     (Bounds { paths, network, egress: doorman.clone(), secrets, confinement }, doorman)
+}
+
+/// The bounds of a command that runs with no session. Nobody watches it, so it is held as after outside text.
+pub(crate) fn standing_bounds(rules: Arc<Rules>, door: &Door) -> Result<Bounds, String> {
+    let run = Effect::Run { command: String::new(), opaque: true, parts: Parts::default() };
+    let needs = door
+        .grants
+        .iter()
+        .filter(|right| matches!(right, Right::Secret(_) | Right::Network | Right::Unconfined));
+    let needs = needs.map(|right| Effect::Need { right: right.clone(), reason: String::new() });
+    let effects: Vec<_> = needs.chain([run]).collect();
+    let (case, outside) =
+        (Case { tool: "", action: "", effects: &effects }, Outside::from("its own downloads"));
+    let policy = Policy::alone(&rules, door, &outside);
+    if let Some(reason) = policy.forbidden(case) {
+        return Err(format!("the command {reason}"));
+    }
+    let (bounds, doorman) = bounds(policy, Some(case), None);
+    Ok(Bounds { egress: Arc::new(Standing { doorman, rules, door: door.clone(), outside }), ..bounds })
+}
+
+struct Standing {
+    doorman: Arc<Doorman>,
+    rules: Arc<Rules>,
+    door: Door,
+    outside: Outside,
+}
+
+impl Egress for Standing {
+    fn admit(&self, host: &str, port: u16) -> Result<Passage, String> {
+        let host = Host::new(host, port);
+        let decided = self.doorman.decide(Policy::alone(&self.rules, &self.door, &self.outside), &host);
+        let refusal =
+            |_| format!("{host} is blocked; it needs the grant `{}`, and no rule against it", host.right());
+        decided.map(|(passage, _)| passage).map_err(refusal)
+    }
+
+    fn unwatched(&self, _: &str) {}
 }
 
 impl Doorman {

@@ -4,20 +4,21 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use talaria_protocol::{
-    Answer, CancellationToken, EndReason, Ending, Entry, Event, EventKind, Image, JournalError, Level, Link,
-    MAX_INPUT_BYTES, Model, ModelChoice, Op, Phase, Reply, Seq, SessionInfo, Setup, ToolCall, WIRE_VERSION,
-    text,
+    Answer, CancellationToken, EndReason, Ending, Entry, Event, EventKind, Image, JournalError, Learning,
+    Lesson, Level, Link, MAX_INPUT_BYTES, Model, ModelChoice, ModelError, Op, Phase, Reply, Seq, SessionInfo,
+    Task, ToolCall, WIRE_VERSION, text,
 };
 use tokio::sync::mpsc;
 
 use crate::caller::Caller;
 use crate::compact::{Cause, Compactor};
+use crate::errands::Errand;
 use crate::inbox::{Arrival, Inbox};
 use crate::pending::{Draft, Pending};
 use crate::session::Session;
 use crate::steps::StepReport;
 use crate::turn::Turn;
-use crate::{Agent, Door, Toolbox, asides, build_prefix, commands, undo};
+use crate::{Agent, Door, Toolbox, asides, commands, errands, lessons, setup, undo};
 
 /// Begins the message of a turn that applies a draft.
 pub(crate) const APPLIES: &str = "[The user applies draft";
@@ -32,6 +33,8 @@ pub(crate) struct Conversation {
     pub choice: ModelChoice,
     toolsets: Option<Vec<String>>,
     inbox: Inbox,
+    /// Whether a person has had a turn by this link since the session was opened or closed.
+    has_spoken: bool,
 }
 
 /// A message that has yet to be stored.
@@ -42,6 +45,8 @@ pub(crate) struct Incoming {
     pub key: String,
     pub text: String,
     pub images: Vec<Image>,
+    /// The skills that go with it.
+    pub lessons: Vec<Lesson>,
 }
 
 impl Incoming {
@@ -51,22 +56,31 @@ impl Incoming {
 }
 
 impl Conversation {
-    pub fn start(agent: Arc<Agent>, door: Door) -> Result<Link, JournalError> {
+    pub fn start(agent: Arc<Agent>, door: Door, errand: Option<Errand>) -> Result<Link, JournalError> {
         let (ops_in, ops) = mpsc::unbounded_channel();
         let (events, events_out) = mpsc::unbounded_channel();
-        let kind = EventKind::Hello { version: WIRE_VERSION, commands: commands::help() };
+        let tools = agent.toolsets.select_without(door.toolsets.as_deref(), &door.withheld);
+        let kind =
+            EventKind::Hello { version: WIRE_VERSION, commands: commands::help(&agent, &door, &tools) };
         drop(events.send(Event { seq: 0, replayed: false, kind }));
         let (session, notices) =
-            Session::open(&agent, &door, door.resume.clone(), door.replay_after, &events)?;
+            Session::open(&agent, &door, door.resume.clone(), door.replay_after, errand, &events)?;
         let (choice, toolsets) = choices(&session, &door);
-        let tools = agent.toolsets.select(toolsets.as_deref());
+        let tools = agent.toolsets.select_without(toolsets.as_deref(), &door.withheld);
         let inbox = Inbox::new(ops, notices);
-        tokio::spawn(Self { door, session, tools, model: None, choice, toolsets, inbox }.serve());
+        let door = Door { id: None, ..door };
+        tokio::spawn(
+            Self { door, session, tools, model: None, choice, toolsets, inbox, has_spoken: false }.serve(),
+        );
         Ok(Link { ops: ops_in, events: events_out })
     }
 
     async fn serve(mut self) {
-        let mut outcome = self.begin(self.choice.clone(), self.door.carry_on).await;
+        let mut outcome = match self.session.errand.clone() {
+            Some(errand) => self.run_errand(&errand).await,
+            None => self.begin(self.choice.clone(), self.door.carry_on).await,
+        };
+        outcome = outcome.and_then(|()| errands::tell(&self.session.agent, &self.door, &self.session.events));
         loop {
             if let Err(error) = outcome {
                 self.session.notice(Level::Error, error.0);
@@ -74,14 +88,51 @@ impl Conversation {
             self.session.emit(EventKind::Idle);
             outcome = match self.inbox.next().await {
                 Some(Arrival::Op(Op::Input { key, text, images })) => {
-                    self.take_message(Incoming { source: None, key, text, images }, None).await
+                    self.take_message(Incoming { key, text, images, ..Incoming::default() }, None).await
                 }
                 Some(Arrival::Notice(text)) => self.take_message(Incoming::notice(text), None).await,
                 Some(Arrival::Op(Op::Command { line })) => commands::run(&mut self, &line).await,
+                Some(Arrival::Op(Op::Note { key, text, outside })) => {
+                    lessons::note(&self.session, key, &text, outside).await
+                }
+                Some(Arrival::Op(Op::Close)) => self.close(self.door.learning),
                 Some(Arrival::Op(Op::Answer { .. } | Op::Interrupt)) => Ok(()),
-                None => return,
+                None => break,
             };
         }
+        // A chat outlasts its link. Elsewhere the process is about to end, so another must do the work.
+        if self.has_spoken
+            && self.door.chat.is_none()
+            && let Err(error) = self.close(Learning::Later)
+        {
+            self.session.notice(Level::Error, error.0);
+        }
+    }
+
+    /// Puts the errand to the fork, or carries on with it after a crash.
+    async fn run_errand(&mut self, errand: &Errand) -> Result<(), JournalError> {
+        let session = Arc::clone(&self.session);
+        let unopened = |error: ModelError| JournalError(error.message);
+        let models = &session.agent.models;
+        if errand.is_review() {
+            self.model = models.auxiliary(Task::Review, &self.choice, &drop).await.map_err(unopened)?;
+        }
+        if self.model.is_none() {
+            self.model = Some(models.open(&self.choice, &drop).await.map_err(unopened)?);
+        }
+        if session.fold().seq == errand.at {
+            let fork = Entry::Forked { session: errand.session.clone(), at: errand.at };
+            let mark = session
+                .fold()
+                .outside
+                .source()
+                .map(|source| Entry::Marked { source: source.to_owned(), links: Vec::new() });
+            let request = Incoming { source: Some("agent"), text: errand.request(), ..Incoming::default() };
+            let entries = [Some(fork), mark, input_entry(&session, request)];
+            session.commit(Some("agent"), entries.into_iter().flatten().collect()).await?;
+        }
+        self.run_turn(None).await?;
+        errand.finish(&session)
     }
 
     /// Readies a session that was just opened.
@@ -103,14 +154,17 @@ impl Conversation {
     pub async fn switch(&mut self, resume: Option<SessionInfo>) -> Result<(), JournalError> {
         let resumed = resume.is_some();
         let agent = Arc::clone(&self.session.agent);
-        (self.session, self.inbox.notices) =
-            Session::open(&agent, &self.door, resume, 0, &self.session.events)?;
+        let next = Session::open(&agent, &self.door, resume, 0, None, &self.session.events)?;
+        if self.has_spoken || !resumed {
+            self.close(self.door.learning)?;
+        }
+        (self.session, self.inbox.notices) = next;
         if !resumed {
             return Ok(());
         }
         let choice;
         (choice, self.toolsets) = choices(&self.session, &self.door);
-        self.tools = agent.toolsets.select(self.toolsets.as_deref());
+        self.tools = agent.toolsets.select_without(self.toolsets.as_deref(), &self.door.withheld);
         self.begin(choice, true).await
     }
 
@@ -139,26 +193,32 @@ impl Conversation {
     /// Stores a message, in place of the turn `replacing` if there is one, and runs its turn.
     pub async fn take_message(
         &mut self,
-        message: Incoming,
+        mut message: Incoming,
         replacing: Option<Seq>,
     ) -> Result<(), JournalError> {
-        let source = message.source;
+        let (source, skills) =
+            (message.source, lessons::entry(&self.session, std::mem::take(&mut message.lessons)));
         let Some(input) = input_entry(&self.session, message) else { return Ok(()) };
         if self.model.is_none() && !self.open_model(self.choice.clone()).await {
             return Ok(());
         }
         let rewind = replacing.map(|turn| Entry::Rewound { turn });
         self.session
-            .commit(source, [rewind, self.new_setup(), Some(input)].into_iter().flatten().collect())
+            .commit(source, [rewind, self.new_setup(), Some(input), skills].into_iter().flatten().collect())
             .await?;
-        self.run_turn(None).await.map(drop)
+        self.has_spoken |= source.is_none();
+        match self.run_turn(None).await? {
+            Some(EndReason::Answered) if source.is_none() => errands::after_turn(&self.session, &self.tools),
+            _ => Ok(()),
+        }
     }
 
     /// Runs a draft's call as a turn of its own, in which no model is asked.
     pub async fn apply(&mut self, pending: &Pending, draft: &Draft) -> Result<(), JournalError> {
         let (agent, id) = (Arc::clone(&self.session.agent), &pending.id);
         let workspace = agent.journal.find(&pending.session)?.workspace;
-        if workspace != self.session.info.workspace || self.session.fold().turn.is_some() {
+        let is_elsewhere = !draft.place.is_empty() && workspace != self.session.info.workspace;
+        if is_elsewhere || self.session.fold().turn.is_some() {
             return Err(JournalError(format!(
                 "{id} cannot be applied in this session; run `talaria approvals approve {id}`"
             )));
@@ -204,33 +264,23 @@ impl Conversation {
 
     /// Stores a change of model or tools, once the session itself is stored.
     pub fn keep_setup(&self) -> Result<(), JournalError> {
-        let stored = self.session.fold().seq > 0;
+        // A chat's link is closed while it is quiet, which would lose the choice.
+        let stored = self.session.fold().seq > 0 || self.door.chat.is_some();
         match self.new_setup().filter(|_| stored) {
             Some(setup) => self.session.record(Some("agent"), setup).map(drop),
             None => Ok(()),
         }
     }
 
-    /// A fresh prefix, unless the stored one still fits. Edits to its sources do not count: they wait for a new session.
     fn new_setup(&self) -> Option<Entry> {
-        let (session, model) = (&self.session, self.model.as_ref()?.info());
-        let sent = self.tools.sent();
-        let fits = |setup: &Setup| {
-            (&setup.model, &setup.toolsets, setup.prefix.small) == (&self.choice, &self.toolsets, model.small)
-                && setup.permissions == session.door.permissions
-                && setup.prefix.tools.iter().map(|tool| &tool.name).eq(sent.iter().map(|tool| &tool.name))
-        };
-        if session.fold().setup.as_ref().is_some_and(fits) {
-            return None;
-        }
-        let workspace = &session.info.workspace;
-        let (mut prefix, warnings) =
-            build_prefix((session.agent.sources)(workspace), workspace, model, &self.tools);
-        warnings.into_iter().for_each(|warning| session.notice(Level::Warning, warning));
-        let mask = session.agent.rule_book.mask();
-        prefix.sections.iter_mut().for_each(|section| mask.hide_in(&mut section.text));
-        let (model, toolsets) = (self.choice.clone(), self.toolsets.clone());
-        Some(Entry::Setup(Setup { model, toolsets, prefix, permissions: session.door.permissions }))
+        let model = self.model.as_ref()?.info();
+        setup::renewed(&self.session, model, &self.tools, &self.choice, &self.toolsets).map(Entry::Setup)
+    }
+
+    /// Makes the closing routine due, if the owner has one.
+    fn close(&mut self, learning: Learning) -> Result<(), JournalError> {
+        self.has_spoken = false;
+        errands::after_conversation(&self.session, learning)
     }
 
     /// Runs the open turn to its end, taking steering, answers and interrupts meanwhile.
@@ -253,7 +303,7 @@ impl Conversation {
             asking: Default::default(),
             applying,
         };
-        let mut untitled = session.fold().starts.len() == 1 && applying.is_none();
+        let mut untitled = session.fold().starts.len() == 1 && applying.is_none() && !session.door.background;
         let mut title = std::pin::pin!(asides::give_title(turn.caller(), &request));
         let mut work = std::pin::pin!(turn.run());
         let mut ending = loop {
@@ -269,9 +319,13 @@ impl Conversation {
             };
             match arrival {
                 Some(Arrival::Op(Op::Input { key, text, images })) => {
-                    steer(session, Incoming { source: None, key, text, images }).await?
+                    steer(session, Incoming { key, text, images, ..Incoming::default() }).await?
                 }
                 Some(Arrival::Notice(text)) => steer(session, Incoming::notice(text)).await?,
+                Some(Arrival::Op(Op::Note { key, text, outside })) => {
+                    lessons::note(session, key, &text, outside).await?
+                }
+                Some(Arrival::Op(Op::Close)) => session.notice(Level::Warning, commands::BUSY),
                 Some(Arrival::Op(Op::Answer { call, answer })) => settle(session, call, answer)?,
                 Some(Arrival::Op(Op::Command { line })) => commands::run_during_turn(&turn, &line),
                 // To leave, or to be shut down, is no answer.
@@ -285,14 +339,12 @@ impl Conversation {
         };
 
         session.agent.rule_book.mask().hide_in(&mut ending.message);
-        let Ending { reason, message } = ending.clone();
+        let Ending { reason, message, .. } = ending.clone();
         if !matches!(reason, EndReason::Answered | EndReason::Interrupted) {
             tracing::error!(session = %session.info.id, "{message}");
         }
         let answer = session.fold().answer().map(|answer| text::preview(answer, 300));
-        let took = Duration::from_millis(
-            ((session.agent.clock)().timestamp().as_millisecond() - started_at_ms).max(0).unsigned_abs(),
-        );
+        let took = Duration::from_millis((session.now_ms() - started_at_ms).max(0).unsigned_abs());
         let step = StepReport::new(Phase::Terminate, seq, session.fold().seq + 1, Some(seq));
         StepReport {
             status: reason.name(),
@@ -332,7 +384,7 @@ fn open_turn(session: &Session) -> Option<(Seq, i64, String)> {
 }
 
 /// The entry for a message, unless it is a repeat or is refused.
-fn input_entry(session: &Session, Incoming { source, key, text, images }: Incoming) -> Option<Entry> {
+fn input_entry(session: &Session, Incoming { source, key, text, images, .. }: Incoming) -> Option<Entry> {
     if text.trim().is_empty() && images.is_empty() {
         session.notice(Level::Error, "the message is empty");
         return None;
@@ -350,7 +402,7 @@ fn input_entry(session: &Session, Incoming { source, key, text, images }: Incomi
     let text = if source.is_none() { mask.hide_known(&text) } else { mask.hide(&text) }.into_owned();
     let key = if key.is_empty() { format!("{:016x}", fastrand::u64(..)) } else { key };
     let stamp = (session.agent.clock)().strftime("%a %Y-%m-%d %H:%M %:z").to_string();
-    (!session.fold().input_keys.contains(&key)).then_some(Entry::Input { key, text, stamp, images })
+    (!session.fold().has_seen(&key)).then_some(Entry::Input { key, text, stamp, images })
 }
 
 async fn steer(session: &Session, message: Incoming) -> Result<(), JournalError> {

@@ -1,6 +1,7 @@
 //! Says what the gate would do with a call, and why, without running it.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use serde::Serialize;
 use talaria_protocol::{
@@ -43,16 +44,13 @@ pub fn explain(
     call: &ToolCall,
     after_outside_text: bool,
 ) -> Result<Explanation, String> {
-    let mut outside = Outside::default();
-    if after_outside_text {
-        outside.mark("a page".to_owned(), Vec::new());
-        outside.model_replied();
-    }
-    let policy = Policy { rules, door, allowed: &[], outside: &outside, spill_dir: None, applying: false };
-    let cx = ToolCx {
+    let outside = if after_outside_text { Outside::from("a page") } else { Outside::default() };
+    let policy = Policy::alone(rules, door, &outside);
+    let mut cx = ToolCx {
         bounds: confine::bounds(policy, None, None).0,
         ..ToolCx::new(String::new(), door.workspace.clone(), PathBuf::new(), 10_000)
     };
+    Arc::make_mut(&mut cx.asker).after_outside_text = after_outside_text;
     let (tool, action) = tools.prepare(call, false, &cx);
     let (action, effects) =
         action.map(|action| (action.summary(), action.effects())).map_err(|error| error.message)?;
@@ -71,6 +69,7 @@ pub fn explain(
                 None => ("ask", reason.clone(), grants.clone()),
             }
         }
+        Verdict::Draft(reason) if policy.level() == Permissions::Write => ("draft", reason, Vec::new()),
         Verdict::Draft(_) => {
             ("draft", "would change something, and the permission level is draft".to_owned(), Vec::new())
         }

@@ -15,6 +15,7 @@ use talaria_protocol::{
 };
 
 use crate::Timeline;
+use crate::errands::Deeds;
 use crate::history::{History, Role, Summary};
 use crate::outside::Outside;
 
@@ -34,10 +35,17 @@ pub struct Fold {
     pub(crate) turn: Option<Turn>,
     pub(crate) starts: Vec<TurnStart>,
     pub(crate) state: ToolState,
-    pub(crate) input_keys: HashSet<String>,
+    /// Digests, since there is one for every message that the session ever had.
+    input_keys: HashSet<u64>,
     /// What the owner has allowed for the whole session.
     pub(crate) allowed: Vec<Right>,
     pub(crate) outside: Outside,
+    /// The skills whose text is in the history, each with the entry that brought it.
+    pub(crate) lessons: Vec<(Seq, String)>,
+    /// What the latest turn did.
+    pub(crate) deeds: Deeds,
+    /// When the latest turn ended, unless a summary has cost the provider's cache since.
+    pub(crate) cached_at_ms: Option<i64>,
     /// Whether an undo or redo has yet to put its files in place.
     pub(crate) is_restoring: bool,
     /// Whether one has left the history for [`Fold::mend`] to put right.
@@ -81,6 +89,7 @@ pub(crate) struct Call {
     pub repeatable: bool,
     changes_things: bool,
     pub summary: String,
+    effects: Vec<Effect>,
     pub question: Option<Question>,
     pub answer: Option<Answer>,
     pub result: Option<String>,
@@ -91,7 +100,8 @@ pub(crate) struct Call {
 pub(crate) struct TurnStart {
     pub seq: Seq,
     pub by_person: bool,
-    state: ToolState,
+    /// Shared with the turn before, where it is the same.
+    state: Arc<ToolState>,
 }
 
 impl Fold {
@@ -131,12 +141,12 @@ impl Fold {
             Entry::Setup(setup) => {
                 self.system = setup.prefix.system().into();
                 self.prefix_tokens = tokens::of_prefix(&self.system, &setup.prefix.tools);
-                self.setup = Some(setup);
+                (self.setup, self.cached_at_ms) = (Some(setup), Some(record.at_ms));
                 self.memo = Arc::default();
                 None
             }
             Entry::Input { key, text, stamp, images } => {
-                self.input_keys.insert(key);
+                self.input_keys.insert(digest(key));
                 self.is_restoring = false;
                 let steering = self.turn.is_some();
                 let source = record.origin.source;
@@ -155,6 +165,16 @@ impl Fold {
                 );
                 Some(EventKind::Input { text, steering, source })
             }
+            Entry::Noted { key, text, skills } => {
+                self.input_keys.extend(Some(key).filter(|key| !key.is_empty()).map(digest));
+                self.lessons.extend(skills.into_iter().map(|skill| (self.seq, skill)));
+                match &mut self.turn {
+                    Some(turn) => turn.waiting.push((Message::user(text), Role::Other)),
+                    None => self.history.push(Message::user(text), Role::Other, self.seq),
+                }
+                None
+            }
+            Entry::Forked { .. } => None,
             Entry::Steered => {
                 self.admit_waiting();
                 None
@@ -182,7 +202,7 @@ impl Fold {
                 open.changes_things = effects
                     .iter()
                     .any(|effect| matches!(effect, Effect::Write { .. } | Effect::Run { opaque: true, .. }));
-                open.summary.clone_from(&summary);
+                (open.summary, open.effects) = (summary.clone(), effects);
                 Some(EventKind::ToolStarted { call, tool, summary })
             }
             Entry::ToolFinished { call, tool, summary, result } => {
@@ -191,7 +211,14 @@ impl Fold {
                 if changes.iter().any(|change| matches!(change, Change::Todos { .. })) {
                     self.call(&call)?.role = Role::TodoList;
                 }
-                changes.into_iter().for_each(|change| self.state.apply(change));
+                for change in changes {
+                    match change {
+                        Change::Loaded { skill } => self.lessons.push((self.seq, skill)),
+                        change => self.state.apply(change),
+                    }
+                }
+                let effects = std::mem::take(&mut self.call(&call)?.effects);
+                self.deeds.add(&tool, &summary, &effects, status);
                 self.turn.as_mut()?.last_failure = (status != ToolStatus::Ok).then(|| detail.clone());
                 self.call(&call)?.result = Some(content);
                 if self.turn.as_ref()?.calls.iter().all(|open| open.result.is_some()) {
@@ -203,7 +230,9 @@ impl Fold {
                 let first = self.starts.iter().position(|start| start.seq == turn)?;
                 let start = self.starts.drain(first..).next()?;
                 self.history.rewind(turn);
-                (self.state, self.turn, self.memo) = (start.state, None, Arc::default());
+                self.lessons.retain(|(seq, _)| *seq < turn);
+                (self.state, self.turn, self.memo) =
+                    (Arc::unwrap_or_clone(start.state), None, Arc::default());
                 Some(EventKind::Rewound)
             }
             Entry::Undone { turns, .. } => {
@@ -219,8 +248,8 @@ impl Fold {
                 None
             }
             Entry::Marked { source, links } => {
-                self.outside.mark(source, links);
-                None
+                self.outside.mark(source.clone(), links);
+                Some(EventKind::Marked { source })
             }
             Entry::Trusted => {
                 self.outside.clear();
@@ -233,10 +262,13 @@ impl Fold {
             Entry::Compacted(_) | Entry::Described { .. } if self.verbatim => None,
             Entry::Compacted(compaction) => {
                 let request = self.request_seq();
+                let (Compaction::Trim { before, .. } | Compaction::Summary { before, .. }) = compaction;
+                self.lessons.retain(|(seq, _)| *seq >= before);
                 match compaction {
                     Compaction::Trim { before, keep_bytes } => self.history.trim(before, keep_bytes, request),
                     Compaction::Summary { before, text, rules } => {
                         self.history.summarise(before, request, Summary { text, rules }, &self.state.todos);
+                        self.cached_at_ms = None;
                     }
                 }
                 self.memo = Arc::default();
@@ -251,6 +283,7 @@ impl Fold {
                 let answer = self.answer().unwrap_or_default().to_owned();
                 self.close_calls();
                 self.admit_waiting();
+                self.cached_at_ms = self.cached_at_ms.map(|_| record.at_ms);
                 let spent = self.turn.take()?.spent;
                 Some(EventKind::Ended { ending, answer, usage: spent.usage, cost_usd: spent.cost_usd() })
             }
@@ -266,14 +299,18 @@ impl Fold {
         let (timeline, mut kept) =
             (Timeline::read(journal, &session.id)?, Self::live(session.workspace.clone()));
         journal.replay(&session.id, &mut |record| {
-            if timeline.keeps(record.seq) {
+            if record.seq <= self.seq && timeline.keeps(record.seq) {
                 kept.apply(record);
             }
         })?;
         (self.history, self.starts, self.state, self.turn) =
             (kept.history, kept.starts, kept.state, kept.turn);
-        (self.memo, self.is_stale) = (Arc::default(), false);
+        (self.lessons, self.memo, self.is_stale) = (kept.lessons, Arc::default(), false);
         Ok(())
+    }
+
+    pub(crate) fn has_seen(&self, key: &str) -> bool {
+        self.input_keys.contains(&digest(key))
     }
 
     /// The newest message, if it is a reply that calls no tool.
@@ -326,11 +363,11 @@ impl Fold {
                 }
             }
             None => {
-                self.starts.push(TurnStart {
-                    seq: self.seq,
-                    by_person: from_person,
-                    state: self.state.clone(),
-                });
+                self.deeds = Deeds::default();
+                let same =
+                    self.starts.last().map(|start| &start.state).filter(|state| ***state == self.state);
+                let state = same.cloned().unwrap_or_else(|| Arc::new(self.state.clone()));
+                self.starts.push(TurnStart { seq: self.seq, by_person: from_person, state });
                 self.turn = Some(Turn {
                     seq: self.seq,
                     last_step: self.seq,
@@ -421,6 +458,7 @@ impl Call {
             repeatable: true,
             changes_things: false,
             summary: String::new(),
+            effects: Vec::new(),
             question: None,
             answer: None,
             result: None,

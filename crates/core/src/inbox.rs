@@ -1,6 +1,7 @@
 //! What reaches a conversation: its front door's `Op`s, and notices from its own background commands.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
+use std::sync::{Mutex, PoisonError};
 
 use talaria_protocol::Op;
 use tokio::sync::mpsc;
@@ -52,5 +53,23 @@ impl Inbox {
                 },
             }
         }
+    }
+}
+
+/// The open sessions' ways in for notices.
+#[derive(Default)]
+pub struct Listeners(Mutex<HashMap<String, mpsc::WeakUnboundedSender<String>>>);
+
+impl Listeners {
+    pub(crate) fn add(&self, session: &str, notices: &mpsc::UnboundedSender<String>) {
+        let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        all.retain(|_, notices| notices.strong_count() > 0);
+        all.insert(session.to_owned(), notices.downgrade());
+    }
+
+    /// Whether something that an idle session began, such as a background command, may yet send it a notice.
+    pub fn expects_notice(&self, session: &str) -> bool {
+        let all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        all.get(session).is_some_and(|notices| notices.strong_count() > 1)
     }
 }

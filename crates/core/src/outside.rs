@@ -3,6 +3,7 @@
 //! Invariant: the mark belongs to the session, not to its messages, so no summary, retry or undo sheds it.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use url::Url;
 
@@ -12,6 +13,8 @@ use crate::rules::Host;
 pub(crate) const UNWATCHED: &str = "an unknown host, by ";
 const MAX_URLS_IN_A_TEXT: usize = 5000;
 const MAX_URL_BYTES: usize = 4000;
+/// How many of the owner's messages are kept, and how much of each. More than that was pasted, not said.
+const SAID: (usize, usize) = (20, 2000);
 
 #[derive(Default)]
 pub(crate) struct Outside {
@@ -22,6 +25,15 @@ pub(crate) struct Outside {
     named: HashSet<String>,
     /// Given by the owner or contained in a page.
     given: HashSet<String>,
+    /// The owner's latest messages.
+    pub said: Arc<Vec<String>>,
+}
+
+impl From<&str> for Outside {
+    /// As it is once the model has read text from `source`.
+    fn from(source: &str) -> Self {
+        Self { sources: vec![source.to_owned()], heeded: true, ..Self::default() }
+    }
 }
 
 impl Outside {
@@ -66,6 +78,9 @@ impl Outside {
         let urls = urls_in(text);
         self.given.extend(urls.iter().cloned().chain(bare_addresses(text)));
         self.named.extend(urls);
+        let said = Arc::make_mut(&mut self.said);
+        said.drain(..said.len().saturating_sub(SAID.0 - 1));
+        said.push(talaria_protocol::text::head(text, SAID.1).to_owned());
     }
 
     pub fn model_replied(&mut self) {

@@ -4,7 +4,9 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use talaria_protocol::{Answer, Facts, JournalError, Question, Right, Seq, ToolCall, text};
+use talaria_protocol::{
+    Address, Answer, Author, Facts, JournalError, Question, Right, Role, Seq, ToolCall, text,
+};
 
 const PREFIX: &str = "pending:";
 
@@ -42,10 +44,17 @@ pub struct Draft {
     pub diff: Option<String>,
     /// The paths, hosts and other rights that it was found to need, which applying it must not exceed.
     pub rights: Vec<Right>,
-    /// As `Rules::place`.
+    /// As `Rules::place`, or empty if the call means the same anywhere.
     pub place: String,
     /// The outside text that it was written after, which goes with it into any session.
     pub outside: Option<String>,
+    /// The role, chat and author that it is applied for, in whichever session.
+    #[serde(default)]
+    pub role: Role,
+    #[serde(default)]
+    pub chat: Option<Address>,
+    #[serde(default)]
+    pub author: Author,
 }
 
 impl Pending {
@@ -121,7 +130,7 @@ impl Pending {
         Ok(facts.get(&key(id))?.and_then(|fact| serde_json::from_value(fact).ok()))
     }
 
-    pub(crate) fn put(&self, facts: &dyn Facts, alert: Option<&str>) -> Result<(), JournalError> {
+    pub fn put(&self, facts: &dyn Facts, alert: Option<&str>) -> Result<(), JournalError> {
         let key = key(&self.id);
         facts.swap(&key, facts.get(&key)?.as_ref(), Some(&json!(self)), alert).map(drop)
     }

@@ -6,10 +6,10 @@
 
 use std::path::Path;
 
-use talaria_protocol::{Access, Effect, Parts, Paths, Permissions, Question, Right, Trust, text};
+use talaria_protocol::{Access, Effect, Parts, Paths, Permissions, Question, Right, Trust, Warrant, text};
 
 use crate::outside::Outside;
-use crate::rules::{Host, allows_command, restricts_command};
+use crate::rules::{Host, allows_command, covers_chat, restricts_command};
 use crate::{Door, Rules};
 
 #[derive(Clone, Copy)]
@@ -51,6 +51,11 @@ struct Concern {
 }
 
 impl<'a> Policy<'a> {
+    /// For a call that belongs to no session.
+    pub fn alone(rules: &'a Rules, door: &'a Door, outside: &'a Outside) -> Self {
+        Self { rules, door, allowed: &[], outside, spill_dir: None, applying: false }
+    }
+
     pub fn level(&self) -> Permissions {
         match self.rules.permissions.min(self.door.permissions.unwrap_or_default()) {
             Permissions::Draft if self.applying => Permissions::Write,
@@ -81,6 +86,10 @@ impl<'a> Policy<'a> {
             }
             Permissions::Draft if changes_things(case.effects) => return Verdict::Draft(reason),
             Permissions::ReadOnly | Permissions::Draft | Permissions::Write => {}
+        }
+        if let Some(doubt) = self.doubt(case).filter(|_| !self.applying) {
+            reasons.insert(0, &doubt);
+            return Verdict::Draft(reasons.join(", and "));
         }
         if concerns.is_empty() || self.applying {
             let asked = case.effects.iter().find_map(|effect| match effect {
@@ -189,7 +198,23 @@ impl<'a> Policy<'a> {
         uses.next() == Some(true) && uses.all(|covered| covered)
     }
 
-    fn forbidden(&self, case: Case<'_>) -> Option<String> {
+    /// Why a change to what is obeyed later is only a proposal, if it is.
+    fn doubt(&self, case: Case<'_>) -> Option<String> {
+        case.effects.iter().find_map(|effect| {
+            let what = match effect {
+                Effect::Remember { warrant: Warrant::Proposal(reason), .. } => return Some(reason.clone()),
+                Effect::Remember { what, warrant: Warrant::Model } => what.clone(),
+                Effect::Schedule { job } => format!("the job {job}"),
+                _ => return None,
+            };
+            Some(format!(
+                "changes {what}, after outside text from {}",
+                text::preview(self.outside.influence()?, 100)
+            ))
+        })
+    }
+
+    pub fn forbidden(&self, case: Case<'_>) -> Option<String> {
         if let Some(rule) = self.rules.deny.iter().find(|rule| case.is_restricted_by(rule, &self.rules.place))
         {
             return Some(format!("matches the owner's deny rule `{rule}`"));
@@ -247,9 +272,19 @@ impl<'a> Policy<'a> {
                     widening(format!("{deed}, after outside text from {source}"), Some(host.right()))
                         .filter(|_| !any_use && !self.granted().any(|rule| host.matches(rule)))
                 }
+                Effect::Deliver { to, own } => {
+                    let source = text::preview(self.outside.influence()?, 100);
+                    let is_here = self.door.chat.as_ref().is_some_and(|chat| chat.to_string() == *to);
+                    let is_open =
+                        *own || is_here || any_use || self.granted().any(|rule| covers_chat(rule, to));
+                    let reason = format!("sends a message to {to}, after outside text from {source}");
+                    widening(reason, Some(Right::Send(to.clone()))).filter(|_| !is_open)
+                }
                 Effect::Read { .. }
                 | Effect::Write { .. }
                 | Effect::Run { .. }
+                | Effect::Remember { .. }
+                | Effect::Schedule { .. }
                 | Effect::State { .. }
                 | Effect::Ask { .. } => None,
             }
@@ -294,6 +329,7 @@ impl Case<'_> {
                 .any(|line| restricts_command(rule, line)),
             (Effect::Destroy { reason, .. }, Right::Harm(harm), _) => reason.eq_ignore_ascii_case(harm),
             (Effect::Fetch { url } | Effect::Send { url }, ..) => Host::of_url(url).matches(rule),
+            (Effect::Deliver { to, .. }, ..) => covers_chat(rule, to),
             (Effect::Need { right, .. }, ..) => right == rule,
             _ => false,
         };
@@ -314,7 +350,13 @@ fn right_for(effect: &Effect) -> Option<Right> {
         Effect::Write { path } => Some(Right::Write(path.clone())),
         Effect::Fetch { url } | Effect::Send { url } => Some(Host::of_url(url).right()),
         Effect::Need { right, .. } => Some(right.clone()),
-        Effect::Run { .. } | Effect::Destroy { .. } | Effect::State { .. } | Effect::Ask { .. } => None,
+        Effect::Deliver { to, .. } => Some(Right::Send(to.clone())),
+        Effect::Run { .. }
+        | Effect::Destroy { .. }
+        | Effect::Remember { .. }
+        | Effect::Schedule { .. }
+        | Effect::State { .. }
+        | Effect::Ask { .. } => None,
     }
 }
 
@@ -333,6 +375,7 @@ fn changes_things(effects: &[Effect]) -> bool {
     let is_opaque = effects.iter().any(|effect| matches!(effect, Effect::Run { opaque: true, .. }));
     effects.iter().any(|effect| match effect {
         Effect::Write { .. } | Effect::Send { .. } | Effect::Destroy { .. } => true,
+        Effect::Remember { .. } | Effect::Schedule { .. } | Effect::Deliver { .. } => true,
         Effect::Need { right: Right::Write(_), .. } => true,
         Effect::Need { right: Right::Host(_) | Right::Network | Right::Unconfined, .. } => is_opaque,
         // Input to a running command acts within the bounds that it was started with.

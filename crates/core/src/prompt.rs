@@ -4,10 +4,13 @@
 //! session and sent byte for byte the same from then on.
 
 use std::path::Path;
+use std::sync::Arc;
 
-use talaria_protocol::{ModelInfo, Prefix, Section, text};
+use talaria_protocol::{Audience, Knowledge, ModelInfo, Prefix, Section, Trust, text};
 
 use crate::Toolbox;
+
+pub(crate) const CONTRACT: &str = "CONTRACT.md";
 
 const IDENTITY: &str = "You are Talaria, a personal agent on the user's own computer. You get things done with \
     tools and report plainly what happened, failures included. Be brief, and answer in the user's language.";
@@ -50,15 +53,35 @@ pub struct Sources {
     pub warnings: Vec<String>,
 }
 
+/// Whom a prefix is for, and what is known that they may be told.
+#[derive(Clone, Copy)]
+pub struct Listener<'a> {
+    pub audience: &'a Audience,
+    pub knowledge: &'a [Arc<dyn Knowledge>],
+}
+
+impl Listener<'_> {
+    pub(crate) fn contract(&self) -> Result<Option<String>, String> {
+        self.knowledge.iter().find_map(|source| source.contract().transpose()).transpose()
+    }
+}
+
 /// The prefix, and what the user should know about it.
 pub fn build_prefix(
     sources: Sources,
     workspace: &Path,
     model: &ModelInfo,
     tools: &Toolbox,
+    listener: Listener<'_>,
 ) -> (Prefix, Vec<String>) {
     let Sources { soul, project, system, place, mut warnings } = sources;
-    let small = model.small;
+    let (small, audience) = (model.small, listener.audience);
+    let contract = listener.contract().unwrap_or_else(|cause| {
+        warnings.push(format!("{cause}. It is not in the prompt"));
+        None
+    });
+    let briefings: Vec<_> = listener.knowledge.iter().map(|source| source.brief(audience, small)).collect();
+    warnings.extend(briefings.iter().flat_map(|briefing| briefing.warnings.clone()));
     let mut fit = |name: &str, text: &str| {
         let limit = if small { SMALL_FILE_CHARS } else { FILE_CHARS };
         let text = text.trim();
@@ -87,16 +110,42 @@ pub fn build_prefix(
             format!("The working folder is {folder}.")
         } else {
             format!(
-                "You are in a terminal on {system}, which shows Markdown. The workspace is {folder}. \
-                 Each message ends with the local time at which it was sent."
+                "{} The workspace is {folder}. Each message ends with the local time at which it was sent.",
+                setting(audience, &system)
             )
         },
     );
     place.into_iter().for_each(|place| add("backend", place));
-    if let Some((name, text)) = project.filter(|(_, text)| !text.trim().is_empty()) {
+    if let Some((name, text)) =
+        project.filter(|(_, text)| !text.trim().is_empty() && audience.trust == Trust::Owner)
+    {
         add(&name, format!("The project's instructions, from {name}:\n{}", fit(&name, &text)));
     }
+    audience.role.prompt.iter().for_each(|prompt| add("role", fit("the channel's prompt", prompt)));
+    contract.into_iter().for_each(|text| add(CONTRACT, contract_section(&text)));
+    sections.extend(briefings.into_iter().flat_map(|briefing| briefing.sections));
     (Prefix { sections, tools: tools.sent(), small }, warnings)
+}
+
+pub(crate) fn contract_section(rules: &str) -> String {
+    format!("The user's standing rules, from {CONTRACT}. They always hold:\n{}", rules.trim())
+}
+
+/// Where the model's words go, and who reads them.
+fn setting(Audience { door, chat, trust, .. }: &Audience, system: &str) -> String {
+    let place = match (door.as_str(), chat) {
+        ("cli", _) => format!("You are in a terminal on {system}, which shows Markdown."),
+        ("cron" | "webhook", _) | (_, None) => {
+            format!("You run unattended on {system}; your answer is delivered.")
+        }
+        (platform, Some(_)) => format!(
+            "You run on {system} and chat on {platform}, in Markdown. A line `MEDIA:<path>` attaches that file."
+        ),
+    };
+    match trust {
+        Trust::Owner => place,
+        Trust::Guest | Trust::Outside => format!("{place} The messages here are not from your owner."),
+    }
 }
 
 fn tool_rules(tools: &Toolbox) -> String {

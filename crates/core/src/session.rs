@@ -6,21 +6,24 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use talaria_protocol::{
-    Claim, Entry, Event, EventKind, JournalError, Level, Origin, Progress, Record, Seq, SessionInfo, Trust,
-    text,
+    Audience, Claim, Entry, Event, EventKind, JournalError, Level, Origin, Progress, Record, Seq,
+    SessionInfo, Trust, text,
 };
 use tokio::sync::{Notify, mpsc};
 
+use crate::errands::Errand;
 use crate::policy::Policy;
-use crate::{Agent, Door, Fold, Rules};
+use crate::{Agent, Door, Fold, Rules, Toolbox};
 
 pub(crate) type Events = mpsc::UnboundedSender<Event>;
 
 pub(crate) struct Session {
     pub agent: Arc<Agent>,
     pub info: SessionInfo,
-    /// The front door, with the session's own permission level where it names none.
+    /// The front door, with the session's own permission level and role where it names none.
     pub door: Door,
+    /// What the session is a fork for, if it is one.
+    pub errand: Option<Errand>,
     /// Wakes a call that waits for its answer.
     pub answered: Notify,
     /// Carries messages from calls that have returned, such as a background command's.
@@ -40,8 +43,11 @@ impl Session {
         door: &Door,
         resume: Option<SessionInfo>,
         replay_after: Seq,
+        errand: Option<Errand>,
         events: &Events,
     ) -> Result<(Arc<Self>, Notices), JournalError> {
+        let stored = |id: &String| agent.journal.find(id).ok().filter(|found| found.id == *id);
+        let resume = resume.or_else(|| door.id.as_ref().and_then(stored));
         let resumed = resume.is_some();
         let info = resume.unwrap_or_else(|| new_info(agent, door));
         let claim = agent.journal.claim(&info.id)?;
@@ -51,7 +57,10 @@ impl Session {
             replayed: false,
             kind: EventKind::Session { id, title, workspace, resumed },
         }];
-        let mut fold = Fold::live(info.workspace.clone());
+        let mut fold = match &errand {
+            Some(errand) => errand.inheritance(&*agent.journal)?,
+            None => Fold::live(info.workspace.clone()),
+        };
         if resumed {
             agent.journal.replay(&info.id, &mut |record| {
                 let seq = record.seq;
@@ -62,11 +71,18 @@ impl Session {
         }
         shown.into_iter().for_each(|event| drop(events.send(event)));
         let (notices, inbox) = mpsc::unbounded_channel();
+        agent.listeners.add(&info.id, &notices);
         let permissions = door.permissions.or(fold.setup.as_ref().and_then(|setup| setup.permissions));
+        let own_role = fold.setup.as_ref().map(|setup| setup.role.clone()).unwrap_or_default();
+        let role = match door.origin.trust {
+            Trust::Owner => door.role.clone().or(own_role),
+            Trust::Guest | Trust::Outside => door.role.clone(),
+        };
         let session = Arc::new_cyclic(|handle| Self {
             agent: Arc::clone(agent),
             info,
-            door: Door { permissions, ..door.clone() },
+            door: Door { permissions, role, id: None, ..door.clone() },
+            errand,
             answered: Notify::new(),
             notices,
             events: events.clone(),
@@ -87,7 +103,13 @@ impl Session {
     }
 
     pub fn now_ms(&self) -> i64 {
-        (self.agent.clock)().timestamp().as_millisecond()
+        self.agent.now_ms()
+    }
+
+    pub fn audience(&self, tools: &Toolbox) -> Audience {
+        let mut audience = tools.audience(&self.door, self.info.id.clone());
+        audience.local_only |= self.fold().setup.as_ref().is_some_and(|setup| setup.model.local_only);
+        audience
     }
 
     pub fn spill_dir(&self) -> PathBuf {
@@ -185,10 +207,14 @@ impl Session {
     }
 }
 
+pub(crate) fn new_id(agent: &Agent) -> String {
+    format!("{}_{:06x}", (agent.clock)().strftime("%Y%m%d_%H%M%S"), fastrand::u32(..1 << 24))
+}
+
 fn new_info(agent: &Agent, door: &Door) -> SessionInfo {
     let now = (agent.clock)();
     SessionInfo {
-        id: format!("{}_{:06x}", now.strftime("%Y%m%d_%H%M%S"), fastrand::u32(..1 << 24)),
+        id: door.id.clone().unwrap_or_else(|| new_id(agent)),
         title: None,
         preview: String::new(),
         source: door.source.clone(),

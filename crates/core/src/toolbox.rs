@@ -10,12 +10,13 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use talaria_protocol::{
-    Action, Effect, Output, Tool, ToolCall, ToolCx, ToolError, ToolSchema, ToolSpec, parse_arguments, text,
+    Action, Audience, Door, Effect, Output, Tool, ToolCall, ToolCx, ToolError, ToolSchema, ToolSpec,
+    parse_arguments, text,
 };
 
 use crate::arguments::{coerce, parse_object};
 
-const SEARCH: &str = "tool_search";
+pub(crate) const SEARCH: &str = "tool_search";
 const CALL: &str = "tool_call";
 const MAX_FOUND: usize = 5;
 
@@ -43,11 +44,26 @@ pub struct Toolbox {
     enabled: Vec<Arc<dyn Tool>>,
     /// Known only so that a call to one is told the true cause.
     disabled: Vec<Arc<dyn Tool>>,
+    /// The names of the enabled tools and of their toolsets.
+    offered: Arc<[String]>,
 }
 
 impl Toolbox {
     pub(crate) fn new(enabled: Vec<Arc<dyn Tool>>, disabled: Vec<Arc<dyn Tool>>) -> Self {
-        Self { enabled, disabled }
+        let names = |tool: &Arc<dyn Tool>| [tool.spec().schema.name.clone(), tool.spec().toolset.clone()];
+        Self { offered: enabled.iter().flat_map(names).collect(), enabled, disabled }
+    }
+
+    pub fn audience(&self, door: &Door, session: String) -> Audience {
+        Audience {
+            session,
+            trust: door.origin.trust,
+            door: door.origin.door.clone(),
+            chat: door.chat.clone(),
+            role: door.role.clone(),
+            offered: Arc::clone(&self.offered),
+            local_only: door.model.local_only,
+        }
     }
 
     pub fn enabled(&self) -> impl Iterator<Item = &ToolSpec> {

@@ -8,7 +8,7 @@ use crate::{Toolbox, closest};
 
 /// Toolsets made of others. `all`, and any other name that starts with `hermes-`, means every tool.
 const GROUPS: &[(&str, &[&str])] = &[
-    ("coding", &["terminal", "file", "todo", "clarify"]),
+    ("coding", &["terminal", "file", "todo", "clarify", "memory", "skills", "session_search"]),
     ("debugging", &["terminal", "web", "file"]),
     ("safe", &["web", "vision", "image_gen"]),
     ("hermes-webhook", &["web", "vision", "clarify"]),
@@ -20,7 +20,6 @@ const ABSENT: &[&str] = &[
     "code_execution",
     "computer_use",
     "context_engine",
-    "cronjob",
     "delegation",
     "discord",
     "discord_admin",
@@ -29,12 +28,9 @@ const ABSENT: &[&str] = &[
     "homeassistant",
     "image_gen",
     "kanban",
-    "memory",
     "no_mcp",
     "project",
     "search",
-    "session_search",
-    "skills",
     "spotify",
     "tts",
     "video",
@@ -56,17 +52,25 @@ pub struct Toolsets {
 pub enum UnknownToolset {
     #[error("the toolset `{0}` has no tools in this version of Talaria")]
     Absent(String),
+    #[error("the toolset `messaging` has no tools until a chat platform is configured")]
+    NoPlatform,
     #[error("there is no toolset `{name}`; {cure}")]
     Misspelt { name: String, cure: String },
 }
 
 impl Toolsets {
     pub fn select(&self, chosen: Option<&[String]>) -> Toolbox {
+        self.select_without(chosen, &[])
+    }
+
+    pub(crate) fn select_without(&self, chosen: Option<&[String]>, withheld: &[String]) -> Toolbox {
         let wanted = chosen.unwrap_or(&self.default);
         let named =
             |names: &[String], tool: &Arc<dyn Tool>| names.iter().any(|name| covers(name, tool.spec()));
         let (enabled, disabled) =
-            self.tools.iter().cloned().partition(|tool| named(wanted, tool) && !named(&self.disabled, tool));
+            self.tools.iter().cloned().partition(|tool| {
+                named(wanted, tool) && !named(&self.disabled, tool) && !named(withheld, tool)
+            });
         Toolbox::new(enabled, disabled)
     }
 
@@ -75,6 +79,9 @@ impl Toolsets {
         let name = &*name.trim().to_lowercase();
         if name == "none" || self.tools.iter().any(|tool| covers(name, tool.spec())) {
             return Ok(());
+        }
+        if name == "messaging" {
+            return Err(UnknownToolset::NoPlatform);
         }
         let groups = || GROUPS.iter().map(|(group, _)| *group);
         if ABSENT.contains(&name) || groups().any(|group| group == name) {

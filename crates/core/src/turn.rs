@@ -17,7 +17,7 @@ use crate::fold::MAX_SAME_FAILURES;
 use crate::pending::Draft;
 use crate::session::Session;
 use crate::steps::StepReport;
-use crate::{Toolbox, asides, budget, schedule};
+use crate::{Toolbox, asides, budget, lessons, schedule};
 
 /// How often one request is shortened and sent again after an overflow.
 const MAX_OVERFLOWS: u32 = 4;
@@ -57,7 +57,7 @@ impl Turn<'_> {
         let message = format!(
             "stopped at the time limit of {seconds} s; say \"continue\", or raise `agent.time_limit`"
         );
-        Ok(Ending { reason: EndReason::TimeLimit, message })
+        Ok(Ending::new(EndReason::TimeLimit, message))
     }
 
     pub fn caller(&self) -> Caller<'_> {
@@ -66,6 +66,7 @@ impl Turn<'_> {
 
     async fn work(&self) -> Result<Ending, JournalError> {
         let mut aids = Aids { compactor: Compactor::new(self.caller()), vision: true };
+        self.stop.run_until_cancelled(lessons::recall(self)).await.transpose()?;
         loop {
             let ran = schedule::run_open_calls(self).await?;
             if let Some(draft) = self.applying {
@@ -88,22 +89,19 @@ impl Turn<'_> {
     fn applied(&self, Draft { tool, action, .. }: &Draft) -> Result<Ending, JournalError> {
         let failure = self.session.fold().turn.as_ref().and_then(|turn| turn.last_failure.clone());
         if let Some(cause) = failure {
-            return Ok(Ending {
-                reason: EndReason::Failed,
-                message: format!("the draft was not applied: {cause}"),
-            });
+            return Ok(Ending::new(EndReason::Failed, format!("the draft was not applied: {cause}")));
         }
         let text = format!("Applied: {tool} {}", talaria_protocol::text::markdown_literal(action));
         self.session.record(Some("agent"), Entry::Reply(Reply { text, ..Reply::default() }))?;
-        Ok(Ending { reason: EndReason::Answered, message: String::new() })
+        Ok(Ending::new(EndReason::Answered, ""))
     }
 
     /// Decides whether the turn is over, after `ran` calls.
     fn reflect(&self, ran: usize) -> Option<Ending> {
         let fold = self.session.fold();
         let turn = fold.turn.as_ref()?;
-        let max_turns = self.session.agent.settings.max_turns.get();
-        let end = |reason, message| Some(Ending { reason, message });
+        let max_turns = self.session.door.max_turns.unwrap_or(self.session.agent.settings.max_turns).get();
+        let end = |reason, message: String| Some(Ending::new(reason, message));
         let ending = if fold.answer().is_some() && turn.cut_off {
             let message =
                 "the answer was cut off at the output cap; say \"continue\", or raise `model.max_tokens`";
@@ -164,9 +162,8 @@ impl Turn<'_> {
 
     /// Fits the history to the window and sends it, again if the server finds it too long.
     async fn next_reply(&self, aids: &mut Aids<'_>) -> Result<Result<Reply, Ending>, JournalError> {
-        let capped = || {
-            Ok(budget::reached(self.session)?.map(|message| Ending { reason: EndReason::Budget, message }))
-        };
+        let capped =
+            || Ok(budget::reached(self.session)?.map(|message| Ending::new(EndReason::Budget, message)));
         if let Some(ending) = capped()? {
             return Ok(Err(ending));
         }
@@ -184,7 +181,10 @@ impl Turn<'_> {
             let mut message = match self.request().await {
                 Ok(reply) => return Ok(Ok(reply)),
                 Err(ModelError { kind: ModelErrorKind::Overflow { .. }, message }) => message,
-                Err(error) => return Ok(Err(Ending { reason: EndReason::Failed, message: error.message })),
+                Err(ModelError { kind, message }) => {
+                    let outage = matches!(kind, ModelErrorKind::Transient { .. });
+                    return Ok(Err(Ending { reason: EndReason::Failed, message, outage }));
+                }
             };
             overflows += 1;
             if overflows > MAX_OVERFLOWS || !aids.compactor.make_room(Cause::Overflow).await? {
@@ -193,7 +193,7 @@ impl Turn<'_> {
                 } else {
                     " (`compression.enabled` is off; /compress shortens it once)"
                 });
-                return Ok(Err(Ending { reason: EndReason::Failed, message }));
+                return Ok(Err(Ending::new(EndReason::Failed, message)));
             }
         }
     }
@@ -219,7 +219,7 @@ impl Turn<'_> {
 }
 
 fn interrupted() -> Ending {
-    Ending { reason: EndReason::Interrupted, message: "interrupted".to_owned() }
+    Ending::new(EndReason::Interrupted, "interrupted")
 }
 
 /// Results are matched to calls by id, so each call of a reply needs its own.

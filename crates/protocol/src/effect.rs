@@ -42,10 +42,28 @@ pub enum Effect {
         #[serde(skip)]
         by: Option<String>,
     },
+    /// Changes what later sessions will be told: `what` is such as `memory` or `the skill invoices`.
+    Remember { what: String, warrant: Warrant },
+    /// Makes, changes or starts a job.
+    Schedule { job: String },
+    /// Sends a message to a chat. `own` says that it is one of the owner's home channels.
+    Deliver { to: String, own: bool },
     /// Uses a named piece of the session's own state, such as the to-do list or one background process.
     State { name: String },
     /// Puts a question to the user. The gate asks it, and the call finds the reply in its context.
     Ask { question: String, choices: Vec<String> },
+}
+
+/// What a change to memory, a skill or a rule rests on.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Warrant {
+    /// The model's judgement. After outside text it is only a proposal.
+    Model,
+    /// Outside text cannot have shaped it, or it reaches nobody but whoever wrote that text.
+    Vouched,
+    /// It is always a proposal. The reason completes "This call …".
+    Proposal(String),
 }
 
 /// A command as it was parsed, for rules to match.
@@ -66,19 +84,28 @@ impl Effect {
             | Effect::Need { .. }
             | Effect::State { .. }
             | Effect::Ask { .. } => true,
-            Effect::Write { .. } | Effect::Run { .. } | Effect::Send { .. } | Effect::Destroy { .. } => false,
+            Effect::Write { .. }
+            | Effect::Run { .. }
+            | Effect::Send { .. }
+            | Effect::Destroy { .. }
+            | Effect::Remember { .. }
+            | Effect::Schedule { .. }
+            | Effect::Deliver { .. } => false,
         }
     }
 
     /// Whether the order of the two matters, so that their calls must not overlap.
     pub fn conflicts_with(&self, other: &Effect) -> bool {
-        use Effect::{Ask, Fetch, Read, Run, Send, State, Write};
+        use Effect::{Ask, Deliver, Fetch, Read, Remember, Run, Schedule, Send, State, Write};
         match (self, other) {
             (Run { opaque: true, .. }, _) | (_, Run { opaque: true, .. }) => true,
             (Write { path: a }, Read { path: b } | Write { path: b })
             | (Read { path: a }, Write { path: b }) => a.starts_with(b) || b.starts_with(a),
             (State { name: a }, State { name: b }) => a == b,
             (Ask { .. }, Ask { .. })
+            | (Remember { .. }, Remember { .. })
+            | (Schedule { .. }, Schedule { .. })
+            | (Deliver { .. }, Deliver { .. })
             | (Send { .. }, Send { .. } | Fetch { .. })
             | (Fetch { .. }, Send { .. }) => true,
             _ => false,

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Change, Charge, Effect, Image, ModelChoice, Permissions, Reply, Right, ToolSchema};
+use crate::{Change, Charge, Effect, Image, ModelChoice, Permissions, Reply, Right, Role, ToolSchema};
 
 /// Stored with every entry, so that a later format can tell what it is reading.
 pub const ENTRY_VERSION: u32 = 1;
@@ -37,6 +37,20 @@ pub enum Entry {
         stamp: String,
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         images: Vec<Image>,
+    },
+    /// The runtime tells the model something, such as a skill or a precedent. It starts no turn.
+    Noted {
+        /// Makes sending the same note twice harmless, unless it is empty.
+        key: String,
+        text: String,
+        /// The skills whose text it holds.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        skills: Vec<String>,
+    },
+    /// The session begins as another one stood at its entry `at`.
+    Forked {
+        session: String,
+        at: Seq,
     },
     /// The waiting messages join the history here.
     Steered,
@@ -114,6 +128,11 @@ pub struct Setup {
     pub toolsets: Option<Vec<String>>,
     /// The level that the user chose for this session, if any.
     pub permissions: Option<Permissions>,
+    #[serde(default)]
+    pub role: Role,
+    /// Whether the prefix was built for someone other than the owner.
+    #[serde(default)]
+    pub for_guest: bool,
     pub prefix: Prefix,
 }
 
@@ -236,6 +255,15 @@ pub struct Ending {
     pub reason: EndReason,
     /// The cause and the cure, for a person. Empty after an answer.
     pub message: String,
+    /// Whether the cause is an outage of the network or a provider, which may end by itself.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub outage: bool,
+}
+
+impl Ending {
+    pub fn new(reason: EndReason, message: impl Into<String>) -> Self {
+        Self { reason, message: message.into(), outage: false }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

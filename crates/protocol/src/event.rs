@@ -94,6 +94,20 @@ pub enum EventKind {
         call: String,
         answer: Answer,
     },
+    /// A draft or proposal waits for the owner, who can answer with `/approve ID` or `/deny ID`.
+    Drafted {
+        id: String,
+        /// The exact action and its diff.
+        markdown: String,
+    },
+    /// One line on what a review or a closing routine has kept. It may come at any time.
+    Learnt {
+        text: String,
+    },
+    /// Text from outside has come into the session.
+    Marked {
+        source: String,
+    },
     /// The last turn was taken out of the history, to be tried again.
     Rewound,
     /// The last `turns` turns were taken back.

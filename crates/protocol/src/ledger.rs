@@ -38,6 +38,9 @@ pub enum Task {
     Compression,
     TitleGeneration,
     Vision,
+    Review,
+    Curator,
+    Embedding,
     /// A proof or a benchmark.
     Check,
 }
@@ -49,6 +52,9 @@ impl Task {
             Task::Compression => "compression",
             Task::TitleGeneration => "title_generation",
             Task::Vision => "vision",
+            Task::Review => "review",
+            Task::Curator => "curator",
+            Task::Embedding => "embedding",
             Task::Check => "check",
         }
     }

@@ -4,31 +4,42 @@
 //! [`Op`]s and renders [`Event`]s, and a tool call declares its [`Effect`]s.
 
 mod bounds;
+mod door;
 mod effect;
 mod entry;
 mod event;
 mod facts;
 pub mod files;
 mod journal;
+mod knowledge;
 mod ledger;
 mod model;
 mod op;
+mod post;
 pub mod processes;
 mod right;
+mod rows;
+mod search;
 mod snapshots;
+pub mod terms;
 pub mod text;
 pub mod tokens;
 mod tool;
 
 pub use bounds::*;
+pub use door::*;
 pub use effect::*;
 pub use entry::*;
 pub use event::*;
 pub use facts::*;
 pub use journal::*;
+pub use knowledge::*;
 pub use ledger::*;
 pub use model::*;
 pub use op::*;
+pub use post::*;
 pub use right::*;
+pub use rows::*;
+pub use search::*;
 pub use snapshots::*;
 pub use tool::*;

@@ -30,6 +30,11 @@ pub enum Op {
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         images: Vec<Image>,
     },
+    /// Something for the model to know from its next request on, such as what a job has delivered.
+    /// It starts no turn. `outside` is where outside text in it came from.
+    Note { key: String, text: String, outside: Option<String> },
+    /// The conversation is over, so its closing routine is due. `/new` says the same.
+    Close,
     /// A slash command as typed, such as `/title Taxes`.
     Command { line: String },
     /// Settles the question that was asked about `call`.

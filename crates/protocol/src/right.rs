@@ -44,6 +44,8 @@ pub enum Right {
     /// A name or `*.name`, with or without a port.
     Host(String),
     Secret(String),
+    /// Messages to a chat with its threads, or to a whole platform.
+    Send(String),
     /// The machine's own network and sockets.
     Network,
     /// Running where the bounds cannot all be enforced.
@@ -85,7 +87,12 @@ impl FromStr for Right {
             }
             "host" => Right::Host(target.to_lowercase()),
             "secret" => Right::Secret(target.to_owned()),
-            _ => return refuse("has an unknown kind; use command:, tool:, read:, write:, host: or secret:"),
+            "send" => Right::Send(target.to_owned()),
+            _ => {
+                return refuse(
+                    "has an unknown kind; use command:, tool:, read:, write:, host:, send: or secret:",
+                );
+            }
         })
     }
 }
@@ -105,6 +112,7 @@ impl fmt::Display for Right {
             Right::Write(path) => write!(out, "write:{}", path.display()),
             Right::Host(host) => write!(out, "host:{host}"),
             Right::Secret(name) => write!(out, "secret:{name}"),
+            Right::Send(chat) => write!(out, "send:{chat}"),
             Right::Network => out.write_str("network"),
             Right::Unconfined => out.write_str("unconfined"),
         }

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 pub use tokio_util::sync::CancellationToken;
 
-use crate::{Bounds, Effect, ToolSchema};
+use crate::{Asker, Audience, Author, Bounds, Effect, ToolSchema};
 
 pub trait Tool: Send + Sync {
     fn spec(&self) -> &ToolSpec;
@@ -60,6 +60,7 @@ pub trait Action: Send + Sync {
 pub struct ToolCx {
     pub session: String,
     pub workspace: PathBuf,
+    pub asker: Arc<Asker>,
     pub state: ToolState,
     /// While a call is prepared, what it may do unasked; while it runs, also what it was allowed.
     pub bounds: Bounds,
@@ -83,6 +84,14 @@ impl ToolCx {
     /// A context with no history, no bounds and nobody watching.
     pub fn new(session: String, workspace: PathBuf, spill_dir: PathBuf, output_limit: usize) -> Self {
         Self {
+            asker: Arc::new(Asker {
+                audience: Audience::owner(session.clone()),
+                filed: (session.clone(), 0),
+                author: Author::Conversation,
+                after_outside_text: false,
+                said: Arc::default(),
+                accepted: false,
+            }),
             session,
             state: ToolState { cwd: workspace.clone(), todos: Vec::new() },
             workspace,
@@ -110,6 +119,8 @@ impl ToolState {
         match change {
             Change::Cwd { path } => self.cwd = path,
             Change::Todos { todos } => self.todos = todos,
+            // It ends with a compaction, so the fold keeps it.
+            Change::Loaded { .. } => {}
         }
     }
 }
@@ -123,6 +134,10 @@ pub enum Change {
     },
     Todos {
         todos: Vec<Todo>,
+    },
+    /// The result holds this skill's text.
+    Loaded {
+        skill: String,
     },
 }
 
@@ -154,6 +169,8 @@ pub struct Output {
     /// A unified diff of the files that were changed, of bounded size.
     pub diff: Option<String>,
     pub changes: Vec<Change>,
+    /// Where outside text in it came from, if that is no URL of the call's effects.
+    pub outside: Option<String>,
 }
 
 /// Goes back to the model, so it names the cause and the cure.

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use talaria_core::{Agent, Toolsets};
+use talaria_core::{Agent, Toolsets, Traffic};
+use talaria_protocol::Knowledge;
 use talaria_store::{Disk, SnapshotStore, Store};
 use talaria_tools::{clarify, commands, files, todo, web};
 
@@ -13,14 +14,28 @@ use crate::config::Loaded;
 use crate::home::Home;
 use crate::models::{self, ConfiguredModels};
 use crate::rules::{self, HomeRules};
-use crate::{backend, logging, sources};
+use crate::{backend, features, logging, sources};
 
-pub fn agent(
-    home: &Home,
-    loaded: &Loaded,
-    toolsets: Toolsets,
-    models: ConfiguredModels,
-) -> Result<Arc<Agent>> {
+/// The parts of an agent. Putting them together reads and writes nothing.
+pub struct Kit {
+    pub toolsets: Toolsets,
+    pub knowledge: Vec<Arc<dyn Knowledge>>,
+    pub models: ConfiguredModels,
+}
+
+pub fn kit(loaded: &Loaded) -> Result<Kit> {
+    let models = ConfiguredModels::new(&loaded.home, loaded);
+    let mut kit = Kit { toolsets: basic_tools(loaded)?, knowledge: Vec::new(), models };
+    features::add_all(&mut kit, loaded)?;
+    Ok(kit)
+}
+
+pub fn toolsets(loaded: &Loaded) -> Result<Toolsets> {
+    Ok(kit(loaded)?.toolsets)
+}
+
+pub fn agent(loaded: &Loaded, Kit { toolsets, knowledge, models }: Kit) -> Result<Arc<Agent>> {
+    let home = &loaded.home;
     let (config, store) = (&loaded.config, models.store()?);
     let rule_book = Arc::new(HomeRules::new(home, loaded));
     let reach = backend::reach(&config.terminal);
@@ -34,7 +49,11 @@ pub fn agent(
         rule_book: rule_book.clone(),
         models: Arc::new(models),
         toolsets,
+        knowledge,
         settings: config.agent.clone(),
+        review: config.review.clone(),
+        traffic: Traffic::default(),
+        listeners: Default::default(),
         compression: config.compression.clone(),
         budget: config.budget.clone(),
         output_limit: config.tool_output.max_bytes.get(),
@@ -50,7 +69,7 @@ pub fn store(home: &Home) -> Result<Store> {
     Ok(Store::open(&home.path, Disk::of(&home.path))?)
 }
 
-pub fn toolsets(loaded: &Loaded) -> Result<Toolsets> {
+fn basic_tools(loaded: &Loaded) -> Result<Toolsets> {
     let config = &loaded.config;
     let (processes, files) = backend::pick(loaded)?;
     let mut tools = commands::tools(

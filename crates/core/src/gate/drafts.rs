@@ -6,7 +6,7 @@ use super::Gate;
 use super::attempt::Outcome;
 use crate::pending::{Draft, Matter, Pending};
 use crate::policy::Case;
-use crate::{Rules, confine};
+use crate::{Rules, approvals, confine};
 
 impl Gate<'_> {
     /// Stores the call for the owner to apply.
@@ -26,6 +26,7 @@ impl Gate<'_> {
             Err(error) => return Ok(Outcome::failure(ToolStatus::Failed, &error.message)),
         };
         let (id, tool, action) = (self.pending_id(), self.tool.clone(), self.summary.clone());
+        let is_knowledge = |effect: &Effect| matches!(effect, Effect::Remember { .. });
         let draft = Draft {
             call: self.call.call.clone(),
             cwd: self.cx.state.cwd.clone(),
@@ -34,19 +35,23 @@ impl Gate<'_> {
             reason,
             diff: diff.clone(),
             rights: case.rights(),
-            place: rules.place.clone(),
+            place: if case.effects.iter().all(is_knowledge) { String::new() } else { rules.place.clone() },
+            role: self.cx.asker.audience.role.clone(),
+            chat: self.cx.asker.audience.chat.clone(),
+            author: self.cx.asker.author,
             outside: session.fold().outside.influence().map(str::to_owned),
         };
         let note = format!(
             "nothing has changed yet: this is stored as draft {id}, which the user can apply with /approve {id}"
         );
-        Pending {
+        let pending = Pending {
             id,
             session: session.info.id.clone(),
             at_ms: session.now_ms(),
             matter: Matter::Draft(draft),
-        }
-        .put(&*session.agent.facts, None)?;
+        };
+        pending.put(&*session.agent.facts, None)?;
+        session.emit(approvals::drafted(&pending));
         Ok(Outcome {
             status: ToolStatus::Drafted,
             output: Output { diff, ..Output::default() },
@@ -80,7 +85,7 @@ impl Gate<'_> {
         let case = Case { tool: &self.tool, action: &self.summary, effects };
         // If there is no preview, running it gives the true cause.
         draft.action != self.summary
-            || draft.place != rules.place
+            || !(draft.place.is_empty() || draft.place == rules.place)
             || !case.rights().iter().all(|right| draft.rights.contains(right))
             || self.preview(action, case, &rules).await.is_ok_and(|diff| edits(&diff) != edits(&draft.diff))
     }

@@ -55,6 +55,9 @@ impl Gate<'_> {
         };
         undo::after_call(session, recording).await;
         self.mark(effects, &outcome.output.content)?;
+        if let Some(source) = outcome.output.outside.clone() {
+            session.record(Some("tool"), Entry::Marked { source, links: Vec::new() })?;
+        }
         Ok(match doorman.refusals() {
             refusals if refusals.is_empty() => outcome,
             refusals => outcome.with("blocked", &refusals.join("\n")),

@@ -12,8 +12,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use talaria_protocol::{
-    Action, Effect, Entry, Event, EventKind, JournalError, Model, Phase, Seq, ToolCx, ToolError, ToolStatus,
-    text,
+    Action, Asker, Author, Effect, Entry, Event, EventKind, JournalError, Model, Phase, Seq, ToolCx,
+    ToolError, ToolStatus, text,
 };
 
 use crate::fold::Call;
@@ -140,6 +140,7 @@ fn context(turn: &Turn<'_>, call: &str) -> ToolCx {
     let (limit, mask) = (output_limit(turn.model, agent.output_limit), agent.rule_book.mask());
     ToolCx {
         state,
+        asker: Arc::new(asker(turn)),
         progress: Arc::new(move |line| {
             let kind = EventKind::ToolOutput { call: call.clone(), line: mask.hide(&line).into_owned() };
             if let Some(events) = events.upgrade() {
@@ -148,6 +149,26 @@ fn context(turn: &Turn<'_>, call: &str) -> ToolCx {
         }),
         notify: Arc::new(move |text| drop(notices.send(text))),
         ..ToolCx::new(session.info.id.clone(), session.info.workspace.clone(), session.spill_dir(), limit)
+    }
+}
+
+fn asker(turn: &Turn<'_>) -> Asker {
+    let (session, mut audience) = (turn.session, turn.session.audience(turn.tools));
+    let (filed, mut author) = match &session.errand {
+        Some(errand) => ((errand.session.clone(), errand.turn), errand.author()),
+        None => ((session.info.id.clone(), turn.seq), Author::Conversation),
+    };
+    if let Some(draft) = turn.applying {
+        (audience.role, audience.chat, author) = (draft.role.clone(), draft.chat.clone(), draft.author);
+    }
+    let outside = &session.fold().outside;
+    Asker {
+        audience,
+        filed,
+        author,
+        after_outside_text: outside.influence().is_some(),
+        said: Arc::clone(&outside.said),
+        accepted: turn.applying.is_some(),
     }
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use serde_json::Value;
-use talaria_protocol::{Action, Answer, Effect, JournalError, Level, Question, ToolStatus};
+use talaria_protocol::{Action, Answer, Change, Effect, JournalError, Level, Question, Seq, ToolStatus};
 
 use super::attempt::Outcome;
 use super::{Cleared, Gate, NOT_RUN};
@@ -17,6 +17,14 @@ impl Gate<'_> {
     pub(super) async fn route(&self) -> Result<Result<Cleared<'_>, Outcome>, JournalError> {
         let session = self.turn.session;
         let refuse = |status, reason: &str| Ok(Err(Outcome::failure(status, reason)));
+        if let Some(reason) = session.errand.as_ref().and_then(|errand| errand.refusal(session, &self.tool)) {
+            return refuse(ToolStatus::Denied, &reason);
+        }
+        match self.unread_skills() {
+            Ok(None) => {}
+            Ok(Some(outcome)) => return Ok(Err(outcome)),
+            Err(cause) => return refuse(ToolStatus::Denied, &cause),
+        }
         let (action, effects) = match self.ready() {
             Ok(ready) => ready,
             Err((status, reason)) => return refuse(status, reason),
@@ -90,6 +98,32 @@ impl Gate<'_> {
             }
             approved = Some(question);
         }
+    }
+
+    /// Hands over, in place of a result, the skills that the tool requires and the model had not read.
+    fn unread_skills(&self) -> Result<Option<Outcome>, String> {
+        let (session, audience) = (self.turn.session, &self.cx.asker.audience);
+        if self.call.starts > 0 || self.turn.applying.is_some() {
+            return Ok(None);
+        }
+        let mut read = audience.role.skills.clone();
+        let earlier = |(seq, skill): &(Seq, String)| (*seq < self.reply).then(|| skill.clone());
+        read.extend(session.fold().lessons.iter().filter_map(earlier));
+        let mut lessons = Vec::new();
+        for source in &session.agent.knowledge {
+            lessons.extend(source.required_by(audience, &self.tool, &read)?);
+        }
+        if lessons.is_empty() {
+            return Ok(None);
+        }
+        let names = lessons.iter().map(|lesson| lesson.skill.as_str()).collect::<Vec<_>>().join(", ");
+        let reason =
+            format!("not run yet: it requires the skill {names}, given here. Call it again as that says");
+        let mut outcome = Outcome::failure(ToolStatus::Interrupted, &reason);
+        outcome.output.content["skills"] = lessons.iter().map(|lesson| lesson.text.as_str()).collect();
+        outcome.output.changes =
+            lessons.into_iter().map(|lesson| Change::Loaded { skill: lesson.skill }).collect();
+        Ok(Some(outcome))
     }
 
     /// The action, unless something other than the policy stands in its way.

@@ -7,19 +7,21 @@ mod report;
 mod timeline;
 
 use std::num::NonZeroUsize;
+use std::ops::Range;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use talaria_protocol::{
     Access, Bounds, Effect, EndReason, Ending, Entry, EventKind, Facts, Footprint, Journal, JournalError,
-    Level, Recording, Right, Seq, SessionInfo, Snapshots, Trust,
+    Knowledge, Level, Recording, Right, Seq, SessionInfo, Snapshots, Trust,
 };
 
 use crate::session::Session;
 use crate::turn::Turn;
-use crate::{Matter, Pending, Rules};
+use crate::{Matter, Pending, Rules, errands};
 use report::Tense;
-use timeline::Past;
 pub use timeline::Timeline;
+use timeline::{Past, Unfinished};
 
 #[derive(Clone, Copy)]
 pub enum Travel {
@@ -31,6 +33,7 @@ pub enum Travel {
 /// A session's past, as of one moment. The caller holds the session's claim, and appends the entries.
 pub struct Undo<'a> {
     snapshots: &'a dyn Snapshots,
+    knowledge: &'a [Arc<dyn Knowledge>],
     session: &'a SessionInfo,
     timeline: Timeline,
 }
@@ -39,9 +42,14 @@ impl<'a> Undo<'a> {
     pub fn read(
         journal: &dyn Journal,
         snapshots: &'a dyn Snapshots,
+        knowledge: &'a [Arc<dyn Knowledge>],
         session: &'a SessionInfo,
     ) -> Result<Self, JournalError> {
-        Ok(Self { snapshots, session, timeline: Timeline::read(journal, &session.id)? })
+        Ok(Self { snapshots, knowledge, session, timeline: Timeline::read(journal, &session.id)? })
+    }
+
+    fn of(Session { agent, info, .. }: &'a Session) -> Result<Self, JournalError> {
+        Self::read(&*agent.journal, &*agent.snapshots, &agent.knowledge, info)
     }
 
     pub fn last_entry(&self) -> Seq {
@@ -57,7 +65,20 @@ impl<'a> Undo<'a> {
         };
         let reversal = self.snapshots.preview(&self.session.id, &steps).await?;
         let files = report::files(&reversal, undone, &self.session.workspace, Tense::Will);
-        Ok(format!("{}\n\n{files}", report::turns(verb, turns)))
+        let span = match (travel, self.timeline.undone.last()) {
+            (Travel::Redo, Some(undone)) => undone.seq..undone.seq + 1,
+            _ => turns.first().map_or(0..0, |first| first.seq..self.timeline.last + 1),
+        };
+        Ok(format!("{}\n\n{files}{}", report::turns(verb, turns), self.unlearn(span, None)?))
+    }
+
+    /// Takes back what was learnt in these steps, or with no `by` says what that would do.
+    fn unlearn(&self, steps: Range<Seq>, by: Option<Seq>) -> Result<String, JournalError> {
+        let mut lines = Vec::new();
+        for source in self.knowledge {
+            lines.extend(source.revert(&self.session.id, steps.clone(), by).map_err(JournalError)?);
+        }
+        Ok(report::knowledge(&lines))
     }
 
     /// The entries that decide it. [`Undo::finish`] does the rest, once they are on the disk.
@@ -66,13 +87,15 @@ impl<'a> Undo<'a> {
         let mut entries = Vec::new();
         if self.timeline.is_open {
             // A turn that a crash left open ends here, and its question with it.
-            let message = "interrupted".to_owned();
-            entries.push(Entry::Ended(Ending { reason: EndReason::Interrupted, message }));
+            entries.push(Entry::Ended(Ending::new(EndReason::Interrupted, "interrupted")));
             for pending in Pending::all(facts, now_ms)? {
                 if pending.session == self.session.id && matches!(pending.matter, Matter::Question { .. }) {
                     Pending::remove(facts, &pending.id)?;
                 }
             }
+        }
+        if let (Travel::Undo(_), Some(first)) = (travel, turns.first()) {
+            errands::cancel(facts, &self.session.id, first.seq)?;
         }
         entries.extend(turns.first().map(|first| match travel {
             Travel::Undo(_) => Entry::Undone { turn: first.seq, turns: turns.len() },
@@ -84,15 +107,16 @@ impl<'a> Undo<'a> {
     /// Puts back the files of the undo or redo that has begun, if one has, and reports in Markdown.
     /// `Entry::Restored` is due next.
     pub async fn finish(&self) -> Result<Option<String>, JournalError> {
-        let Some((by, steps)) = &self.timeline.unfinished else { return Ok(None) };
+        let Some(Unfinished { by, steps, span }) = &self.timeline.unfinished else { return Ok(None) };
         let reversal = self.snapshots.revert(&self.session.id, steps, *by).await?;
         let (head, undone) = match self.timeline.undone.last().filter(|undone| undone.seq == *by) {
             Some(undone) => (report::turns("Took back", &undone.turns), &undone.turns[..]),
             None => ("Put back what was undone.".to_owned(), &[][..]),
         };
         Ok(Some(format!(
-            "{head}\n\n{}",
-            report::files(&reversal, undone, &self.session.workspace, Tense::Did)
+            "{head}\n\n{}{}",
+            report::files(&reversal, undone, &self.session.workspace, Tense::Did),
+            self.unlearn(span.clone(), Some(*by))?
         )))
     }
 
@@ -140,7 +164,7 @@ pub(crate) async fn command(session: &Session, redo: bool, argument: &str) -> Re
         return finish(session).await;
     }
     let agent = &session.agent;
-    let undo = Undo::read(&*agent.journal, &*agent.snapshots, &session.info)?;
+    let undo = Undo::of(session)?;
     // Also with a yes, so that snapshots which cannot be used are found out before anything is decided.
     let preview = undo.preview(travel).await?;
     if yes.is_empty() {
@@ -159,8 +183,7 @@ pub(crate) async fn finish(session: &Session) -> Result<(), JournalError> {
     if !session.fold().is_restoring {
         return Ok(());
     }
-    let report =
-        Undo::read(&*session.agent.journal, &*session.agent.snapshots, &session.info)?.finish().await?;
+    let report = Undo::of(session)?.finish().await?;
     session.commit(Some("agent"), vec![Entry::Restored]).await?;
     report.into_iter().for_each(|markdown| session.emit(EventKind::Report { markdown }));
     Ok(())

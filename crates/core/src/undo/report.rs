@@ -62,6 +62,14 @@ pub fn files(reversal: &Reversal, undone: &[Past], workspace: &Path, tense: Tens
     blocks.into_iter().filter(|block| !block.is_empty()).collect::<Vec<_>>().join("\n\n")
 }
 
+/// Follows the files' part.
+pub fn knowledge(lines: &[String]) -> String {
+    match list("What was learnt:", lines.iter().map(|line| plain(line)).collect()) {
+        none if none.is_empty() => none,
+        some => format!("\n\n{some}"),
+    }
+}
+
 /// Escapes the paths in it, but not the names of settings.
 fn sentence(text: &str) -> String {
     let word = |word: &str| if word.starts_with("`checkpoints.") { word.to_owned() } else { plain(word) };

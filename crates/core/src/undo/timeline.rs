@@ -1,7 +1,7 @@
 //! Reads from a journal which turns stand, which were undone, and what each did that lasts.
 
 use std::collections::HashSet;
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 
 use serde_json::Value;
 use talaria_protocol::{
@@ -33,8 +33,7 @@ pub struct Timeline {
     pub(super) undone: Vec<Undone>,
     /// Whether the last turn has not ended.
     pub(super) is_open: bool,
-    /// The undo or redo whose files have yet to be put back, and the steps that it reverts.
-    pub(super) unfinished: Option<(Seq, Vec<Seq>)>,
+    pub(super) unfinished: Option<Unfinished>,
     gone: Vec<RangeInclusive<Seq>>,
     /// The attempts that `/retry` has dropped, whose work passes to the turn that replaces them.
     retried: Vec<Past>,
@@ -54,6 +53,15 @@ pub(super) struct Past {
     /// What no undo takes back, each with the command or address that it is about.
     pub lasting: Vec<(&'static str, String)>,
     pub ran_commands: bool,
+}
+
+/// An undo or redo whose files have yet to be put back.
+pub(super) struct Unfinished {
+    pub by: Seq,
+    /// The steps that changed files.
+    pub steps: Vec<Seq>,
+    /// All the steps that it reverts.
+    pub span: Range<Seq>,
 }
 
 pub(super) struct Undone {
@@ -104,12 +112,13 @@ impl Timeline {
             }
             Entry::Undone { turn, .. } => {
                 let turns = self.turns.split_off(self.turns.partition_point(|past| past.seq < turn));
-                self.unfinished = Some((seq, steps_of(&turns)));
+                self.unfinished = Some(Unfinished { by: seq, steps: steps_of(&turns), span: turn..seq });
                 self.undone.push(Undone { seq, from: turn, turns });
             }
             Entry::Redone { .. } => {
                 let Some(undone) = self.undone.pop() else { return };
-                self.unfinished = Some((seq, undone.steps()));
+                self.unfinished =
+                    Some(Unfinished { by: seq, steps: undone.steps(), span: undone.seq..undone.seq + 1 });
                 self.gone.push(undone.seq..=seq);
                 self.turns.extend(undone.turns);
             }
@@ -150,6 +159,8 @@ impl Timeline {
                 self.command = Some(command);
             }
             Effect::Send { url } => self.lasts("The request that was sent to", url),
+            Effect::Deliver { to, .. } => self.lasts("The message that was sent to", to),
+            Effect::Schedule { job } => self.lasts("What was done to the job", job),
             Effect::Need { right: Right::Host(host), .. } => {
                 self.lasts("What a command exchanged with", host)
             }

@@ -11,7 +11,6 @@ use super::oneshot::{self, Noise};
 use super::output;
 use super::terms::Terms;
 use crate::home::Home;
-use crate::models::ConfiguredModels;
 use crate::wiring;
 
 #[derive(clap::Args)]
@@ -86,7 +85,7 @@ pub async fn run(home: &Home, Args { action, json }: Args) -> Result<ExitCode> {
         }
         (Matter::Draft(_), Answer::Once) => {
             // In its own session the model learns of it; if that is in use, a new one will do.
-            let is_free = super::resume::State::of(&store, &session.id)? == super::resume::State::Finished
+            let is_free = session.source != "review" && super::resume::State::of(&store, &session.id)? == super::resume::State::Finished
                 && store.claim(&session.id).is_ok();
             (
                 Door { resume: is_free.then_some(session), ..door },
@@ -108,8 +107,7 @@ pub async fn run(home: &Home, Args { action, json }: Args) -> Result<ExitCode> {
         }
     };
     let loaded = load_aloud(home)?;
-    let agent =
-        wiring::agent(home, &loaded, wiring::toolsets(&loaded)?, ConfiguredModels::new(home, &loaded))?;
+    let agent = wiring::agent(&loaded, wiring::kit(&loaded)?)?;
     let door = Door { replay_after: if op.is_some() { door.replay_after } else { 0 }, ..door };
     oneshot::run(agent.connect(door)?, op, json.then_some(oneshot::Format::Json), Noise::Tools).await
 }

@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::{Result, bail, ensure};
 use talaria_core::{Door, Toolsets, UnknownToolset};
 use talaria_models::Target;
-use talaria_protocol::{ModelChoice, Op, Seq};
+use talaria_protocol::{Learning, ModelChoice, Op, Role, Seq};
 
 use super::oneshot::{self, Format, Noise};
 use super::terms::Terms;
@@ -17,7 +17,7 @@ use super::{images, output, resume, stdin};
 use crate::config::LogLevel;
 use crate::home::{DEFAULT_PROFILE, Home, Root};
 use crate::models::ConfiguredModels;
-use crate::{backend, wiring};
+use crate::{backend, upkeep, wiring};
 
 #[derive(clap::Args, Default, PartialEq)]
 pub struct ChatArgs {
@@ -78,6 +78,9 @@ pub struct Choices {
     /// The toolsets or tools to offer, with commas between; `none` for no tools
     #[arg(short, long, value_name = "NAMES", value_delimiter = ',')]
     toolsets: Option<Vec<String>>,
+    /// Skills or bundles to put in the prompt whole, with commas between; may be repeated
+    #[arg(short, long, value_name = "NAMES", value_delimiter = ',')]
+    skills: Vec<String>,
 }
 
 impl ChatArgs {
@@ -96,6 +99,7 @@ impl ChatArgs {
                 provider: self.choices.provider.or(earlier.choices.provider),
                 local_only: self.choices.local_only || earlier.choices.local_only,
                 toolsets: self.choices.toolsets.or(earlier.choices.toolsets),
+                skills: [earlier.choices.skills, self.choices.skills].concat(),
             },
             max_turns: self.max_turns.or(earlier.max_turns),
             time_limit: self.time_limit.or(earlier.time_limit),
@@ -116,12 +120,19 @@ impl Choices {
         }
     }
 
+    pub fn role(&self) -> Role {
+        let names = self.skills.iter().map(|name| name.trim().to_owned());
+        Role { skills: names.filter(|name| !name.is_empty()).collect(), ..Role::default() }
+    }
+
     /// The names after `-t`. A slip is an error, since the run would otherwise lack a tool that it was meant to have.
     pub fn toolsets(&self, known: &Toolsets) -> Result<Option<Vec<String>>> {
         for name in self.toolsets.iter().flatten().filter(|name| !name.trim().is_empty()) {
             match known.check(name) {
                 Ok(()) => {}
-                Err(absent @ UnknownToolset::Absent(_)) => output::warning(&absent.to_string()),
+                Err(absent @ (UnknownToolset::Absent(_) | UnknownToolset::NoPlatform)) => {
+                    output::warning(&absent.to_string());
+                }
                 Err(slip @ UnknownToolset::Misspelt { .. }) => bail!(slip),
             }
         }
@@ -144,9 +155,16 @@ fn request(text: &str) -> Result<String, String> {
     }
 }
 
-pub async fn run(home: Result<Home>, args: ChatArgs) -> Result<ExitCode> {
-    let format = args.output;
-    let outcome = async { chat(&home?, args).await }.await;
+pub fn run(home: Result<Home>, args: ChatArgs) -> Result<ExitCode> {
+    let (format, learns) = (args.output, args.oneshot.is_none());
+    let outcome = home.and_then(|home| {
+        let code = super::block_on(chat(&home, args))?;
+        // The runtime is gone by now, and with it the claim on any review that it had begun.
+        if learns && let Err(error) = upkeep::leave_behind(&home) {
+            output::warning(&format!("what is due was not started: {error:#}; run `talaria review`"));
+        }
+        Ok(code)
+    });
     if let Some(error) = outcome.as_ref().err().filter(|_| format == Some(Format::Json)) {
         oneshot::report_early_failure(error);
     }
@@ -161,9 +179,10 @@ async fn chat(home: &Home, args: ChatArgs) -> Result<ExitCode> {
     if args.verbose {
         config.logging.level = LogLevel::Debug;
     }
-    let toolsets = wiring::toolsets(&loaded)?;
-    wiring::toolset_warnings(&loaded, &toolsets).iter().for_each(|warning| output::warning(warning));
-    let chosen_toolsets = args.choices.toolsets(&toolsets)?;
+    let mut kit = wiring::kit(&loaded)?;
+    wiring::toolset_warnings(&loaded, &kit.toolsets).iter().for_each(|warning| output::warning(warning));
+    let chosen_toolsets = args.choices.toolsets(&kit.toolsets)?;
+    crate::features::skills::check(&loaded, &args.choices.role().skills, "cli")?;
 
     let resume = args.resume.as_deref().or(args.carry_on.as_deref());
     let asked = args.query.as_deref().or(args.oneshot.as_deref());
@@ -183,15 +202,14 @@ async fn chat(home: &Home, args: ChatArgs) -> Result<ExitCode> {
     );
     let images = images::read(&args.image)?;
 
-    let mut models = ConfiguredModels::new(home, &loaded);
     if interactive
         && resume.is_none()
-        && matches!(models.resolve(&args.choices.model()).await, Ok(Target::Nothing))
+        && matches!(kit.models.resolve(&args.choices.model()).await, Ok(Target::Nothing))
     {
-        loaded.config.model.default = Some(offer_built_in(home, &models)?);
-        models = ConfiguredModels::new(home, &loaded);
+        loaded.config.model.default = Some(offer_built_in(home, &kit.models)?);
+        kit = wiring::kit(&loaded)?;
     }
-    let agent = wiring::agent(home, &loaded, toolsets, models)?;
+    let agent = wiring::agent(&loaded, kit)?;
     let workspace = backend::workspace(&loaded.config.terminal)?;
     let resume = resume.map(|name| resume::find(&*agent.journal, name, &workspace)).transpose()?;
     let link = agent.connect(Door {
@@ -200,6 +218,12 @@ async fn chat(home: &Home, args: ChatArgs) -> Result<ExitCode> {
         park: args.park.map(|seconds| Duration::from_secs(seconds.get())),
         model: args.choices.model(),
         toolsets: chosen_toolsets,
+        role: args.choices.role(),
+        learning: match (interactive, &args.oneshot) {
+            (true, _) => Learning::Now,
+            (false, None) => Learning::Later,
+            (false, Some(_)) => Learning::Off,
+        },
         resume,
         replay_after: if message.is_some() { Seq::MAX } else { 0 },
         carry_on: message.is_none(),

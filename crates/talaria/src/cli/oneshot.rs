@@ -162,7 +162,7 @@ impl Run {
                     step.phase, step.status, step.duration_ms, step.output_summary
                 ));
             }
-            EventKind::Ended { ending: Ending { reason, message }, answer, usage, cost_usd }
+            EventKind::Ended { ending: Ending { reason, message, .. }, answer, usage, cost_usd }
                 if outcome.status.is_none() =>
             {
                 (outcome.status, outcome.answer, outcome.usage) = (Some(reason), answer, usage);
@@ -172,6 +172,7 @@ impl Run {
             EventKind::Notice { level: Level::Error, text } => outcome.error = Some(text),
             EventKind::Notice { level: Level::Warning, text } => output::warning(&text),
             EventKind::Notice { level: Level::Info, text } if shown => output::note(&text),
+            EventKind::Learnt { text } => output::note(&text),
             EventKind::Download { name, done, total } => self.download.show(&name, done, total),
             _ => {}
         }

@@ -6,7 +6,7 @@ use anyhow::Result;
 use async_trait::async_trait;
 use serde::Serialize;
 use serde_json::json;
-use talaria_core::build_prefix;
+use talaria_core::{Door, Listener, build_prefix};
 use talaria_models::{Constrained, Target, ToolCalling};
 use talaria_protocol::{Memo, Message, Model, ModelError, ModelInfo, Reply, Request, Watch};
 
@@ -14,7 +14,7 @@ use super::chat::Choices;
 use super::config::load_aloud;
 use super::output;
 use crate::home::Home;
-use crate::models::ConfiguredModels;
+use crate::wiring::Kit;
 use crate::{sources, wiring};
 
 #[derive(clap::Args)]
@@ -47,9 +47,9 @@ impl Part {
 
 pub async fn run(home: &Home, Args { choices, json }: Args) -> Result<()> {
     let loaded = load_aloud(home)?;
-    let toolsets = wiring::toolsets(&loaded)?;
+    let Kit { toolsets, knowledge, models } = wiring::kit(&loaded)?;
     let tools = toolsets.select(choices.toolsets(&toolsets)?.as_deref());
-    let (model, constrained) = match ConfiguredModels::new(home, &loaded).resolve(&choices.model()).await? {
+    let (model, constrained) = match models.resolve(&choices.model()).await? {
         Target::Remote(endpoint) => {
             (endpoint.info, endpoint.settings.tool_calling == Some(ToolCalling::Constrained))
         }
@@ -57,8 +57,10 @@ pub async fn run(home: &Home, Args { choices, json }: Args) -> Result<()> {
         Target::Cloud(_) | Target::Nothing => (ModelInfo::default(), false),
     };
     let workspace = crate::backend::workspace(&loaded.config.terminal)?;
+    let audience = tools.audience(&Door { role: choices.role(), ..Door::new("cli", workspace.clone()) }, String::new());
+    let listener = Listener { audience: &audience, knowledge: &knowledge };
     let (prefix, warnings) =
-        build_prefix(sources::read(home, &loaded.config.terminal, &workspace), &workspace, &model, &tools);
+        build_prefix(sources::read(home, &loaded.config.terminal, &workspace), &workspace, &model, &tools, listener);
     warnings.iter().for_each(|warning| output::warning(warning));
 
     let mut parts: Vec<Part> =

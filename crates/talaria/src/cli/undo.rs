@@ -9,7 +9,7 @@ use talaria_protocol::{Entry, Journal, Origin, Record, SessionFilter, SessionInf
 use talaria_store::{Reach, SnapshotStore};
 
 use super::output;
-use crate::config::{self, Config};
+use crate::config::{self, Config, Loaded};
 use crate::home::Home;
 use crate::{backend, wiring};
 
@@ -32,10 +32,14 @@ pub struct Args {
 pub async fn run(home: &Home, args: Args) -> Result<()> {
     let store = wiring::store(home)?;
     // A broken config may be the very thing to undo.
-    let config = config::load(home).map(|loaded| loaded.config).unwrap_or_else(|error| {
+    let loaded = config::load(home).unwrap_or_else(|error| {
         output::warning(&error.to_string());
-        Config::default()
+        Loaded { home: home.clone(), ..Loaded::default() }
     });
+    // What was learnt is in the home, whichever machine the tools work on.
+    let here = Config { terminal: Default::default(), ..loaded.config.clone() };
+    let knowledge = wiring::kit(&Loaded { config: here, ..loaded.clone() })?.knowledge;
+    let config = loaded.config;
     let session = match &args.session {
         Some(name) => store.find(name)?,
         None => {
@@ -52,7 +56,7 @@ pub async fn run(home: &Home, args: Args) -> Result<()> {
     let _claim = store.claim(&session.id)?;
     let snapshots = SnapshotStore::new(&home.path, config.checkpoints, Reach::Everything);
 
-    let undo = Undo::read(&store, &snapshots, &session)?;
+    let undo = Undo::read(&store, &snapshots, &knowledge, &session)?;
     if finish(&store, &session, &undo).await? {
         output::note("That finished what a crash had cut short. Nothing more was done.");
         return Ok(());
@@ -66,7 +70,7 @@ pub async fn run(home: &Home, args: Args) -> Result<()> {
         ensure!(output::agrees("\nGo ahead?", false)?, "nothing was changed");
     }
     append(&store, &session, &undo, undo.begin(travel, &store, now_ms())?).await?;
-    finish(&store, &session, &Undo::read(&store, &snapshots, &session)?).await.map(drop)
+    finish(&store, &session, &Undo::read(&store, &snapshots, &knowledge, &session)?).await.map(drop)
 }
 
 /// Returns whether there was anything to finish.

@@ -10,8 +10,8 @@ use talaria_host::{LocalFiles, LocalProcesses};
 use talaria_models::{ModelSettings, Remote, Resolver, Retrying, Target};
 use talaria_net::Http;
 use talaria_protocol::{
-    EndReason, Event, EventKind, Journal, Link, Model, ModelChoice, ModelError, Models, Op, Origin,
-    SessionFilter, Trust, Watch,
+    EndReason, Event, EventKind, Journal, Link, Model, ModelChoice, ModelError, Models, Op,
+    SessionFilter, Watch,
 };
 use talaria_store::{Disk, SnapshotStore, Store};
 use talaria_tools::{clarify, commands, files, todo, web};
@@ -94,7 +94,11 @@ impl Rig {
             rule_book: Arc::new(Unconfined),
             models: Arc::new(Scripted(model, Store::open(&world.home, Disk::Local).unwrap())),
             toolsets: Toolsets { tools, default: vec!["all".into()], disabled: Vec::new() },
+            knowledge: Vec::new(),
             settings: AgentSettings::default(),
+            review: Default::default(),
+            traffic: Default::default(),
+            listeners: Default::default(),
             compression: Default::default(),
             budget: Default::default(),
             output_limit: 50_000,
@@ -105,21 +109,8 @@ impl Rig {
             }),
             log_step: Box::new(|_| {}),
         };
-        let door = Door {
-            origin: Origin { trust: Trust::Owner, door: "cli".into(), source: None },
-            source: "cli".into(),
-            workspace: world.workspace.clone(),
-            can_ask: true,
-            park: None,
-            yolo: false,
-            permissions: None,
-            grants: Vec::new(),
-            model: ModelChoice::default(),
-            toolsets: None,
-            resume: None,
-            replay_after: 0,
-            carry_on: true,
-        };
+        let door =
+            Door { can_ask: true, replay_after: 0, carry_on: true, ..Door::new("cli", world.workspace.clone()) };
         Self { agent, door, now }
     }
 

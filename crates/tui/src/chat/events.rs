@@ -116,7 +116,9 @@ impl Chat {
             EventKind::Download { name, done, total } => {
                 self.work.download = Some(Download { name, done, total })
             }
-            EventKind::Step(_) | EventKind::Unknown => {}
+            EventKind::Learnt { text } => self.notice(Level::Info, &text),
+            // A draft's call or review has named it, and /approvals has it in full.
+            EventKind::Drafted { .. } | EventKind::Marked { .. } | EventKind::Step(_) | EventKind::Unknown => {}
         }
     }
 

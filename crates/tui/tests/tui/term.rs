@@ -243,7 +243,7 @@ pub fn clarify(text: &str, choices: &[&str]) -> EventKind {
 
 pub fn ended(reason: EndReason, message: &str) -> EventKind {
     EventKind::Ended {
-        ending: Ending { reason, message: message.into() },
+        ending: Ending::new(reason, message),
         answer: String::new(),
         usage: Usage::default(),
         cost_usd: None,

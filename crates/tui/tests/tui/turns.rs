@@ -35,7 +35,7 @@ fn a_whole_turn() {
 #[test]
 fn the_cost_adds_up_over_a_resumed_session_and_what_is_unknown_stays_so() {
     let turn = |cost_usd| {
-        let ending = Ending { reason: EndReason::Answered, message: String::new() };
+        let ending = Ending::new(EndReason::Answered, "");
         let usage = Usage { input_tokens: 10, ..Usage::default() };
         [input("go"), EventKind::Ended { ending, answer: String::new(), usage, cost_usd }]
     };

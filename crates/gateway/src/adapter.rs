@@ -1,0 +1,244 @@
+//! What the gateway needs of a platform.
+//!
+//! An adapter is only transport. It never splits, converts markup, paces, retries or decides who may speak.
+
+use std::path::Path;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use talaria_net::Http;
+use talaria_protocol::Address;
+
+#[async_trait]
+pub trait Adapter: Send + Sync {
+    fn traits(&self) -> Traits;
+
+    /// Whether only [`Part::reply_to`] keeps a message in its conversation, as in mail.
+    fn threads_by_reply(&self) -> bool {
+        false
+    }
+
+    /// Says why not, if the adapter's own settings rule this chat out. It touches no network.
+    fn reaches(&self, _chat: &str) -> Result<(), String> {
+        Ok(())
+    }
+
+    /// Receives until the connection fails, and says why. It is called again after a pause.
+    async fn listen(&self, intake: &dyn Intake) -> Fault;
+
+    /// Returns the platform's id of the message. It works whether or not [`Adapter::listen`] runs.
+    async fn send(&self, part: &Part<'_>) -> Result<String, Fault>;
+
+    /// Replaces a message's text and buttons. Used only if [`Traits::edits`]; the same text again is no fault.
+    async fn edit(&self, _message: &str, _part: &Part<'_>) -> Result<(), Fault> {
+        Err(Fault::new(FaultKind::Refused, "this platform cannot edit messages"))
+    }
+
+    /// Shows for a few seconds that a reply is being written.
+    async fn typing(&self, _chat: &Address) -> Result<(), Fault> {
+        Ok(())
+    }
+
+    /// Refuses one of more than `limit` bytes.
+    async fn download(&self, attachment: &Attachment, limit: usize) -> Result<Vec<u8>, Fault>;
+}
+
+/// Where an adapter hands in what arrives.
+#[async_trait]
+pub trait Intake: Send + Sync {
+    /// What was last stored by [`Intake::accept`], such as an offset or a sync token.
+    fn cursor(&self) -> Result<Option<Value>, Fault>;
+
+    /// Puts these, and the cursor if there is one, on the disk together. Acknowledge nothing before it
+    /// returns. Says how many were not repeats.
+    async fn accept(&self, arrivals: Vec<Inbound>, cursor: Option<Value>) -> Result<usize, Fault>;
+
+    /// Says that the platform has taken the credentials and is listening.
+    fn connected(&self);
+
+    /// Whether this sender is an owner or a guest, for what only they may cause, such as joining a room.
+    fn may_speak(&self, _sender: &Sender) -> bool {
+        false
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Traits {
+    pub markup: Markup,
+    /// The most that one message's [`Part::text`] may hold.
+    pub limit: Limit,
+    pub edits: bool,
+    pub buttons: bool,
+    /// For how long sending a part again with the same key makes no second message.
+    pub idempotent_for: Option<Duration>,
+    /// The least time between two messages or edits in one chat.
+    pub pace: Duration,
+    /// 0 if it takes no files.
+    pub max_file_bytes: u64,
+    /// Whether a letter's files go with its text in one message, as in mail, or each in a part of its own.
+    pub files_with_text: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Markup {
+    Plain,
+    /// Without tables.
+    Markdown,
+    TelegramHtml,
+    Mrkdwn,
+    Html,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Limit {
+    Utf16(usize),
+    Characters(usize),
+    Bytes(usize),
+}
+
+/// One message as the platform gets it.
+#[derive(Debug, Clone, Copy)]
+pub struct Part<'a> {
+    /// The same on every attempt: at most 25 ASCII letters and digits.
+    pub key: &'a str,
+    pub to: &'a Address,
+    /// In the adapter's markup, or `None` once that has been refused.
+    pub text: Option<&'a str>,
+    /// The same without markup, and not escaped. Empty if the part is only a file.
+    pub plain: &'a str,
+    /// The platform's id of the message that it answers.
+    pub reply_to: Option<&'a str>,
+    pub buttons: &'a [Button],
+    /// At most one, unless [`Traits::files_with_text`].
+    pub files: &'a [&'a Path],
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Button {
+    pub label: String,
+    /// Comes back in [`Body::Press`]. At most 64 bytes.
+    pub data: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Inbound {
+    /// The same whenever the platform delivers it again, and for no other message of that platform.
+    pub key: String,
+    /// Where the reply goes.
+    pub chat: Address,
+    pub chat_name: Option<String>,
+    /// The channel that the chat belongs to, where a thread has an id of its own as in Discord.
+    pub parent: Option<String>,
+    /// Whether nobody but the sender and the bot is in the chat.
+    pub direct: bool,
+    pub sender: Sender,
+    pub body: Body,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Sender {
+    pub id: String,
+    pub name: String,
+    /// Whether the platform vouches for the id. Mail that fails its checks does not.
+    pub verified: bool,
+    /// The platform's roles, where allowlists can name them.
+    pub roles: Vec<String>,
+}
+
+/// The bot's own messages, and other bots', are never handed in.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Body {
+    Message {
+        /// The platform's id, for [`Part::reply_to`].
+        id: String,
+        /// Without the mention of the bot. A slash command starts with its slash.
+        text: String,
+        /// Whether it mentions the bot or replies to it.
+        mentioned: bool,
+        /// The text that it replies to or forwards, which is not the sender's own.
+        quoted: Option<String>,
+        attachments: Vec<Attachment>,
+    },
+    /// A button of the message `message` was pressed.
+    Press { message: String, data: String },
+    /// A signed call of a webhook. Its text is from outside, whoever signed it.
+    Hook {
+        route: String,
+        payload: String,
+        /// The route's prompt, filled in. `None` if the route only starts jobs.
+        prompt: Option<String>,
+        skills: Vec<String>,
+        /// The target of the answer, as `Post::resolve` reads it.
+        deliver: String,
+        /// Whether the prompt itself is the message, with no model.
+        deliver_only: bool,
+    },
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Attachment {
+    pub name: String,
+    pub media_type: Option<String>,
+    /// What the adapter needs to download it, also after a restart. It holds no secret.
+    pub source: String,
+}
+
+/// Its message names the cause and the cure, and holds no secret.
+#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+#[error("{message}")]
+pub struct Fault {
+    pub kind: FaultKind,
+    pub message: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum FaultKind {
+    /// It certainly had no effect, and may work later.
+    Passing,
+    /// It may or may not have had its effect.
+    InDoubt,
+    /// It had no effect; try again after this long.
+    Limited(Duration),
+    /// The markup was refused.
+    Markup,
+    /// This message can never be sent, as to a chat that is gone.
+    Refused,
+    /// Nothing works until the owner acts, as with a bad token.
+    Unusable,
+}
+
+impl Fault {
+    pub fn new(kind: FaultKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into() }
+    }
+}
+
+/// What an adapter is made from.
+pub struct Setup<'a> {
+    /// `platforms.<id>.token`.
+    pub token: Option<&'a str>,
+    /// `platforms.<id>.extra`.
+    pub extra: &'a Map<String, Value>,
+    /// Reads `.env` and the environment. An empty value is none.
+    pub variable: &'a (dyn Fn(&str) -> Option<String> + Send + Sync),
+    pub http: &'a Http,
+    pub home: &'a Path,
+}
+
+/// A row of the list of platforms.
+pub struct Platform {
+    pub id: &'static str,
+    /// The keys of `extra` that the adapter reads. Others are reported.
+    pub extra: &'static [&'static str],
+    /// The variables that it reads, beside the shared ones for access. Others with its prefix are reported.
+    pub variables: &'static [&'static str],
+    /// Splits what follows `<id>:` in a target into chat and thread, or says why it can be no address here.
+    pub address: fn(&str) -> Result<(String, Option<String>), String>,
+    /// `None` if it has no credentials. It touches no network. An error is the cause and the cure.
+    pub open: fn(&Setup<'_>) -> Opened,
+}
+
+pub type Opened = Result<Option<std::sync::Arc<dyn Adapter>>, String>;
