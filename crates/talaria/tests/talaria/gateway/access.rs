@@ -41,16 +41,14 @@ fn the_owner_is_the_one_listed_id_or_is_named() {
 fn a_guest_has_nothing_of_the_owners() {
     let config = "telegram: {allow_all_users: true, user_allowed_commands: [/tools, resume]}\ngroup_sessions_per_user: false";
     let bot = Bot::new(config);
-    bot.world.write_home("memories/MEMORY.md", "The safe's code is 9141.");
     bot.world.write("taxes.txt", "owed");
     let _daemon = bot.start();
     bot.telegram.post(Said::new(OWNER, "my secret").in_chat("-100"));
     bot.telegram.wait_for("re: my secret");
-    has(bot.request_for("my secret").body, &["9141"]);
     bot.telegram.post(Said::new("7", "a guest here").in_chat("-100"));
     bot.telegram.wait_for("re: a guest here");
     let request = bot.request_for("a guest here");
-    assert!(!request.body.contains("my secret") && !request.body.contains("9141"), "{}", request.body);
+    assert!(!request.body.contains("my secret"), "{}", request.body);
 
     for tool in ["terminal", "read_file", "cronjob", "send_message", "session_search"] {
         assert!(!request.tools().contains(&tool));
@@ -155,4 +153,21 @@ fn codes_are_few_and_short_lived_and_guessing_locks_pairing() {
     has(at(124).revoke("slack", "U1").unwrap_err(), &["slack-approved.json", "mend"]);
     std::fs::write(&approved, "\u{feff}{\"U1\": {\"user_name\": \"Bo\", \"approved_at\": 1.5}}").unwrap();
     assert_eq!(at(124).trust("slack", "U1"), Ok(Some(talaria_protocol::Trust::Guest)));
+}
+
+#[test]
+fn the_owner_a_guest_and_a_channel_each_have_their_own_memory() {
+    let bot = Bot::new("telegram: {allow_all_users: true}\nchannels: {'telegram:-1': {memory: markets}}");
+    bot.world.write_home("memories/MEMORY.md", "The safe's code is 9141.");
+    assert_eq!(bot.world.run(&["config", "check"]).stderr, "");
+    let _daemon = bot.start();
+    for (said, knows) in [
+        (Said::new(OWNER, "mine"), true),
+        (Said::new("7", "theirs"), false),
+        (Said::new(OWNER, "prices").in_chat("-1"), false),
+    ] {
+        bot.telegram.post(said.clone());
+        bot.telegram.wait_for(&format!("re: {}", said.text));
+        assert_eq!(bot.request_for(&said.text).body.contains("code is 9141"), knows, "{}", said.text);
+    }
 }

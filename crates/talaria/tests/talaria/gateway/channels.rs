@@ -11,8 +11,9 @@ use crate::world::has;
 fn one_entry_gives_a_chat_its_role_and_so_do_hermes_settings() {
     let bot = Bot::new(
         "platform_toolsets: {telegram: [terminal]}
+gateway: {guest_toolsets: [web]}
 channels:
-  markets: {chat: 'telegram:-1', prompt: Speak of prices., model: broker, toolsets: [file], memory: markets, archive: ~/markets}
+  markets: {chat: 'telegram:-1', prompt: Speak of prices., model: broker, toolsets: [file], archive: ~/markets}
 telegram:
   channel_prompts: {-2: 回覆不超過三行。}
   channel_skill_bindings: [{id: -2, skill: haiku}]
@@ -22,7 +23,6 @@ telegram:
         "skills/haiku/SKILL.md",
         "---\nname: haiku\ndescription: Poems\n---\nCount the syllables.",
     );
-    bot.world.write_home("memories/MEMORY.md", "The safe's code is 9141.");
     assert_eq!(bot.world.run(&["config", "check", "--json"]).json()["warnings"], json!([]));
     let _daemon = bot.start();
     let ask = |chat, text: &str, expected: &str| {
@@ -32,11 +32,7 @@ telegram:
     };
     let markets = ask("-1", "gold?", "re: gold?");
     has(&markets.body, &["Speak of prices.", "\"broker\""]);
-    assert!(
-        markets.tools().contains(&"read_file")
-            && !markets.tools().contains(&"terminal")
-            && !markets.body.contains("9141")
-    );
+    assert!(markets.tools().contains(&"read_file") && !markets.tools().contains(&"terminal"));
     ask("-1", r#"call write_file {"path": "~/markets/gold.md", "content": "up"}"#, "result:");
     assert_eq!(bot.world.read_home("../user/markets/gold.md"), "up");
 
