@@ -72,8 +72,7 @@ impl Sources for HomeSources {
     }
 
     fn removed_memories(&self, audience: &Audience) -> Result<Vec<RemovedMemory>, String> {
-        let _ = audience;
-        Ok(Vec::new())
+        super::memory::open(&self.loaded).removed(audience)
     }
 
     fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
