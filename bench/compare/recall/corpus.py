@@ -66,9 +66,7 @@ class Corpus:
         space = " " if rare.isascii() else ""
         request = space.join([text(dice.randint(4, 20), is_chinese), rare, text(6, is_chinese)])
         path = text(3, False).replace(" ", "/") + ".txt"
-        return Turn(
-            request, path, text(dice.randint(15, 135), False), text(dice.randint(15, 90), is_chinese)
-        )
+        return Turn(request, path, text(dice.randint(15, 135), False), text(dice.randint(15, 90), is_chinese))
 
 
 def fill(template: str, sample: Turn, turn: Turn) -> str:
