@@ -2,6 +2,8 @@
 
 pub mod contract;
 pub mod curator;
+pub mod history;
+pub mod memory;
 pub mod precedents;
 pub mod recall;
 pub mod skills;

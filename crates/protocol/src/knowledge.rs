@@ -124,6 +124,8 @@ pub struct Asker {
     pub after_outside_text: bool,
     /// The owner's latest messages in this session, oldest first.
     pub said: Arc<Vec<String>>,
+    /// The session's system prompt, which says what it was told of its memory.
+    pub prompt: Arc<str>,
     /// Whether it is a draft or proposal that the owner has accepted.
     pub accepted: bool,
 }

@@ -90,6 +90,7 @@ impl ToolCx {
                 author: Author::Conversation,
                 after_outside_text: false,
                 said: Arc::default(),
+                prompt: Arc::default(),
                 accepted: false,
             }),
             session,

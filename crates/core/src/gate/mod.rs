@@ -161,13 +161,14 @@ fn asker(turn: &Turn<'_>) -> Asker {
     if let Some(draft) = turn.applying {
         (audience.role, audience.chat, author) = (draft.role.clone(), draft.chat.clone(), draft.author);
     }
-    let outside = &session.fold().outside;
+    let fold = session.fold();
     Asker {
         audience,
         filed,
         author,
-        after_outside_text: outside.influence().is_some(),
-        said: Arc::clone(&outside.said),
+        after_outside_text: fold.outside.influence().is_some(),
+        said: Arc::clone(&fold.outside.said),
+        prompt: Arc::clone(&fold.system),
         accepted: turn.applying.is_some(),
     }
 }

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use crate::history::Reversible;
 use crate::skills::files;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -25,7 +26,7 @@ impl Edit {
     }
 
     /// What takes it back from a file that is now `current`, unless that would lose a later edit.
-    pub(super) fn inverse_on(&self, current: Option<String>) -> Option<Self> {
+    fn inverse_on(&self, current: Option<String>) -> Option<Self> {
         let new = match &current {
             same if *same == self.new => self.old.clone(),
             Some(current) if self.by_lines => Some(self.lines_undone(current)?),
@@ -37,6 +38,10 @@ impl Edit {
             reason: "an earlier change was taken back".to_owned(),
             ..self.clone()
         })
+    }
+
+    fn place(&self, folder: &Path) -> Result<PathBuf, String> {
+        files::relative(&self.path.to_string_lossy()).map(|path| folder.join(path))
     }
 
     /// Headings stay, as later rules may stand under them.
@@ -59,6 +64,28 @@ impl Edit {
             lines.insert(anchor.map_or(0, |anchor| anchor + 1), removed);
         }
         Some(super::text::joined(&lines, current))
+    }
+}
+
+impl Reversible for Edit {
+    fn stored(&self, folder: &Path) -> Self {
+        Self { path: self.path.strip_prefix(folder).unwrap_or(&self.path).to_owned(), ..self.clone() }
+    }
+
+    fn can_be_made(&self, folder: &Path) -> Result<bool, String> {
+        Ok(read(&self.place(folder)?)? == self.old)
+    }
+
+    fn make(&self, folder: &Path) -> Result<(), String> {
+        let path = self.place(folder)?;
+        match &self.new {
+            Some(new) => files::replace(&path, new.as_bytes()),
+            None => std::fs::remove_file(&path).map_err(|error| files::failure("remove", &path, error)),
+        }
+    }
+
+    fn inverse(&self, folder: &Path) -> Result<Option<Self>, String> {
+        Ok(self.inverse_on(read(&self.place(folder)?)?))
     }
 }
 

@@ -3,7 +3,6 @@
 //! Invariant: the agent changes it only by a proposal that the owner has accepted.
 
 pub(crate) mod edit;
-mod log;
 mod text;
 mod tool;
 
@@ -13,8 +12,11 @@ use std::path::PathBuf;
 use serde::Serialize;
 use talaria_protocol::{Knowledge, Seq};
 
-pub use log::{Change, Log};
+use crate::history;
 pub use tool::Proposal;
+
+pub type Log = history::Log<edit::Edit>;
+pub type Change = history::Change<edit::Edit>;
 
 pub const FILE: &str = "CONTRACT.md";
 const MAX_BYTES: usize = 64_000;

@@ -12,9 +12,11 @@ mod cron;
 mod curator;
 mod doctor;
 mod gateway;
+mod history;
 mod images;
 mod insights;
 mod logs;
+mod memory;
 mod model;
 mod oneshot;
 pub(crate) mod output;
@@ -79,6 +81,8 @@ enum Command {
     Sessions(sessions::Args),
     /// Take back the last turns of a session, and their changes to files
     Undo(undo::Args),
+    /// Show what is remembered and why, or take it back
+    Memory(memory::Args),
     /// Do the reviews, closing routines and other upkeep that are due
     Review,
     /// List, install, check or run skills
@@ -153,6 +157,7 @@ fn dispatch(Cli { profile, chat, command }: Cli) -> Result<ExitCode> {
         Some(Command::Doctor(args)) => block_on(doctor::run(&home()?, args))?,
         Some(Command::Sessions(args)) => sessions::run(&home()?, args)?,
         Some(Command::Undo(args)) => block_on(undo::run(&home()?, args))?,
+        Some(Command::Memory(args)) => memory::run(&home()?, args)?,
         Some(Command::Review) => block_on(review::run(&home()?))?,
         Some(Command::Skills(args)) => return block_on(skills::run(&home()?, args)),
         Some(Command::Bundles(args)) => bundles::run(&home()?, args)?,

@@ -6,7 +6,7 @@ use talaria_knowledge::precedents::Precedent;
 use talaria_protocol::{Audience, text};
 
 use super::config::load_aloud;
-use super::contract::{Past, origin};
+use super::history::{Past, origin};
 use super::{output, progress};
 use crate::features::{embedding, precedents};
 use crate::home::Home;
@@ -84,7 +84,9 @@ pub async fn run(home: &Home, Args { action, json }: Args) -> Result<()> {
             output::markdown(&precedent.markdown())?;
             output::print(format!("{}\nTimes applied: {times}", path.display()))?;
             let zone = loaded.config.time_zone()?;
-            Ok(changes.iter().try_for_each(|change| output::print(origin(change, &zone)))?)
+            Ok(changes
+                .iter()
+                .try_for_each(|change| output::print(origin(change, &change.edit.reason, &zone)))?)
         }
         Action::Remove { name } => match precedents.shelf.remove(&name).map_err(Error::msg)? {
             removed if json => output::json(&removed),

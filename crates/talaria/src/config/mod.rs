@@ -47,6 +47,7 @@ pub struct Config {
     pub agent: AgentSettings,
     pub compression: CompressionSettings,
     pub budget: BudgetSettings,
+    pub memory: talaria_knowledge::memory::Settings,
     pub review: talaria_core::ReviewSettings,
     /// The toolsets of every platform that has no list of its own. All of them when unset.
     pub toolsets: Option<Vec<String>>,

@@ -23,6 +23,8 @@ mod failures;
 mod fallback;
 mod gateway;
 mod jobs;
+mod learning;
+mod memory;
 mod ordinary;
 mod planted;
 mod power_cuts;

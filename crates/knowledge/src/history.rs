@@ -1,32 +1,49 @@
-//! The history of the contract or of the precedents: each change, written down before it is made.
+//! A plain file of changes, each written down before it is made, and the way back.
 //!
 //! Invariant: taking a change back never loses a later edit.
 
 use std::fs::File;
 use std::io::{self, Write};
+use std::marker::PhantomData;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use talaria_protocol::{Asker, Author, Seq};
 
-use super::edit::{self, Edit};
 use crate::skills::files::{self, failure};
 
+/// What one kind of history records. `folder` is what its paths start from.
+pub trait Reversible: Serialize + DeserializeOwned + Clone {
+    /// As it is written down, so that the folder can be moved.
+    fn stored(&self, _folder: &Path) -> Self {
+        self.clone()
+    }
+
+    /// Whether the files are as they were before it, so that it can be made.
+    fn can_be_made(&self, folder: &Path) -> Result<bool, String>;
+
+    fn make(&self, folder: &Path) -> Result<(), String>;
+
+    /// What takes it back from the files as they are now, unless that would lose a later edit.
+    fn inverse(&self, folder: &Path) -> Result<Option<Self>, String>;
+}
+
 #[derive(Clone)]
-pub struct Log {
-    /// What the paths of changes start from.
+pub struct Log<Edit> {
     folder: PathBuf,
     path: PathBuf,
+    edits: PhantomData<Edit>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Change {
+pub struct Change<Edit> {
     pub id: u64,
     pub at: Timestamp,
     pub summary: String,
-    /// `conversation`, `review` or `owner`.
+    /// Such as `conversation`, `review` or `owner`.
     pub by: String,
     /// The session and step whose undo takes it back.
     pub filed: Option<(String, Seq)>,
@@ -36,13 +53,13 @@ pub struct Change {
     pub edit: Edit,
 }
 
-impl Log {
+impl<Edit: Reversible> Log<Edit> {
     pub(crate) fn new(folder: &Path, name: &str) -> Self {
-        Self { folder: folder.to_owned(), path: folder.join(name) }
+        Self { folder: folder.to_owned(), path: folder.join(name), edits: PhantomData }
     }
 
     /// Oldest first. A line that a crash cut short stands for no change.
-    pub fn changes(&self) -> Result<Vec<Change>, String> {
+    pub fn changes(&self) -> Result<Vec<Change<Edit>>, String> {
         match std::fs::read(&self.path) {
             Ok(bytes) => Ok(bytes
                 .split(|byte| *byte == b'\n')
@@ -54,7 +71,7 @@ impl Log {
     }
 
     /// Takes back one change at the owner's word, and returns it.
-    pub fn revert(&self, id: u64) -> Result<Change, String> {
+    pub fn revert(&self, id: u64) -> Result<Change<Edit>, String> {
         let mut log = self.lock()?;
         let change = self.changes()?.into_iter().find(|change| change.id == id);
         let change =
@@ -62,27 +79,24 @@ impl Log {
         match self.take_back(&mut log, &change, None)? {
             true => Ok(change),
             false => Err(format!(
-                "{} is no longer as change {id} left it; revert later changes first, or edit it",
-                change.edit.path.display()
+                "things are no longer as change {id} left them; revert later changes first, or edit the file"
             )),
         }
     }
 
     /// With no `asker`, it is the owner's own.
     pub(crate) fn make(&self, edit: &Edit, summary: &str, asker: Option<&Asker>) -> Result<(), String> {
-        let mut log = self.lock()?;
-        if edit::read(&edit.path)? != edit.old {
-            return Err(format!("{} was changed just now; try again", edit.path.display()));
+        let (mut log, edit) = (self.lock()?, edit.stored(&self.folder));
+        if !edit.can_be_made(&self.folder)? {
+            return Err("it was changed elsewhere just now, so nothing was written; try again".to_owned());
         }
         let by = match asker.map(|asker| asker.author) {
             None => "owner",
             Some(Author::Conversation) => "conversation",
             Some(Author::Review { .. }) => "review",
         };
-        let path = edit.path.strip_prefix(&self.folder).unwrap_or(&edit.path).to_owned();
         let (summary, by, filed) =
             (summary.to_owned(), by.to_owned(), asker.map(|asker| asker.filed.clone()));
-        let edit = Edit { path, ..edit.clone() };
         self.commit(&mut log, Change { id: 0, at: Timestamp::now(), summary, by, filed, reverts: None, edit })
     }
 
@@ -97,23 +111,19 @@ impl Log {
             return Ok(Vec::new());
         }
         let (mut log, changes) = (self.lock()?, self.changes()?);
-        let mut due: Vec<&Change> = Vec::new();
+        let mut due: Vec<&Change<Edit>> = Vec::new();
         for change in &changes {
             let Some((_, step)) = change.filed.as_ref().filter(|(own, _)| own == session) else { continue };
             // This very undo, before a crash, may have written it down and got no further.
             let is_ours = Some(*step) == by;
-            let counts = if is_ours {
-                edit::read(&self.place(change)?)? != change.edit.old
-            } else {
-                steps.contains(step)
-            };
+            let counts = if is_ours { !change.edit.can_be_made(&self.folder)? } else { steps.contains(step) };
             match due.iter().position(|earlier| Some(earlier.id) == change.reverts) {
                 Some(at) if counts => drop(due.remove(at)),
                 None if counts && !is_ours => due.push(change),
                 Some(_) | None => {}
             }
         }
-        let line = |change: &Change| {
+        let line = |change: &Change<Edit>| {
             let verb = match by {
                 None => "take back",
                 Some(by) if self.take_back(&mut log, change, Some((session.to_owned(), by)))? => "took back",
@@ -128,10 +138,10 @@ impl Log {
     fn take_back(
         &self,
         log: &mut File,
-        change: &Change,
+        change: &Change<Edit>,
         filed: Option<(String, Seq)>,
     ) -> Result<bool, String> {
-        let Some(edit) = change.edit.inverse_on(edit::read(&self.place(change)?)?) else { return Ok(false) };
+        let Some(edit) = change.edit.inverse(&self.folder)? else { return Ok(false) };
         let summary = change
             .summary
             .strip_prefix("undo ")
@@ -141,25 +151,15 @@ impl Log {
             .map(|()| true)
     }
 
-    fn commit(&self, log: &mut File, change: Change) -> Result<(), String> {
-        let id = self.changes()?.iter().map(|earlier| earlier.id).max().unwrap_or(0) + 1;
+    fn commit(&self, log: &mut File, change: Change<Edit>) -> Result<(), String> {
+        let id = self.changes()?.iter().map(|earlier| earlier.id).max().unwrap_or(0).saturating_add(1);
         let (change, failed) = (Change { id, ..change }, |error| failure("write", &self.path, error));
-        let (path, length) = (self.place(&change)?, log.metadata().map_err(failed)?.len());
+        let length = log.metadata().map_err(failed)?.len();
         let line = serde_json::to_string(&change).map_err(|error| failed(error.into()))?;
         // The break comes first, in case the last line was cut short.
-        write!(log, "{}{line}", if length > 0 { "\n" } else { "" })
-            .and_then(|()| log.sync_data())
-            .map_err(failed)?;
-        let made = match &change.edit.new {
-            // A link into the owner's notes stays one.
-            Some(new) => files::replace(&path.canonicalize().unwrap_or(path), new.as_bytes()),
-            None => std::fs::remove_file(&path).map_err(|error| failure("remove", &path, error)),
-        };
-        made.inspect_err(|_| drop(log.set_len(length)))
-    }
-
-    fn place(&self, change: &Change) -> Result<PathBuf, String> {
-        files::relative(&change.edit.path.to_string_lossy()).map(|path| self.folder.join(path))
+        let line = format!("{}{line}", if length > 0 { "\n" } else { "" });
+        log.write_all(line.as_bytes()).and_then(|()| log.sync_data()).map_err(failed)?;
+        change.edit.make(&self.folder).inspect_err(|_| drop(log.set_len(length)))
     }
 
     /// The log itself, open for appending.
