@@ -11,7 +11,7 @@ use crate::rig::Rig;
 use crate::world::{World, has};
 
 const SKILL: &str = "---\nname: word-report\ndescription: Use when asked for the word report, not for other counts. \
-    Takes notes.txt and gives report.txt.\n---\nRun `sort notes.txt | uniq -c > report.txt`.\n";
+    Takes notes.txt and gives report.txt.\n---\n\nRun `sort notes.txt | uniq -c > report.txt`.\n";
 
 fn is_review(request: &Received) -> bool {
     request.texts("user").last().is_some_and(|text| text.starts_with("[This is a review."))

@@ -201,7 +201,7 @@ fn a_proposal_shows_its_diff_and_is_accepted_from_any_folder() {
     world.ask("hello");
     assert_eq!(world.read_home(USER), "");
     let id = pending(&world)[0]["id"].as_str().unwrap().to_owned();
-    has(world.run(&["approvals", "show", &id]).ok(), &["+Likes tea", "write_approval"]);
+    has(world.run(&["approvals", "show", &id]).ok(), &["+Likes tea", "It is a proposal"]);
     world.write("elsewhere/file", "");
     world.workspace.push("elsewhere");
     world.run(&["approvals", "approve", &id]).ok();
