@@ -89,7 +89,7 @@ impl Chat<'_> {
     fn notes(&self) -> Done<Vec<Row>> {
         let (state, mut notes) = (&self.state, Vec::new());
         // In a group they are left for the owner.
-        if !self.is_owner() && !(state.direct && state.sender.verified) {
+        if !(self.is_owner() || (state.direct && state.sender.verified)) {
             return Ok(notes);
         }
         let whole = state.parent.as_ref().or(state.chat.thread.as_ref().map(|_| &state.chat.chat));

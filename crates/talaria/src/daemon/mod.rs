@@ -1,6 +1,6 @@
 //! `talaria gateway run`: the process that stays on, and serves one home or all of them.
 //!
-//! All of it runs on one thread. Nothing here must happen at a stop: a kill only costs the next start
+//! It runs on one thread, with helpers for the disk. Nothing here must happen at a stop: a kill only costs the next start
 //! some catching up.
 
 mod checks;
@@ -31,6 +31,7 @@ pub use view::{view, workspace};
 type Masks = Arc<Mutex<HashMap<String, Arc<Mask>>>>;
 
 pub async fn run(root: &Root, home: &Home, replace: bool) -> Result<()> {
+    share_one_heap();
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     // Before the lock, so that a broken file does not cost the daemon that runs its place.
     let loaded = config::load(home)?;
@@ -83,6 +84,16 @@ pub async fn run(root: &Root, home: &Home, replace: bool) -> Result<()> {
     }
     tracing::info!("stopped");
     outcome
+}
+
+/// glibc gives each helper thread a heap of its own, and each would keep what its largest job needed.
+#[allow(unsafe_code)]
+fn share_one_heap() {
+    // SAFETY: it takes two integers, and only sets a limit of the allocator.
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    unsafe {
+        libc::mallopt(libc::M_ARENA_MAX, 1);
+    }
 }
 
 fn other_homes(root: &Root, own: &Home) -> Vec<Home> {
