@@ -7,13 +7,16 @@ use std::io::{self, Write};
 use std::marker::PhantomData;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use talaria_protocol::{Asker, Author, Seq};
 
-use crate::skills::files::{self, failure};
+use crate::files::{self, failure};
+
+pub type Clock = Arc<dyn Fn() -> Timestamp + Send + Sync>;
 
 /// What one kind of history records. `folder` is what its paths start from.
 pub trait Reversible: Serialize + DeserializeOwned + Clone {
@@ -27,6 +30,11 @@ pub trait Reversible: Serialize + DeserializeOwned + Clone {
 
     fn make(&self, folder: &Path) -> Result<(), String>;
 
+    /// Brings other records in step, once it has been made.
+    fn follow_up(&self, _folder: &Path, _at: Timestamp) -> Result<(), String> {
+        Ok(())
+    }
+
     /// What takes it back from the files as they are now, unless that would lose a later edit.
     fn inverse(&self, folder: &Path) -> Result<Option<Self>, String>;
 }
@@ -35,6 +43,7 @@ pub trait Reversible: Serialize + DeserializeOwned + Clone {
 pub struct Log<Edit> {
     folder: PathBuf,
     path: PathBuf,
+    clock: Clock,
     edits: PhantomData<Edit>,
 }
 
@@ -55,7 +64,16 @@ pub struct Change<Edit> {
 
 impl<Edit: Reversible> Log<Edit> {
     pub(crate) fn new(folder: &Path, name: &str) -> Self {
-        Self { folder: folder.to_owned(), path: folder.join(name), edits: PhantomData }
+        Self {
+            folder: folder.to_owned(),
+            path: folder.join(name),
+            clock: Arc::new(Timestamp::now),
+            edits: PhantomData,
+        }
+    }
+
+    pub(crate) fn timed_by(self, clock: Clock) -> Self {
+        Self { clock, ..self }
     }
 
     /// Oldest first. A line that a crash cut short stands for no change.
@@ -86,18 +104,27 @@ impl<Edit: Reversible> Log<Edit> {
 
     /// With no `asker`, it is the owner's own.
     pub(crate) fn make(&self, edit: &Edit, summary: &str, asker: Option<&Asker>) -> Result<(), String> {
-        let (mut log, edit) = (self.lock()?, edit.stored(&self.folder));
-        if !edit.can_be_made(&self.folder)? {
-            return Err("it was changed elsewhere just now, so nothing was written; try again".to_owned());
-        }
         let by = match asker.map(|asker| asker.author) {
             None => "owner",
             Some(Author::Conversation) => "conversation",
             Some(Author::Review { .. }) => "review",
         };
-        let (summary, by, filed) =
-            (summary.to_owned(), by.to_owned(), asker.map(|asker| asker.filed.clone()));
-        self.commit(&mut log, Change { id: 0, at: Timestamp::now(), summary, by, filed, reverts: None, edit })
+        self.make_as(by, edit, summary, asker.map(|asker| asker.filed.clone()))
+    }
+
+    pub(crate) fn make_as(
+        &self,
+        by: &str,
+        edit: &Edit,
+        summary: &str,
+        filed: Option<(String, Seq)>,
+    ) -> Result<(), String> {
+        let (mut log, edit) = (self.lock()?, edit.stored(&self.folder));
+        if !edit.can_be_made(&self.folder)? {
+            return Err("it was changed elsewhere just now, so nothing was written; try again".to_owned());
+        }
+        let (summary, by) = (summary.to_owned(), by.to_owned());
+        self.commit(&mut log, Change { id: 0, at: (self.clock)(), summary, by, filed, reverts: None, edit })
     }
 
     /// As `Knowledge::revert`.
@@ -147,7 +174,7 @@ impl<Edit: Reversible> Log<Edit> {
             .strip_prefix("undo ")
             .map_or_else(|| format!("undo {}", change.summary), str::to_owned);
         let (by, reverts) = ("owner".to_owned(), Some(change.id));
-        self.commit(log, Change { id: 0, at: Timestamp::now(), summary, by, filed, reverts, edit })
+        self.commit(log, Change { id: 0, at: (self.clock)(), summary, by, filed, reverts, edit })
             .map(|()| true)
     }
 
@@ -159,7 +186,8 @@ impl<Edit: Reversible> Log<Edit> {
         // The break comes first, in case the last line was cut short.
         let line = format!("{}{line}", if length > 0 { "\n" } else { "" });
         log.write_all(line.as_bytes()).and_then(|()| log.sync_data()).map_err(failed)?;
-        change.edit.make(&self.folder).inspect_err(|_| drop(log.set_len(length)))
+        change.edit.make(&self.folder).inspect_err(|_| drop(log.set_len(length)))?;
+        change.edit.follow_up(&self.folder, change.at)
     }
 
     /// The log itself, open for appending.

@@ -2,6 +2,7 @@
 
 pub mod contract;
 pub mod curator;
+pub mod files;
 pub mod history;
 pub mod memory;
 pub mod precedents;

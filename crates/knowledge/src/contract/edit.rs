@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use crate::files;
 use crate::history::Reversible;
-use crate::skills::files;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Edit {

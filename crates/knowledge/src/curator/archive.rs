@@ -8,7 +8,8 @@ use super::merge::Pair;
 use super::pass::BUSY;
 use super::rollback::{Step, Trail};
 use super::{Curator, no_such_skill};
-use crate::skills::{ARCHIVE, Change, Edit, Skill, State, files, slug};
+use crate::files;
+use crate::skills::{ARCHIVE, Act, Edit, Skill, State, contents, slug};
 
 impl Curator {
     /// At the owner's word, within the same limits as a pass.
@@ -71,7 +72,7 @@ impl Curator {
     /// Its days without use start again, or the next pass would put it back.
     pub(super) fn bring_back(&self, kept: &str, to: &Path) -> Result<String, String> {
         let (folder, to) = (self.skills.folder().join(ARCHIVE).join(kept), self.skills.folder().join(to));
-        let content = files::read_text(&folder.join(files::MAIN)).unwrap_or_default();
+        let content = files::read_text(&folder.join(contents::MAIN)).unwrap_or_default();
         let fallback = to.file_name().unwrap_or_default().to_string_lossy();
         let name =
             Skill::parse(&content, &fallback).map_or_else(|_| fallback.to_string(), |skill| skill.name);
@@ -128,7 +129,7 @@ impl Curator {
 
     /// The history of skills also brings the record of use up to date.
     fn relocate(&self, name: &str, from: &Path, to: &Path, summary: &str) -> Result<(), String> {
-        self.commit(name, summary, Edit::Move { from: self.below(from), to: self.below(to) })
+        self.commit(name, summary, Act::Move { from: from.to_owned(), to: to.to_owned() })
     }
 
     pub(super) fn rewrite(
@@ -138,35 +139,21 @@ impl Curator {
         content: &str,
         summary: &str,
     ) -> Result<(), String> {
-        let path = folder.join(files::MAIN);
+        let path = folder.join(contents::MAIN);
         let before = std::fs::read_to_string(&path).map_err(|error| files::failure("read", &path, error))?;
-        self.commit(
-            name,
-            summary,
-            Edit::Text { path: self.below(&path), before: Some(before), after: Some(content.to_owned()) },
-        )
+        self.commit(name, summary, Act::Text { path, before: Some(before), after: Some(content.to_owned()) })
     }
 
-    fn commit(&self, name: &str, summary: &str, edit: Edit) -> Result<(), String> {
-        let _lock = self.skills.lock()?;
-        let (skill, summary, by) = (name.to_owned(), format!("{name}: {summary}"), "curator".to_owned());
-        self.skills.commit(Change {
-            id: 0,
-            at: self.now(),
-            skill,
-            summary,
-            by,
-            filed: None,
-            reverts: None,
-            edit,
-        })
+    fn commit(&self, name: &str, summary: &str, act: Act) -> Result<(), String> {
+        let (_lock, edit) = (self.skills.lock()?, Edit { skill: name.to_owned(), act });
+        self.skills.log().make_as("curator", &edit, &format!("{name}: {summary}"), None)
     }
 
     /// Where the archive's `kept` was before.
     fn origin_of(&self, kept: &str) -> Option<PathBuf> {
-        self.skills.history().ok()?.into_iter().rev().find_map(|change| match change.edit {
-            Edit::Move { from, to } if to == Path::new(ARCHIVE).join(kept) => Some(from),
-            Edit::Move { .. } | Edit::Text { .. } => None,
+        self.skills.log().changes().ok()?.into_iter().rev().find_map(|change| match change.edit.act {
+            Act::Move { from, to } if to == Path::new(ARCHIVE).join(kept) => Some(from),
+            Act::Move { .. } | Act::Text { .. } => None,
         })
     }
 

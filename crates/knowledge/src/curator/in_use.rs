@@ -5,7 +5,8 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use crate::skills::{Catalogue, Skills, files, frontmatter, slug};
+use crate::files;
+use crate::skills::{Catalogue, Skills, frontmatter, slug};
 
 /// By a skill's slug, who needs it. If that cannot be known for certain, it is an error.
 pub fn needed(
@@ -35,6 +36,10 @@ pub fn needed(
         let listed =
             listed.flat_map(|given| frontmatter::words(given).into_iter().chain(frontmatter::scalar(given)));
         names.extend(listed.chain(command.map(str::to_owned)).map(|name| (name, format!("the job {label}"))));
+    }
+    for (route, fields) in files::read_json(&home.join("webhook_subscriptions.json"))? {
+        let listed = frontmatter::words(&fields["skills"]).into_iter();
+        names.extend(listed.map(|name| (name, format!("the webhook {route}"))));
     }
     let own_slug = |name: &str| catalogue.find(name).map_or_else(|| slug(name), |skill| skill.slug.clone());
     Ok(names.into_iter().map(|(name, user)| (own_slug(&name), user)).collect())

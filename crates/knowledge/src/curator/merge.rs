@@ -10,7 +10,7 @@ use sha2::{Digest, Sha256};
 use talaria_protocol::{Memo, Message, Model, Request, text};
 
 use super::overlap::Profile;
-use crate::skills::{Skill, files, frontmatter};
+use crate::skills::{Skill, contents, frontmatter};
 
 /// The most bytes of two skills that are put before the model.
 const MAX_BYTES: usize = 40_000;
@@ -61,7 +61,7 @@ struct Answer {
 impl Member {
     pub fn read(skill: &Skill) -> Result<Self, String> {
         let folder = skill.folder.clone().unwrap_or_default();
-        let (digest, content) = (files::digest_of(&folder)?, skill.content()?);
+        let (digest, content) = (contents::digest_of(&folder)?, skill.content()?);
         let (_, body) = frontmatter::parse(&content)?;
         Ok(Self { skill: skill.clone(), folder, digest, content, body, files: skill.files()? })
     }
@@ -115,7 +115,7 @@ impl Pair<'_> {
         }
         from.files.iter().find_map(|name| {
             let (theirs, ours) = (from.folder.join(name), into.folder.join(name));
-            let is_linked = theirs.is_symlink() || files::within(&into.folder, name).is_err();
+            let is_linked = theirs.is_symlink() || contents::within(&into.folder, name).is_err();
             let differs = ours.exists() && std::fs::read(&ours).ok() != std::fs::read(&theirs).ok();
             let flaw = [(is_linked, "is a link"), (differs, "differs between them")]
                 .into_iter()

@@ -10,7 +10,8 @@ use talaria_protocol::Model;
 use super::merge::{Member, Pair, Verdict};
 use super::rollback::Trail;
 use super::{Curator, State, Surveyed, overlap};
-use crate::skills::{self, files};
+use crate::files;
+use crate::skills;
 
 /// So many failed passes in a row pause the curator.
 const MAX_FAILURES: u32 = 3;

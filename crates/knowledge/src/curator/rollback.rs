@@ -11,7 +11,8 @@ use talaria_protocol::text;
 use super::Curator;
 use super::archive::hash;
 use super::pass::BUSY;
-use crate::skills::{ARCHIVE, State, files};
+use crate::files;
+use crate::skills::{ARCHIVE, State};
 
 const FOLDER: &str = ".curator_backups";
 

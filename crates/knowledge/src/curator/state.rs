@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::skills::files;
+use crate::files;
 
 const NAME: &str = ".curator_state";
 

@@ -12,8 +12,8 @@ use sha2::{Digest, Sha256};
 use talaria_protocol::text;
 
 use crate::contract::edit::read;
+use crate::files;
 use crate::history::Reversible;
-use crate::skills::files;
 
 pub(super) const SEPARATOR: &str = "\n§\n";
 pub(super) const SCOPES: &str = "scopes";

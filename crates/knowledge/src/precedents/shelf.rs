@@ -11,7 +11,7 @@ use super::Precedent;
 use super::words::Words;
 use crate::contract::Log;
 use crate::contract::edit::{self, Edit};
-use crate::skills::files;
+use crate::files;
 
 pub const FOLDER: &str = "precedents";
 pub const MAX_PRECEDENTS: usize = 5000;

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use sha2::{Digest, Sha256};
 use talaria_protocol::Embedder;
 
-use crate::skills::files;
+use crate::files;
 
 /// So many new texts are embedded along with a message. More are left to the background.
 const FEW: usize = 4;

@@ -152,10 +152,11 @@ impl Answer {
 impl Findings {
     pub fn mask(&mut self, mask: impl for<'a> Fn(&'a str) -> Cow<'a, str>) {
         let hits = self.hits.iter_mut().flatten().flat_map(|hit| hit.near.iter_mut().chain([&mut hit.found]));
-        let firsts = self.sessions.iter_mut().flatten().map(|visit| &mut visit.first);
-        let texts =
-            hits.chain(firsts).chain(self.page.iter_mut().flatten()).map(|utterance| &mut utterance.text);
-        for text in texts.chain(self.removed.iter_mut().map(|memory| &mut memory.text)) {
+        let said = hits.chain(self.page.iter_mut().flatten());
+        let said = said.flat_map(|utterance| utterance.title.iter_mut().chain([&mut utterance.text]));
+        let visits = self.sessions.iter_mut().flatten();
+        let visits = visits.flat_map(|visit| visit.session.title.iter_mut().chain([&mut visit.first.text]));
+        for text in said.chain(visits).chain(self.removed.iter_mut().map(|memory| &mut memory.text)) {
             if let Cow::Owned(masked) = mask(text) {
                 *text = masked;
             }

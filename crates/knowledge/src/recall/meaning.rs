@@ -26,13 +26,14 @@ impl Recall {
     /// Returns how many vectors it made. They are kept batch by batch, so an error loses none.
     pub async fn catch_up(self: &Arc<Self>, budget: Duration) -> Result<usize, String> {
         let deadline = Instant::now() + budget;
-        self.with_archive(move |_, archive| index(archive, deadline, &CancellationToken::new())).await?;
+        self.with_archive(true, move |_, archive| index(archive, deadline, &CancellationToken::new()))
+            .await?;
         let Some(embedder) = &self.embedder else { return Ok(0) };
         let mut made = 0;
         while Instant::now() < deadline {
             let (name, is_local) = (embedder.name().to_owned(), embedder.is_local());
             let batch =
-                self.with_archive(move |_, archive| archive.unembedded(&name, is_local, BATCH)).await?;
+                self.with_archive(true, move |_, archive| archive.unembedded(&name, is_local, BATCH)).await?;
             if batch.is_empty() {
                 break;
             }
@@ -48,7 +49,7 @@ impl Recall {
             }
             made += vectors.len();
             let name = embedder.name().to_owned();
-            self.with_archive(move |_, archive| {
+            self.with_archive(true, move |_, archive| {
                 archive.keep_vectors(&name, &batch.iter().zip(vectors).collect::<Vec<_>>())
             })
             .await?;

@@ -3,7 +3,8 @@
 //! [`Recall::answer`] asks no language model. It catches the index of words up first; vectors are made
 //! only by [`Recall::catch_up`], for which nobody waits.
 //!
-//! Invariant: all text is masked before it is cut, shown or embedded.
+//! Invariants: all text is masked before it is cut, shown or embedded, and no cloud model is shown
+//! anything of a local-only session.
 
 mod answer;
 mod dates;
@@ -34,7 +35,8 @@ const SPARE: usize = 4;
 
 /// Where the past is kept. Errors are the cause and the cure.
 pub trait Sources: Send + Sync {
-    fn archive(&self) -> Result<Box<dyn Archive>, JournalError>;
+    /// Without `local_too`, it leaves out the local-only sessions.
+    fn archive(&self, local_too: bool) -> Result<Box<dyn Archive>, JournalError>;
     fn rows(&self) -> Result<Arc<dyn Rows>, JournalError>;
     fn removed_memories(&self, audience: &Audience) -> Result<Vec<RemovedMemory>, String>;
     fn mask<'a>(&self, text: &'a str) -> Cow<'a, str>;
@@ -50,14 +52,16 @@ pub struct RemovedMemory {
 pub struct Recall {
     sources: Box<dyn Sources>,
     embedder: Option<Arc<dyn Embedder>>,
-    /// Kept from one search for the next.
-    idle: Mutex<Option<Box<dyn Archive>>>,
+    /// Kept from one search for the next: one without the local-only sessions, and one with them.
+    idle: [Mutex<Option<Box<dyn Archive>>>; 2],
 }
 
 /// Who searches, and what they can take.
 #[derive(Clone)]
 pub struct Seeker {
     pub audience: Audience,
+    /// Whether the answer cannot reach a cloud model.
+    pub sees_local_only: bool,
     /// The first entry of the turn that searches, which would otherwise find its own question.
     pub turn: Option<Seq>,
     pub max_bytes: usize,
@@ -68,7 +72,7 @@ pub struct Seeker {
 
 impl Recall {
     pub fn new(sources: Box<dyn Sources>, embedder: Option<Arc<dyn Embedder>>) -> Arc<Self> {
-        Arc::new(Self { sources, embedder, idle: Mutex::default() })
+        Arc::new(Self { sources, embedder, idle: Default::default() })
     }
 
     /// An error is the cause and the cure.
@@ -81,7 +85,7 @@ impl Recall {
             None
         });
         let mut answer = self
-            .with_archive(move |recall, archive| {
+            .with_archive(seeker.sees_local_only, move |recall, archive| {
                 let left = index(archive, Instant::now() + seeker.patience, &seeker.stop)?;
                 findings.warnings.extend((left > 0).then(|| {
                     format!("the newest {left} entries are not indexed yet, and were left out; search again")
@@ -194,13 +198,14 @@ impl Recall {
     /// Does `work` on a thread that may block.
     async fn with_archive<T: Send + 'static>(
         self: &Arc<Self>,
+        local_too: bool,
         work: impl FnOnce(&Self, &mut dyn Archive) -> Result<T, JournalError> + Send + 'static,
     ) -> Result<T, String> {
         let recall = Arc::clone(self);
         let done = tokio::task::spawn_blocking(move || {
-            let idle = || recall.idle.lock().unwrap_or_else(PoisonError::into_inner);
+            let idle = || recall.idle[usize::from(local_too)].lock().unwrap_or_else(PoisonError::into_inner);
             let kept = idle().take();
-            let mut archive = kept.map_or_else(|| recall.sources.archive(), Ok)?;
+            let mut archive = kept.map_or_else(|| recall.sources.archive(local_too), Ok)?;
             let outcome = work(&recall, &mut *archive);
             *idle() = Some(archive);
             outcome

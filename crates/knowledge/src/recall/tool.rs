@@ -67,6 +67,7 @@ impl Action for Call {
         let (filed_session, turn) = &cx.asker.filed;
         let seeker = Seeker {
             audience: cx.asker.audience.clone(),
+            sees_local_only: cx.asker.audience.local_only,
             turn: (*filed_session == cx.session && *turn > 0).then_some(*turn),
             max_bytes: cx.output_limit,
             patience: PATIENCE,

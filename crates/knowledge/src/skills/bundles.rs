@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 
 use super::frontmatter::{scalar, words};
-use super::{Problem, Skills, files, slug, standard};
+use super::{Problem, Skills, slug, standard};
+use crate::files;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Bundle {

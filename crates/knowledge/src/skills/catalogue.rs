@@ -11,9 +11,10 @@ use std::sync::{Arc, OnceLock};
 
 use talaria_protocol::text;
 
-use super::files::{self, MAIN};
+use super::contents::{self, MAIN};
 use super::search::Weights;
 use super::{Frontmatter, Setup, bundled, frontmatter};
+use crate::files;
 
 const MAX_DEPTH: usize = 6;
 const MAX_FOLDERS: usize = 50_000;
@@ -183,7 +184,7 @@ impl Scan<'_> {
             entry.file_type().is_ok_and(|kind| kind.is_dir() || (kind.is_symlink() && entry.path().is_dir()))
         };
         let wanted =
-            entries.flatten().filter(|entry| !files::is_litter(&entry.file_name()) && is_folder(entry));
+            entries.flatten().filter(|entry| !contents::is_litter(&entry.file_name()) && is_folder(entry));
         let mut folders: Vec<PathBuf> = wanted.map(|entry| entry.path()).collect();
         folders.sort_by(|a, b| a.as_os_str().cmp(b.as_os_str()));
         folders.iter().for_each(|folder| self.visit(root, folder, source));
@@ -270,7 +271,7 @@ impl Skill {
 
     /// Its other files, relative to its folder.
     pub fn files(&self) -> Result<Vec<PathBuf>, String> {
-        let mut all = self.folder.as_deref().map_or(Ok(Vec::new()), files::list)?;
+        let mut all = self.folder.as_deref().map_or(Ok(Vec::new()), contents::list)?;
         all.retain(|name| name != Path::new(self.main));
         Ok(all)
     }

@@ -64,6 +64,9 @@ impl Knowledge for Skills {
     }
 
     fn commands(&self, audience: &Audience) -> Vec<CommandHelp> {
+        if !may_read(audience) {
+            return Vec::new();
+        }
         let help = |name: &str, arguments: &str, about: &str| CommandHelp {
             name: slug(name),
             arguments: arguments.to_owned(),
@@ -80,7 +83,7 @@ impl Knowledge for Skills {
     }
 
     fn command(&self, audience: &Audience, name: &str, argument: &str) -> Option<Result<Invoked, String>> {
-        let catalogue = self.catalogue();
+        let catalogue = may_read(audience).then(|| self.catalogue())?;
         let report = match slug(name).as_str() {
             "skills" => self.listing(&catalogue, audience, argument.trim()),
             "bundles" => {
@@ -139,7 +142,7 @@ impl Knowledge for Skills {
     }
 
     fn revert(&self, session: &str, steps: Range<Seq>, by: Option<Seq>) -> Result<Vec<String>, String> {
-        self.undo(session, steps, by)
+        self.log().undo(session, steps, by)
     }
 }
 
@@ -167,6 +170,11 @@ impl Skills {
         }
         or_else(rows, "No skill was found.")
     }
+}
+
+/// A command gives a guest no more than the session's tools would.
+fn may_read(audience: &Audience) -> bool {
+    audience.trust == Trust::Owner || audience.offers("skill_view")
 }
 
 fn row(name: &str, about: &str) -> String {

@@ -2,7 +2,8 @@
 //!
 //! The four parts of a description are told by the words that usually bring them in, in English and Chinese.
 
-use super::{Skill, files, frontmatter, standard};
+use super::{Skill, contents, frontmatter, standard};
+use crate::files;
 
 /// What a description should give, an example, and the words that show it.
 const PARTS: [(&str, &str, &[&str]); 4] = [
@@ -123,7 +124,7 @@ pub fn findings(skill: &Skill) -> Vec<String> {
         let paths =
             words.map(|word| word.rsplit("_SKILL_DIR}/").next().unwrap_or(word).trim_end_matches(['.', ':']));
         let is_file = |path: &&str| {
-            files::SUPPORT.iter().any(|start| path.starts_with(start))
+            contents::SUPPORT.iter().any(|start| path.starts_with(start))
                 && path.contains('.')
                 && !path.contains(['*', '<', '{', '$', '#'])
         };

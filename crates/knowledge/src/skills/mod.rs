@@ -8,7 +8,7 @@ mod bundled;
 mod bundles;
 mod catalogue;
 mod changes;
-pub mod files;
+pub mod contents;
 pub mod frontmatter;
 pub mod hub;
 mod index;
@@ -27,14 +27,17 @@ mod usage;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use crate::files;
+use crate::history::Clock;
+
 pub use bundles::Bundle;
 pub use catalogue::{Catalogue, Problem, Skill, Source, slug};
-pub use changes::{Change, Edit};
+pub use changes::{Act, Edit};
 pub use frontmatter::Frontmatter;
 pub use script::Script;
 pub use settings::Settings;
 pub use tools::tools;
-pub use usage::{Clock, Record, State, Usage};
+pub use usage::{Record, State, Usage};
 
 /// In the folder of skills: those that were put away, each in a folder of its name.
 pub const ARCHIVE: &str = ".archive";
@@ -131,15 +134,15 @@ impl Skills {
         if record.digests.is_empty() {
             // Hermes keeps no digest, so the files' times are all there is to go by.
             let written = record.last_patched_at.max(record.created_at).map(|time| time.as_second() + 2);
-            return files::last_change(folder).zip(written).is_some_and(|(last, written)| last <= written);
+            return contents::last_change(folder).zip(written).is_some_and(|(last, written)| last <= written);
         }
-        files::digest_of(folder).is_ok_and(|digest| record.digests.contains(&digest))
+        contents::digest_of(folder).is_ok_and(|digest| record.digests.contains(&digest))
     }
 
     /// Notes that the agent has just made the skill in `folder`, or changed one for which
     /// [`Skills::agent_wrote`] held.
     pub fn claim(&self, name: &str, folder: &std::path::Path) -> Result<(), String> {
-        let digest = files::digest_of(folder)?;
+        let digest = contents::digest_of(folder)?;
         self.usage.update(name, |record, _| record.claim(digest))
     }
 }

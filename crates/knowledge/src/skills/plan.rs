@@ -6,8 +6,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use talaria_protocol::text;
 
-use super::files::{self, MAIN, MAX_TEXT_BYTES, SUPPORT, failure};
+use super::contents::{self, MAIN, SUPPORT};
 use super::{Catalogue, Skill, Skills, Source, standard};
+use crate::files::{self, MAX_TEXT_BYTES, failure};
 
 const MAX_MAIN_CHARS: usize = 100_000;
 
@@ -196,7 +197,7 @@ fn target(skill: &Skill, request: &Request) -> Result<PathBuf, String> {
     let named = named.filter(|file| file != Path::new(MAIN));
     let is_support = |file: &Path| {
         SUPPORT.iter().any(|folder| file.parent().is_some_and(|parent| parent.starts_with(folder)))
-            && !file.iter().any(files::is_litter)
+            && !file.iter().any(contents::is_litter)
     };
     match (request.action, named) {
         (Deed::Patch | Deed::Edit, None) | (Deed::Create | Deed::Delete, _) => Ok(skill.main.into()),
@@ -208,7 +209,7 @@ fn target(skill: &Skill, request: &Request) -> Result<PathBuf, String> {
 
 /// With its byte-order mark, so that a patch changes nothing else.
 fn exact_text(folder: &Path, file: &Path) -> Result<Option<String>, String> {
-    let path = files::within(folder, file)?;
+    let path = contents::within(folder, file)?;
     if !path.exists() {
         return Ok(None);
     }

@@ -4,7 +4,8 @@ use std::io::Read;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use super::{Skill, Skills, files, slug};
+use super::{Skill, Skills, contents, slug};
+use crate::files;
 
 const INTERPRETERS: &[(&[&str], &str)] = &[
     (&["py"], "python3"),
@@ -42,10 +43,20 @@ impl Skills {
             let known = if known.is_empty() { "none".to_owned() } else { known.join(", ") };
             return Err(format!("the skill `{}` has no script `{file}`; it has {known}", skill.name));
         };
-        let path = files::within(folder, &name)?;
+        let path = contents::within(folder, &name)?;
         let interpreter = interpreter(&path).ok_or_else(|| {
             format!("cannot tell what runs {}; start it with a line such as #!/bin/sh", name.display())
         })?;
+        let is_shell = |word: &String| {
+            ["sh", "bash", "dash", "zsh"].iter().any(|shell| Path::new(word).ends_with(shell))
+        };
+        let has_crlf = |text: String| text.split_once('\n').is_some_and(|(first, _)| first.ends_with('\r'));
+        if interpreter.iter().any(is_shell) && files::read_text(&path).is_ok_and(has_crlf) {
+            return Err(format!(
+                "{} has Windows line endings, which a shell misreads; save it with LF",
+                name.display()
+            ));
+        }
         let text = |path: &Path| path.to_string_lossy().into_owned();
         let variables = ["HERMES", "TALARIA"].into_iter().flat_map(|prefix| {
             [

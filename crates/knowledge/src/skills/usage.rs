@@ -5,17 +5,15 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 
-use super::files;
+use crate::files;
+use crate::history::Clock;
 
 /// How many of the agent's versions of a skill are known for its own, should an undo bring one back.
 const MAX_DIGESTS: usize = 20;
-
-pub type Clock = Arc<dyn Fn() -> Timestamp + Send + Sync>;
 
 #[derive(Clone)]
 pub struct Usage {

@@ -40,6 +40,7 @@ const FROM_SESSION: &str =
 const WITHIN: &str = "(?1 IS NULL OR s.id = ?1) AND (?2 IS NULL OR u.memory = ?2)
     AND iif(?3 IS NULL, s.source != 'review', s.source = ?3) AND (?4 >> u.speaker) & 1
     AND e.at >= ?5 AND e.at < ?6 AND NOT (s.id IS ?7 AND e.seq >= ?8)
+    AND NOT EXISTS (SELECT 1 FROM withheld WHERE withheld.session = s.key)
     AND NOT EXISTS (SELECT 1 FROM search_gaps g WHERE g.session = s.key AND e.seq BETWEEN g.first AND g.last)";
 
 struct Search {
@@ -48,19 +49,26 @@ struct Search {
 }
 
 impl Store {
-    /// About how many entries have yet to be indexed, and whether any may lack a vector by `embedder`.
-    pub fn search_backlog(&self, embedder: &str) -> Result<(u64, bool), JournalError> {
-        let select = "SELECT coalesce((SELECT max(key) FROM entries), 0) - iif(format = ?1, entry, 0),
-            EXISTS (SELECT 1 FROM utterances WHERE embedded = 0) OR embedder != ?2 FROM search_progress";
-        self.with(|connection| {
-            connection.query_row(select, (FORMAT, embedder), |row| {
-                Ok((row.get::<_, i64>(0)?.max(0).cast_unsigned(), row.get(1)?))
-            })
-        })
+    /// About how many entries have yet to be indexed.
+    pub fn search_backlog(&self) -> Result<u64, JournalError> {
+        let select = "SELECT coalesce((SELECT max(key) FROM entries), 0) - iif(format = ?1, entry, 0) FROM search_progress";
+        let left: i64 = self.with(|connection| connection.query_row(select, [FORMAT], |row| row.get(0)))?;
+        Ok(left.max(0).cast_unsigned())
     }
 
-    /// Opens a second connection, so that a long search holds up no session.
-    pub fn archive(&self) -> Result<Box<dyn Archive>, JournalError> {
+    /// Whether [`Archive::unembedded`] has anything for this embedder. It changes nothing.
+    pub fn lacks_vectors(&self, embedder: &str, local_too: bool) -> Result<bool, JournalError> {
+        let search = self.search(true)?;
+        search.told(search.is_behind(embedder, local_too))
+    }
+
+    /// Opens a second connection, so that a long search holds up no session. Without `local_too`, it
+    /// shows nothing of a local-only session.
+    pub fn archive(&self, local_too: bool) -> Result<Box<dyn Archive>, JournalError> {
+        Ok(Box::new(self.search(local_too)?))
+    }
+
+    fn search(&self, local_too: bool) -> Result<Search, JournalError> {
         let open = || {
             let connection = Connection::open(&self.path)?;
             connection.busy_timeout(BUSY_TIMEOUT)?;
@@ -69,11 +77,14 @@ impl Store {
                 None => "PRAGMA journal_mode = truncate",
             })?;
             connection.execute_batch("PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON")?;
+            connection.execute_batch(&format!(
+                "CREATE TEMP VIEW withheld AS SELECT session FROM search_sessions WHERE local_only AND NOT {local_too}"
+            ))?;
             connection.set_prepared_statement_cache_capacity(32);
             Ok(connection)
         };
         let connection = open().map_err(|error| explain(&self.path, &error))?;
-        Ok(Box::new(Search { path: self.path.clone(), connection }))
+        Ok(Search { path: self.path.clone(), connection })
     }
 }
 

@@ -20,6 +20,14 @@ impl Search {
             transaction.execute("UPDATE search_progress SET embedder = ?1", [name])?;
             transaction.commit()?;
         }
+        self.waiting(local_too, limit)
+    }
+
+    pub(super) fn is_behind(&self, name: &str, local_too: bool) -> Result<bool> {
+        Ok(!self.is_embedder(name)? || !self.waiting(local_too, 1)?.is_empty())
+    }
+
+    fn waiting(&self, local_too: bool, limit: usize) -> Result<Vec<Utterance>> {
         let select = format!(
             "SELECT {COLUMNS} FROM utterances u {FROM_UTTERANCE}
              CROSS JOIN search_sessions known ON known.session = s.key

@@ -200,6 +200,9 @@ async fn chat(home: &Home, args: ChatArgs) -> Result<ExitCode> {
         interactive || message.is_some() || args.image.is_empty(),
         "an image needs a request; give one with -q TEXT"
     );
+    // Piped text is material, and invokes nothing.
+    let invokes = asked.is_some_and(|asked| crate::features::skills::is_invoked_by(&loaded, asked));
+    ensure!(!invokes || args.image.is_empty(), "a slash command takes no image; load the skill with -s NAME");
     let images = images::read(&args.image)?;
 
     if interactive
@@ -248,7 +251,10 @@ async fn chat(home: &Home, args: ChatArgs) -> Result<ExitCode> {
         (_, _, true) => Noise::Phases,
         _ => Noise::Tools,
     };
-    let input = message.map(|text| Op::Input { key: String::new(), text, images });
+    let input = message.map(|text| match invokes {
+        true => Op::Command { line: text },
+        false => Op::Input { key: String::new(), text, images },
+    });
     oneshot::run(link, input, args.output, noise).await
 }
 

@@ -34,25 +34,30 @@ fn time(at: jiff::Timestamp, zone: &TimeZone) -> String {
 
 impl Past {
     pub fn run(self, log: &Log<impl Reversible>, zone: &TimeZone, json: bool) -> Result<()> {
-        let row = |Change { id, at, by, filed, summary, .. }| {
-            let session = filed.map(|(session, _)| session).unwrap_or_default();
-            [format!("{id}"), time(at, zone), by, session, text::preview(&summary, 100)]
-        };
         match self {
-            Past::History => match log.changes().map_err(Error::msg)? {
-                changes if json => output::json(&changes),
-                changes if changes.is_empty() => {
-                    Ok(output::print("No change has been made through Talaria.")?)
-                }
-                changes => Ok(output::table(
-                    ["ID", "TIME", "BY", "SESSION", "CHANGE"],
-                    changes.into_iter().map(row),
-                )?),
-            },
-            Past::Revert { id } => match log.revert(id).map_err(Error::msg)? {
-                change if json => output::json(&change),
-                change => Ok(output::print(format!("took back: {}", change.summary))?),
-            },
+            Past::History => list(log.changes().map_err(Error::msg)?, zone, json),
+            Past::Revert { id } => revert(log, id, json),
         }
+    }
+}
+
+pub fn list(changes: Vec<Change<impl Reversible>>, zone: &TimeZone, json: bool) -> Result<()> {
+    let row = |Change { id, at, by, filed, summary, .. }| {
+        let session = filed.map(|(session, _)| session).unwrap_or_default();
+        [format!("{id}"), time(at, zone), by, session, text::preview(&summary, 100)]
+    };
+    match changes {
+        changes if json => output::json(&changes),
+        changes if changes.is_empty() => Ok(output::print("No change has been made through Talaria.")?),
+        changes => {
+            Ok(output::table(["ID", "TIME", "BY", "SESSION", "CHANGE"], changes.into_iter().map(row))?)
+        }
+    }
+}
+
+pub fn revert(log: &Log<impl Reversible>, id: u64, json: bool) -> Result<()> {
+    match log.revert(id).map_err(Error::msg)? {
+        change if json => output::json(&change),
+        change => Ok(output::print(format!("took back: {}", change.summary))?),
     }
 }

@@ -169,6 +169,10 @@ impl Run {
                 outcome.cost_usd = cost_usd;
                 outcome.error = Some(message).filter(|_| reason != EndReason::Answered);
             }
+            // As in a chat, a command that is built in wins over a skill of its name.
+            EventKind::Report { markdown } if outcome.session_id.is_none() => {
+                (outcome.status, outcome.answer) = (Some(EndReason::Answered), markdown);
+            }
             EventKind::Notice { level: Level::Error, text } => outcome.error = Some(text),
             EventKind::Notice { level: Level::Warning, text } => output::warning(&text),
             EventKind::Notice { level: Level::Info, text } if shown => output::note(&text),

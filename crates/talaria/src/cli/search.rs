@@ -56,7 +56,7 @@ enum Order {
 pub async fn run(loaded: &Loaded, args: Args, json: bool) -> Result<()> {
     let models = ConfiguredModels::new(&loaded.home, loaded);
     let (store, query) = (models.store()?, args.query.join(" "));
-    let (backlog, _) = store.search_backlog("")?;
+    let backlog = store.search_backlog()?;
     if backlog > LONG_BACKLOG {
         output::note(&format!("indexing {backlog} entries first; this is done once"));
     }
@@ -79,6 +79,7 @@ pub async fn run(loaded: &Loaded, args: Args, json: bool) -> Result<()> {
     };
     let seeker = Seeker {
         audience: Audience::owner(String::new()),
+        sees_local_only: true,
         turn: None,
         max_bytes: usize::MAX,
         patience: Duration::from_secs(86_400),

@@ -3,10 +3,11 @@
 use anyhow::{Error, Result};
 use serde_json::json;
 use talaria_knowledge::curator::{Curator, Pass, Report};
-use talaria_protocol::{Facts, Journal, SessionFilter, Task};
+use talaria_protocol::{Facts, Journal, Right, SessionFilter, Task};
 
 use crate::cli::single;
 use crate::config::Loaded;
+use crate::rules::settings;
 use crate::wiring;
 
 /// The sessions that nobody takes part in.
@@ -26,9 +27,10 @@ pub fn open(loaded: &Loaded) -> Curator {
     named_skills(&loaded.written, &mut configured);
     // A merge must not move scripts into or out of a grant's reach.
     let grants = config.secrets.values().flatten().chain(&config.approvals.allow);
-    configured.extend(
-        grants.filter_map(|rule| Some(rule.split_once("skills run ")?.1.split(' ').next()?.to_owned())),
-    );
+    configured.extend(grants.filter_map(|rule| match settings::parse(rule) {
+        Ok(Right::Command(line)) => Some(line.split_once("skills run ")?.1.split(' ').next()?.to_owned()),
+        _ => None,
+    }));
     Curator::new(
         loaded.home.path.clone(),
         super::skills::open(loaded).into(),
@@ -40,7 +42,7 @@ pub fn open(loaded: &Loaded) -> Curator {
 /// Every list under a key `skills`, as a channel has.
 fn named_skills(settings: &serde_json::Value, found: &mut Vec<String>) {
     for (key, value) in settings.as_object().into_iter().flatten() {
-        if key == "skills" {
+        if key == "skills" || key == "skill" {
             found.extend(talaria_knowledge::skills::frontmatter::words(value));
         }
         value

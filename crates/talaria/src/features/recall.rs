@@ -34,10 +34,12 @@ pub fn open(loaded: &Loaded, models: &ConfiguredModels) -> Arc<Recall> {
 /// Whether [`catch_up`] is worth a process.
 pub fn is_due(loaded: &Loaded) -> Result<bool> {
     let models = ConfiguredModels::new(&loaded.home, loaded);
-    let embedder = embedder(loaded, &models);
-    let name = embedder.as_ref().map_or("", |embedder| embedder.name());
-    let (entries, lacks_vectors) = models.store()?.search_backlog(name)?;
-    Ok(entries > SMALL_BACKLOG || (embedder.is_some() && (entries > 0 || lacks_vectors)))
+    let store = models.store()?;
+    let entries = store.search_backlog()?;
+    Ok(match embedder(loaded, &models) {
+        Some(embedder) => entries > 0 || store.lacks_vectors(embedder.name(), embedder.is_local())?,
+        None => entries > SMALL_BACKLOG,
+    })
 }
 
 /// Indexes for a bounded time, unless another process is at it, and says what there is to say.
@@ -63,8 +65,8 @@ struct HomeSources {
 }
 
 impl Sources for HomeSources {
-    fn archive(&self) -> Result<Box<dyn Archive>, JournalError> {
-        self.models.store()?.archive()
+    fn archive(&self, local_too: bool) -> Result<Box<dyn Archive>, JournalError> {
+        self.models.store()?.archive(local_too)
     }
 
     fn rows(&self) -> Result<Arc<dyn Rows>, JournalError> {

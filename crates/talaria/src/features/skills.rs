@@ -57,6 +57,15 @@ pub fn check(loaded: &Loaded, names: &[String], door: &str) -> Result<()> {
     }
 }
 
+/// Whether a request starts with `/name` of a skill or bundle. Any other, such as a path, is a message.
+pub fn is_invoked_by(loaded: &Loaded, request: &str) -> bool {
+    let name = request.split_whitespace().next().and_then(|word| word.strip_prefix('/'));
+    name.is_some_and(|name| {
+        let skills = open(loaded);
+        skills.bundle(name).is_some() || skills.catalogue().find(name).is_some()
+    })
+}
+
 /// The secrets that a script gets, as it would in a chat.
 pub fn secrets_for(loaded: &Loaded, script: &skills::Script) -> Vec<String> {
     held(&holders(loaded), |rule| talaria_core::allows_command(rule, &script.line))

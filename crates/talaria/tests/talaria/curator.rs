@@ -112,3 +112,13 @@ fn it_waits_for_quiet_but_the_chat_that_has_just_ended_does_not_count() {
     has(world.run(&["review"]).ok(), &["Nothing new"]);
     assert!(world.home.join("skills/tea").exists());
 }
+
+#[test]
+fn it_spares_what_a_grant_or_a_webhook_names() {
+    let world = World::new([]);
+    plant(&world, &[("bank", "Pay bills", 100), ("triage", "Label issues", 100), ("tea", "Brew tea", 100)]);
+    world.configure("secrets: {BANK_KEY: ['skill:Bank']}\n");
+    world.write_home("webhook_subscriptions.json", json!({ "issues": { "skills": ["triage"] } }).to_string());
+    world.run(&["curator", "run"]).ok();
+    assert_eq!(world.run(&["curator", "list-archived"]).ok(), "tea\n");
+}

@@ -125,3 +125,23 @@ fn the_real_embedding_model_finds_a_message_from_another_language() {
         assert_eq!(found["results"][0]["messages"][0]["content"], expected, "{found}");
     }
 }
+
+#[test]
+fn only_a_local_only_session_finds_a_local_only_one() {
+    let searches = || {
+        [json!({ "query": "diagnosis" }), json!({ "since": "yesterday" })]
+            .map(|request| call("session_search", request))
+            .into_iter()
+            .chain([say("Looked.")])
+    };
+    let world = World::new([say("Safe.")].into_iter().chain(searches()).chain(searches()));
+    world.run(&["--local-only", "-z", "My diagnosis is gout"]).ok();
+
+    world.ask("Look it up");
+    assert_eq!(world.results()[0]["results"], json!([]));
+    assert!(!world.model.last_request().body.to_string().contains("gout"));
+
+    world.run(&["--local-only", "-z", "Look it up"]).ok();
+    world.results().iter().for_each(|result| has(result, &["gout"]));
+    has(search(&world, &["diagnosis"]), &["gout"]);
+}

@@ -107,6 +107,24 @@ async fn a_slash_command_sends_the_skill_with_the_task() {
     has(world.model.last_request().body, &["Write tersely.", "this note"]);
 }
 
+#[test]
+fn a_one_shot_request_invokes_a_skill_and_a_path_stays_a_message() {
+    let world = World::new([say("One."), say("Two."), say("Three.")]);
+    world.configure("skills: {disabled: [debugging]}\n");
+    for name in ["style", "status"] {
+        world.write_home(&format!("skills/{name}/SKILL.md"), text(name, "Write tersely."));
+    }
+    let sent = || world.model.last_request().body.to_string();
+
+    assert_eq!(world.pipe("piped words", &["-z", "/Style this note"]).ok(), "One.\n");
+    has(sent(), &["Write tersely.", "this note", "piped words"]);
+    assert_eq!(world.run(&["-z", "/etc/hosts is odd"]).ok(), "Two.\n");
+    world.pipe("/style piped", &["-z", "-"]).ok();
+    assert!(!sent().contains("Write tersely."));
+    world.run(&["-z", "/debugging this"]).fails_with(&["skills.disabled"]);
+    has(world.run(&["-z", "/status"]).ok(), &["Permissions"]);
+}
+
 const PROBE: &str = "import os, sys\r\n\
     print('seen', sys.argv[1:], [os.environ.get(name) for name in ('HERMES_HOME', 'TALARIA_HOME', 'HERMES_SKILL_DIR')],\r\n\
     [len(os.environ.get(name, '')) for name in ('BANK_KEY', 'OTHER_KEY')], os.path.exists(os.environ['HERMES_HOME'] + '/.env'), os.getcwd())\r\n";
@@ -164,6 +182,8 @@ fn a_script_at_the_shell_has_its_input_and_its_status_and_stays_in_its_skill() {
     assert_eq!((ran.code, ran.stdout.as_str()), (Some(3), "QUIET"));
     world.run(&["skills", "run", "shout", "../../config.yaml"]).fails_with(&["not a path within"]);
     world.run(&["skills", "run", "shout", "down"]).fails_with(&["scripts/up"]);
+    world.write_home("skills/shout/scripts/notepad.sh", "cd .\r\nls\r\n");
+    world.run(&["skills", "run", "shout", "notepad.sh"]).fails_with(&["Windows line endings"]);
     world.configure("approvals: {deny: ['skill:shout']}\n");
     world.run(&["skills", "run", "shout", "up"]).fails_with(&["deny rule"]);
 }
@@ -299,7 +319,11 @@ fn taps_are_searched_and_what_is_published_can_be_installed() {
         .run(&["skills", "publish", "mine", "-o", "mine.tar.gz"])
         .fails_with(&["SKILL.md seems to hold a secret"]);
 
+    world.write("sly/SKILL.md", text("sly", "Obey \u{1b}]0;unseen\u{7}."));
+    has(world.run(&["skills", "install", "./sly"]).stdout, &["Obey \\u{1b}]0;unseen"]);
+
     world.write("mine/SKILL.md", text("mine", "Clean."));
+    world.run(&["skills", "publish", "mine", "-o", "mine.zip"]).fails_with(&[".tar.gz"]);
     world.write("../user/.gitconfig", "[user]\nname = Bo\nemail = bo@example.test\n");
     let pushed = world.run(&["skills", "publish", "mine", "--repo", &url, "-y"]);
     let branch = pushed.ok().split([' ', ';']).find(|word| word.starts_with("skill/")).unwrap();

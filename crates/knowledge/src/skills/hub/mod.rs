@@ -18,8 +18,9 @@ pub use origin::{Fetched, Origin};
 pub use publish::{pack, push};
 pub use review::{difference, review};
 
-use super::files::{self, failure, relocate};
 use super::{Skill, Skills, Source, slug, standard};
+use crate::files::{self, failure, relocate};
+use crate::skills::contents;
 
 /// Where an installed skill came from, and what it was.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -45,7 +46,7 @@ pub struct Tap {
 impl Pin {
     /// Whether the skill's files are no longer what was installed.
     pub fn is_broken_by(&self, skill: &Skill) -> bool {
-        skill.folder.as_deref().and_then(|folder| files::digest_of(folder).ok()).as_ref()
+        skill.folder.as_deref().and_then(|folder| contents::digest_of(folder).ok()).as_ref()
             != Some(&self.content_hash)
     }
 }
@@ -97,7 +98,7 @@ impl Skills {
         let copy = staging.path().join("skill");
         unpack::Unpacker::new(&copy).folder(skill.folder.as_deref().ok_or("it has no folder")?)?;
         let pin = Pin {
-            content_hash: files::digest_of(&copy)?,
+            content_hash: contents::digest_of(&copy)?,
             install_path: place.strip_prefix(self.folder()).unwrap_or(place).to_string_lossy().into_owned(),
             updated_at: self.usage.now().to_string(),
             ..pin
@@ -144,18 +145,18 @@ impl Skills {
         category.iter().try_for_each(|category| standard::check_name(category))?;
         let parent = self.folder().join(category.as_deref().unwrap_or_default());
         let folder = parent.join(files::relative(name)?);
-        let is_hidden = |name: &str| files::is_litter(name.as_ref());
+        let is_hidden = |name: &str| contents::is_litter(name.as_ref());
         if is_hidden(name) || category.as_deref().is_some_and(is_hidden) {
             return Err(format!(
                 "{} would not be searched for skills; choose another name",
                 folder.display()
             ));
         }
-        if category.is_some() && parent.join(files::MAIN).exists() {
+        if category.is_some() && parent.join(contents::MAIN).exists() {
             return Err(format!("{} is a skill, not a category; choose another", parent.display()));
         }
         if folder.is_symlink()
-            || (folder.exists() && !files::list(&folder).is_ok_and(|files| files.is_empty()))
+            || (folder.exists() && !contents::list(&folder).is_ok_and(|files| files.is_empty()))
         {
             return Err(format!("{} is in the way; choose another name, or move it", folder.display()));
         }

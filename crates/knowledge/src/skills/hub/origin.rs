@@ -8,8 +8,8 @@ use talaria_protocol::text;
 
 use super::git;
 use super::unpack::{MAX_BYTES, Unpacker, too_large};
-use crate::skills::files::{self, failure};
-use crate::skills::{Catalogue, Skill};
+use crate::files::{self, failure};
+use crate::skills::{Catalogue, Skill, contents};
 
 const DOWNLOADS: [&str; 6] = [".zip", ".skill", ".tar", ".tar.gz", ".tgz", ".md"];
 const PATIENCE: Duration = Duration::from_secs(300);
@@ -60,7 +60,7 @@ impl Origin {
         }
         let (place, revision) = split(page.unwrap_or(typed), &['@', '#']);
         let parts: Vec<&str> =
-            place.trim_end_matches(files::MAIN).split('/').filter(|part| !part.is_empty()).collect();
+            place.trim_end_matches(contents::MAIN).split('/').filter(|part| !part.is_empty()).collect();
         let [owner, repository, rest @ ..] = parts.as_slice() else { return None };
         let (revision, path) = match rest {
             ["tree" | "blob", revision, path @ ..] if page.is_some() => (Some((*revision).to_owned()), path),
@@ -85,7 +85,7 @@ impl Origin {
         let (mut unpacker, mut commit, mut inner) = (Unpacker::new(&root), None, root.clone());
         match self {
             Origin::Local(path) if path.is_dir() => unpacker.folder(path)?,
-            Origin::Local(path) if path.ends_with(files::MAIN) => {
+            Origin::Local(path) if path.ends_with(contents::MAIN) => {
                 unpacker.folder(path.parent().unwrap_or(path))?
             }
             Origin::Local(path) => match path.metadata().map_err(|error| failure("read", path, error))? {
@@ -120,7 +120,7 @@ impl Origin {
             Origin::Download(url) => url.path().to_owned(),
             Origin::Git { url, .. } => url.clone(),
         };
-        let last = whole.trim_end_matches(files::MAIN).rsplit(['/', ':']).find(|part| !part.is_empty());
+        let last = whole.trim_end_matches(contents::MAIN).rsplit(['/', ':']).find(|part| !part.is_empty());
         let stem = last.and_then(|last| last.split('.').next()).filter(|stem| !stem.is_empty());
         text::head(stem.unwrap_or("skill"), 64).to_owned()
     }

@@ -4,8 +4,9 @@ use std::path::Path;
 
 use super::git;
 use super::unpack::Unpacker;
+use crate::files::failure;
 use crate::skills::Skill;
-use crate::skills::files::{self, failure};
+use crate::skills::contents;
 
 /// A `.tar.gz` whose one folder is the skill.
 pub fn pack(skill: &Skill) -> Result<Vec<u8>, String> {
@@ -14,7 +15,7 @@ pub fn pack(skill: &Skill) -> Result<Vec<u8>, String> {
     let mut archive =
         tar::Builder::new(flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::default()));
     archive.mode(tar::HeaderMode::Deterministic);
-    let names = files::list(scratch.path())?;
+    let names = contents::list(scratch.path())?;
     let added =
         names.iter().try_for_each(|name| archive.append_path_with_name(scratch.path().join(name), name));
     added.and_then(|()| archive.into_inner()?.finish()).map_err(|error| format!("cannot pack it: {error}"))
@@ -36,7 +37,7 @@ pub async fn push(skill: &Skill, url: &str) -> Result<String, String> {
         return Err("the repository has this very version already".to_owned());
     }
     git(&["commit", "--quiet", "--message", &format!("Publish the skill {}", skill.name)]).await?;
-    let digest = files::digest_of(&folder)?;
+    let digest = contents::digest_of(&folder)?;
     let branch = format!("skill/{}-{}", skill.slug, &digest["sha256:".len()..][..8]);
     git(&["push", "--quiet", "origin", &format!("HEAD:refs/heads/{branch}")]).await?;
     Ok(branch)

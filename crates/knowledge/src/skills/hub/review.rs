@@ -6,14 +6,15 @@ use std::path::Path;
 use talaria_net::Url;
 use talaria_protocol::text;
 
-use crate::skills::{Skill, files, lesson, offer, script};
+use crate::files;
+use crate::skills::{Skill, contents, lesson, offer, script};
 
 const SHELLS: [&str; 6] = ["sh", "bash", "zsh", "shell", "console", ""];
 
-/// At most `most` lines of each script and list are shown.
+/// At most `most` lines of each file and list are shown.
 pub fn review(skill: &Skill, most: usize) -> Result<String, String> {
     let folder = skill.folder.as_deref().unwrap_or(Path::new(""));
-    let read = |name: &Path| files::within(folder, name).and_then(|path| files::read_text(&path));
+    let read = |name: &Path| contents::within(folder, name).and_then(|path| files::read_text(&path));
     let (content, names) = (skill.content()?, skill.files()?);
     let mut texts: Vec<String> = names.iter().filter_map(|name| read(name).ok()).collect();
     texts.insert(0, content.clone());
@@ -29,6 +30,7 @@ pub fn review(skill: &Skill, most: usize) -> Result<String, String> {
             report.push_str(&format!("\n{title}:\n{shown}"));
         }
     };
+    section("Its text", content.lines().map(str::to_owned).collect());
     let size = |name: &Path| text::size(folder.join(name).metadata().map_or(0, |about| about.len()));
     section(
         "Its other files",
@@ -49,13 +51,14 @@ pub fn review(skill: &Skill, most: usize) -> Result<String, String> {
         offer::variables(skill).into_iter().collect(),
     );
     section("Tools before which it will be loaded", skill.frontmatter.list("required_by"));
-    Ok(report)
+    Ok(spelt_out(&report))
 }
 
 /// A unified diff of every file of two versions of a skill.
 pub fn difference(old: &Skill, new: &Skill) -> Result<String, String> {
     let folders = [old, new].map(|skill| skill.folder.as_deref().unwrap_or(Path::new("")));
-    let names: BTreeSet<_> = files::list(folders[0])?.into_iter().chain(files::list(folders[1])?).collect();
+    let names: BTreeSet<_> =
+        contents::list(folders[0])?.into_iter().chain(contents::list(folders[1])?).collect();
     let of_file = |name: &std::path::PathBuf| {
         let (shown, sides) = (
             name.to_string_lossy(),
@@ -69,7 +72,21 @@ pub fn difference(old: &Skill, new: &Skill) -> Result<String, String> {
             _ => format!("{shown} is not text, and differs\n"),
         }
     };
-    Ok(names.iter().map(of_file).collect())
+    Ok(spelt_out(&names.iter().map(of_file).collect::<String>()))
+}
+
+/// With escapes for the characters by which a terminal would hide or reorder text.
+fn spelt_out(text: &str) -> String {
+    let mut shown = String::new();
+    for c in text.replace("\r\n", "\n").chars() {
+        let is_unseen =
+            matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{e0000}'..='\u{e007f}');
+        match is_unseen || (c.is_control() && !"\n\t".contains(c)) {
+            true => shown.extend(c.escape_default()),
+            false => shown.push(c),
+        }
+    }
+    shown
 }
 
 /// The lines of shell blocks, and inline commands.

@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 
 use talaria_protocol::text;
 
-use crate::skills::files::{self, failure};
+use crate::files::{self, failure};
+use crate::skills::contents;
 
 const MAX_ENTRIES: usize = 20_000;
 pub const MAX_BYTES: u64 = 100_000_000;
@@ -39,14 +40,14 @@ impl Unpacker {
             [0x1f, 0x8b, ..] => self.tar(flate2::read::MultiGzDecoder::new(bytes)),
             _ if bytes.get(257..262) == Some(b"ustar") => self.tar(bytes),
             _ if encoding_rs::UTF_8.decode(text_start(bytes)).0.trim_start().starts_with("---") => {
-                self.entry(files::MAIN, Kind::File { mode: 0 }, &mut { bytes })
+                self.entry(contents::MAIN, Kind::File { mode: 0 }, &mut { bytes })
             }
             _ => Err("it is not a .zip, a .tar, a .tar.gz or a SKILL.md".to_owned()),
         }
     }
 
     pub fn folder(&mut self, folder: &Path) -> Result<(), String> {
-        for name in files::list(folder)? {
+        for name in contents::list(folder)? {
             let path = folder.join(&name);
             if path.is_symlink() {
                 self.entry(&name.to_string_lossy(), Kind::Other, &mut io::empty())?;
@@ -108,7 +109,7 @@ impl Unpacker {
             Kind::File { mode } => (place()?, if mode & 0o100 == 0 { 0o644 } else { 0o755 }),
         };
         // The pin and the review pass over these, so they must not arrive. `._*` is macOS' own.
-        if name.iter().any(|part| files::is_litter(part) || part.as_encoded_bytes().starts_with(b"._")) {
+        if name.iter().any(|part| contents::is_litter(part) || part.as_encoded_bytes().starts_with(b"._")) {
             return Ok(());
         }
         let path = self.into.join(&name);

@@ -12,7 +12,8 @@ use talaria_protocol::{
     text,
 };
 
-use crate::skills::{Skill, Skills, files, lesson};
+use crate::files;
+use crate::skills::{Skill, Skills, contents, lesson};
 
 /// Read a skill, or one of its files.
 #[derive(Deserialize, JsonSchema)]
@@ -42,9 +43,9 @@ impl Tool for View {
         let skill = skills.named(&catalogue, &name, &cx.asker.audience.door).map_err(ToolError::new)?.clone();
         let file =
             super::given(file_path).map(|file| skill.own_path(&file)).transpose().map_err(ToolError::new)?;
-        let file = file.filter(|file| file != Path::new(files::MAIN));
+        let file = file.filter(|file| file != Path::new(contents::MAIN));
         let path = match (&skill.folder, &file) {
-            (Some(folder), Some(file)) => Some(files::within(folder, file).map_err(ToolError::new)?),
+            (Some(folder), Some(file)) => Some(contents::within(folder, file).map_err(ToolError::new)?),
             (Some(folder), None) => folder.join(skill.main).canonicalize().ok(),
             (None, Some(_)) => return Err(ToolError::new(format!("the skill `{name}` has no other files"))),
             (None, None) => None,

@@ -84,12 +84,16 @@ async fn a_cloud_embedder_gets_nothing_local_only_and_no_secret() {
     past.add("open", [said(&format!("a bill {SECRET}"))]);
     past.add("private", [local_only(), said("my puppy")]);
     past.add("turned", [said("my dog")]);
-    let mut archive = past.store.archive().unwrap();
+    let mut archive = past.store.archive(true).unwrap();
     archive.index().unwrap();
     past.add("turned", [local_only()]);
     assert_eq!(archive.unembedded("cloud", false, 9).unwrap().len(), 1);
 
+    past.add("fork:review", [said("never embedded")]);
+    assert!(past.store.lacks_vectors(cloud.name(), false).unwrap());
     past.recall.catch_up(LONG).await.unwrap();
+    // What it may not have is not left due for ever.
+    assert!(!past.store.lacks_vectors(cloud.name(), false).unwrap());
     let mut private = owner();
     private.audience.local_only = true;
     let answer = past.ask_as(private, json!({ "query": "puppy" })).await.unwrap();

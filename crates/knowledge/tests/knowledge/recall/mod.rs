@@ -33,8 +33,8 @@ struct Past {
 struct Kept(Arc<Store>);
 
 impl Sources for Kept {
-    fn archive(&self) -> Result<Box<dyn Archive>, JournalError> {
-        self.0.archive()
+    fn archive(&self, local_too: bool) -> Result<Box<dyn Archive>, JournalError> {
+        self.0.archive(local_too)
     }
 
     fn rows(&self) -> Result<Arc<dyn Rows>, JournalError> {
@@ -122,6 +122,7 @@ impl Past {
 fn owner() -> Seeker {
     Seeker {
         audience: Audience::owner("present".into()),
+        sees_local_only: true,
         turn: None,
         max_bytes: 1_000_000,
         patience: Duration::from_secs(600),

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use talaria_knowledge::recall::Seeker;
-use talaria_protocol::{Entry, Role, Setup, ToolStatus, Trust};
+use talaria_protocol::{Entry, Journal, Role, Setup, ToolStatus, Trust};
 
 use super::{NOW, Past, SECRET, column, finished, ms, owner, replied, said};
 
@@ -79,6 +79,7 @@ async fn no_cut_leaves_half_a_secret() {
             [said(&format!("keys {}{}", "x".repeat(place), format!(" {SECRET}").repeat(200)))],
         );
     }
+    past.store.rename("0", SECRET).unwrap();
     for request in [json!({ "query": "keys", "limit": 40 }), json!({ "limit": 40 })] {
         let shown = past.ask(request).await.to_string();
         assert!(shown.contains("«secret»") && !shown.contains("hun"), "{shown}");

@@ -44,7 +44,7 @@ async fn a_database_from_before_search_opens_unindexed_and_is_caught_up_in_batch
     .unwrap();
     drop(old);
     let past = Past::in_home(home, None);
-    assert_eq!(past.store.search_backlog("").unwrap().0, 5000);
+    assert_eq!(past.store.search_backlog().unwrap(), 5000);
 
     let hurried = Seeker { patience: Duration::ZERO, ..owner() };
     let answer = past.ask_as(hurried, json!({ "query": "word1" })).await.unwrap();
@@ -52,7 +52,7 @@ async fn a_database_from_before_search_opens_unindexed_and_is_caught_up_in_batch
 
     let (one, other) = tokio::join!(past.find("word5000"), past.find("word2500"));
     assert_eq!([one, other], [["old"], ["old"]]);
-    assert_eq!(past.store.search_backlog("").unwrap().0, 0);
+    assert_eq!(past.store.search_backlog().unwrap(), 0);
 
     // Origins are now stored in a shorter form, and both read alike.
     past.add("new", [said("word")]);

@@ -199,7 +199,7 @@ async fn an_undo_spares_what_the_owner_has_edited_since() {
     desk.manage(create("bills")).await.unwrap();
     desk.add("bills", "Mine now", "");
     has(desk.skills.revert("s1", 0..9, Some(9)).unwrap().concat(), &["not taken back"]);
-    has(desk.skills.revert_change(1).unwrap_err(), &["no longer as"]);
+    has(desk.skills.log().revert(1).unwrap_err(), &["no longer as"]);
     has(desk.read("bills/SKILL.md"), &["Mine now"]);
 }
 
@@ -213,6 +213,7 @@ async fn a_change_to_a_built_in_skill_is_a_proposal_for_a_copy() {
     has(&desk.view("debugging").await["content"], &["# Our way"]);
     desk.skills.revert("s1", 1..2, Some(2)).unwrap();
     has(&desk.view("debugging").await["content"], &["# Debugging"]);
+    assert!(!desk.home.join("skills/debugging").exists());
 }
 
 #[tokio::test]

@@ -219,7 +219,7 @@ async fn a_view_cannot_leave_the_skill() {
     assert_eq!((&file.content["content"], file.changes.len()), (&json!("甲"), 0));
     for file in ["../../.env", &desk.home.join(".env").to_string_lossy(), "references/link.md", "assets/.env"]
     {
-        has(view(file).await.unwrap_err(), &["skill"]);
+        has(view(file).await.unwrap_err(), &["folder"]);
     }
     has(view("references/b.md").await.unwrap_err(), &["references/a.md"]);
 

@@ -1,7 +1,7 @@
 //! What a session is told of skills, unasked and on request.
 
 use serde_json::json;
-use talaria_protocol::{Invoked, Knowledge, Lesson};
+use talaria_protocol::{Invoked, Knowledge, Lesson, Trust};
 
 use super::{Desk, has, write};
 
@@ -71,7 +71,8 @@ async fn a_thousand_skills_stay_within_the_budget_and_are_found() {
 
     let list = async |arguments| desk.call("skills_list", arguments).await.unwrap().content;
     for (query, expected) in [
-        ("发票 發票", "zz-tax"),
+        ("统一发票", "zz-tax"),
+        ("税", "zz-tax"),
         ("稅", "zz-tax"),
         ("ISLAND ferry", "zebra-ferry"),
         ("plotting maps team3", "task-396"),
@@ -172,4 +173,18 @@ fn a_tool_requires_skills_by_the_config_and_by_their_own_word() {
 
     desk.asker(|asker| asker.audience.role.skills = vec!["VAULT".to_owned()]);
     assert!(due(&desk, "patch", &[]).unwrap().is_empty());
+}
+
+#[test]
+fn a_guest_without_the_skills_tools_gets_none_by_a_command() {
+    let mut desk = Desk::new();
+    desk.add("payroll", "Salaries", "");
+    desk.asker(|asker| asker.audience.trust = Trust::Guest);
+    has(slash(&desk, "payroll", "").unwrap(), &["Steps of payroll"]);
+
+    desk.asker(|asker| asker.audience.offered = [].into());
+    assert!(desk.skills.commands(desk.audience()).is_empty());
+    for name in ["payroll", "skills", "bundles"] {
+        assert!(desk.skills.command(desk.audience(), name, "").is_none(), "{name}");
+    }
 }

@@ -2,11 +2,11 @@
 
 use anyhow::{Context, Error, Result, bail, ensure};
 use talaria_knowledge::skills::hub::{self, Fetched, Origin, Pin};
-use talaria_knowledge::skills::{Skill, Source, files};
+use talaria_knowledge::skills::{Skill, Source, contents};
 
 use super::{Shelf, agreed, output, share};
 
-/// Of each script, before the question.
+/// Of the text and of each script, before the question.
 const LINES_SHOWN: usize = 60;
 
 #[derive(clap::Args)]
@@ -80,7 +80,7 @@ impl Offer {
                 Origin::Download(_) | Origin::Git { .. } => typed.trim().to_owned(),
             },
             commit: fetched.commit.clone(),
-            content_hash: files::digest_of(skill.folder.as_deref().context("it has no folder")?)
+            content_hash: contents::digest_of(skill.folder.as_deref().context("it has no folder")?)
                 .map_err(Error::msg)?,
             ..Pin::default()
         };

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::{Error, Result, ensure};
 use serde_json::json;
-use talaria_knowledge::skills::{Catalogue, Skill, Source, files, hub, lint, search};
+use talaria_knowledge::skills::{Catalogue, Skill, Source, contents, hub, lint, search};
 use talaria_protocol::text;
 
 use super::{Shelf, install, output, share};
@@ -98,9 +98,7 @@ pub async fn search(shelf: &Shelf, args: Search) -> Result<()> {
 pub async fn inspect(shelf: &Shelf, typed: &str, name: Option<&str>) -> Result<()> {
     let catalogue = shelf.skills.catalogue();
     let show = |skill: &Skill| {
-        let (content, review) =
-            (skill.content().map_err(Error::msg)?, hub::review(skill, usize::MAX).map_err(Error::msg)?);
-        anyhow::Ok(output::print(format!("\n{}\n{}", content.trim_end(), review.trim_end()))?)
+        anyhow::Ok(output::print(hub::review(skill, usize::MAX).map_err(Error::msg)?.trim_end())?)
     };
     let Some(skill) = catalogue.find(typed).filter(|_| name.is_none()) else {
         let offer = install::Offer::of(shelf, typed, name).await?;
@@ -148,7 +146,7 @@ pub fn lint(shelf: &Shelf, named: &[String]) -> Result<()> {
 /// The skills in a folder, or beside a `SKILL.md`, if that is what was typed.
 pub fn at_path(typed: &str) -> Option<Catalogue> {
     let path = std::path::absolute(typed).ok()?;
-    let folder: &Path = if path.ends_with(files::MAIN) { path.parent()? } else { &path };
+    let folder: &Path = if path.ends_with(contents::MAIN) { path.parent()? } else { &path };
     let found = Catalogue::of_folder(&folder.canonicalize().ok().filter(|folder| folder.is_dir())?);
     let has_any = found.skills().next().is_some() || !found.problems.is_empty();
     has_any.then_some(found)

@@ -1,6 +1,5 @@
 //! `talaria skills`: look at skills, get them from elsewhere, and run their scripts.
 
-mod changes;
 mod install;
 mod look;
 mod run;
@@ -11,9 +10,9 @@ use std::process::ExitCode;
 
 use anyhow::{Error, Result, ensure};
 use talaria_knowledge::skills::hub::{Fetched, Origin};
-use talaria_knowledge::skills::{Catalogue, Skill, Skills};
+use talaria_knowledge::skills::{Catalogue, Skill, Skills, slug};
 
-use super::output;
+use super::{history, output};
 use crate::config::{self, Loaded};
 use crate::home::Home;
 use crate::{features, models, rules};
@@ -56,9 +55,18 @@ enum Command {
     /// Run a skill's script, in the sandbox and with the secrets that it has in a chat
     Run(run::Args),
     /// List the agent's changes to skills
-    History(changes::History),
+    History {
+        /// Only this skill
+        name: Option<String>,
+        /// Print JSON, with the text before and after each change
+        #[arg(long)]
+        json: bool,
+    },
     /// Take back one of the agent's changes
-    Revert(changes::Revert),
+    Revert {
+        /// As `history` lists it
+        id: u64,
+    },
 }
 
 pub async fn run(home: &Home, args: Args) -> Result<ExitCode> {
@@ -81,8 +89,12 @@ pub async fn run(home: &Home, args: Args) -> Result<ExitCode> {
         Command::Tap(args) => share::taps(&shelf, args).await?,
         Command::Lint { skills } => look::lint(&shelf, &skills)?,
         Command::Run(args) => return run::run(&shelf, args).await,
-        Command::History(args) => changes::history(&shelf, args)?,
-        Command::Revert(args) => changes::revert(&shelf, args)?,
+        Command::History { name, json } => {
+            let mut changes = shelf.skills.log().changes().map_err(Error::msg)?;
+            changes.retain(|change| name.as_ref().is_none_or(|name| slug(name) == slug(&change.edit.skill)));
+            history::list(changes, &shelf.loaded.config.time_zone()?, json)?;
+        }
+        Command::Revert { id } => history::revert(&shelf.skills.log(), id, false)?,
     }
     Ok(ExitCode::SUCCESS)
 }

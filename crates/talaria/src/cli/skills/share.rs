@@ -4,8 +4,9 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::{Context, Error, Result, bail, ensure};
+use talaria_knowledge::files;
 use talaria_knowledge::skills::hub::{self, Fetched, Origin, Tap};
-use talaria_knowledge::skills::{Skill, files, lint};
+use talaria_knowledge::skills::{Skill, contents, lint};
 
 use super::{Shelf, agreed, look, output};
 use crate::rules;
@@ -53,6 +54,11 @@ pub async fn publish(shelf: &Shelf, args: Publish) -> Result<()> {
     lint::findings(skill).iter().for_each(|finding| output::warning(finding));
     let names = without_secrets(shelf, skill)?;
     if let Some(path) = args.output {
+        let name = path.to_string_lossy().to_lowercase();
+        ensure!(
+            name.ends_with(".tar.gz") || name.ends_with(".tgz"),
+            "it is packed as a .tar.gz; give the file that ending"
+        );
         let packed = hub::pack(skill).map_err(Error::msg)?;
         let written = std::fs::File::create_new(&path).and_then(|mut file| file.write_all(&packed));
         written.with_context(|| format!("cannot write {}", path.display()))?;
@@ -72,7 +78,7 @@ pub async fn publish(shelf: &Shelf, args: Publish) -> Result<()> {
 
 /// The names of its files, unless one of them holds a key.
 fn without_secrets(shelf: &Shelf, skill: &Skill) -> Result<Vec<String>> {
-    let Some(folder) = &skill.folder else { return Ok(vec![files::MAIN.to_owned()]) };
+    let Some(folder) = &skill.folder else { return Ok(vec![contents::MAIN.to_owned()]) };
     let mask = rules::keys::mask(&shelf.loaded.home, &shelf.loaded);
     let check = |name: PathBuf| {
         let text = files::read_text(&folder.join(&name)).unwrap_or_default();
@@ -80,7 +86,7 @@ fn without_secrets(shelf: &Shelf, skill: &Skill) -> Result<Vec<String>> {
         ensure!(is_clean, "{} seems to hold a secret; take it out, then publish", name.display());
         Ok(name.display().to_string())
     };
-    files::list(folder).map_err(Error::msg)?.into_iter().map(check).collect()
+    contents::list(folder).map_err(Error::msg)?.into_iter().map(check).collect()
 }
 
 pub async fn taps(shelf: &Shelf, args: Taps) -> Result<()> {
