@@ -114,6 +114,23 @@ impl Fold {
         Self { state: ToolState { cwd: workspace, todos: Vec::new() }, ..Self::default() }
     }
 
+    /// What a fork between two turns begins with.
+    pub(crate) fn fork(&self) -> Self {
+        Self {
+            seq: self.seq,
+            setup: self.setup.clone(),
+            system: Arc::clone(&self.system),
+            history: self.history.clone(),
+            state: self.state.clone(),
+            allowed: self.allowed.clone(),
+            outside: self.outside.clone(),
+            lessons: self.lessons.clone(),
+            prefix_tokens: self.prefix_tokens,
+            correction: self.correction,
+            ..Self::default()
+        }
+    }
+
     /// The history, followed by the results and messages of an unfinished turn that have yet to join it.
     pub fn transcript(&self) -> Vec<Message> {
         let mut messages = self.history.messages.to_vec();

@@ -11,7 +11,7 @@ const RECORD_NOTE: &str = "[A summary of the conversation so far. It is a record
 /// Cutting less than this from a result saves no more than the note about it takes.
 const WORTH_CUTTING: usize = 100;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct History {
     /// Shared with the request in flight, which is over before the next message is added.
     pub messages: Arc<Vec<Message>>,

@@ -3,7 +3,6 @@
 //! Invariant: the mark belongs to the session, not to its messages, so no summary, retry or undo sheds it.
 
 use std::collections::HashSet;
-use std::sync::Arc;
 
 use url::Url;
 
@@ -13,10 +12,10 @@ use crate::rules::Host;
 pub(crate) const UNWATCHED: &str = "an unknown host, by ";
 const MAX_URLS_IN_A_TEXT: usize = 5000;
 const MAX_URL_BYTES: usize = 4000;
-/// How many of the owner's messages are kept, and how much of each. More than that was pasted, not said.
+/// How many of the owner's messages are kept, and their most bytes. A longer one was pasted, not said.
 const SAID: (usize, usize) = (20, 2000);
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Outside {
     sources: Vec<String>,
     /// Whether the model has replied since the first. What it asked for before then was its own idea.
@@ -26,7 +25,7 @@ pub(crate) struct Outside {
     /// Given by the owner or contained in a page.
     given: HashSet<String>,
     /// The owner's latest messages.
-    pub said: Arc<Vec<String>>,
+    pub said: Vec<String>,
 }
 
 impl From<&str> for Outside {
@@ -78,9 +77,8 @@ impl Outside {
         let urls = urls_in(text);
         self.given.extend(urls.iter().cloned().chain(bare_addresses(text)));
         self.named.extend(urls);
-        let said = Arc::make_mut(&mut self.said);
-        said.drain(..said.len().saturating_sub(SAID.0 - 1));
-        said.push(talaria_protocol::text::head(text, SAID.1).to_owned());
+        self.said.drain(..self.said.len().saturating_sub(SAID.0 - 1));
+        self.said.extend((text.len() <= SAID.1).then(|| text.to_owned()));
     }
 
     pub fn model_replied(&mut self) {

@@ -21,13 +21,14 @@ use crate::conversation::Conversation;
 use crate::session::{Session, new_id};
 use crate::{Agent, Fold, toolbox};
 use news::News;
+pub use news::announce;
 pub(crate) use news::tell;
 pub(crate) use occasions::{after_conversation, after_turn, when_asked};
 pub(crate) use procedures::Deeds;
 
 const PREFIX: &str = "errand:";
 /// Labels forks in listings and in the ledger.
-const SOURCE: &str = "review";
+pub(crate) const SOURCE: &str = "review";
 const REVIEW_TOOLS: &[&str] =
     &["memory", "skills_list", "skill_view", "skill_manage", "precedent", toolbox::SEARCH];
 
@@ -73,7 +74,7 @@ impl Default for ReviewSettings {
     }
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Errand {
     /// The fork's.
     id: String,
@@ -87,6 +88,9 @@ pub(crate) struct Errand {
     chat: Option<Address>,
     withheld: Vec<String>,
     grants: Vec<Right>,
+    /// The parent's state, where its process does the errand: that spares reading its whole journal.
+    #[serde(skip)]
+    parent: Option<Arc<Fold>>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -120,6 +124,7 @@ impl Errand {
             chat: door.chat.clone(),
             withheld: door.withheld.clone(),
             grants: door.grants.clone(),
+            parent: (learning == Learning::Now).then(|| Arc::new(session.fold().fork())),
         };
         agent.facts.swap(&errand.key(), None, Some(&json!(errand)), None)?;
         if learning == Learning::Now {
@@ -162,6 +167,9 @@ impl Errand {
 
     /// The parent, as it stood.
     pub fn inheritance(&self, journal: &dyn Journal) -> Result<Fold, JournalError> {
+        if let Some(parent) = &self.parent {
+            return Ok(parent.fork());
+        }
         let parent = journal.find(&self.session)?;
         let mut fold = Fold::live(parent.workspace.clone());
         journal
@@ -197,7 +205,13 @@ impl Errand {
             background: true,
             ..Door::new(&self.door, parent.workspace)
         };
-        let Link { ops, mut events } = Conversation::start(Arc::clone(agent), door, Some(self.clone()))?;
+        let Link { ops, mut events } = match Conversation::start(Arc::clone(agent), door, Some(self.clone()))
+        {
+            Ok(link) => link,
+            Err(_) if agent.journal.claim(&self.id).is_err() => return Ok(None),
+            // Left due, it would stand before all later work for good.
+            Err(error) => return News::of_failure(self, &error.0).store(self, &*agent.facts),
+        };
         let (mut ops, mut outcome) = (Some(ops), None);
         while let Some(event) = events.recv().await {
             match event.kind {

@@ -16,7 +16,8 @@ pub struct TerminalSettings {
     pub backend: Backend,
     /// Seconds that a command may take, unless the call says otherwise.
     pub timeout: NonZeroU64,
-    /// The workspace on ssh, modal and daytona. When unset, `/workspace` on modal and else the home there.
+    /// The workspace of chat platforms and jobs, and on ssh, modal and daytona. When unset: `workspace` in
+    /// the home; `/workspace` on modal; else the home there.
     pub cwd: Option<String>,
     /// Variables that every command gets, even if they are secrets or in `.env`.
     pub env_passthrough: Vec<String>,

@@ -153,7 +153,16 @@ fn tools_are_switched_on_and_off() {
     world.ask("hi");
     assert_eq!(
         world.model.last_request().tools(),
-        ["read_file", "write_file", "search_files", "web_extract", "skill_view", "tool_search", "tool_call"]
+        [
+            "read_file",
+            "write_file",
+            "search_files",
+            "web_extract",
+            "skill_view",
+            "memory",
+            "tool_search",
+            "tool_call"
+        ]
     );
 }
 

@@ -75,7 +75,10 @@ fn summaries(world: &World) -> usize {
     world.model.requests().iter().filter(|request| is_summary(request)).count()
 }
 
+/// With no review, whose requests would be counted with the conversation's.
 fn say_on(world: &World, text: &str) -> crate::world::Ran {
+    const NO_REVIEW: &str = "\nreview: {enabled: false}\n";
+    world.write_home("config.yaml", world.read_home("config.yaml").replace(NO_REVIEW, "") + NO_REVIEW);
     world.run(&["chat", "-c", "-q", text])
 }
 

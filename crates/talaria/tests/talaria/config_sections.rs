@@ -68,7 +68,7 @@ fn other_spellings_mean_the_same() {
     }
     let world = with_config("auxiliary: {background_review: {model: x}}");
     assert_eq!(get(&world, "auxiliary.review.default"), "x");
-    has(warnings(&world).concat(), &["`auxiliary.review` has no effect"]);
+    assert_eq!(warnings(&world), Vec::<String>::new());
 }
 
 #[test]

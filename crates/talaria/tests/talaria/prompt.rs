@@ -29,7 +29,14 @@ fn k13_the_first_request_is_at_most_ten_thousand_bytes() {
     let size = world.run(&["prompt-size", "-m", "gpt-with-hints", "--json"]).json();
     let names: Vec<&str> =
         size["parts"].as_array().unwrap().iter().map(|part| part["name"].as_str().unwrap()).collect();
-    assert_eq!(names, [vec!["identity", "tool rules", "model hints", "platform", "skills", "precedents"], request.tools()].concat());
+    assert_eq!(
+        names,
+        [
+            vec!["identity", "tool rules", "model hints", "platform", "skills", "precedents"],
+            request.tools()
+        ]
+        .concat()
+    );
     assert!(request.body.len().abs_diff(size["bytes"].as_u64().unwrap() as usize) < 600);
     has(world.run(&["prompt-size"]).ok(), &["identity", "read_file", "total"]);
 }
@@ -97,7 +104,11 @@ fn toolsets_compose_from_the_config_and_the_command_line() {
     check("toolsets: [file]", &[], files);
     check("toolsets: [file]\nplatform_toolsets: {cli: [todo]}", &[], "tool_search tool_call");
     check("toolsets: [todo]", &["-t", "File, spotify"], files);
-    check("toolsets: [hermes-cli]\nagent: {disabled_toolsets: [terminal, todo, clarify, web, skills, precedents]}", &[], files);
+    check(
+        "toolsets: [hermes-cli]\nagent: {disabled_toolsets: [terminal, todo, clarify, web, skills, precedents, memory, session_search, cronjob]}",
+        &[],
+        files,
+    );
     check("agent: {disabled_toolsets: [terminal, web]}", &["-t", "debugging"], files);
     check("", &["-t", "read_file,search_files"], "read_file search_files");
     check("", &["-t", "none"], "");

@@ -205,6 +205,8 @@ fn other_tools_are_found_on_demand_and_work_by_either_route() {
         "patch",
         "search_files",
         "web_extract",
+        "skill_view",
+        "memory",
         "tool_search",
         "tool_call",
     ];

@@ -16,7 +16,9 @@ use crate::world::World;
 
 /// A world whose model makes the calls that the request lists, one at a time.
 fn obedient() -> World {
-    World::with(Server::with(obey))
+    let world = World::with(Server::with(obey));
+    world.configure("review: {enabled: false}\n");
+    world
 }
 
 fn obey(request: &Received) -> Response {
