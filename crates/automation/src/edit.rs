@@ -162,6 +162,14 @@ impl Jobs {
             return Err(
                 "give the script a name that says its language, such as check.sh or check.py".to_owned()
             );
+        } else if job.repeat.times != old.repeat.times
+            && job.repeat.times > Some(NonZeroU32::MIN)
+            && job.is_single()
+            && !job.has_triggers()
+        {
+            return Err(
+                "that schedule is a single time, so it cannot repeat; write such as `every 30m`".to_owned()
+            );
         } else if listing.follows_itself(job) {
             return Err("the job would start itself, by way of the jobs that it runs after".to_owned());
         }

@@ -158,6 +158,8 @@ pub struct Standing {
     pub(crate) had_route: bool,
     /// The digest of what it last had to say.
     pub(crate) said: Option<String>,
+    /// The keys of the letters that said it.
+    pub(crate) said_in: Vec<String>,
     /// The latest result that was not silence.
     pub(crate) latest: Option<Latest>,
 }

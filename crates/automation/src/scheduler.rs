@@ -214,9 +214,12 @@ impl Rounds {
         let Some(listing) = self.listing.clone() else { return Ok(()) };
         self.resting.retain(|_, since| since.elapsed() < REST);
         let is_paused = |run: &Run| listing.get(&run.job).is_some_and(|job| job.is_paused());
-        // What a trigger has brought is kept for when the job is resumed or its entry is mended.
+        // What will not come again is kept for when the job is resumed or its entry is mended.
         let is_kept = |run: &Run| match listing.get(&run.job) {
-            Some(_) => is_paused(run) && run.cause.is_trigger() && run.is_unbegun(),
+            Some(job) => {
+                let is_single = run.cause == Cause::Schedule && job.is_single();
+                is_paused(run) && run.is_unbegun() && (is_single || run.cause.is_trigger())
+            }
             None => listing.find_broken(&run.job).is_some(),
         };
         // A run that is no longer wanted need not wait out an outage to be closed.

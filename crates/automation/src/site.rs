@@ -76,6 +76,8 @@ pub struct Ground {
     pub mode: CronMode,
     /// How long a question is parked, if not an hour.
     pub patience: Option<Duration>,
+    /// How long an agent may wait for its model with no sign of life.
+    pub idle_timeout: Option<Duration>,
     pub settings: Settings,
 }
 
@@ -94,6 +96,8 @@ pub enum CronMode {
 pub struct Settings {
     /// Whether a job's message begins with the job's name.
     pub wrap_response: bool,
+    /// Whether a chat's session is told of a job's message, unless the job has `attach_to_session`.
+    pub mirror_delivery: bool,
     /// How many jobs may run at once. No limit when unset.
     pub max_parallel_jobs: Option<NonZeroUsize>,
     /// How many output files are kept of each job; 0 keeps all.
@@ -109,6 +113,7 @@ impl Default for Settings {
         let hour = const { NonZeroU64::new(3600).unwrap() };
         Self {
             wrap_response: true,
+            mirror_delivery: true,
             max_parallel_jobs: None,
             output_retention: 50,
             script_timeout_seconds: hour,

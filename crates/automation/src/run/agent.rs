@@ -1,7 +1,7 @@
 //! Has the agent do a run, in a session of the run's own. After a crash or an outage it is that session
 //! which goes on, so no call is made twice.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::time::Duration;
 
 use serde_json::Value;
@@ -28,6 +28,8 @@ struct Progress {
     ended: Option<(Seq, Ending, String, bool)>,
     error: Option<String>,
     is_asking: bool,
+    /// The calls that run now. They have time limits of their own.
+    calls: HashSet<String>,
 }
 
 impl Progress {
@@ -48,7 +50,9 @@ impl Progress {
             EventKind::Asked { .. } => self.is_asking = !replayed,
             EventKind::Answered { .. } => self.is_asking = false,
             EventKind::Drafted { id, .. } => list(&mut run.drafts, id),
-            EventKind::ToolFinished { tool, summary, status, .. } => {
+            EventKind::ToolStarted { call, .. } if !replayed => drop(self.calls.insert(call)),
+            EventKind::ToolFinished { call, tool, summary, status, .. } => {
+                self.calls.remove(&call);
                 self.is_asking = false;
                 if status == ToolStatus::Denied {
                     list(&mut run.refused, format!("{tool} {}", text::preview(&summary, 120)));
@@ -69,7 +73,12 @@ impl Runner {
         let mut to_send: Option<VecDeque<Op>> = None;
         let outcome = loop {
             let (since, is_asking) = (Instant::now(), progress.is_asking);
+            let idle = self.jobs.ground.idle_timeout.filter(|_| !is_asking && progress.calls.is_empty());
             let event = tokio::select! {
+                () = tokio::time::sleep(idle.unwrap_or_default()), if idle.is_some() => {
+                    let seconds = idle.unwrap_or_default().as_secs();
+                    break Err(Setback::Failed(format!("the agent was stopped after {seconds} s of silence; raise HERMES_CRON_TIMEOUT if it needs more")));
+                }
                 event = events.recv() => event,
                 () = self.halt.cancelled() => break Err(Setback::Halted),
                 () = tokio::time::sleep(left), if !is_asking => {

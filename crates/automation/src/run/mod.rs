@@ -56,6 +56,15 @@ impl Runner {
             Some(job) if is_unbegun && run.cause == Cause::Schedule && !job.is_active() => {
                 Some("the job was paused")
             }
+            // As the job's last run, it would end the job before that time.
+            Some(job)
+                if is_unbegun
+                    && run.cause == Cause::Schedule
+                    && job.is_single()
+                    && jobs.records.standing(&job.id)?.next_ms > Some(jobs.now_ms()) =>
+            {
+                Some("the job was given a later time")
+            }
             Some(job)
                 if is_unbegun
                     && run.cause != Cause::Manual

@@ -4,7 +4,7 @@
 
 use std::path::PathBuf;
 
-use talaria_protocol::{Access, Letter, text};
+use talaria_protocol::{Access, Delivery, Letter, text};
 
 use super::context::{RESULT_BYTES, shortened};
 use super::{Runner, output};
@@ -46,6 +46,7 @@ impl Runner {
                 // A message that could not go out has not been said.
                 if run.unsent.is_none() || message.is_none() {
                     standing.said = message.as_deref().map(digest);
+                    standing.said_in = run.letters.iter().map(|(_, key)| key.clone()).collect();
                 }
             }
             if let Some(message) = &message {
@@ -147,7 +148,7 @@ impl Runner {
         run.unsent = match (message, expired) {
             _ if run.status != Status::Ok => None,
             (None, _) => Some("it had nothing to say".to_owned()),
-            (Some(message), _) if job.only_on_change && standing.said == Some(digest(message)) => {
+            (Some(message), _) if job.only_on_change && self.has_said(message, standing) => {
                 Some("it is the same as last time".to_owned())
             }
             (_, Some(at)) => Some(format!("it expired {}", local(at, jobs.zone()))),
@@ -191,7 +192,7 @@ impl Runner {
                 from: format!("job {name}"),
                 urgent: job.urgent,
                 expires_at_ms: expires_at_ms.filter(|_| trouble.is_none()),
-                tell_session: job.attach_to_session != Some(false),
+                tell_session: job.attach_to_session.unwrap_or(jobs.ground.settings.mirror_delivery),
                 outside: run.outside.clone(),
             };
             match jobs.post.post(letter).await {
@@ -214,6 +215,13 @@ impl Runner {
         }
     }
 
+    /// Whether that was the job's last message, and the outbox has not dropped it.
+    fn has_said(&self, message: &str, Standing { said, said_in, .. }: &Standing) -> bool {
+        let is_dropped =
+            |key: &String| matches!(self.jobs.post.delivery(key), Ok(Some(Delivery::Dropped { .. })));
+        *said == Some(digest(message)) && (said_in.is_empty() || !said_in.iter().all(is_dropped))
+    }
+
     /// The letter's text and files.
     fn compose(&self, job: &Job, run: &Run, message: &str) -> (String, Vec<PathBuf>) {
         let (jobs, (text, paths)) = (&self.jobs, output::attachments(message));
@@ -222,11 +230,14 @@ impl Runner {
         let late = run.late.then(|| format!("(late: it was due {})", local(run.due_at_ms, jobs.zone())));
         let head: Vec<String> = title.into_iter().chain(late).collect();
         let (mut parts, mut files) = (vec![head.join(" "), shortened(&text, MAX_MESSAGE_BYTES)], Vec::new());
-        for path in paths.into_iter().take(MAX_FILES) {
+        for path in paths.iter().take(MAX_FILES) {
             match self.attachment(job, run, path) {
                 Ok(file) => files.push(file),
                 Err(why) => parts.push(format!("({} is not attached: {why})", text::markdown_literal(path))),
             }
+        }
+        if paths.len() > MAX_FILES {
+            parts.push(format!("(Only the first {MAX_FILES} of {} files are attached.)", paths.len()));
         }
         parts.extend(run.refused.first().map(|call| {
             format!("(The job was refused {}; it may need a grant.)", text::markdown_literal(call))

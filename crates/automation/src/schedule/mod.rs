@@ -56,7 +56,10 @@ impl Schedule {
             return Err(refuse(format!("is longer than {MAX_CHARS} characters")));
         } else if plain.starts_with('@') || plain.split(' ').take(2).filter(is_field).count() == 2 {
             Rule::Cron { expr: plain }
-        } else if let Some(at) = instant(&plain, now.time_zone()).filter(|_| plain.contains(':')) {
+        } else if let Some(at) = instant(&plain, now.time_zone()) {
+            if !plain.contains(':') {
+                return Err(refuse("needs a time of day, as in `2030-01-01T09:00`".to_owned()));
+            }
             Rule::Once { run_at: stamp(at, now.time_zone()) }
         } else {
             phrase::parse(&chinese::translate(&plain), now)

@@ -7,6 +7,7 @@ use jiff::civil::Date;
 use super::{MINUTE_MS, Rule, Schedule, stamp};
 
 const DAY: u32 = 1440;
+const WEEKEND: &str = "6,0";
 const MAX_MINUTES: f64 = 100.0 * 366.0 * DAY as f64;
 const WEEKDAYS: [&str; 7] = ["sunday", "monday", "tuesday", "wednesday", "thursday", "friday", "saturday"];
 #[rustfmt::skip]
@@ -144,7 +145,7 @@ impl<'a> Phrase<'a> {
         self.repeats |= words[0].ends_with("days") && weekday(words[0]).is_some();
         let (field, value, taken) = match *words {
             ["weekday", ..] => (&mut self.weekdays, "1-5".to_owned(), 1),
-            ["weekend", ..] => (&mut self.weekdays, "6,0".to_owned(), 1),
+            ["weekend", ..] => (&mut self.weekdays, WEEKEND.to_owned(), 1),
             [from, "to", to, ..] if let (Some(from), Some(to)) = (weekday(from), weekday(to)) => {
                 let days: Vec<_> =
                     (from..=from + (to + 7 - from) % 7).map(|day| (day % 7).to_string()).collect();
@@ -230,6 +231,12 @@ impl<'a> Phrase<'a> {
         self.repeats |= self.period.is_some() && !self.next;
         if !self.repeats && times.len() > 1 {
             return Err("names several times; add `every day`, or make a job for each".to_owned());
+        }
+        let is_span = |days: &String| days.contains(',') && days != WEEKEND;
+        if !self.repeats
+            && (self.weekdays.len().max(self.days.len()) > 1 || self.weekdays.iter().any(is_span))
+        {
+            return Err("names several days; add `every`, or make a job for each".to_owned());
         }
         if !self.repeats && is_bare && (self.from_today || minutes > 0) && minutes.is_multiple_of(DAY) {
             let day = days_on(now.date(), minutes / DAY + u32::from(hour / 24))?;

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use jiff::{SignedDuration, Timestamp, ZonedDateTime};
-use talaria_automation::{Edit, Ground, Job, Jobs, Name, Run, Scheduler, Site, SkillScript};
+use talaria_automation::{Edit, Ground, Job, Jobs, Name, Run, Scheduler, Settings, Site, SkillScript};
 use talaria_protocol::processes::{Exit, Launch, Process, Processes, Step};
 use talaria_protocol::{
     Access, Address, Bounds, CancellationToken, Delivery, Destination, Door, JournalError, Letter, Link,
@@ -21,6 +21,7 @@ use tokio::io::AsyncReadExt;
 pub struct Home {
     pub path: PathBuf,
     pub world: Arc<World>,
+    pub settings: Settings,
     _folder: tempfile::TempDir,
 }
 
@@ -29,6 +30,8 @@ pub struct World {
     letters: Mutex<Vec<Letter>>,
     pub is_offline: AtomicBool,
     pub post_is_broken: AtomicBool,
+    /// The keys of the letters that the outbox has given up.
+    pub dropped: Mutex<Vec<String>>,
 }
 
 pub fn chicago(time: &str) -> ZonedDateTime {
@@ -50,9 +53,15 @@ pub fn script(schedule: &str, code: &str) -> Edit {
 impl Home {
     pub fn at(time: &str) -> Self {
         let folder = tempfile::tempdir().unwrap();
-        let (letters, is_offline, post_is_broken) = Default::default();
-        let world = Arc::new(World { now: Mutex::new(chicago(time)), letters, is_offline, post_is_broken });
-        Self { path: folder.path().canonicalize().unwrap(), world, _folder: folder }
+        let (letters, is_offline, post_is_broken, dropped) = Default::default();
+        let world =
+            Arc::new(World { now: Mutex::new(chicago(time)), letters, is_offline, post_is_broken, dropped });
+        Self {
+            path: folder.path().canonicalize().unwrap(),
+            world,
+            settings: Settings::default(),
+            _folder: folder,
+        }
     }
 
     pub fn store(&self) -> Store {
@@ -61,8 +70,12 @@ impl Home {
 
     /// As a new process would have them.
     pub fn jobs(&self) -> Jobs {
-        let ground =
-            Ground { home: self.path.clone(), workspace: self.path.join("workspace"), ..Ground::default() };
+        let ground = Ground {
+            home: self.path.clone(),
+            workspace: self.path.join("workspace"),
+            settings: self.settings.clone(),
+            ..Ground::default()
+        };
         Jobs::new(ground, self.world.clone(), self.world.clone(), Arc::new(self.store()))
     }
 
@@ -213,7 +226,10 @@ impl Post for World {
         Ok(())
     }
 
-    fn delivery(&self, _: &str) -> Result<Option<Delivery>, String> {
+    fn delivery(&self, key: &str) -> Result<Option<Delivery>, String> {
+        if self.dropped.lock().unwrap().iter().any(|dropped| dropped == key) {
+            return Ok(Some(Delivery::Dropped { reason: "it expired".into() }));
+        }
         Ok(Some(Delivery::Waiting { reason: "the platform is down".into() }))
     }
 }

@@ -134,3 +134,26 @@ async fn another_jobs_result_comes_with_its_age() {
     has(&home.texts()[0], &["`Prices` has no result yet"]);
     has(&home.texts()[2], &["is 2h 30m old", "gold is up"]);
 }
+
+#[tokio::test]
+async fn a_change_whose_message_was_dropped_is_told_again() {
+    let home = Home::at("2027-01-08T05:00");
+    home.create(Edit { only_on_change: Some(true), ..script("every 1h", "echo full") });
+    home.tick_after(60).await;
+    home.tick_after(60).await;
+    home.world.dropped.lock().unwrap().push(home.letters()[0].key.clone());
+    home.tick_after(60).await;
+    home.tick_after(60).await;
+    assert_eq!(home.texts(), ["full", "full"]);
+}
+
+#[tokio::test]
+async fn mirror_delivery_decides_for_a_job_that_does_not() {
+    let mut home = Home::at("2027-01-08T05:00");
+    home.settings.mirror_delivery = false;
+    for attach_to_session in [None, Some(true)] {
+        home.create(Edit { attach_to_session, ..script("1h", "echo news") });
+        home.tick_after(60).await;
+    }
+    assert_eq!(home.letters().iter().map(|letter| letter.tell_session).collect::<Vec<_>>(), [false, true]);
+}

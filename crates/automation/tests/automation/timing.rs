@@ -176,3 +176,56 @@ async fn the_daemon_follows_the_clock_the_file_and_a_reload() {
     daemon.await.unwrap();
     assert!(!home.jobs().is_served());
 }
+
+const WHEN_ONLINE: &str = "[ -e online ] || exit 75; echo news";
+
+#[tokio::test]
+async fn a_single_run_that_is_paused_in_an_outage_goes_on_when_it_is_resumed() {
+    let home = Home::at("2027-01-08T05:00");
+    let job = home.create(script("30m", WHEN_ONLINE));
+    assert_eq!(home.tick_after(30).await[0].status, Status::Waiting);
+    home.jobs().pause(&job.id, "not now").unwrap();
+    home.write("workspace/online", "");
+    assert!(home.tick_after(60).await.is_empty());
+    home.jobs().resume(&job.id).unwrap();
+    home.tick().await;
+    home.tick_after(60).await;
+    assert_eq!((home.statuses(&job), home.texts()), (vec!["ok"], vec!["news".to_owned()]));
+}
+
+#[tokio::test]
+async fn a_single_run_that_is_put_off_in_an_outage_waits_for_its_new_time() {
+    let home = Home::at("2027-01-08T05:00");
+    let (job, jobs) = (home.create(script("30m", WHEN_ONLINE)), home.jobs());
+    home.tick_after(30).await;
+    let later = Edit { schedule: Some("2h".into()), ..Edit::default() };
+    jobs.replace(&job, &jobs.edited(&job, &later, &home.path).unwrap()).unwrap();
+    home.write("workspace/online", "");
+    home.tick_after(60).await;
+    assert!(home.letters().is_empty());
+    home.tick_after(60).await;
+    assert_eq!(home.statuses(&job), ["skipped", "ok"]);
+}
+
+#[test]
+fn a_single_time_cannot_be_told_to_repeat() {
+    let twice = Edit { repeat: Some(2), ..script("30m", "true") };
+    has(Home::at("2027-01-08T05:00").try_create(twice).unwrap_err(), &["every 30m"]);
+}
+
+#[tokio::test]
+async fn no_more_jobs_run_at_once_than_max_parallel_jobs() {
+    let mut home = Home::at("2027-01-08T05:00");
+    home.settings.max_parallel_jobs = 2.try_into().ok();
+    for _ in 0..5 {
+        home.create(script("every 1h", "echo >> begun; while [ ! -e go ]; do sleep 0.02; done"));
+    }
+    let onlooker = async {
+        until("two run", || home.read("workspace/begun").len() >= 2).await;
+        let runs = home.jobs().runs(None, 10).unwrap();
+        home.write("workspace/go", "");
+        runs.iter().filter(|run| run.status == Status::Queued).count()
+    };
+    let (runs, queued) = tokio::join!(home.tick_after(60), onlooker);
+    assert_eq!((runs.len(), queued), (5, 3));
+}

@@ -1,4 +1,4 @@
-//! Brings the home's alerts to a home channel, each once.
+//! Brings the home's alerts to a home channel, each once. In quiet hours only the urgent ones go.
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -32,15 +32,17 @@ struct Told {
     folded_until_ms: i64,
     /// How often it was raised since it was last sent.
     untold: u32,
+    #[serde(default)]
+    urgent: bool,
 }
 
 impl Cursor {
-    fn count(&mut self, Alert { at_ms, text }: Alert) {
+    fn count(&mut self, urgent: bool, Alert { at_ms, text }: Alert) {
         let text = text::preview(&text, 1000);
         let earlier =
             self.recent.iter().position(|told| told.text == text).map(|place| self.recent.remove(place));
         let (folded_until_ms, untold) = earlier.map_or((0, 0), |told| (told.folded_until_ms, told.untold));
-        self.recent.push(Told { text, raised_at_ms: at_ms, folded_until_ms, untold: untold + 1 });
+        self.recent.push(Told { text, raised_at_ms: at_ms, folded_until_ms, untold: untold + 1, urgent });
     }
 }
 
@@ -53,21 +55,25 @@ impl Outbox {
         let stored: Option<Cursor> = self.read(BOOK, CURSOR)?;
         let (is_first, mut cursor) = (stored.is_none(), stored.unwrap_or_default());
         let raised = (self.ground.alerts)(cursor.after)?;
-        if !is_first && raised.is_empty() && cursor.recent.iter().all(|told| told.folded_until_ms > now) {
+        let is_quiet = routes.quiet_at(now).is_some();
+        let is_held = |told: &Told| is_quiet && !told.urgent;
+        let must_wait = |told: &Told| told.folded_until_ms > now || is_held(told);
+        if !is_first && raised.is_empty() && cursor.recent.iter().all(must_wait) {
             return Ok(false);
         }
         for (number, alert) in raised {
             cursor.after = number;
             if now - alert.at_ms <= if is_first { FIRST_START_MS } else { DAY_MS } {
-                cursor.count(alert);
+                cursor.count((self.ground.is_urgent)(&alert), alert);
             }
         }
         cursor.recent.retain(|told| told.untold > 0 || told.folded_until_ms > now);
         // A flapping fault's repeats go together, in their order, so the last line is the present state.
         let repeats_are_due = cursor.recent.iter().any(|told| (1..=now).contains(&told.folded_until_ms));
-        let mut lines = Vec::new();
+        let (mut lines, mut urgent) = (Vec::new(), false);
         for told in &mut cursor.recent {
-            if told.untold > 0 && (told.folded_until_ms <= now || repeats_are_due) {
+            if told.untold > 0 && !is_held(told) && (told.folded_until_ms <= now || repeats_are_due) {
+                urgent |= told.urgent;
                 let time = routes.local(told.raised_at_ms).strftime("%H:%M").to_string();
                 let times = match (told.folded_until_ms, told.untold) {
                     (0, 1) => String::new(),
@@ -84,6 +90,7 @@ impl Outbox {
         }
         let slip =
             Slip::new(format!("alert:{}", token()), Kind::Alert, home.clone(), "alert".to_owned(), now);
+        let slip = Slip { urgent, ..slip };
         let letter =
             (slip.row(), slip.content_row(&Content { text: lines.join("\n\n"), ..Content::default() }));
         let cursor = Row {

@@ -57,6 +57,8 @@ pub struct Ground {
     /// Where it raises alerts of its own.
     pub facts: Arc<dyn Facts>,
     pub alerts: AlertFeed,
+    /// Whether an alert passes quiet hours.
+    pub is_urgent: Box<dyn Fn(&Alert) -> bool + Send + Sync>,
     /// Its own folder, for the lock and the copies of files.
     pub folder: PathBuf,
     pub clock: Clock,

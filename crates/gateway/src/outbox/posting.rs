@@ -123,6 +123,10 @@ impl Outbox {
             let copied = async {
                 let about = fs::metadata(&source).map_err(|error| error.to_string())?;
                 about.is_file().then_some(()).ok_or("it is not a file")?;
+                // A process's memory and environment are files too.
+                if source.canonicalize().is_ok_and(|path| path.starts_with("/proc")) {
+                    return Err("files in /proc may hold secrets".to_owned());
+                }
                 self.check_size(&slip.to.platform, about.len())?;
                 let (source, folder) = (source.clone(), folder.join(place.to_string()));
                 let copied = tokio::task::spawn_blocking(move || copy(&source, &folder)).await;

@@ -84,6 +84,7 @@ pub fn open(loaded: &Loaded, post: Arc<dyn Post>, store: Arc<Store>, clock: Cloc
         allows_hosts: config.approvals.allow.iter().any(|rule| matches!(rule.parse(), Ok(Right::Host(_)))),
         mode: config.approvals.cron_mode,
         patience: config.approvals.timeout.map(|seconds| Duration::from_secs(seconds.get())),
+        idle_timeout: number("HERMES_CRON_TIMEOUT")?.filter(|seconds| *seconds > 0).map(Duration::from_secs),
         settings,
     };
     let site = HomeSite { loaded: loaded.clone(), zone: config.time_zone()?, clock, mask: OnceLock::new() };

@@ -4,9 +4,10 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use async_trait::async_trait;
+use talaria_core::{Matter, Pending};
 use talaria_gateway::outbox::{Ground, Outbox, Routes, send_message};
 use talaria_gateway::settings::View;
-use talaria_protocol::{Address, Delivery, Destination, Letter, Post};
+use talaria_protocol::{Address, Alert, Delivery, Destination, Facts, Letter, Post};
 
 use crate::config::Loaded;
 use crate::models::ConfiguredModels;
@@ -32,14 +33,22 @@ pub fn routes(loaded: &Loaded, view: &View) -> anyhow::Result<Routes> {
 /// The home's outbox with these routes. The daemon runs it, and reloads it when the config changes.
 pub fn outbox(loaded: &Loaded, models: &ConfiguredModels, routes: Routes) -> Result<Arc<Outbox>, String> {
     let store = models.store().map_err(|error| error.0)?;
+    let facts = store.clone();
     let ground = Ground {
         rows: store.clone(),
         facts: store.clone(),
         alerts: Box::new(move |after| store.alerts_after(after)),
+        is_urgent: Box::new(move |alert| tells_of_open_question(&*facts, alert)),
         folder: loaded.home.path.join("outbox"),
         clock: Arc::new(|| jiff::Timestamp::now().as_millisecond()),
     };
     Ok(Arc::new(Outbox::new(ground, routes)))
+}
+
+/// Such an alert cannot wait for the morning, as the question would have lapsed by then.
+fn tells_of_open_question(facts: &dyn Facts, alert: &Alert) -> bool {
+    let is_it = |it: &Pending| matches!(it.matter, Matter::Question { .. }) && alert.text.contains(&it.id);
+    Pending::all(facts, jiff::Timestamp::now().as_millisecond()).is_ok_and(|all| all.iter().any(is_it))
 }
 
 /// Opens nothing until it is used. Outside the daemon, call [`drain`] after posting.

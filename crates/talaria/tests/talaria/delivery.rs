@@ -181,6 +181,20 @@ fn an_alert_of_another_process_reaches_the_home_channel() {
 }
 
 #[test]
+fn in_quiet_hours_the_alert_of_a_parked_question_passes_and_another_waits() {
+    let (world, telegram, config) = world([call("terminal", json!({ "command": "rm -rf old" }))]);
+    let hour = jiff::Timestamp::now().as_second() / 3600 % 24;
+    world.configure(&format!("{config}timezone: UTC\nquiet_hours: '{hour}-{}'\n", (hour + 2) % 24));
+    world.write("old/file", "x");
+    world.write_home("cron/jobs.json", "{");
+    let _daemon = Running(world.spawn(&["gateway", "run"]));
+    eventually("the broken file raises an alert", || status(&world)["alerts"] != json!([]));
+    let _chat = Running(world.spawn(&["-z", "Tidy up", "--park", "600"]));
+    telegram.wait_for("approvals show");
+    assert!(!telegram.texts().concat().contains("JSON"));
+}
+
+#[test]
 fn the_tool_is_there_only_with_a_platform() {
     assert!(!World::new([]).run(&["tools"]).ok().contains("send_message"));
     has(

@@ -72,3 +72,22 @@ async fn letters_that_stay_stuck_raise_one() {
     let texts = desk.slack.texts();
     assert!(texts.len() == 1 && texts[0].contains("telegram:2 are waiting: it is broken"), "{texts:?}");
 }
+
+#[tokio::test(start_paused = true)]
+async fn only_urgent_ones_pass_quiet_hours_and_the_rest_come_together_afterwards() {
+    let mut desk = Desk::new(ROOMY);
+    let hour = desk.began.1 / 3_600_000 % 24;
+    desk.routes.quiet_hours = Some(format!("{hour}-{}", (hour + 2) % 24).try_into().unwrap());
+    let _daemon = desk.start();
+    for text in ["m is down", "a fire", "m is down", "m works again"] {
+        raise(&desk, text);
+        pass(5).await;
+    }
+    assert!(matches!(&desk.slack.texts()[..], [only] if only.ends_with("a fire") && !only.contains("down")));
+    pass(7200).await;
+    let texts = desk.slack.texts();
+    assert!(
+        texts.len() == 2 && texts[1].contains("2 times): m is down") && texts[1].ends_with("m works again"),
+        "{texts:?}"
+    );
+}

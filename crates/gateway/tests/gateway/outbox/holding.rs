@@ -86,3 +86,14 @@ async fn a_channels_archive_gets_one_copy_even_of_what_is_held() {
     assert_eq!(desk.telegram.texts(), ["still sent"]);
     assert!(desk.store.alerts(9).unwrap()[0].text.contains("cannot write to the archive"));
 }
+
+#[cfg(target_os = "linux")]
+#[tokio::test(start_paused = true)]
+async fn no_file_of_a_process_is_attached() {
+    let desk = Desk::new(CHAT);
+    let outbox = desk.outbox();
+    outbox.post(Letter { files: vec!["/proc/self/comm".into()], ..letter("telegram:1", "a") }).await.unwrap();
+    outbox.drain(Duration::from_secs(9)).await.unwrap();
+    assert!(desk.telegram.texts().concat().contains("may hold secrets"));
+    assert!(desk.telegram.record().shown.iter().all(|message| message.files.is_empty()));
+}

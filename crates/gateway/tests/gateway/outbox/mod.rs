@@ -225,6 +225,7 @@ impl Desk {
             rows: store.clone(),
             facts: store.clone(),
             alerts: Box::new(move |after| store.alerts_after(after)),
+            is_urgent: Box::new(|alert| alert.text.contains("fire")),
             folder: self.folder.path().join("outbox"),
             clock: Arc::new(move || began_ms + instant.elapsed().as_millis() as i64),
         };

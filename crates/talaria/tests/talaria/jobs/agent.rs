@@ -120,3 +120,26 @@ fn beyond_its_grants_a_run_is_refused_or_parks_its_question_as_cron_mode_says() 
         assert_eq!(desk.messages()[0].contains("was refused"), !is_done, "{mode}");
     }
 }
+
+#[test]
+fn a_run_has_the_owners_memory_or_the_one_that_its_job_names() {
+    let desk = Desk::new([say("[SILENT]"), say("[SILENT]")], "");
+    desk.write_home("memories/USER.md", "Drinks oolong");
+    desk.write_home("memories/scopes/work/MEMORY.md", "Invoices go out on Fridays");
+    desk.create(&["Report"]);
+    let knows = || {
+        desk.cron(&["run", "job"]).ok();
+        ["oolong", "Invoices go"].map(|fact| crate::memory::system(&desk).contains(fact))
+    };
+    assert_eq!(knows(), [true, false]);
+    desk.cron(&["edit", "job", "--memory", "work"]).ok();
+    assert_eq!(knows(), [false, true]);
+}
+
+#[test]
+fn hermes_cron_timeout_stops_an_agent_whose_model_is_silent() {
+    let desk = Desk::new([unfinished(&[]).then_stall()], "");
+    desk.write_home(".env", "HERMES_CRON_TIMEOUT=1\n");
+    desk.create(&["Work"]);
+    desk.cron(&["run", "job"]).fails_with(&["1 s of silence", "HERMES_CRON_TIMEOUT"]);
+}

@@ -155,3 +155,18 @@ fn after_outside_text_a_job_is_only_a_proposal() {
     desk.run(&["approvals", "approve", &id]).ok();
     assert_eq!(desk.jobs().len(), 1);
 }
+
+#[test]
+fn the_archive_folder_of_a_jobs_channel_is_granted_and_nothing_beside_it() {
+    let write = |path: &str| call("write_file", json!({ "path": path, "content": "agent" }));
+    let replies = [write("~/notes/news/b"), write("~/notes/b"), say("Filed.")];
+    let desk = Desk::new(replies, "channels: {news: {chats: ['webhook:me'], archive: ~/notes/news}}\n");
+    desk.write_home("scripts/a.sh", "printf script > ~/notes/news/a; touch ~/notes/a; echo due");
+    desk.create(&["File it", "--script", "a.sh", "--sandbox"]);
+    desk.cron(&["run", "job"]).ok();
+    let read = |name: &str| std::fs::read_to_string(desk.user().join("notes").join(name)).ok();
+    assert_eq!(
+        ["news/a", "news/b", "a", "b"].map(read),
+        [Some("script".into()), Some("agent".into()), None, None]
+    );
+}
