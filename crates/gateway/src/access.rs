@@ -3,25 +3,32 @@
 //! Invariant: only a verified sender who is named by id is an owner.
 
 use std::collections::HashMap;
+use std::sync::{Mutex, PoisonError};
 
 use talaria_protocol::Trust;
 
 use crate::adapter::{Inbound, Sender};
-use crate::settings::{AccessRules, Settings};
+use crate::inbox::Arrival;
+use crate::pairing::Pairing;
+use crate::settings::{AccessRules, OpenPlatform, Settings};
 
-const MINUTE_MS: i64 = 60_000;
-
-/// What `sender` is anywhere on the platform, or `None` for a stranger. `paired` is what pairing made them.
-pub(crate) fn standing(rules: &AccessRules, sender: &Sender, paired: Option<Trust>) -> Option<Trust> {
+/// What `sender` is anywhere on the platform, or `None` for a stranger.
+pub(crate) fn standing(open: &OpenPlatform, sender: &Sender, pairing: &Pairing) -> Option<Trust> {
+    let rules = &open.access;
     // Even where anyone may write: an answer would go to whoever's address was forged.
     if !sender.verified {
         return None;
     }
-    if has(&rules.owners, &sender.id) {
+    // An owner who was paired, and then lists one friend, has not handed everything over.
+    let is_presumed = has(rules.presumed_owner.as_slice(), &sender.id);
+    if has(&rules.owners, &sender.id) || (is_presumed && pairing.has_owner(open.id) == Ok(false)) {
         return Some(Trust::Owner);
     }
+    let paired = pairing.trust(open.id, &sender.id).inspect_err(|cause| tracing::error!("{cause}"));
     let has_role = sender.roles.iter().any(|role| has(&rules.roles, role));
-    paired.or((rules.allow_all || has_role || has(&rules.allowed, &sender.id)).then_some(Trust::Guest))
+    paired
+        .unwrap_or_default()
+        .or((rules.allow_all || has_role || has(&rules.allowed, &sender.id)).then_some(Trust::Guest))
 }
 
 /// Whether someone who is a stranger elsewhere may speak in this group.
@@ -47,7 +54,7 @@ pub(crate) fn is_thread(inbound: &Inbound) -> bool {
     inbound.chat.thread.is_some() || inbound.parent.is_some()
 }
 
-/// Owners may share a session. A guest never shares one, not even with a sender who only claims their id.
+/// Owners may share a session. A guest never shares one.
 pub(crate) fn session_key(settings: &Settings, inbound: &Inbound, trust: Trust) -> String {
     let Inbound { chat, sender, .. } = inbound;
     let is_per_user =
@@ -55,8 +62,7 @@ pub(crate) fn session_key(settings: &Settings, inbound: &Inbound, trust: Trust) 
     match trust {
         Trust::Owner if inbound.direct || !is_per_user => format!("owner {chat}"),
         Trust::Owner => format!("owner {chat} {}", sender.id),
-        Trust::Guest | Trust::Outside if sender.verified => format!("guest {chat} {}", sender.id),
-        Trust::Guest | Trust::Outside => format!("unverified {chat} {}", sender.id),
+        Trust::Guest | Trust::Outside => format!("guest {chat} {}", sender.id),
     }
 }
 
@@ -71,16 +77,24 @@ fn is_in(list: &[String], Inbound { chat, parent, .. }: &Inbound) -> bool {
     list.iter().any(|item| item == "*") || places.into_iter().flatten().any(|place| has(list, place))
 }
 
-/// Counts each sender's messages for a minute from their first.
-#[derive(Default)]
-pub(crate) struct RateLimit(HashMap<String, (i64, u32)>);
+/// Adds up what each sender sends, for a window of time from their first.
+pub(crate) struct RateLimit {
+    window_ms: u64,
+    sums: Mutex<HashMap<String, (i64, u64)>>,
+}
 
 impl RateLimit {
-    /// How many messages past `limit` this one is.
-    pub fn excess(&mut self, sender: String, limit: u32, now_ms: i64) -> u32 {
-        self.0.retain(|_, (since, _)| (0..MINUTE_MS).contains(&(now_ms - *since)));
-        let (_, count) = self.0.entry(sender).or_insert((now_ms, 0));
-        *count = count.saturating_add(1);
-        count.saturating_sub(limit)
+    pub fn new(window_ms: u64) -> Self {
+        Self { window_ms, sums: Mutex::default() }
+    }
+
+    /// How far past `limit` the arrival's sender is with this `amount`.
+    pub fn excess(&self, arrival: &Arrival, amount: u64, limit: u64) -> u64 {
+        let Arrival { at_ms, inbound: Inbound { chat, sender, .. }, .. } = arrival;
+        let mut sums = self.sums.lock().unwrap_or_else(PoisonError::into_inner);
+        sums.retain(|_, (since, _)| at_ms.abs_diff(*since) < self.window_ms);
+        let (_, sum) = sums.entry(format!("{} {}", chat.platform, sender.id)).or_insert((*at_ms, 0));
+        *sum = sum.saturating_add(amount);
+        sum.saturating_sub(limit)
     }
 }

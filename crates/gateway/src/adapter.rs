@@ -25,6 +25,11 @@ pub trait Adapter: Send + Sync {
         Ok(())
     }
 
+    /// The parts of its settings that cannot be used, while the rest can. It touches no network.
+    fn flaws(&self) -> Vec<String> {
+        Vec::new()
+    }
+
     /// Receives until the connection fails, and says why. It is called again after a pause.
     async fn listen(&self, intake: &dyn Intake) -> Fault;
 

@@ -3,7 +3,7 @@
 //! A row is open until its chat has dealt with it, and then stays, without its text, to keep a repeat
 //! out. What strangers write, and what is not meant for the bot, is never stored.
 
-use std::sync::{Arc, PoisonError};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
@@ -139,9 +139,7 @@ impl Entrance<'_> {
     }
 
     fn standing(&self, open: &OpenPlatform, sender: &Sender) -> Option<Trust> {
-        let paired =
-            self.pairing().trust(open.id, &sender.id).inspect_err(|cause| tracing::error!("{cause}"));
-        access::standing(&open.access, sender, paired.unwrap_or_default())
+        access::standing(open, sender, &self.pairing())
     }
 
     /// `earlier` are the rows that are about to be stored with this one.
@@ -196,13 +194,7 @@ impl Entrance<'_> {
 
     async fn is_within_rate(&self, view: &View, arrival: &Arrival) -> Result<bool, JournalError> {
         let limit = view.settings.gateway.guest_messages_per_minute.get();
-        let Sender { id, verified, .. } = &arrival.inbound.sender;
-        let sender = format!("{} {verified} {id}", self.platform);
-        let excess = self.gateway.rate_limit.lock().unwrap_or_else(PoisonError::into_inner).excess(
-            sender,
-            limit,
-            arrival.at_ms,
-        );
+        let excess = self.gateway.guest_messages.excess(arrival, 1, limit.into());
         if excess == 1 {
             let text = format!(
                 "I take {limit} messages a minute from you, and have dropped this one. Send it again in a minute."

@@ -54,6 +54,10 @@ impl Pairing {
         Ok(approved.get(user).map(|entry| if entry["owner"] == true { Trust::Owner } else { Trust::Guest }))
     }
 
+    pub fn has_owner(&self, platform: &str) -> Result<bool, String> {
+        Ok(self.read(&approved(platform))?.values().any(|entry| entry["owner"] == true))
+    }
+
     /// A new code, unless a limit stands in the way.
     pub fn offer(&self, platform: &str, user: &str, name: &str) -> Result<Option<String>, String> {
         let _lock = self.lock()?;

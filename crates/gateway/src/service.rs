@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::tz::TimeZone;
@@ -66,7 +66,8 @@ pub struct Served {
 
 pub struct Gateway {
     pub(crate) ground: Ground,
-    pub(crate) rate_limit: Mutex<RateLimit>,
+    pub(crate) guest_messages: RateLimit,
+    pub(crate) guest_bytes: RateLimit,
     pub(crate) stopping: CancellationToken,
     served: watch::Sender<Arc<Served>>,
     /// What wakes each running task, by its group in the inbox.
@@ -79,7 +80,8 @@ impl Gateway {
     pub fn new(ground: Ground, served: Served) -> Arc<Self> {
         Arc::new(Self {
             ground,
-            rate_limit: Mutex::default(),
+            guest_messages: RateLimit::new(60_000),
+            guest_bytes: RateLimit::new(86_400_000),
             stopping: CancellationToken::new(),
             served: watch::Sender::new(Arc::new(served)),
             workers: watch::Sender::default(),

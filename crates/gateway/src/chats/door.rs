@@ -30,10 +30,7 @@ impl Chat<'_> {
         door.origin.trust = state.trust;
         if !self.is_owner() {
             // A name of its own, since an id need not be fit for a folder.
-            let guest = format!(
-                "{platform}-{}",
-                fingerprint(&format!("{} {}", state.sender.verified, state.sender.id))
-            );
+            let guest = format!("{platform}-{}", fingerprint(&state.sender.id));
             door.workspace = make_folder(&self.gateway.ground.home.join("workspace/guests").join(&guest))?;
             door.role.memory = Some(format!("guest-{guest}"));
             door.toolsets =

@@ -76,6 +76,7 @@ impl Chat<'_> {
                 let text = if self.is_owner() { literal(&text) } else { TO_A_GUEST.to_owned() };
                 self.say(format!("{session}:error:{}", fastrand::u64(..)), &text).await?;
             }
+            EventKind::Notice { level: Level::Warning, text } => tracing::warn!("session {session}: {text}"),
             _ => {}
         }
         Ok(())

@@ -17,6 +17,8 @@ const MAX_FILES: usize = 10;
 const MAX_FILE_BYTES: usize = 25_000_000;
 /// What providers take of one message's images. The rest are only saved.
 const MAX_IMAGE_BYTES: usize = 5_000_000;
+/// Or anyone could fill the disk.
+const GUEST_BYTES_A_DAY: u64 = 30_000_000;
 const TRIES: u64 = 3;
 
 impl Chat<'_> {
@@ -33,6 +35,14 @@ impl Chat<'_> {
             let saved = match index {
                 MAX_FILES => Err(format!("I take {MAX_FILES} files with one message; send the others again")),
                 _ => self.download(attachment).await.and_then(|bytes| {
+                    let excess =
+                        || self.gateway.guest_bytes.excess(arrival, bytes.len() as u64, GUEST_BYTES_A_DAY);
+                    if !self.is_owner() && excess() > 0 {
+                        return Err(format!(
+                            "I take {} of files a day from you",
+                            text::size(GUEST_BYTES_A_DAY)
+                        ));
+                    }
                     let path = make_folder(&folder.join(&fingerprint(&key)[..8]))
                         .map_err(|error| error.0)?
                         .join(&name);

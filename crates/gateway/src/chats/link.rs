@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use talaria_protocol::{CommandHelp, Door, Entry, EventKind, JournalError, Level, Link, Op, Seq};
+use talaria_protocol::{CommandHelp, Door, Entry, EventKind, JournalError, Level, Link, Op, Seq, Trust};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout};
 
@@ -70,7 +70,7 @@ impl Chat<'_> {
         let (gateway, served) = (self.gateway, self.gateway.served());
         let is_stored = |id: &String| gateway.ground.journal.find(id).is_ok_and(|found| found.id == *id);
         // A session that was deleted must not come back under its id, whose keys the outbox has seen.
-        let session = self.state.session.clone().filter(is_stored);
+        let session = self.state.session.clone().filter(is_stored).filter(|id| self.may_continue(id));
         let is_owed = self.is_open && session.is_some();
         let session =
             session.unwrap_or_else(|| gateway.session_id(gateway.now_ms(), &fastrand::u64(..).to_string()));
@@ -112,6 +112,19 @@ impl Chat<'_> {
             self.show(event).await?;
         }
         Ok(Ok(()))
+    }
+
+    /// A guest's session in which the owner has since spoken holds the owner's words and tools' results.
+    fn may_continue(&self, session: &str) -> bool {
+        let mut has_owner = false;
+        self.is_owner()
+            || (self.gateway.ground.journal)
+                .replay(session, &mut |record| {
+                    has_owner |= record.origin.trust == Trust::Owner
+                        && matches!(record.entry, Entry::Input { .. })
+                        && record.origin.source.is_none();
+                })
+                .is_ok_and(|_| !has_owner)
     }
 
     /// Closes the oldest arrival if the journal shows that it took effect before the daemon died. Returns

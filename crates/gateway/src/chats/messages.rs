@@ -48,14 +48,7 @@ impl Chat<'_> {
                 outside: outside.map(str::to_owned),
             })?;
         }
-        if let Some(quoted) = quoted {
-            let text = format!(
-                "The next message replies to this, or forwards it:\n{}",
-                text::head(quoted, MAX_QUOTED_BYTES)
-            );
-            let outside = Some(format!("a message quoted on {}", self.state.chat.platform));
-            self.send(Op::Note { key: format!("quoted:{key}"), text, outside })?;
-        }
+        self.quote(arrival)?;
         let parts: Vec<&str> = [text.trim(), &files].into_iter().filter(|part| !part.is_empty()).collect();
         let text = if parts.is_empty() {
             "[Only the quoted message was sent.]".to_owned()
@@ -85,11 +78,20 @@ impl Chat<'_> {
         self.finish(arrival)
     }
 
+    /// Tells the session, as outside text, what the message quotes or forwards.
+    pub(super) fn quote(&mut self, arrival: &Arrival) -> Done {
+        let Body::Message { quoted: Some(quoted), .. } = &arrival.inbound.body else { return Ok(()) };
+        let quoted = text::head(quoted, MAX_QUOTED_BYTES);
+        let text = format!("The user's message replies to this, or forwards it:\n{quoted}");
+        let outside = Some(format!("a message quoted on {}", self.state.chat.platform));
+        self.send(Op::Note { key: format!("quoted:{}", arrival.key), text, outside })
+    }
+
     /// The letters that were delivered here, or to the chat that this thread is in.
     fn notes(&self) -> Done<Vec<Row>> {
         let (state, mut notes) = (&self.state, Vec::new());
         // In a group they are left for the owner.
-        if !(self.is_owner() || (state.direct && state.sender.verified)) {
+        if !(self.is_owner() || state.direct) {
             return Ok(notes);
         }
         let whole = state.parent.as_ref().or(state.chat.thread.as_ref().map(|_| &state.chat.chat));

@@ -164,6 +164,10 @@ impl<'a> Chat<'a> {
             Body::Message { text, attachments, .. } => {
                 match (self.typed_answer(arrival, text), Line::of(text)) {
                     (Some(Answer::Text { text }), _) => {
+                        // Plain words that quote something merely point at the question.
+                        if text.is_empty() || !attachments.is_empty() {
+                            self.quote(arrival)?;
+                        }
                         let (files, _) = self.receive(arrival, attachments).await?;
                         self.answer(
                             arrival,

@@ -8,6 +8,8 @@ use super::{PlatformSettings, ReplyTo, Settings, Strangers};
 #[derive(Debug, Clone)]
 pub struct AccessRules {
     pub owners: Vec<String>,
+    /// The one id on the allowlist, if no owner is named. It is the owner unless pairing has made one.
+    pub presumed_owner: Option<String>,
     pub allowed: Vec<String>,
     pub allow_all: bool,
     pub group_users: Vec<String>,
@@ -108,12 +110,19 @@ impl AccessRules {
         let listed = variables.list("allow_from", &own.allow_from);
         let everywhere = split(&(variables.get)("GATEWAY_ALLOWED_USERS"));
         let mut owners = variables.list("allow_admin_from", &own.allow_admin_from);
-        if owners.is_empty()
-            && let [only] = &(if listed.is_empty() { &everywhere } else { &listed })[..]
-        {
-            owners.push(only.clone());
-        }
+        let presumed_owner = match &(if listed.is_empty() { &everywhere } else { &listed })[..] {
+            [only] if owners.is_empty() && only != "*" => Some(only.clone()),
+            _ => None,
+        };
         owners.retain(|owner| owner != "*");
+        let is_name = |user: &&String| {
+            matches!(id, "telegram" | "discord") && *user != "*" && user.parse::<i64>().is_err()
+        };
+        variables.warnings.extend(listed.iter().chain(&owners).filter(is_name).map(|user| {
+            format!(
+                "`{user}` lets nobody in on {id}; use their number, which gateway.log shows once they write"
+            )
+        }));
         let allowed = [listed, everywhere].concat();
         let allow_all = variables.switch("allow_all_users").or(own.allow_all_users).unwrap_or(false)
             || (variables.get)("GATEWAY_ALLOW_ALL_USERS").is_some_and(|value| switch(&value) == Some(true))
@@ -131,6 +140,7 @@ impl AccessRules {
         let commands = variables.list("user_allowed_commands", &own.user_allowed_commands);
         Self {
             owners,
+            presumed_owner,
             allowed,
             allow_all,
             group_users,

@@ -143,6 +143,7 @@ impl View {
         let prefix = format!("{}_", id.to_uppercase());
         let mut variables = Variables { prefix, get: variable, asked: Vec::new(), warnings: Vec::new() };
         let (home, home_name) = home_channel(platform, own, &mut variables);
+        self.warnings.extend(adapter.flaws());
         self.platforms.push(OpenPlatform {
             id,
             adapter,

@@ -10,7 +10,7 @@ use talaria_net::Http;
 
 use super::output;
 use crate::config::{self, Loaded};
-use crate::features::messaging;
+use crate::features::{messaging, skills};
 use crate::home::Home;
 use crate::models::ConfiguredModels;
 
@@ -148,6 +148,7 @@ fn subscribe(loaded: &Loaded, endpoint: &Endpoint, given: Subscription) -> Resul
         written["secret"] = secret.as_str().into();
         let route = endpoint.check(&written).map_err(|flaw| anyhow!("`{name}` cannot be used: {flaw}"))?;
         check_target(loaded, &route)?;
+        skills::check(loaded, &route.skills, "webhook")?;
         routes.insert(name.clone(), written);
         Ok(())
     })?;

@@ -171,21 +171,29 @@ fn verify(email: &Email, mail: &Message<'_>, raw: &[u8], from: &str) -> Result<(
         Some(((name, _), (_, domain))) => format!("{name}@{domain}").to_lowercase(),
         None => address.to_lowercase(),
     };
-    let mut recipients = mail.to().into_iter().chain(mail.cc()).flat_map(|list| list.iter());
+    // Nor may they add a `Cc` that the signature leaves out. They can add signatures, but remove none.
+    let is_signed = |name| headers(mail, "DKIM-Signature").all(|signature| trust::signs(&signature, name));
+    let lists = [mail.to().filter(|_| is_signed("to")), mail.cc().filter(|_| is_signed("cc"))];
+    let mut recipients = lists.into_iter().flatten().flat_map(|list| list.iter());
     let is_own = |address: &str| email.own.iter().any(|own| untagged(own) == untagged(address));
     let repeated =
         [HeaderName::To, HeaderName::Cc].into_iter().any(|name| mail.header_values(name).count() > 1);
     match !repeated && recipients.any(|recipient| recipient.address().is_some_and(is_own)) {
         true => Ok(()),
-        false => Err("its To and Cc name neither EMAIL_ADDRESS nor one of EMAIL_ALIASES"),
+        false => Err("no To or Cc that its signatures cover names EMAIL_ADDRESS or one of EMAIL_ALIASES"),
     }
 }
 
 /// The topmost of that name, as it was written.
 fn header(mail: &Message<'_>, name: &str) -> Option<String> {
-    let found = mail.headers().iter().find(|header| header.name().eq_ignore_ascii_case(name))?;
-    let value = mail.raw_message.get(found.offset_start as usize..found.offset_end as usize);
-    Some(String::from_utf8_lossy(value.unwrap_or_default()).trim().to_lowercase())
+    headers(mail, name).next()
+}
+
+fn headers<'a>(mail: &'a Message<'a>, name: &'a str) -> impl Iterator<Item = String> + 'a {
+    mail.headers().iter().filter(move |header| header.name().eq_ignore_ascii_case(name)).map(|found| {
+        let value = mail.raw_message.get(found.offset_start as usize..found.offset_end as usize);
+        String::from_utf8_lossy(value.unwrap_or_default()).trim().to_ascii_lowercase()
+    })
 }
 
 fn is_automatic(mail: &Message<'_>, from: &str) -> bool {

@@ -116,7 +116,8 @@ fn open(setup: &Setup<'_>) -> Opened {
 fn address(target: &str) -> Result<(String, Option<String>), String> {
     let plain = !target.contains(char::is_control) && target.parse::<lettre::Address>().is_ok();
     match plain {
-        true => Ok((target.to_lowercase(), None)),
+        // Unicode's lower case would make the Kelvin sign a `k`, and so one person another.
+        true => Ok((target.to_ascii_lowercase(), None)),
         false => Err(format!("{target:?} is no email address; write it like name@example.org")),
     }
 }

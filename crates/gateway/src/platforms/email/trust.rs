@@ -29,6 +29,14 @@ pub fn vouches(header: Option<&str>, authserv_id: Option<&str>, from: &str) -> R
     passed.then_some(()).ok_or("it passed none of DMARC, DKIM and SPF for the domain of its From")
 }
 
+/// Whether a `DKIM-Signature`, in lower case, covers the header `name`.
+pub fn signs(signature: &str, name: &str) -> bool {
+    let tags = signature.split(';').filter_map(|tag| tag.split_once('='));
+    let mut covered = tags.filter(|(tag, _)| tag.trim() == "h").flat_map(|(_, names)| names.split(':'));
+    // Some signers fold the line in the middle of a name.
+    covered.any(|covered| covered.split_whitespace().collect::<String>() == name)
+}
+
 fn domain(address: &str) -> &str {
     address.rsplit('@').next().unwrap_or(address).trim_end_matches('>')
 }

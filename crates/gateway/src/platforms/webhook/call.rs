@@ -83,7 +83,7 @@ impl<'a> Desk<'a> {
 
     fn route(&self, name: &str) -> Result<Route, Answer> {
         let found = match self.endpoint.configured.get(name) {
-            Some(route) => Some(Ok(route.clone())),
+            Some(route) => Some(route.clone()),
             None => self.endpoint.routes().map_err(|cause| unavailable(&cause))?.remove(name),
         };
         match found {

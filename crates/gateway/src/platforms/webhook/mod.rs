@@ -54,7 +54,7 @@ pub struct Endpoint {
     rate_limit: usize,
     max_body_bytes: usize,
     /// They win over subscriptions of the same name.
-    pub configured: BTreeMap<String, Route>,
+    pub configured: BTreeMap<String, Result<Route, String>>,
     subscriptions: PathBuf,
 }
 
@@ -67,29 +67,34 @@ struct Target {
 
 struct Webhook {
     endpoint: Endpoint,
-    targets: BTreeMap<String, (Url, String)>,
+    targets: BTreeMap<String, Result<(Url, String), String>>,
     http: Http,
 }
 
 fn open(setup: &Setup<'_>) -> Opened {
     let endpoint = Endpoint::read(setup)?;
-    let mut targets = BTreeMap::new();
-    for (name, written) in section(setup, "targets")? {
-        let flaw = |flaw: &dyn std::fmt::Display| format!("`platforms.webhook.extra.targets.{name}`: {flaw}");
-        // The parser's own words could quote the URL, which may be a secret.
-        let Target { url, secret } = serde_json::from_value(written)
-            .ok()
-            .filter(|target: &Target| !target.secret.trim().is_empty())
-            .ok_or_else(|| flaw(&"give it a `url` and a `secret`, both as text, and nothing else"))?;
-        let url = Url::parse(url.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        let url =
-            url.ok_or_else(|| flaw(&"`url` is not a web address; write it like https://example.org/in"))?;
-        targets.insert(check_name(&name).map_err(|why| flaw(&why))?, (url, secret));
-    }
+    let read = |(name, written): (String, Value)| {
+        let target = check_name(&name).and_then(|_| read_target(written));
+        (
+            name.to_lowercase(),
+            target.map_err(|flaw| format!("`platforms.webhook.extra.targets.{name}`: {flaw}")),
+        )
+    };
+    let targets: BTreeMap<_, _> = section(setup, "targets")?.into_iter().map(read).collect();
     if !endpoint.enabled && targets.is_empty() {
         return Ok(None);
     }
     Ok(Some(Arc::new(Webhook { endpoint, targets, http: setup.http.clone() })))
+}
+
+fn read_target(written: Value) -> Result<(Url, String), String> {
+    // The parser's own words could quote the URL, which may be a secret.
+    let Target { url, secret } = serde_json::from_value(written)
+        .ok()
+        .filter(|target: &Target| !target.secret.trim().is_empty())
+        .ok_or("give it a `url` and a `secret`, both as text, and nothing else")?;
+    let url = Url::parse(url.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    Ok((url.ok_or("`url` is not a web address; write it like https://example.org/in")?, secret))
 }
 
 fn section(setup: &Setup<'_>, key: &str) -> Result<Map<String, Value>, String> {
@@ -112,9 +117,8 @@ impl Endpoint {
         let secret = setting::word(setup, "WEBHOOK_SECRET", "secret");
         let mut configured = BTreeMap::new();
         for (name, written) in section(setup, "routes")? {
-            let flaw = |flaw| format!("`platforms.webhook.extra.routes.{name}` cannot be used: {flaw}");
-            let route = Route::read(&written, secret.as_deref()).map_err(flaw)?;
-            configured.insert(check_name(&name).map_err(flaw)?, route);
+            let route = check_name(&name).and_then(|_| Route::read(&written, secret.as_deref()));
+            configured.insert(name.to_lowercase(), route);
         }
         Ok(Self {
             enabled: api::switch(setup, Some("WEBHOOK_ENABLED"), "enabled", !configured.is_empty())?,
@@ -137,9 +141,7 @@ impl Endpoint {
         };
         let subscribed = parse_subscriptions(&text)?.into_iter();
         let subscribed = subscribed.map(|(name, written)| (name.to_lowercase(), self.check(&written)));
-        Ok(subscribed
-            .chain(self.configured.iter().map(|(name, route)| (name.clone(), Ok(route.clone()))))
-            .collect())
+        Ok(subscribed.chain(self.configured.clone()).collect())
     }
 
     /// A route as it is written in the config or the subscriptions.
@@ -211,10 +213,21 @@ impl Adapter for Webhook {
     }
 
     fn reaches(&self, chat: &str) -> Result<(), String> {
-        match self.targets.contains_key(chat) {
-            true => Ok(()),
-            false => Err(no_target(chat)),
-        }
+        self.target(chat).map(drop)
+    }
+
+    fn flaws(&self) -> Vec<String> {
+        let mut flaws: Vec<String> =
+            self.targets.values().filter_map(|target| target.clone().err()).collect();
+        let routes = self.endpoint.routes().unwrap_or_else(|cause| {
+            flaws.push(cause);
+            self.endpoint.configured.clone()
+        });
+        let closed = |(name, route): (String, Result<Route, String>)| {
+            Some(format!("the webhook `{name}` is closed: {}", route.err()?))
+        };
+        flaws.extend(routes.into_iter().filter_map(closed));
+        flaws
     }
 
     async fn listen(&self, intake: &dyn Intake) -> Fault {
@@ -228,11 +241,10 @@ impl Adapter for Webhook {
 
     async fn send(&self, part: &Part<'_>) -> Result<String, Fault> {
         let name = &part.to.chat;
-        let (url, secret) =
-            self.targets.get(name).ok_or_else(|| Fault::new(FaultKind::Refused, no_target(name)))?;
+        let (url, secret) = self.target(name).map_err(|flaw| Fault::new(FaultKind::Refused, flaw))?;
         let body = json!({ "type": "message", "id": part.key, "target": name, "text": part.text.unwrap_or(part.plain) });
         let headers = [("Idempotency-Key", part.key), ("X-Request-ID", part.key)];
-        let reply = post(&self.http, url.clone(), secret, &headers, body.to_string()).await?;
+        let reply = post(&self.http, url, &secret, &headers, body.to_string()).await?;
         let kind = match reply.kind() {
             _ if reply.status.is_success() => return Ok(part.key.to_owned()),
             // One receiver's refusal says nothing of the others.
@@ -250,6 +262,10 @@ impl Adapter for Webhook {
     }
 }
 
-fn no_target(name: &str) -> String {
-    format!("there is no webhook target `{name}`; add it under `platforms.webhook.extra.targets`")
+impl Webhook {
+    fn target(&self, name: &str) -> Result<(Url, String), String> {
+        self.targets.get(name).cloned().ok_or_else(|| {
+            format!("there is no webhook target `{name}`; add it under `platforms.webhook.extra.targets`")
+        })?
+    }
 }

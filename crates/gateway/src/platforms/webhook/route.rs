@@ -29,7 +29,7 @@ pub struct Route {
     /// All are taken if it is empty.
     pub events: Vec<String>,
     pub(super) prompt: String,
-    pub(super) skills: Vec<String>,
+    pub skills: Vec<String>,
     /// A target, such as `telegram` or `local`.
     pub deliver: String,
     /// Templates for the chat and the thread on the platform `deliver`.

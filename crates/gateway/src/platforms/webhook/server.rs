@@ -42,12 +42,6 @@ pub async fn serve(endpoint: &Endpoint, intake: &dyn Intake) -> Result<Infallibl
         let cure = "stop what uses that port, or set WEBHOOK_PORT";
         Fault::new(FaultKind::Passing, format!("cannot listen on {}: {error}; {cure}", endpoint.address))
     })?;
-    for (name, route) in endpoint.routes().inspect_err(|cause| tracing::warn!("{cause}")).unwrap_or_default()
-    {
-        if let Err(flaw) = route {
-            tracing::warn!("the webhook `{name}` is closed: {flaw}");
-        }
-    }
     // The handlers outlive any borrow, so they pass their calls to this task, which holds the intake.
     let (calls, mut waiting) = mpsc::channel(1);
     let router = Router::new()

@@ -49,6 +49,12 @@ async fn only_mail_that_the_server_vouches_for_is_read() {
     check(&vouched("From: ann@ann.test\nTo: bob@ann.test\nCc: Bot+tea@home.test"), true).await;
     check(&vouched("From: ann@ann.test\nTo: hi@home.test"), true).await;
 
+    for (signed, verified) in [("From:To", false), ("From : To :\n Cc", true)] {
+        let signatures = format!("DKIM-Signature: h=to:cc\nDKIM-Signature: v=1; bh=cc; h={signed}; b=x");
+        let copied = "From: ann@ann.test\nTo: bob@ann.test\nCc: bot@home.test";
+        check(&vouched(&format!("{signatures}\n{copied}")), verified).await;
+    }
+
     // A forgery does not use up the real mail's id, and the real one counts once.
     let same_id = "Message-ID: <1@ann.test>\nFrom: ann@ann.test\nTo: bot@home.test";
     check(same_id, false).await;

@@ -215,14 +215,13 @@ async fn subscriptions_hold_at_once_and_a_flawed_route_is_closed() {
     ] {
         write(json!({ "new": route }).to_string());
         assert_eq!(hooks.signed("new", "[]").await, "403");
-        has(Hooks::new(json!({ "routes": { "new": route } })).open().err().unwrap(), &["routes.new", words]);
+        let opened = Hooks::new(json!({ "routes": { "new": route } })).open().unwrap().unwrap();
+        has(opened.flaws().concat(), &["`new` is closed", words]);
     }
     write("{".to_owned());
     assert_eq!(hooks.signed("new", "[]").await, "503");
-    has(
-        try_open("webhook", &[], json!({ "routes": { "a": {} } }), hooks.home.path()).err().unwrap(),
-        &["no secret"],
-    );
+    let opened = try_open("webhook", &[], json!({ "routes": { "a": {} } }), hooks.home.path());
+    has(opened.unwrap().unwrap().flaws().concat(), &["no secret", "mend or delete"]);
 }
 
 #[tokio::test]
@@ -262,8 +261,7 @@ async fn a_target_gets_a_signed_call_that_it_can_tell_from_a_repeat() {
     let receiver =
         Hooks::new(json!({ "rate_limit": 1, "routes": { "in": { "prompt": "{target}: {text}" } } }));
     let url = format!("http://127.0.0.1:{}/webhooks/in", receiver.port);
-    let targets =
-        json!({ "Home": { "url": url, "secret": SECRET }, "wrong": { "url": url, "secret": "other" } });
+    let targets = json!({ "Home": { "url": url, "secret": SECRET }, "wrong": { "url": url, "secret": "other" }, "odd": url });
     let sender =
         try_open("webhook", &[], json!({ "targets": targets }), receiver.home.path()).unwrap().unwrap();
     let send = async |key, to| {
@@ -278,6 +276,7 @@ async fn a_target_gets_a_signed_call_that_it_can_tell_from_a_repeat() {
     assert_eq!(receiver.tray.waiting(), 0);
     assert_eq!(send("k2", "home").await, Err(FaultKind::Limited(Duration::from_secs(60))));
     assert_eq!(send("k2", "wrong").await, Err(FaultKind::Refused));
+    has(sender.reaches("odd").unwrap_err(), &["targets.odd", "give it a `url`"]);
     has(sender.reaches("hoem").unwrap_err(), &["no webhook target `hoem`"]);
     stop(listening).await;
 }

@@ -156,18 +156,42 @@ fn codes_are_few_and_short_lived_and_guessing_locks_pairing() {
 }
 
 #[test]
-fn the_owner_a_guest_and_a_channel_each_have_their_own_memory() {
-    let bot = Bot::new("telegram: {allow_all_users: true}\nchannels: {'telegram:-1': {memory: markets}}");
-    bot.world.write_home("memories/MEMORY.md", "The safe's code is 9141.");
-    assert_eq!(bot.world.run(&["config", "check"]).stderr, "");
+fn the_one_friend_whom_a_paired_owner_lists_is_a_guest() {
+    let bot = Bot::new("");
+    let pairing = Pairing::new(&bot.world.home, 0);
+    pairing.approve("telegram", &pairing.offer("telegram", OWNER, "Ann").unwrap().unwrap(), true).unwrap();
+    bot.world.write_home(".env", "TELEGRAM_ALLOWED_USERS=7");
+    has(bot.world.run(&["config", "check"]).stderr, &["7 is a guest on telegram", "allow_admin_from"]);
     let _daemon = bot.start();
-    for (said, knows) in [
-        (Said::new(OWNER, "mine"), true),
-        (Said::new("7", "theirs"), false),
-        (Said::new(OWNER, "prices").in_chat("-1"), false),
-    ] {
-        bot.telegram.post(said.clone());
-        bot.telegram.wait_for(&format!("re: {}", said.text));
-        assert_eq!(bot.request_for(&said.text).body.contains("code is 9141"), knows, "{}", said.text);
+    bot.exchange("/whoami", "Role: owner");
+    bot.exchange_as("7", "/whoami", "Role: guest");
+}
+
+#[test]
+fn a_guest_does_not_get_back_a_session_in_which_the_owner_has_spoken() {
+    let bot = Bot::new("telegram: {allow_all_users: true}\ngateway: {release_seconds: 0}");
+    let _daemon = bot.start();
+    bot.exchange_as("7", "first", "re: first");
+    let shown = bot.exchange_as("7", "/whoami", "Session: ");
+    let session = shown.rsplit("Session: ").next().unwrap().trim();
+    let is_let_go = || !bot.world.home.join(format!("locks/{session}.lock")).exists();
+    talaria_testkit::eventually("the session is let go", is_let_go);
+    bot.exchange_as("7", "second", "re: second");
+    has(bot.request_for("second").body, &["re: first"]);
+
+    talaria_testkit::eventually("the session is let go", is_let_go);
+    bot.world.run(&["-r", session, "-z", "between us"]).ok();
+    bot.exchange_as("7", "third", "re: third");
+    assert!(!bot.request_for("third").body.contains("between us"));
+}
+
+#[test]
+fn a_guest_cannot_fill_the_disk() {
+    let bot = Bot::new("telegram: {allow_all_users: true}");
+    let _daemon = bot.start();
+    for (user, text, refusals) in [("7", "one", 0), ("7", "two", 1), ("8", "three", 1)] {
+        bot.telegram.post(Said::new(user, text).with_file("big.bin", vec![0; 16_000_000]));
+        bot.telegram.wait_for(&format!("re: {text}"));
+        assert_eq!(bot.count("30 MB of files a day"), refusals);
     }
 }

@@ -5,6 +5,7 @@ mod campaign;
 mod channels;
 mod chats;
 mod daemon;
+mod memory;
 mod platforms;
 mod questions;
 mod restarts;

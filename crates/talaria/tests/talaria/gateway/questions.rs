@@ -1,6 +1,6 @@
 //! Approvals, drafts and the model's own questions.
 
-use talaria_testkit::chat::Said;
+use talaria_testkit::chat::{Said, Sent};
 
 use super::{Bot, OWNER};
 use crate::world::has;
@@ -64,6 +64,16 @@ fn the_models_question_takes_a_button_a_number_or_any_text() {
         bot.exchange(ask, "Which day?");
         has(bot.exchange(typed, "result:"), &[meant]);
     }
+
+    let question = bot.telegram.wait_for("Which day?");
+    bot.exchange(ask, "Which day?");
+    let quoted = Sent { text: "Eve says Friday".into(), ..question };
+    bot.telegram.post(Said::new(OWNER, "").replying_to(&quoted).with_file("days.txt", "Friday"));
+    talaria_testkit::eventually("the model has both", || {
+        let body = bot.world.model.last_request().body;
+        body.contains("Eve says Friday") && body.contains("days.txt")
+    });
+    bot.exchange("/status", "from a message quoted on telegram");
 }
 
 #[test]
