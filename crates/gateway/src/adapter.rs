@@ -241,9 +241,10 @@ pub struct Platform {
     /// The variables that it reads, beside the shared ones for access. Others with its prefix are reported.
     pub variables: &'static [&'static str],
     /// Splits what follows `<id>:` in a target into chat and thread, or says why it can be no address here.
-    pub address: fn(&str) -> Result<(String, Option<String>), String>,
+    pub address: fn(&str) -> Result<ChatAndThread, String>,
     /// `None` if it has no credentials. It touches no network. An error is the cause and the cure.
     pub open: fn(&Setup<'_>) -> Opened,
 }
 
+pub type ChatAndThread = (String, Option<String>);
 pub type Opened = Result<Option<std::sync::Arc<dyn Adapter>>, String>;

@@ -56,7 +56,7 @@ impl Chat<'_> {
                 }
                 self.pass(seq)?;
             }
-            EventKind::Asked { call, question } if is_ours => self.ask(call, question, replayed).await?,
+            EventKind::Asked { call, question } if is_ours => self.ask(call, question).await?,
             EventKind::Answered { call, answer } => self.close_question(Some(&call), Some(&answer)).await?,
             EventKind::ToolFinished { call, .. } => self.close_question(Some(&call), None).await?,
             EventKind::Ended { ending, .. } => {

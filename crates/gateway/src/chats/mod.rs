@@ -50,6 +50,8 @@ struct State {
     seen: Seq,
     /// The command or answer that is with the session, and the newest entry before it was sent.
     begun: Option<(String, Seq)>,
+    /// The key of the latest question, and when it was first put.
+    asked: Option<(String, i64)>,
     /// The platform's id of the message that is being answered.
     reply_to: Option<String>,
     /// The sender's latest message, where all that is said must answer one to stay in its thread.
@@ -131,6 +133,7 @@ impl<'a> Chat<'a> {
                 session: None,
                 seen: 0,
                 begun: None,
+                asked: None,
                 reply_to: None,
                 thread_end: None,
                 active_ms: at_ms,

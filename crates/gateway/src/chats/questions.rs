@@ -31,13 +31,12 @@ pub(super) struct Asked {
 }
 
 impl Chat<'_> {
-    pub(super) async fn ask(&mut self, call: String, question: Question, replayed: bool) -> Done {
+    pub(super) async fn ask(&mut self, call: String, question: Question) -> Done {
         let key = format!(
             "{}:{}",
             self.answer_key()?,
             fingerprint(&format!("{call} {}", serde_json::json!(question)))
         );
-        let now_ms = self.gateway.now_ms();
         let link = self.open()?;
         link.typing.abort_all();
         if link.question.as_ref().is_some_and(|open| open.key == key) {
@@ -73,8 +72,13 @@ impl Chat<'_> {
             data: format!("q:{}:{index}", fingerprint(&key)),
         };
         let buttons = labels.iter().enumerate().map(button).collect();
+        // Kept, so that a restart neither voids an answer nor makes an earlier "yes" into one.
+        let first_put = self.state.asked.take().filter(|(asked, _)| *asked == key);
+        let at_ms = first_put.map_or_else(|| self.gateway.now_ms(), |(_, at_ms)| at_ms);
+        self.state.asked = Some((key.clone(), at_ms));
+        self.save(&[])?;
         self.post(Reply { buttons, ..self.reply(key.clone(), &text) }).await?;
-        self.open()?.question = Some(Asked { call, question, key, at_ms: if replayed { 0 } else { now_ms } });
+        self.open()?.question = Some(Asked { call, question, key, at_ms });
         Ok(())
     }
 

@@ -74,6 +74,31 @@ fn what_the_journal_has_and_the_inbox_still_holds_is_not_given_again() {
 }
 
 #[test]
+fn a_yes_from_before_a_question_does_not_approve_it_after_a_kill() {
+    let bot = Bot::new("");
+    bot.world.write_home("workspace/old/file", "");
+    let daemon = bot.start();
+    bot.exchange("/whoami", "Role: owner");
+    let database = rusqlite::Connection::open(bot.world.home.join("talaria.db")).unwrap();
+    let keep = "CREATE TABLE earlier (key, grp, value);
+        CREATE TRIGGER keep BEFORE UPDATE ON rows WHEN old.book = 'inbox' AND old.value ->> '$.inbound.body.text' = 'yes'
+        BEGIN INSERT INTO earlier VALUES (old.key, old.grp, old.value); END";
+    database.execute_batch(keep).unwrap();
+    bot.exchange("yes", "re: yes");
+    bot.exchange("run rm -rf old", "/approve or /deny");
+    drop(daemon);
+    let as_if_unread =
+        "UPDATE rows SET key = 'unread', grp = e.grp, open = 1, value = json_set(e.value, '$.key', 'unread')
+        FROM earlier AS e WHERE rows.book = 'inbox' AND rows.key = e.key";
+    assert_eq!(database.execute(as_if_unread, []), Ok(1));
+
+    let _daemon = bot.start();
+    bot.telegram.say(OWNER, "/deny");
+    bot.telegram.wait_for("Denied");
+    assert!(bot.world.home.join("workspace/old").exists());
+}
+
+#[test]
 fn a_reply_that_was_in_doubt_comes_again_with_a_label_and_no_second_turn() {
     let bot = Bot::new("");
     bot.telegram.fail_next(Telegram::SEND, Trouble::StallAfter);
