@@ -2,7 +2,7 @@
 
 use talaria_protocol::{
     Answer, CommandHelp, Door, EventKind, Group, Invoked, JournalError, Level, Message, Model, ModelChoice,
-    Scope, Seq, SessionFilter, Spent, TodoStatus, Trust, text,
+    Scope, Seq, Spent, TodoStatus, Trust, text,
 };
 
 use talaria_protocol::text::markdown_literal as plain;
@@ -11,7 +11,7 @@ use crate::conversation::{Conversation, Incoming};
 use crate::history::Role;
 use crate::session::Session;
 use crate::turn::Turn;
-use crate::{Agent, Matter, Toolbox, approvals, closest, days_up_to, errands, undo};
+use crate::{Agent, Matter, Toolbox, approvals, closest, days_up_to, errands, latest_attended, undo};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Command {
@@ -285,7 +285,7 @@ fn show(
             format!("Titled {}.", plain(argument))
         }
         Command::Resume => {
-            let recent = journal.list(&SessionFilter { limit: Some(15), ..SessionFilter::default() })?;
+            let recent = latest_attended(&**journal, None, 15)?;
             let rows =
                 recent.into_iter().map(|info| [plain(&info.id), plain(&info.title.unwrap_or(info.preview))]);
             format!("{}\nGo back to one with /resume and its id or title.", table(["Session", "About"], rows))

@@ -151,12 +151,16 @@ impl<Edit: Reversible> Log<Edit> {
             }
         }
         let line = |change: &Change<Edit>| {
+            let (will, did, what) = match change.summary.strip_prefix("undo ") {
+                Some(undone) => ("put back", "put back", undone),
+                None => ("take back", "took back", change.summary.as_str()),
+            };
             let verb = match by {
-                None => "take back",
-                Some(by) if self.take_back(&mut log, change, Some((session.to_owned(), by)))? => "took back",
+                None => will,
+                Some(by) if self.take_back(&mut log, change, Some((session.to_owned(), by)))? => did,
                 Some(_) => "not taken back, as it has changed since",
             };
-            Ok(format!("{verb}: {}", change.summary))
+            Ok(format!("{verb}: {what}"))
         };
         due.into_iter().rev().map(line).collect()
     }

@@ -8,3 +8,4 @@ pub mod memory;
 pub mod precedents;
 pub mod recall;
 pub mod skills;
+mod unseen;

@@ -155,7 +155,7 @@ impl Journal for Store {
     fn list(&self, filter: &SessionFilter) -> Result<Vec<SessionInfo>, JournalError> {
         let workspace = filter.workspace.as_ref().map(|path| path.as_os_str().as_bytes());
         self.select(
-            "WHERE (?1 IS NULL OR source = ?1) AND (?2 IS NULL OR workspace = ?2) ORDER BY updated_at DESC, key DESC LIMIT ?3",
+            "WHERE (?1 IS NULL OR source = ?1 OR instr(source, ?1 || ':') = 1) AND (?2 IS NULL OR workspace = ?2) ORDER BY updated_at DESC, key DESC LIMIT ?3",
             params![filter.source, workspace, filter.limit.map_or(-1, i64::from)],
         )
     }

@@ -14,8 +14,10 @@ const PREFIX: &str = "news:";
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct News {
-    /// The fork, whose proposals go with it.
+    /// The fork, whose proposals go with it, or the one proposal that it is about.
     id: String,
+    #[serde(default)]
+    is_proposal: bool,
     session: String,
     /// Where it is told. With none, in a terminal.
     chat: Option<Address>,
@@ -25,7 +27,8 @@ pub(super) struct News {
 
 impl News {
     fn new(errand: &Errand, text: String) -> Self {
-        Self { id: errand.id.clone(), session: errand.session.clone(), chat: errand.chat.clone(), text }
+        let Errand { id, session, chat, .. } = errand.clone();
+        Self { id, is_proposal: false, session, chat, text }
     }
 
     pub fn of_failure(errand: &Errand, cause: &str) -> Self {
@@ -75,14 +78,26 @@ impl News {
     }
 }
 
+/// Leaves word of a proposal that no call made, for `chat` or else for a terminal.
+pub fn announce(
+    facts: &dyn Facts,
+    proposal: &Pending,
+    chat: Option<Address>,
+    text: String,
+) -> Result<(), JournalError> {
+    let news =
+        News { id: proposal.id.clone(), is_proposal: true, session: proposal.session.clone(), chat, text };
+    facts.swap(&format!("{PREFIX}{}", news.id), None, Some(&json!(news)), None).map(drop)
+}
+
 fn failure(errand: &Errand, cause: &str) -> String {
     let what = if errand.is_review() { "review" } else { "closing routine" };
     format!("The {what} of session {} did not finish: {}", errand.session, text::preview(cause, 300))
 }
 
-fn proposals(agent: &Agent, fork: &str) -> Result<Vec<Pending>, JournalError> {
+fn proposals(agent: &Agent, id: &str) -> Result<Vec<Pending>, JournalError> {
     let waiting = Pending::all(&*agent.facts, agent.now_ms())?;
-    Ok(waiting.into_iter().filter(|pending| pending.session == fork).collect())
+    Ok(waiting.into_iter().filter(|pending| pending.session == id || pending.id == id).collect())
 }
 
 /// Shows at this door, once, the news that waits for it.
@@ -91,9 +106,14 @@ pub(crate) fn tell(agent: &Agent, door: &Door, events: &Events) -> Result<(), Jo
         return Ok(());
     }
     for fact in agent.facts.all(PREFIX)? {
-        let Ok(News { id, chat, text, .. }) = serde_json::from_value(fact.clone()) else { continue };
+        let Ok(News { id, is_proposal, chat, text, .. }) = serde_json::from_value(fact.clone()) else {
+            continue;
+        };
         if chat == door.chat && agent.facts.swap(&format!("{PREFIX}{id}"), Some(&fact), None, None)? {
             let drafts: Vec<_> = proposals(agent, &id)?.iter().map(approvals::drafted).collect();
+            if is_proposal && drafts.is_empty() {
+                continue;
+            }
             for kind in [EventKind::Learnt { text }].into_iter().chain(drafts) {
                 drop(events.send(Event { seq: 0, replayed: false, kind }));
             }

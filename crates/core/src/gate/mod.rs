@@ -161,13 +161,14 @@ fn asker(turn: &Turn<'_>) -> Asker {
     if let Some(draft) = turn.applying {
         (audience.role, audience.chat, author) = (draft.role.clone(), draft.chat.clone(), draft.author);
     }
-    let fold = session.fold();
+    let (mask, fold) = (session.agent.rule_book.mask(), session.fold());
     Asker {
         audience,
         filed,
         author,
         after_outside_text: fold.outside.influence().is_some(),
-        said: Arc::clone(&fold.outside.said),
+        // A key that was handed over must not be quoted into a memory or its history.
+        said: Arc::new(fold.outside.said.iter().map(|said| mask.hide(said).into_owned()).collect()),
         prompt: Arc::clone(&fold.system),
         accepted: turn.applying.is_some(),
     }

@@ -37,6 +37,8 @@ pub struct Timeline {
     gone: Vec<RangeInclusive<Seq>>,
     /// The attempts that `/retry` has dropped, whose work passes to the turn that replaces them.
     retried: Vec<Past>,
+    /// A fork's one turn can be taken back as a person's can, for the files that a closing routine wrote.
+    is_fork: bool,
     /// The open turn's own first entry.
     step: Seq,
     in_background: HashSet<String>,
@@ -122,6 +124,7 @@ impl Timeline {
                 self.gone.push(undone.seq..=seq);
                 self.turns.extend(undone.turns);
             }
+            Entry::Forked { .. } => self.is_fork = true,
             Entry::Restored => self.unfinished = None,
             _ => {}
         }
@@ -135,7 +138,7 @@ impl Timeline {
             seq: retried.first().map_or(seq, |attempt| attempt.seq),
             request: text::preview(said, 80),
             // The agent writes down that the user applies a draft.
-            by_person: by_person || said.starts_with(crate::conversation::APPLIES),
+            by_person: by_person || self.is_fork || said.starts_with(crate::conversation::APPLIES),
             steps: steps_of(&retried),
             ran_commands: retried.iter().any(|attempt| attempt.ran_commands),
             lasting: retried.into_iter().flat_map(|attempt| attempt.lasting).collect(),

@@ -14,6 +14,7 @@ use talaria_protocol::{
 
 use super::edit::{self, Edit};
 use super::{Contract, text};
+use crate::unseen;
 
 const NAME: &str = "contract";
 /// Enough for a precedent's situation and decision.
@@ -88,7 +89,7 @@ impl Contract {
             rule if rule.chars().count() > MAX_RULE => {
                 Err(format!("`rule` is over {MAX_RULE} characters; shorten it"))
             }
-            rule => Ok(rule.to_owned()),
+            rule => unseen::refuse("rule", rule).map(|()| rule.to_owned()),
         };
         let (old, part) = (edit::read(&self.path())?, old_text.unwrap_or_default());
         let current = old.as_deref().unwrap_or_default();

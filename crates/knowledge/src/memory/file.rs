@@ -3,6 +3,7 @@
 //! A change names entries, not the file's text, and is made on the file as it is by then. So it keeps
 //! whatever others have written meanwhile.
 
+use std::collections::HashSet;
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
@@ -55,12 +56,18 @@ impl Shelf {
     }
 
     pub(super) fn read(&self, folder: &Path) -> Result<Vec<String>, String> {
-        Ok(entries_in(&read(&folder.join(self.path()))?.unwrap_or_default()))
+        let mut entries = entries_in(&read(&folder.join(self.path()))?.unwrap_or_default());
+        // An entry is named by its text, so one that a merge has doubled is one.
+        let mut seen = HashSet::new();
+        entries.retain(|entry| seen.insert(entry.clone()));
+        Ok(entries)
     }
 }
 
 pub(super) fn entries_in(text: &str) -> Vec<String> {
-    let lines: Vec<&str> = text.lines().collect();
+    // Files that were joined have a byte-order mark in the middle.
+    let text = text.replace('\u{feff}', "").replace("\r\n", "\n");
+    let lines: Vec<&str> = text.split(['\n', '\r']).collect();
     let entries = lines.split(|line| line.trim() == "§").map(|lines| lines.join("\n").trim().to_owned());
     entries.filter(|entry| !entry.is_empty()).collect()
 }

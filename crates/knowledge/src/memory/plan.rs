@@ -1,11 +1,14 @@
 //! Works out what a list of operations does to the entries as they are now.
 
+use std::collections::BTreeSet;
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 use talaria_protocol::{Asker, text};
 
 use super::file::{Edit, Shelf, entries_in};
 use super::{Memory, vouch};
+use crate::unseen;
 
 const MAX_OPERATIONS: usize = 100;
 
@@ -54,16 +57,16 @@ impl Memory {
         };
         let (removed, mut added) = (only_in(&before, &after), only_in(&after, &before));
         let may_vouch = asker.after_outside_text && !asker.accepted && !self.settings.write_approval;
-        let said: Option<Vec<String>> =
+        let said: Option<BTreeSet<String>> =
             added.iter().map(|entry| vouch::in_owners_words(entry, &asker.said)).collect();
-        let supersedes =
-            |said: &Vec<String>| removed.iter().all(|old| said.iter().any(|new| vouch::is_related(old, new)));
+        let supersedes = |said: &BTreeSet<String>| {
+            removed.len() <= said.len()
+                && removed.iter().all(|old| said.iter().any(|new| vouch::is_related(old, new)))
+        };
         let said = said.filter(|said| may_vouch && supersedes(said));
         let is_owners = said.is_some();
-        if let Some(mut said) = said {
-            said.sort();
-            said.dedup();
-            added = only_in(&said, &before);
+        if let Some(said) = said {
+            added = only_in(&Vec::from_iter(said), &before);
         }
         let limit = Some(self.limit(shelf.target));
         Ok(Plan { before, edit: Edit { shelf, removed, added, reason: String::new(), limit }, is_owners })
@@ -75,14 +78,9 @@ impl Memory {
 }
 
 fn entry(content: Option<&str>) -> Result<String, String> {
-    let is_hidden =
-        |c: char| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{e0000}'..='\u{e007f}');
     match &entries_in(content.unwrap_or_default())[..] {
         [] => Err("give the entry's `content`".to_owned()),
-        [only] if only.contains(|c: char| is_hidden(c) || (c.is_control() && !"\n\t".contains(c))) => {
-            Err("`content` has characters that the user could not see; leave them out".to_owned())
-        }
-        [only] => Ok(only.clone()),
+        [only] => unseen::refuse("content", only).map(|()| only.clone()),
         _ => Err("`content` has a line with only §, which separates entries; add them one by one".to_owned()),
     }
 }

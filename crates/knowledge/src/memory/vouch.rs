@@ -20,13 +20,11 @@ const FILLER: &[&str] = &[
 pub(super) fn in_owners_words(entry: &str, said: &[String]) -> Option<String> {
     let wanted = gist(entry);
     let candidates = said.iter().flat_map(|message| sentences(message)).filter(|sentence| {
-        // A question or a pointer to a page is a request of the moment.
-        !sentence.ends_with(['?', '？'])
-            && !sentence.contains("://")
-            && sentence.chars().count() <= MAX_SENTENCE_CHARS
+        // A pointer to a page is a request of the moment.
+        !sentence.contains("://") && sentence.chars().count() <= MAX_SENTENCE_CHARS
     });
     let scored = candidates.filter_map(|sentence| {
-        let own = gist(sentence);
+        let own = gist(stated(sentence));
         let shared = own.intersection(&wanted).count();
         let covers = |all: usize, share: f64| shared as f64 >= all as f64 * share;
         (shared > 0 && covers(wanted.len(), SHARED.0) && covers(own.len(), SHARED.1))
@@ -40,7 +38,15 @@ pub(super) fn is_related(old: &str, new: &str) -> bool {
     let (old, new) =
         (gist(old.trim_start_matches("The user said:")), gist(new.trim_start_matches("The user said:")));
     let shared = old.intersection(&new).count();
-    shared > 0 && shared * 3 >= old.len()
+    shared > 0 && shared * 2 >= old.len()
+}
+
+/// A question states only what comes before its last comma, as in "I prefer metric, can you convert it?".
+fn stated(sentence: &str) -> &str {
+    match sentence.ends_with(['?', '？']) {
+        true => sentence.rsplit_once([',', '，', ';', '；']).map_or("", |(before, _)| before),
+        false => sentence,
+    }
 }
 
 fn sentences(message: &str) -> impl Iterator<Item = &str> {

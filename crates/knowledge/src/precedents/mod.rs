@@ -36,7 +36,7 @@ const ENOUGH_WORDS: f32 = 0.15;
 /// What the likeness of words adds to that of meaning.
 const WORDS_SHARE: f32 = 0.5;
 const HINT: &str = "When the user settles a judgement call that may come up again, save it with the `precedent` \
-                    tool: the situation, the decision and the reason.";
+                    tool. Before you make one yourself, search there for a like case.";
 
 /// The `precedents` section of the config.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
@@ -59,6 +59,8 @@ impl Default for Settings {
 pub struct Setup {
     pub home: PathBuf,
     pub settings: Settings,
+    /// Whether saving or removing one is a proposal.
+    pub write_approval: bool,
     pub embedder: Option<Arc<dyn Embedder>>,
     /// Puts a change to the contract before the owner, and returns the id under which it waits.
     pub propose: Box<Propose>,
@@ -70,7 +72,7 @@ impl Setup {
     /// The default settings, with no embeddings and no way to reach the owner.
     pub fn new(home: PathBuf) -> Self {
         let propose = Box::new(|_: &Asker, _| Err("there is nowhere to keep a proposal".to_owned()));
-        Self { home, settings: Settings::default(), embedder: None, propose }
+        Self { home, settings: Settings::default(), write_approval: false, embedder: None, propose }
     }
 }
 

@@ -16,9 +16,12 @@ use super::shelf::MAX_PRECEDENTS;
 use super::{Precedent, Precedents, Setup, is_for};
 use crate::contract::Contract;
 use crate::contract::edit::{self, Edit};
+use crate::unseen;
 
 pub const NAME: &str = "precedent";
 const FOUND: usize = 5;
+/// The history holds the whole tally at each step, which a frequent job would make huge.
+const MAX_COUNTED: u32 = 100;
 /// Ends the line of the turn that proposed it.
 const PROPOSED: &str = " proposed";
 
@@ -140,7 +143,7 @@ fn part(label: &str, given: Option<String>) -> Result<String, String> {
         part if part.chars().count() > MAX_PART => {
             Err(format!("`{label}` is over {MAX_PART} characters; shorten it"))
         }
-        part => Ok(part),
+        part => unseen::refuse(label, &part).map(|()| part),
     }
 }
 
@@ -153,6 +156,10 @@ impl Action for Call {
             Deed::Search(_) => vec![Effect::State { name: "precedents".to_owned() }],
             // A count holds no text, and leads to nothing but a proposal.
             Deed::Applied(precedent) => vec![remember(&precedent.name, Warrant::Vouched)],
+            Deed::Write { name, .. } if self.precedents.setup.write_approval => {
+                let why = "changes a precedent, and `memory.write_approval` is on";
+                vec![remember(name, Warrant::Proposal(why.to_owned()))]
+            }
             Deed::Write { name, .. } => vec![remember(name, Warrant::Model)],
         }
     }
@@ -218,7 +225,10 @@ impl Precedents {
         let (Setup { home, settings, propose, .. }, name) = (&self.setup, &precedent.name);
         let (mut turns, (session, turn)) = (self.shelf.applications(name), &asker.filed);
         let this_turn = format!("{session} {turn}");
-        if turns.iter().any(|line| line.starts_with(&format!("{this_turn} ")) || *line == this_turn) {
+        let is_full = turns.len() >= MAX_COUNTED.max(settings.propose_after) as usize;
+        if is_full
+            || turns.iter().any(|line| line.starts_with(&format!("{this_turn} ")) || *line == this_turn)
+        {
             return Ok(json!({ "success": true, "times_applied": turns.len() }));
         }
         let times = turns.len() + 1;

@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod curator;
+mod memory;
 mod precedents;
 mod recall;
 mod skills;

@@ -8,18 +8,18 @@ use talaria_knowledge::contract::Contract;
 use talaria_knowledge::precedents::{Precedent, Precedents, Setup};
 use talaria_protocol::{Asker, Audience, Effect, Knowledge, Tool, ToolCx, Trust, Warrant};
 
-fn write(home: &Path, name: &str, content: impl AsRef<[u8]>) {
+pub fn write(home: &Path, name: &str, content: impl AsRef<[u8]>) {
     std::fs::create_dir_all(home.join(name).parent().unwrap()).unwrap();
     std::fs::write(home.join(name), content).unwrap();
 }
 
-fn context(home: &Path, change: impl FnOnce(&mut Asker)) -> ToolCx {
+pub fn context(home: &Path, change: impl FnOnce(&mut Asker)) -> ToolCx {
     let mut cx = ToolCx::new("s".to_owned(), home.to_owned(), home.to_owned(), 10_000);
     change(Arc::make_mut(&mut cx.asker));
     cx
 }
 
-async fn call(tool: &dyn Tool, cx: &ToolCx, arguments: Value) -> Result<Value, String> {
+pub async fn call(tool: &dyn Tool, cx: &ToolCx, arguments: Value) -> Result<Value, String> {
     let action = tool.prepare(arguments, cx).map_err(|error| error.message)?;
     action.run(cx).await.map(|output| output.content).map_err(|error| error.message)
 }
@@ -76,6 +76,7 @@ async fn the_tool_replaces_a_like_one_and_counts_a_turn_once() {
     }
     assert_eq!(precedents.shelf.find("late-fee").unwrap().0.decision, "two");
     assert!(call(&*tool, &cx, save("a", &"长".repeat(601))).await.unwrap_err().contains("600"));
+    assert!(call(&*tool, &cx, save("a", "pay\u{e0041}")).await.unwrap_err().contains("could not see"));
 
     for (turn, times) in [(1, 1), (1, 1), (12, 2), (1, 2)] {
         let cx = context(home.path(), |asker| asker.filed.1 = turn);
@@ -84,6 +85,10 @@ async fn the_tool_replaces_a_like_one_and_counts_a_turn_once() {
             times
         );
     }
+    write(home.path(), "precedents/.applied/late-fee", "earlier 1\n".repeat(100));
+    call(&*tool, &cx, json!({ "action": "applied", "name": "late-fee" })).await.unwrap();
+    assert_eq!(precedents.shelf.applications("late-fee").len(), 100);
+
     call(&*tool, &cx, json!({ "action": "remove", "name": "late-fee-2", "reason": "a twin" })).await.unwrap();
     let found = call(&*tool, &cx, json!({ "action": "search", "query": "fees" })).await.unwrap();
     assert_eq!(found["precedents"].as_array().unwrap().len(), 1);
@@ -143,6 +148,7 @@ async fn an_accepted_change_touches_one_line() {
         ("- a", add(true), Ok("- a\n\n## When a conversation ends\n- New rule\n")),
         ("- a\r\n\r\n## 收尾\r\n- b\r\n", add(false), Ok("- a\r\n- New rule\r\n\r\n## 收尾\r\n- b\r\n")),
         ("## 收尾\n- b\n\n## c\n", add(true), Ok("## 收尾\n- b\n- New rule\n\n## c\n")),
+        ("", json!({ "action": "add", "rule": "a\u{202e}b", "reason": "r" }), Err("could not see")),
         ("* New rule", add(false), Err("already")),
         ("1. Be brief\n2. Be kind\n", change("replace", "kind"), Ok("1. Be brief\n2. New\n")),
         ("- Be brief\n- Be kind\n", change("remove", "brief"), Ok("- Be kind\n")),

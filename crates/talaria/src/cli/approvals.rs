@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use talaria_core::{Door, Matter, Pending};
+use talaria_core::{Door, Matter, Pending, is_attended};
 use talaria_protocol::{Answer, Journal, Op, text};
 
 use super::config::load_aloud;
@@ -84,8 +84,9 @@ pub async fn run(home: &Home, Args { action, json }: Args) -> Result<ExitCode> {
             return done("Discarded");
         }
         (Matter::Draft(_), Answer::Once) => {
-            // In its own session the model learns of it; if that is in use, a new one will do.
-            let is_free = session.source != "review" && super::resume::State::of(&store, &session.id)? == super::resume::State::Finished
+            // In its own session the model learns of it; if that is in use or is nobody's, a new one will do.
+            let is_free = is_attended(&session)
+                && super::resume::State::of(&store, &session.id)? == super::resume::State::Finished
                 && store.claim(&session.id).is_ok();
             (
                 Door { resume: is_free.then_some(session), ..door },

@@ -2,7 +2,7 @@
 
 use anyhow::{Error, Result, ensure};
 use talaria_knowledge::contract::{Contract, FILE, Origin};
-use talaria_protocol::Knowledge;
+use talaria_protocol::{Knowledge, text};
 
 use super::config::load_aloud;
 use super::history::{Past, origin};
@@ -38,7 +38,15 @@ pub fn run(home: &Home, Args { action, json }: Args) -> Result<()> {
             rules if json => output::json(
                 &serde_json::json!({ "contract": rules, "closing_routine": contract.closing_routine() }),
             ),
-            Some(rules) => Ok(output::markdown(rules.trim_end())?),
+            Some(rules) => {
+                output::markdown(rules.trim_end())?;
+                output::note(&match contract.closing_routine() {
+                    Some(routine) => format!("Closing routine: {}", text::preview(&routine, 100)),
+                    None => "There is no closing routine; one goes under `## When a conversation ends`."
+                        .to_owned(),
+                });
+                Ok(())
+            }
             None => Ok(output::print(format!(
                 "There are no rules yet. Write some in {}.",
                 home.path.join(FILE).display()

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Result, bail};
-use talaria_protocol::{Entry, Journal, SessionFilter, SessionInfo};
+use talaria_protocol::{Entry, Journal, SessionInfo};
 
 use super::output;
 
@@ -62,7 +62,7 @@ pub fn find(journal: &dyn Journal, name: &str, workspace: &Path) -> Result<Sessi
 /// Among this folder's sessions, or all if it has none: the latest unfinished one, or else the latest.
 fn to_continue(journal: &dyn Journal, workspace: &Path) -> Result<SessionInfo> {
     for workspace in [Some(workspace.to_owned()), None] {
-        let sessions = journal.list(&SessionFilter { workspace, limit: Some(SEARCHED), source: None })?;
+        let sessions = talaria_core::latest_attended(journal, workspace, SEARCHED)?;
         let Some(latest) = sessions.first() else { continue };
         // A damaged session is reported when it is opened, and must not block the others.
         let is_unfinished =

@@ -6,6 +6,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
+use talaria_core::{UNATTENDED, is_attended, latest_attended};
 use talaria_protocol::{Journal, SessionFilter, SessionInfo};
 use talaria_store::SnapshotStore;
 
@@ -88,7 +89,11 @@ pub fn run(home: &Home, Args { action, json }: Args) -> Result<()> {
     // A broken config must not come between people and their history.
     let loaded = config::load(home).unwrap_or_else(|error| {
         output::warning(&error.to_string());
-        Loaded { home: home.clone(), env: Env::load(home).map(|(env, _)| env).unwrap_or_default(), ..Loaded::default() }
+        Loaded {
+            home: home.clone(),
+            env: Env::load(home).map(|(env, _)| env).unwrap_or_default(),
+            ..Loaded::default()
+        }
     });
     let (zone, mask) = (loaded.config.time_zone()?, crate::rules::keys::mask(home, &loaded));
     let as_json = |transcript: &Transcript| {
@@ -100,8 +105,15 @@ pub fn run(home: &Home, Args { action, json }: Args) -> Result<()> {
     match action.unwrap_or(Action::List { source: None, workspace: None, limit: DEFAULT_LIMIT }) {
         Action::List { source, workspace, limit } => {
             let workspace = workspace.map(|folder| folder.canonicalize().unwrap_or(folder));
-            let mut sessions =
-                store.list(&SessionFilter { source, workspace, limit: Some(limit.saturating_add(1)) })?;
+            let filter = SessionFilter { source, workspace, limit: Some(limit.saturating_add(1)) };
+            let mut sessions = store.list(&filter)?;
+            if filter.source.is_none() && !sessions.iter().all(is_attended) {
+                output::note(&format!(
+                    "sessions that ran by themselves need --source {}",
+                    UNATTENDED.join("|")
+                ));
+                sessions = latest_attended(&store, filter.workspace, limit.saturating_add(1))?;
+            }
             if sessions.drain(sessions.len().min(limit as usize)..).next().is_some() {
                 output::note(&format!("showing the latest {limit}; --limit shows more"));
             }

@@ -4,8 +4,8 @@ use std::io::{self, IsTerminal};
 use std::num::NonZeroUsize;
 
 use anyhow::{Context, Result, ensure};
-use talaria_core::{Travel, Undo};
-use talaria_protocol::{Entry, Journal, Origin, Record, SessionFilter, SessionInfo, Trust};
+use talaria_core::{Travel, Undo, latest_attended};
+use talaria_protocol::{Entry, Journal, Origin, Record, SessionInfo, Trust};
 use talaria_store::{Reach, SnapshotStore};
 
 use super::output;
@@ -43,14 +43,10 @@ pub async fn run(home: &Home, args: Args) -> Result<()> {
     let session = match &args.session {
         Some(name) => store.find(name)?,
         None => {
-            let here = SessionFilter {
-                workspace: Some(backend::workspace(&config.terminal)?),
-                limit: Some(1),
-                source: None,
-            };
+            let here = Some(backend::workspace(&config.terminal)?);
             let cure =
                 "no session has worked in this folder; change to its folder, or name it with --session";
-            store.list(&here)?.pop().context(cure)?
+            latest_attended(&store, here, 1)?.pop().context(cure)?
         }
     };
     let _claim = store.claim(&session.id)?;

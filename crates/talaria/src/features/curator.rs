@@ -3,15 +3,13 @@
 use anyhow::{Error, Result};
 use serde_json::json;
 use talaria_knowledge::curator::{Curator, Pass, Report};
-use talaria_protocol::{Facts, Journal, Right, SessionFilter, Task};
+use talaria_protocol::{Facts, Right, Task};
 
 use crate::cli::single;
 use crate::config::Loaded;
 use crate::rules::settings;
 use crate::wiring;
 
-/// The sessions that nobody takes part in.
-const UNATTENDED: &[&str] = &["cron", "review"];
 const PAUSED: &str = "curator:paused";
 
 #[derive(Clone, Copy, PartialEq)]
@@ -58,11 +56,9 @@ pub fn is_due(loaded: &Loaded, moment: Moment) -> Result<bool> {
     if !open(loaded).is_due().map_err(Error::msg)? {
         return Ok(false);
     }
-    let recent =
-        wiring::store(&loaded.home)?.list(&SessionFilter { limit: Some(500), ..SessionFilter::default() })?;
-    let mut attended = recent.iter().filter(|session| !UNATTENDED.contains(&session.source.as_str()));
+    let attended = talaria_core::latest_attended(&wiring::store(&loaded.home)?, None, 2)?;
     let last =
-        attended.nth(usize::from(moment == Moment::AfterChat)).map_or(0, |session| session.updated_at_ms);
+        attended.get(usize::from(moment == Moment::AfterChat)).map_or(0, |session| session.updated_at_ms);
     let idle_hours = (jiff::Timestamp::now().as_millisecond() - last) as f64 / 3_600_000.0;
     Ok(idle_hours >= loaded.config.curator.min_idle_hours)
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use talaria_core::{Draft, Matter, Pending};
+use talaria_core::{Draft, Matter, Pending, announce};
 use talaria_knowledge::contract::{Contract, Proposal};
 use talaria_knowledge::precedents::{Precedents, Setup};
 use talaria_protocol::{Asker, Author, Embedder, JournalError, Role, text};
@@ -26,6 +26,7 @@ pub fn open(loaded: &Loaded, models: &ConfiguredModels, embedder: Option<Arc<dyn
     Precedents::new(Setup {
         home: loaded.home.path.clone(),
         settings: loaded.config.precedents.clone(),
+        write_approval: loaded.config.memory.write_approval,
         embedder,
         propose: Box::new(move |asker, proposal| propose(&models, asker, proposal).map_err(|error| error.0)),
     })
@@ -50,7 +51,10 @@ fn propose(models: &ConfiguredModels, asker: &Asker, proposal: Proposal) -> Resu
     };
     let at_ms = jiff::Timestamp::now().as_millisecond();
     let id = format!("{}-rule-{:04x}", text::tail(session, 6), at_ms & 0xffff);
-    let alert = format!("{news}. See it with /approvals {id}, then /approve {id} or /deny {id}");
+    let line = format!("{news}. See it with /approvals {id}, then /approve {id} or /deny {id}");
     let pending = Pending { id, session: session.clone(), at_ms, matter: Matter::Draft(draft) };
-    pending.put(&*models.store()?, Some(&alert)).map(|()| pending.id)
+    let (store, chat) = (models.store()?, asker.audience.chat.clone());
+    // With no chat it may be a job's, and no terminal may be opened for long.
+    pending.put(&*store, chat.is_none().then_some(&line))?;
+    announce(&*store, &pending, chat, line).map(|()| pending.id)
 }

@@ -1,8 +1,9 @@
 //! Background reviews and closing routines: what is learnt, at what cost to the conversation, and the way back.
 
-use std::sync::{Mutex, mpsc};
+use std::sync::{Arc, Mutex, mpsc};
 
 use serde_json::{Value, json};
+use talaria_knowledge::contract::Contract;
 use talaria_protocol::{EventKind, Learning};
 use talaria_testkit::{Received, Response, Server, call, calls, eventually, fail, say};
 
@@ -227,6 +228,10 @@ fn the_closing_routine_runs_once_when_a_conversation_ends() {
     assert_eq!((world.read("log.md").as_str(), world.model.requests().len()), ("We spoke.", 3));
     world.run(&["review"]).ok();
     assert_eq!(world.model.requests().len(), 3);
+
+    let forks = world.run(&["sessions", "list", "--source", "review", "--json"]).json();
+    world.run(&["undo", "-r", forks[0]["id"].as_str().unwrap(), "--yes"]).ok();
+    assert_eq!(world.read("log.md"), "");
 }
 
 #[tokio::test]
@@ -250,4 +255,59 @@ async fn the_conversation_goes_on_while_a_review_is_stuck() {
         .await;
     assert_eq!(line, "The review found nothing to keep.");
     has(&reviews(&world)[0].body, &["how to greet"]);
+}
+
+#[test]
+fn the_latest_session_is_never_a_reviews_or_a_jobs() {
+    let world = world(|_| None, |_| Some(add("user", "Likes tea")));
+    let (id, _) = talk(&world, &["I like tea"]);
+    for _ in 0..9 {
+        world.run(&["chat", "--source", "cron:nightly", "-q", "hello"]).ok();
+    }
+    let listed = |more: &[&str]| {
+        world.run(&[&["sessions", "list", "--json"], more].concat()).json().as_array().unwrap().clone()
+    };
+    assert_eq!(listed(&["--limit", "1"])[0]["id"], id);
+    assert_eq!(
+        [listed(&[]), listed(&["--source", "cron"]), listed(&["--source", "review"])].map(|all| all.len()),
+        [1, 9, 1]
+    );
+    world.run(&["undo", "--yes"]).ok();
+    assert_eq!(world.read_home("memories/USER.md"), "");
+    world.run(&["chat", "--source", "cron:nightly", "-q", "hello"]).ok();
+    assert_eq!(talk(&world, &["hello", "-c"]).0, id);
+}
+
+#[test]
+fn a_review_that_cannot_begin_is_reported_and_holds_up_no_other() {
+    let world = world(|_| None, |_| Some(add("user", "Likes rain")));
+    talk(&world, &["hello"]);
+    let lock = |name: &str| std::fs::File::create(world.home.join("locks").join(name)).unwrap();
+    // As if one process were at work and another waiting, which leaves these reviews to that one.
+    let held = [lock("review"), lock("review-next")].map(|file| file.lock().map(|()| file).unwrap());
+    world.run(&["chat", "-q", "I like tea"]).ok();
+    let database = rusqlite::Connection::open(world.home.join("talaria.db")).unwrap();
+    database.execute("UPDATE entries SET entry = '{' WHERE entry LIKE '%I like tea%'", []).unwrap();
+    world.run(&["chat", "-q", "I like rain"]).ok();
+    drop(held);
+    has(world.run(&["review"]).ok(), &["did not finish", "damaged", "Likes rain"]);
+}
+
+#[tokio::test]
+async fn a_conversation_that_was_closed_is_not_closed_again_by_a_look_at_it() {
+    let world = world(|_| None, |_| None);
+    world.write_home("CONTRACT.md", "## When a conversation ends\n- Write log.md.\n");
+    world.ask("hello");
+    for (lines, is_due) in [(&["/new"][..], false), (&["one more thing", "/new"], true)] {
+        let mut rig = Rig::resuming(&world);
+        rig.door.learning = Learning::Later;
+        rig.agent.knowledge.push(Arc::new(Contract::new(world.home.clone())));
+        let facts = Arc::clone(&rig.agent.facts);
+        let mut client = rig.ready().await;
+        for line in lines {
+            client.enter(line).await;
+        }
+        client.close().await;
+        assert_eq!(talaria_core::errands_are_due(&*facts).unwrap(), is_due);
+    }
 }

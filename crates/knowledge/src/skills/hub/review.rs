@@ -79,9 +79,7 @@ pub fn difference(old: &Skill, new: &Skill) -> Result<String, String> {
 fn spelt_out(text: &str) -> String {
     let mut shown = String::new();
     for c in text.replace("\r\n", "\n").chars() {
-        let is_unseen =
-            matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{e0000}'..='\u{e007f}');
-        match is_unseen || (c.is_control() && !"\n\t".contains(c)) {
+        match crate::unseen::is_unseen(c) {
             true => shown.extend(c.escape_default()),
             false => shown.push(c),
         }

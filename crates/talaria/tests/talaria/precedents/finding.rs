@@ -46,8 +46,7 @@ fn rows(set: &str) -> impl Iterator<Item = &str> {
 
 /// Shares, from 0 to 1, by what was measured.
 async fn measure(home: &Path, embedder: Option<Arc<dyn Embedder>>) -> BTreeMap<String, f64> {
-    let settings = Settings { wait_seconds: 600.try_into().unwrap(), ..Settings::default() };
-    let precedents = Precedents::new(Setup { settings, embedder, ..Setup::new(home.to_owned()) });
+    let precedents = Precedents::new(Setup { settings: patient(), embedder, ..Setup::new(home.to_owned()) });
     precedents.index().await.unwrap();
     let (owner, mut outcomes) = (Audience::owner(String::new()), BTreeMap::<String, Vec<bool>>::new());
     let mut note = |what: String, outcome| outcomes.entry(what).or_default().push(outcome);
@@ -74,6 +73,53 @@ async fn measure(home: &Path, embedder: Option<Arc<dyn Embedder>>) -> BTreeMap<S
     outcomes.into_iter().map(|(what, all)| (what, share(all))).collect()
 }
 
+/// Embeds a text once, however often it is asked.
+struct Memo(LocalEmbedder, tokio::sync::Mutex<BTreeMap<Vec<String>, Vec<Vec<f32>>>>);
+
+#[async_trait::async_trait]
+impl Embedder for Memo {
+    fn name(&self) -> &str {
+        self.0.name()
+    }
+
+    async fn embed(&self, texts: &[String]) -> Result<Vec<Vec<f32>>, String> {
+        let mut known = self.1.lock().await;
+        if !known.contains_key(texts) {
+            known.insert(texts.to_vec(), self.0.embed(texts).await?);
+        }
+        Ok(known[texts].clone())
+    }
+}
+
+/// The threshold that gains most on the tuning set: its share of cases met, less that of false alarms.
+async fn best_threshold(home: &Path, embedder: Arc<dyn Embedder>) -> f64 {
+    let set: Vec<_> = rows(include_str!("tuning.txt")).filter_map(|row| row.split_once('|')).collect();
+    for (number, (situation, _)) in set.iter().enumerate().filter(|(_, row)| !row.0.is_empty()) {
+        let text = format!("## Situation\n{situation}\n## Decision\n-\n");
+        std::fs::write(home.join(format!("precedents/tuning-{number:03}.md")), text).unwrap();
+    }
+    let (owner, mut gains) = (Audience::owner(String::new()), Vec::new());
+    for min_similarity in [0.3, 0.35, 0.4, 0.45, 0.5, 0.55, 0.6] {
+        let settings = Settings { min_similarity, ..patient() };
+        let embedder = Some(Arc::clone(&embedder));
+        let precedents = Precedents::new(Setup { settings, embedder, ..Setup::new(home.to_owned()) });
+        precedents.index().await.unwrap();
+        let (mut met, mut false_alarms) = (0, 0);
+        for (number, (situation, message)) in set.iter().enumerate() {
+            let surfaced = precedents.recall(&owner, message).await.unwrap().unwrap_or_default();
+            met += i32::from(surfaced.contains(&format!("tuning-{number:03}")));
+            false_alarms += i32::from(situation.is_empty() && !surfaced.is_empty());
+        }
+        println!("tuning at {min_similarity}: {met} of 40 met, {false_alarms} of 40 false alarms");
+        gains.push((met - false_alarms, min_similarity));
+    }
+    gains.into_iter().max_by_key(|(gain, _)| *gain).unwrap().1
+}
+
+fn patient() -> Settings {
+    Settings { wait_seconds: 600.try_into().unwrap(), ..Settings::default() }
+}
+
 #[tokio::test]
 async fn retold_cases_find_their_precedent_among_200() {
     let home = tempfile::tempdir().unwrap();
@@ -88,11 +134,12 @@ async fn retold_cases_find_their_precedent_among_200() {
     }
     assert_eq!(home.path().join("precedents").read_dir().unwrap().count(), 200);
     let words = measure(home.path(), None).await;
-    let meaning =
-        measure(home.path(), Some(Arc::new(built_in(DEFAULT_MODEL, Duration::from_secs(60))))).await;
+    let embedder = Arc::new(Memo(built_in(DEFAULT_MODEL, Duration::from_secs(60)), Default::default()));
+    let meaning = measure(home.path(), Some(embedder.clone())).await;
     for (what, share) in &meaning {
         println!("{what}: {:.2} by words, {share:.2} with embeddings", words[what]);
     }
+    assert_eq!(best_threshold(home.path(), embedder).await, Settings::default().min_similarity);
     for pair in ["en→en", "zh→zh", "en→zh", "zh→en"] {
         let (search, surfaced) = (format!("search {pair}"), format!("surfaced {pair}"));
         assert!(meaning[&search] >= 0.7 && meaning[&search] > words[&search], "{words:?} {meaning:?}");

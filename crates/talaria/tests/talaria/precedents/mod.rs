@@ -65,9 +65,9 @@ fn one_that_keeps_being_applied_is_proposed_once_and_becomes_a_rule_on_a_yes() {
     let world = world((0..4).flat_map(|_| turn()).chain([say("Hello.")]));
     configure(&world, "precedents: {propose_after: 3}\n");
     world.write_home("precedents/overdue.md", format!("{OVERDUE}\n## Reason\nGoodwill matters\n"));
-    for expected in [0, 0, 1, 1] {
-        world.ask(LATE);
-        assert_eq!(waiting(&world).len(), expected);
+    for (expected, is_told) in [(0, false), (0, false), (1, true), (1, false)] {
+        let shown = world.run(&["chat", "-q", LATE]).stderr;
+        assert_eq!((waiting(&world).len(), shown.contains("proposed for the contract")), (expected, is_told));
     }
     assert_eq!(world.read_home("CONTRACT.md"), "");
 
@@ -93,9 +93,22 @@ fn the_contract_changes_only_with_a_yes_even_under_yolo_and_can_be_reverted() {
 
     accept(&world);
     has(world.run(&["contract", "show"]).ok(), &["- Be brief\n- 金额用人民币表示"]);
+    has(world.run(&["contract", "show"]).stderr, &["no closing routine"]);
     has(world.run(&["contract", "why"]).ok(), &["The user said so", "by hand"]);
     let change = world.run(&["contract", "history", "--json"]).json()[0]["id"].to_string();
     world.run(&["contract", "revert", change.trim_matches('"')]).ok();
     assert_eq!(world.read_home("CONTRACT.md"), "# Rules\n- Be brief\n");
     world.run(&["contract", "why", "yuan"]).fails_with(&["no rule"]);
+}
+
+#[test]
+fn write_approval_holds_for_precedents_too() {
+    let save =
+        json!({ "action": "save", "situation": "Late", "decision": "Remind them", "reason": "Goodwill" });
+    let world = world([call("precedent", save), say("Proposed.")]);
+    configure(&world, "memory: {write_approval: true}\n");
+    world.ask("Remind them");
+    assert_eq!(world.read_home("precedents/late.md"), "");
+    accept(&world);
+    has(world.read_home("precedents/late.md"), &["Remind them"]);
 }

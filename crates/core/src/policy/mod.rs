@@ -4,13 +4,17 @@
 //!
 //! Invariant: not asking never widens anything. It waives only the care over destructive commands and `ask` rules.
 
+mod case;
+
 use std::path::Path;
 
 use talaria_protocol::{Access, Effect, Parts, Paths, Permissions, Question, Right, Trust, Warrant, text};
 
 use crate::outside::Outside;
-use crate::rules::{Host, allows_command, covers_chat, restricts_command};
+use crate::rules::{Host, allows_command, covers_chat};
 use crate::{Door, Rules};
+pub(crate) use case::Case;
+use case::{changes_things, path_of, right_for};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Policy<'a> {
@@ -23,14 +27,6 @@ pub(crate) struct Policy<'a> {
     pub spill_dir: Option<&'a Path>,
     /// Whether the call is a draft that the owner is applying.
     pub applying: bool,
-}
-
-/// A call, as the policy sees it.
-#[derive(Clone, Copy)]
-pub(crate) struct Case<'a> {
-    pub tool: &'a str,
-    pub action: &'a str,
-    pub effects: &'a [Effect],
 }
 
 /// Each reason completes "This call …".
@@ -309,81 +305,4 @@ impl<'a> Policy<'a> {
             Access::Read | Access::Write => "outside the writable folders",
         }
     }
-}
-
-impl Case<'_> {
-    fn exactly(&self, place: &str) -> Right {
-        Right::Call(format!("{} {} @ {place}", self.tool, self.action))
-    }
-
-    /// Whether an ask or deny rule applies.
-    fn is_restricted_by(&self, rule: &Right, place: &str) -> bool {
-        let applies = |effect: &Effect| match (effect, rule, path_of(effect)) {
-            (_, Right::Read(root), Some((path, _)))
-            | (_, Right::Write(root), Some((path, Access::Write))) => path.starts_with(root),
-            (Effect::Run { command, parts, .. }, ..) => parts
-                .lines
-                .iter()
-                .map(String::as_str)
-                .chain([command.trim()])
-                .any(|line| restricts_command(rule, line)),
-            (Effect::Destroy { reason, .. }, Right::Harm(harm), _) => reason.eq_ignore_ascii_case(harm),
-            (Effect::Fetch { url } | Effect::Send { url }, ..) => Host::of_url(url).matches(rule),
-            (Effect::Deliver { to, .. }, ..) => covers_chat(rule, to),
-            (Effect::Need { right, .. }, ..) => right == rule,
-            _ => false,
-        };
-        *rule == self.exactly(place)
-            || *rule == Right::Tool(self.tool.to_owned())
-            || self.effects.iter().any(applies)
-    }
-
-    /// What the call needs in order to do what it declared.
-    pub fn rights(&self) -> Vec<Right> {
-        self.effects.iter().filter_map(right_for).collect()
-    }
-}
-
-fn right_for(effect: &Effect) -> Option<Right> {
-    match effect {
-        Effect::Read { path } => Some(Right::Read(path.clone())),
-        Effect::Write { path } => Some(Right::Write(path.clone())),
-        Effect::Fetch { url } | Effect::Send { url } => Some(Host::of_url(url).right()),
-        Effect::Need { right, .. } => Some(right.clone()),
-        Effect::Deliver { to, .. } => Some(Right::Send(to.clone())),
-        Effect::Run { .. }
-        | Effect::Destroy { .. }
-        | Effect::Remember { .. }
-        | Effect::Schedule { .. }
-        | Effect::State { .. }
-        | Effect::Ask { .. } => None,
-    }
-}
-
-fn path_of(effect: &Effect) -> Option<(&Path, Access)> {
-    match effect {
-        Effect::Read { path } | Effect::Need { right: Right::Read(path), .. } => Some((path, Access::Read)),
-        Effect::Write { path } | Effect::Need { right: Right::Write(path), .. } => {
-            Some((path, Access::Write))
-        }
-        _ => None,
-    }
-}
-
-/// Whether the call may change something even within bounds that let it write nowhere.
-fn changes_things(effects: &[Effect]) -> bool {
-    let is_opaque = effects.iter().any(|effect| matches!(effect, Effect::Run { opaque: true, .. }));
-    effects.iter().any(|effect| match effect {
-        Effect::Write { .. } | Effect::Send { .. } | Effect::Destroy { .. } => true,
-        Effect::Remember { .. } | Effect::Schedule { .. } | Effect::Deliver { .. } => true,
-        Effect::Need { right: Right::Write(_), .. } => true,
-        Effect::Need { right: Right::Host(_) | Right::Network | Right::Unconfined, .. } => is_opaque,
-        // Input to a running command acts within the bounds that it was started with.
-        Effect::State { .. } => is_opaque,
-        Effect::Read { .. }
-        | Effect::Run { .. }
-        | Effect::Fetch { .. }
-        | Effect::Need { .. }
-        | Effect::Ask { .. } => false,
-    })
 }

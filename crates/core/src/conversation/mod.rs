@@ -1,12 +1,13 @@
 //! Serves one link: takes its `Op`s, owns its session, and runs that session's turns one at a time.
 
+mod incoming;
+mod running;
+
 use std::sync::Arc;
-use std::time::Duration;
 
 use talaria_protocol::{
-    Answer, CancellationToken, EndReason, Ending, Entry, Event, EventKind, Image, JournalError, Learning,
-    Lesson, Level, Link, MAX_INPUT_BYTES, Model, ModelChoice, ModelError, Op, Phase, Reply, Seq, SessionInfo,
-    Task, ToolCall, WIRE_VERSION, text,
+    EndReason, Entry, Event, EventKind, JournalError, Learning, Level, Link, Model, ModelChoice, ModelError,
+    Op, Reply, Seq, SessionInfo, Task, ToolCall, WIRE_VERSION,
 };
 use tokio::sync::mpsc;
 
@@ -16,9 +17,9 @@ use crate::errands::Errand;
 use crate::inbox::{Arrival, Inbox};
 use crate::pending::{Draft, Pending};
 use crate::session::Session;
-use crate::steps::StepReport;
-use crate::turn::Turn;
-use crate::{Agent, Door, Toolbox, asides, commands, errands, lessons, setup, undo};
+use crate::{Agent, Door, Toolbox, commands, errands, lessons, setup, undo};
+pub(crate) use incoming::Incoming;
+use incoming::input_entry;
 
 /// Begins the message of a turn that applies a draft.
 pub(crate) const APPLIES: &str = "[The user applies draft";
@@ -35,24 +36,6 @@ pub(crate) struct Conversation {
     inbox: Inbox,
     /// Whether a person has had a turn by this link since the session was opened or closed.
     has_spoken: bool,
-}
-
-/// A message that has yet to be stored.
-#[derive(Default)]
-pub(crate) struct Incoming {
-    /// `None` for a person.
-    pub source: Option<&'static str>,
-    pub key: String,
-    pub text: String,
-    pub images: Vec<Image>,
-    /// The skills that go with it.
-    pub lessons: Vec<Lesson>,
-}
-
-impl Incoming {
-    fn notice(text: String) -> Self {
-        Self { source: Some("tool"), text, ..Self::default() }
-    }
 }
 
 impl Conversation {
@@ -80,9 +63,9 @@ impl Conversation {
             Some(errand) => self.run_errand(&errand).await,
             None => self.begin(self.choice.clone(), self.door.carry_on).await,
         };
-        outcome = outcome.and_then(|()| errands::tell(&self.session.agent, &self.door, &self.session.events));
         loop {
-            if let Err(error) = outcome {
+            let tell = |()| errands::tell(&self.session.agent, &self.door, &self.session.events);
+            if let Err(error) = outcome.and_then(tell) {
                 self.session.notice(Level::Error, error.0);
             }
             self.session.emit(EventKind::Idle);
@@ -155,7 +138,8 @@ impl Conversation {
         let resumed = resume.is_some();
         let agent = Arc::clone(&self.session.agent);
         let next = Session::open(&agent, &self.door, resume, 0, None, &self.session.events)?;
-        if self.has_spoken || !resumed {
+        // A chat's conversation may have been held by an earlier link. A terminal's was closed with that link.
+        if self.has_spoken || (!resumed && self.door.chat.is_some()) {
             self.close(self.door.learning)?;
         }
         (self.session, self.inbox.notices) = next;
@@ -282,84 +266,6 @@ impl Conversation {
         self.has_spoken = false;
         errands::after_conversation(&self.session, learning)
     }
-
-    /// Runs the open turn to its end, taking steering, answers and interrupts meanwhile.
-    async fn run_turn(&mut self, applying: Option<&Draft>) -> Result<Option<EndReason>, JournalError> {
-        let (session, Some(model)) = (&*self.session, self.model.as_deref()) else { return Ok(None) };
-        let Some((seq, started_at_ms, request)) = open_turn(session) else { return Ok(None) };
-        session.emit(EventKind::Busy);
-        StepReport { input: &request, ..StepReport::new(Phase::Identify, seq, seq, None) }.send(session);
-
-        let stop = CancellationToken::new();
-        // Whatever ends this function, nothing that the turn began goes on unwatched.
-        let _stop_on_exit = stop.drop_guard_ref();
-        let turn = Turn {
-            session,
-            model,
-            choice: &self.choice,
-            tools: &self.tools,
-            seq,
-            stop: stop.clone(),
-            asking: Default::default(),
-            applying,
-        };
-        let mut untitled = session.fold().starts.len() == 1 && applying.is_none() && !session.door.background;
-        let mut title = std::pin::pin!(asides::give_title(turn.caller(), &request));
-        let mut work = std::pin::pin!(turn.run());
-        let mut ending = loop {
-            let arrival = tokio::select! {
-                biased;
-                // Once it is stopping, what arrives belongs to the next turn.
-                arrival = self.inbox.next(), if !stop.is_cancelled() => arrival,
-                () = &mut title, if untitled => {
-                    untitled = false;
-                    continue;
-                }
-                ending = &mut work => break ending?,
-            };
-            match arrival {
-                Some(Arrival::Op(Op::Input { key, text, images })) => {
-                    steer(session, Incoming { key, text, images, ..Incoming::default() }).await?
-                }
-                Some(Arrival::Notice(text)) => steer(session, Incoming::notice(text)).await?,
-                Some(Arrival::Op(Op::Note { key, text, outside })) => {
-                    lessons::note(session, key, &text, outside).await?
-                }
-                Some(Arrival::Op(Op::Close)) => session.notice(Level::Warning, commands::BUSY),
-                Some(Arrival::Op(Op::Answer { call, answer })) => settle(session, call, answer)?,
-                Some(Arrival::Op(Op::Command { line })) => commands::run_during_turn(&turn, &line),
-                // To leave, or to be shut down, is no answer.
-                None if session.fold().only_waits_for_an_answer() => {
-                    session
-                        .notice(Level::Warning, "the question stays open; `talaria approvals list` shows it");
-                    return Ok(None);
-                }
-                Some(Arrival::Op(Op::Interrupt)) | None => stop.cancel(),
-            }
-        };
-
-        session.agent.rule_book.mask().hide_in(&mut ending.message);
-        let Ending { reason, message, .. } = ending.clone();
-        if !matches!(reason, EndReason::Answered | EndReason::Interrupted) {
-            tracing::error!(session = %session.info.id, "{message}");
-        }
-        let answer = session.fold().answer().map(|answer| text::preview(answer, 300));
-        let took = Duration::from_millis((session.now_ms() - started_at_ms).max(0).unsigned_abs());
-        let step = StepReport::new(Phase::Terminate, seq, session.fold().seq + 1, Some(seq));
-        StepReport {
-            status: reason.name(),
-            took,
-            input: &request,
-            output: &answer.unwrap_or(message),
-            ..step
-        }
-        .send(session);
-        session.commit(Some("agent"), vec![Entry::Ended(ending)]).await?;
-        if untitled && !stop.is_cancelled() {
-            title.await;
-        }
-        Ok(Some(reason))
-    }
 }
 
 /// The door's choice of model and toolsets where it has one, otherwise the session's.
@@ -374,50 +280,4 @@ fn choices(session: &Session, door: &Door) -> (ModelChoice, Option<Vec<String>>)
     let model =
         if door.model.provider.is_none() && door.model.model.is_none() { own } else { door.model.clone() };
     (ModelChoice { local_only, ..model }, door.toolsets.clone().or(toolsets))
-}
-
-/// The open turn's first entry, start time and request.
-fn open_turn(session: &Session) -> Option<(Seq, i64, String)> {
-    let fold = session.fold();
-    let turn = fold.turn.as_ref()?;
-    Some((turn.seq, turn.started_at_ms, text::preview(fold.history.request(turn.seq).next()?, 300)))
-}
-
-/// The entry for a message, unless it is a repeat or is refused.
-fn input_entry(session: &Session, Incoming { source, key, text, images, .. }: Incoming) -> Option<Entry> {
-    if text.trim().is_empty() && images.is_empty() {
-        session.notice(Level::Error, "the message is empty");
-        return None;
-    }
-    if text.len() > MAX_INPUT_BYTES {
-        let limit = text::size(MAX_INPUT_BYTES as u64);
-        session.notice(
-            Level::Error,
-            format!("the message is longer than {limit}; save it as a file and name that instead"),
-        );
-        return None;
-    }
-    // A person may mean to hand over a key that the home does not hold.
-    let mask = session.agent.rule_book.mask();
-    let text = if source.is_none() { mask.hide_known(&text) } else { mask.hide(&text) }.into_owned();
-    let key = if key.is_empty() { format!("{:016x}", fastrand::u64(..)) } else { key };
-    let stamp = (session.agent.clock)().strftime("%a %Y-%m-%d %H:%M %:z").to_string();
-    (!session.fold().has_seen(&key)).then_some(Entry::Input { key, text, stamp, images })
-}
-
-async fn steer(session: &Session, message: Incoming) -> Result<(), JournalError> {
-    let source = message.source;
-    match input_entry(session, message) {
-        Some(input) => session.commit(source, vec![input]).await.map(drop),
-        None => Ok(()),
-    }
-}
-
-/// Records the answer to an open question; any other answer is stale and means nothing.
-fn settle(session: &Session, call: String, answer: Answer) -> Result<(), JournalError> {
-    if session.fold().call(&call).is_some_and(|open| open.question.is_some() && open.answer.is_none()) {
-        session.record(None, Entry::Answered { call, answer })?;
-        session.answered.notify_waiters();
-    }
-    Ok(())
 }

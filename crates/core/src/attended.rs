@@ -1,0 +1,31 @@
+//! Tells people's sessions from those that ran by themselves.
+
+use std::path::PathBuf;
+
+use talaria_protocol::{Journal, JournalError, SessionFilter, SessionInfo};
+
+/// The sources of sessions that nobody takes part in. A job's is `cron:NAME`.
+pub const UNATTENDED: [&str; 3] = ["cron", "webhook", crate::errands::SOURCE];
+
+pub fn is_attended(session: &SessionInfo) -> bool {
+    !UNATTENDED.contains(&session.source.split(':').next().unwrap_or_default())
+}
+
+/// The latest first, however many others have run since.
+pub fn latest_attended(
+    journal: &dyn Journal,
+    workspace: Option<PathBuf>,
+    limit: u32,
+) -> Result<Vec<SessionInfo>, JournalError> {
+    let mut searched = limit;
+    loop {
+        let filter = SessionFilter { workspace: workspace.clone(), limit: Some(searched), source: None };
+        let latest = journal.list(&filter)?;
+        let is_all = latest.len() < searched as usize;
+        let attended: Vec<_> = latest.into_iter().filter(is_attended).take(limit as usize).collect();
+        if is_all || attended.len() == limit as usize {
+            return Ok(attended);
+        }
+        searched = searched.saturating_mul(8);
+    }
+}
