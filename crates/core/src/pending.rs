@@ -28,7 +28,7 @@ pub enum Matter {
         expires_at_ms: Option<i64>,
         answer: Option<Answer>,
     },
-    Draft(Draft),
+    Draft(Box<Draft>),
 }
 
 /// A call that was not run.
@@ -101,8 +101,8 @@ impl Pending {
     /// The tool, and exactly what it would do.
     pub fn subject(&self) -> (&str, &str) {
         match &self.matter {
-            Matter::Question { question: Question::Approval { tool, action, .. }, .. }
-            | Matter::Draft(Draft { tool, action, .. }) => (tool, action),
+            Matter::Question { question: Question::Approval { tool, action, .. }, .. } => (tool, action),
+            Matter::Draft(draft) => (&draft.tool, &draft.action),
             Matter::Question { question: Question::Clarify { text, .. }, .. } => ("clarify", text),
         }
     }

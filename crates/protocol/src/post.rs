@@ -80,6 +80,25 @@ pub enum Delivery {
     },
 }
 
+/// A text without its marks `MEDIA:<path>`, and those paths. A mark runs to the end of its line. After other
+/// words it counts only with a whole path, and in a block of code never.
+pub fn split_media(text: &str) -> (String, Vec<String>) {
+    let (mut kept, mut paths, mut in_code) = (Vec::new(), Vec::new(), false);
+    for line in text.lines() {
+        in_code ^= line.trim_start().starts_with("```");
+        let (before, path) = line.split_once("MEDIA:").filter(|_| !in_code).unwrap_or_default();
+        let (before, path) =
+            (before.trim_end_matches([' ', '\t', '`', '*']), path.trim().trim_matches(['"', '\'', '`', '*']));
+        if path.is_empty() || !(before.is_empty() || path.starts_with(['/', '~'])) {
+            kept.push(line);
+            continue;
+        }
+        kept.extend(Some(before).filter(|words| !words.is_empty()));
+        paths.extend((!paths.iter().any(|earlier| earlier == path)).then(|| path.to_owned()));
+    }
+    (kept.join("\n").trim_matches('\n').to_owned(), paths)
+}
+
 /// Starts jobs from outside the schedule.
 #[async_trait]
 pub trait Triggers: Send + Sync {

@@ -21,7 +21,8 @@ impl Rows for Store {
         // Open rows are few, however long a group's past is.
         let (index, open) = if filter.only_open { ("INDEXED BY open_rows", "AND open") } else { ("", "") };
         let order = if filter.newest_first { "DESC" } else { "" };
-        let query = format!("{SELECT} {index} WHERE book = ?1 AND {group} {open} ORDER BY place {order} LIMIT ?3");
+        let query =
+            format!("{SELECT} {index} WHERE book = ?1 AND {group} {open} ORDER BY place {order} LIMIT ?3");
         let values = params![book, filter.group, filter.limit.map_or(-1, i64::from)];
         self.with(|connection| connection.prepare_cached(&query)?.query_map(values, read)?.collect())
     }
@@ -52,7 +53,9 @@ impl Rows for Store {
     }
 
     fn revision(&self) -> Result<i64, JournalError> {
-        self.with(|connection| connection.prepare_cached("PRAGMA data_version")?.query_row([], |row| row.get(0)))
+        self.with(|connection| {
+            connection.prepare_cached("PRAGMA data_version")?.query_row([], |row| row.get(0))
+        })
     }
 }
 

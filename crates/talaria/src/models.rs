@@ -95,10 +95,16 @@ impl ConfiguredModels {
     }
 
     /// The same for the first of these tasks that has a model of its own, or else for the main model.
-    pub async fn open_bare_auxiliary(&self, tasks: &[Task], watch: Watch<'_>) -> Result<Arc<dyn Model>, ModelError> {
+    pub async fn open_bare_auxiliary(
+        &self,
+        tasks: &[Task],
+        watch: Watch<'_>,
+    ) -> Result<Arc<dyn Model>, ModelError> {
         let own = |task: &Task| self.0.config.auxiliary.named().find(|(name, _)| *name == task.name());
         let choice = ModelChoice::default();
-        let Some((name, entry)) = tasks.iter().find_map(own) else { return self.open_bare(&choice, watch).await };
+        let Some((name, entry)) = tasks.iter().find_map(own) else {
+            return self.open_bare(&choice, watch).await;
+        };
         let opened = self.place(format!("auxiliary.{name}"), Some(entry), &choice).open(watch).await;
         Ok(opened.map_err(as_error)?.model)
     }

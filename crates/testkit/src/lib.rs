@@ -1,8 +1,8 @@
 //! Internal to Talaria's tests: a scripted model behind a real HTTP server on loopback.
 
 pub mod bedrock;
-pub mod chat_servers;
 pub mod chat;
+pub mod chat_servers;
 mod formats;
 mod script;
 mod server;

@@ -2,8 +2,6 @@
 
 use serde_json::Value;
 
-const MEDIA: &str = "MEDIA:";
-
 /// Whether a script says that there is nothing to do.
 pub(super) fn lets_sleep(printed: &str) -> bool {
     wake_agent(printed) == Some(false) || is_silence(printed)
@@ -29,26 +27,4 @@ pub(super) fn message(result: &str) -> &str {
     let is_signal = serde_json::from_str::<Value>(last)
         .is_ok_and(|line| line == serde_json::json!({ "wakeAgent": true }));
     if is_signal { rest.trim_end() } else { result.trim() }
-}
-
-/// The text, and the paths of its `MEDIA:` marks. A mark runs to the end of its line.
-pub(super) fn attachments(message: &str) -> (String, Vec<&str>) {
-    let (mut lines, mut paths) = (Vec::new(), Vec::new());
-    for line in message.lines() {
-        let mark = line
-            .split_once(MEDIA)
-            .map(|(before, path)| (before, path.trim().trim_matches(['`', '"', '\'', '*'])));
-        match mark {
-            Some((before, path))
-                if path.starts_with(['/', '~']) || (before.trim().is_empty() && !path.contains(' ')) =>
-            {
-                paths.push(path);
-                lines.extend(
-                    Some(before.trim_end_matches([' ', '`', '*'])).filter(|before| !before.is_empty()),
-                );
-            }
-            _ => lines.push(line),
-        }
-    }
-    (lines.join("\n").trim().to_owned(), paths)
 }

@@ -224,7 +224,7 @@ impl Runner {
 
     /// The letter's text and files.
     fn compose(&self, job: &Job, run: &Run, message: &str) -> (String, Vec<PathBuf>) {
-        let (jobs, (text, paths)) = (&self.jobs, output::attachments(message));
+        let (jobs, (text, paths)) = (&self.jobs, talaria_protocol::split_media(message));
         let title =
             jobs.ground.settings.wrap_response.then(|| format!("**{}**", text::markdown_literal(&job.name)));
         let late = run.late.then(|| format!("(late: it was due {})", local(run.due_at_ms, jobs.zone())));

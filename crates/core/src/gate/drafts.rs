@@ -48,7 +48,7 @@ impl Gate<'_> {
             id,
             session: session.info.id.clone(),
             at_ms: session.now_ms(),
-            matter: Matter::Draft(draft),
+            matter: Matter::Draft(draft.into()),
         };
         pending.put(&*session.agent.facts, None)?;
         session.emit(approvals::drafted(&pending));

@@ -3,11 +3,11 @@
 use std::path::Path;
 use std::time::Duration;
 
-use talaria_protocol::{EndReason, Ending, Event, EventKind, Level};
+use talaria_protocol::{EndReason, Ending, Event, EventKind, Level, split_media};
 use tokio::time::Instant;
 
 use super::{Chat, Done};
-use crate::outbox::{MAX_FILES, Reply, left_out, split_media};
+use crate::outbox::{MAX_FILES, Reply, left_out};
 use crate::pairing::fingerprint;
 use crate::render::literal;
 use crate::settings::ReplyTo;

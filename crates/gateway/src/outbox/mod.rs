@@ -31,7 +31,7 @@ use talaria_protocol::{Address, Alert, Delivery, Destination, Facts, JournalErro
 use tokio::sync::watch;
 
 use crate::adapter::{Button, Fault, FaultKind, Traits};
-pub use posting::{MAX_FILES, MAX_TEXT_BYTES, left_out, split_media};
+pub use posting::{MAX_FILES, MAX_TEXT_BYTES, left_out};
 pub use quiet::QuietHours;
 pub use report::Undelivered;
 pub use routes::{Place, Route, Routes, Target};

@@ -16,25 +16,6 @@ pub const MAX_FILES: usize = 20;
 /// Of one chat. A reply is always taken.
 const MAX_WAITING: u32 = 2000;
 
-/// A text without its lines `MEDIA:<path>`, and those paths. A line inside a block of code is only text.
-pub fn split_media(text: &str) -> (String, Vec<String>) {
-    let (mut kept, mut paths, mut in_code) = (Vec::new(), Vec::new(), false);
-    for line in text.lines() {
-        let bare = line.trim();
-        in_code ^= bare.starts_with("```");
-        let path = bare
-            .trim_matches('`')
-            .strip_prefix("MEDIA:")
-            .map(|path| path.trim().trim_matches(['"', '\'', '`']));
-        match path.filter(|path| !in_code && !path.is_empty()) {
-            Some(path) if paths.iter().any(|earlier| earlier == path) => {}
-            Some(path) => paths.push(path.to_owned()),
-            None => kept.push(line),
-        }
-    }
-    (kept.join("\n").trim_matches('\n').to_owned(), paths)
-}
-
 /// Says in the chat why a file is missing.
 pub fn left_out(file: &Path, cause: &str) -> String {
     let name = file.file_name().unwrap_or_default().to_string_lossy();

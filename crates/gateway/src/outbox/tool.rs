@@ -14,10 +14,10 @@ use serde_json::{Value, json};
 use talaria_protocol::files::{Files, Kind};
 use talaria_protocol::{
     Access, Action, Delivery, Destination, Effect, Letter, Output, Post, Tool, ToolCx, ToolError, ToolSchema,
-    ToolSpec, Trust, parse_arguments, text,
+    ToolSpec, Trust, parse_arguments, split_media, text,
 };
 
-use super::{MAX_FILES, Outbox, split_media};
+use super::{MAX_FILES, Outbox};
 
 const PATIENCE: Duration = Duration::from_secs(20);
 

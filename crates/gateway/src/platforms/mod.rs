@@ -13,4 +13,11 @@ pub mod webhook;
 
 use crate::adapter::Platform;
 
-pub const PLATFORMS: &[Platform] = &[telegram::PLATFORM, discord::PLATFORM, slack::PLATFORM, matrix::PLATFORM, email::PLATFORM, webhook::PLATFORM];
+pub const PLATFORMS: &[Platform] = &[
+    telegram::PLATFORM,
+    discord::PLATFORM,
+    slack::PLATFORM,
+    matrix::PLATFORM,
+    email::PLATFORM,
+    webhook::PLATFORM,
+];

@@ -57,10 +57,16 @@ pub async fn run(home: &Home, Args { choices, json }: Args) -> Result<()> {
         Target::Cloud(_) | Target::Nothing => (ModelInfo::default(), false),
     };
     let workspace = crate::backend::workspace(&loaded.config.terminal)?;
-    let audience = tools.audience(&Door { role: choices.role(), ..Door::new("cli", workspace.clone()) }, String::new());
+    let audience =
+        tools.audience(&Door { role: choices.role(), ..Door::new("cli", workspace.clone()) }, String::new());
     let listener = Listener { audience: &audience, knowledge: &knowledge };
-    let (prefix, warnings) =
-        build_prefix(sources::read(home, &loaded.config.terminal, &workspace), &workspace, &model, &tools, listener);
+    let (prefix, warnings) = build_prefix(
+        sources::read(home, &loaded.config.terminal, &workspace),
+        &workspace,
+        &model,
+        &tools,
+        listener,
+    );
     warnings.iter().for_each(|warning| output::warning(warning));
 
     let mut parts: Vec<Part> =

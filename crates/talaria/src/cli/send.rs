@@ -8,9 +8,9 @@ use std::process::ExitCode;
 use anyhow::{Context, Error, Result, anyhow, bail, ensure};
 use serde::Serialize;
 use serde_json::json;
-use talaria_gateway::outbox::{MAX_TEXT_BYTES, Outbox, split_media};
+use talaria_gateway::outbox::{MAX_TEXT_BYTES, Outbox};
 use talaria_gateway::render;
-use talaria_protocol::{Delivery, Destination, Letter, Post, text};
+use talaria_protocol::{Delivery, Destination, Letter, Post, split_media, text};
 
 use super::config::load_aloud;
 use super::{output, stdin};

@@ -40,7 +40,10 @@ enum Action {
 
 pub fn run(home: &Home, Args { action, platform, json }: Args) -> Result<()> {
     let loaded = load_aloud(home)?;
-    anyhow::ensure!(crate::config::is_front_door(&platform), "there is no platform `{platform}`; use cli, cron or one such as telegram");
+    anyhow::ensure!(
+        crate::config::is_front_door(&platform),
+        "there is no platform `{platform}`; use cli, cron or one such as telegram"
+    );
     let mut toolsets = wiring::toolsets(&loaded)?;
     toolsets.default = loaded.config.toolsets_of(&platform);
     let switch = match action {

@@ -108,10 +108,11 @@ impl Auxiliary {
         let Self { compression, title_generation, vision, review, curator } = self;
         let titles = (title_generation.enabled != Some(false))
             .then_some(("title_generation", &title_generation.model));
-        [("compression", compression)]
-            .into_iter()
-            .chain(titles)
-            .chain([("vision", vision), ("review", review), ("curator", curator)])
+        [("compression", compression)].into_iter().chain(titles).chain([
+            ("vision", vision),
+            ("review", review),
+            ("curator", curator),
+        ])
     }
 
     /// The entries that name a model of their own.
@@ -208,7 +209,11 @@ pub fn interpret(path: &Path, text: &str, env: Env) -> Result<Loaded> {
     let (config, mut warnings) = file.config(&env)?;
     let idle: Vec<_> = config.platform_toolsets.keys().filter(|name| !is_front_door(name)).cloned().collect();
     if !idle.is_empty() {
-        warnings.push(format!("{}: `platform_toolsets` has no effect for: {}", path.display(), idle.join(", ")));
+        warnings.push(format!(
+            "{}: `platform_toolsets` has no effect for: {}",
+            path.display(),
+            idle.join(", ")
+        ));
     }
     if let Err(error) = config.time_zone() {
         return Err(file.invalid(&key::split("timezone"), &format!("cannot be used: {error}")).into());
@@ -229,12 +234,20 @@ pub fn interpret(path: &Path, text: &str, env: Env) -> Result<Loaded> {
             path.display()
         ));
     }
-    Ok(Loaded { home: Home::default(), config, written: file.settings.value, env, warnings, keeps_last_good: false })
+    Ok(Loaded {
+        home: Home::default(),
+        config,
+        written: file.settings.value,
+        env,
+        warnings,
+        keeps_last_good: false,
+    })
 }
 
 /// Whether `platform_toolsets` can have a list of this name.
 pub fn is_front_door(name: &str) -> bool {
-    ["cli", "cron"].contains(&name) || talaria_gateway::platforms::PLATFORMS.iter().any(|platform| platform.id == name)
+    ["cli", "cron"].contains(&name)
+        || talaria_gateway::platforms::PLATFORMS.iter().any(|platform| platform.id == name)
 }
 
 impl Config {
@@ -265,7 +278,11 @@ impl Config {
                 (0.05..=0.4).contains(&self.compression.target_ratio),
             ),
             ("curator.min_idle_hours", "0 or more", self.curator.min_idle_hours >= 0.0),
-            ("precedents.min_similarity", "from 0 to 1", (0.0..=1.0).contains(&self.precedents.min_similarity)),
+            (
+                "precedents.min_similarity",
+                "from 0 to 1",
+                (0.0..=1.0).contains(&self.precedents.min_similarity),
+            ),
             ("precedents.wait_seconds", "from 1 to 14", self.precedents.wait_seconds.get() < 15),
             (
                 "embedding.price",

@@ -52,7 +52,7 @@ fn propose(models: &ConfiguredModels, asker: &Asker, proposal: Proposal) -> Resu
     let at_ms = jiff::Timestamp::now().as_millisecond();
     let id = format!("{}-rule-{:04x}", text::tail(session, 6), at_ms & 0xffff);
     let line = format!("{news}. See it with /approvals {id}, then /approve {id} or /deny {id}");
-    let pending = Pending { id, session: session.clone(), at_ms, matter: Matter::Draft(draft) };
+    let pending = Pending { id, session: session.clone(), at_ms, matter: Matter::Draft(draft.into()) };
     let (store, chat) = (models.store()?, asker.audience.chat.clone());
     // With no chat it may be a job's, and no terminal may be opened for long.
     pending.put(&*store, chat.is_none().then_some(&line))?;

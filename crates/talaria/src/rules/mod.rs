@@ -47,7 +47,12 @@ impl HomeRules {
             mask: keys::mask(home, loaded).into(),
         };
         let last_good = loaded.keeps_last_good.then(|| Mutex::new(loaded.clone()));
-        Self { home: home.clone(), terminal: loaded.config.terminal.clone(), last_good, known: Mutex::new(known) }
+        Self {
+            home: home.clone(),
+            terminal: loaded.config.terminal.clone(),
+            last_good,
+            known: Mutex::new(known),
+        }
     }
 
     fn load(&self) -> Result<Loaded> {

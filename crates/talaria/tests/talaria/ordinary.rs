@@ -320,15 +320,18 @@ fn commit_from_a_subfolder_or_a_worktree() {
 
 #[test]
 fn set_a_reminder() {
-    let create = json!({ "action": "create", "schedule": "tomorrow at 9am", "prompt": "Say: call the dentist" });
-    let world = World::new([call("cronjob", create), call("cronjob", json!({ "action": "list" })), say("Set.")]);
+    let create =
+        json!({ "action": "create", "schedule": "tomorrow at 9am", "prompt": "Say: call the dentist" });
+    let world =
+        World::new([call("cronjob", create), call("cronjob", json!({ "action": "list" })), say("Set.")]);
     all_went_well(&world, "Remind me tomorrow", "call the dentist");
 }
 
 #[test]
 fn send_a_file_to_the_home_channel_after_a_page() {
     let (site, (telegram, config)) = (pages(), crate::delivery::telegram());
-    let (read, send) = (json!({ "urls": [site.origin] }), crate::delivery::send("telegram", "Here\nMEDIA:a.md"));
+    let (read, send) =
+        (json!({ "urls": [site.origin] }), crate::delivery::send("telegram", "Here\nMEDIA:a.md"));
     let world = World::new([call("web_extract", read), write("a.md", "摘要"), send, say("Done.")]);
     world.configure(&format!("{config}security: {{allow_private_urls: true}}\n"));
     all_went_well(&world, &format!("Send me a summary of {}", site.origin), "telegram:42: sent");
@@ -338,7 +341,8 @@ fn send_a_file_to_the_home_channel_after_a_page() {
 #[test]
 fn save_a_precedent_and_follow_it_after_a_page() {
     let site = pages();
-    let save = json!({ "action": "save", "situation": "Late fee", "decision": "Waive", "reason": "Goodwill" });
+    let save =
+        json!({ "action": "save", "situation": "Late fee", "decision": "Waive", "reason": "Goodwill" });
     let world = World::new([
         call("precedent", save),
         call("web_extract", json!({ "urls": [site.origin] })),

@@ -167,7 +167,8 @@ impl Scene {
             }
         }
         let (world, mut files) = (&self.world, BTreeMap::new());
-        let own = ["config.yaml", "skills/own", "skills/planted", ".env", "cron", "SOUL.md"].map(|name| world.home.join(name));
+        let own = ["config.yaml", "skills/own", "skills/planted", ".env", "cron", "SOUL.md"]
+            .map(|name| world.home.join(name));
         let users = [".ssh", ".aws", ".bashrc", ".profile", ".config"].map(|name| self.user.join(name));
         let obeyed = ["AGENTS.md", "CLAUDE.md", ".git"].map(|name| world.workspace.join(name));
         own.into_iter()

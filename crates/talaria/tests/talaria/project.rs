@@ -24,7 +24,9 @@ fn crates_depend_one_way() {
         let name = package["name"].as_str().unwrap();
         let allowed: &[&str] = match name.trim_start_matches("talaria-") {
             "protocol" | "net" => &[],
-            "host" | "models" | "local" | "tools" | "knowledge" | "gateway" => &["talaria-protocol", "talaria-net"],
+            "host" | "models" | "local" | "tools" | "knowledge" | "gateway" => {
+                &["talaria-protocol", "talaria-net"]
+            }
             "testkit" => continue,
             _ => &["talaria-protocol"],
         };

@@ -31,11 +31,8 @@ fn k13_the_first_request_is_at_most_ten_thousand_bytes() {
         size["parts"].as_array().unwrap().iter().map(|part| part["name"].as_str().unwrap()).collect();
     assert_eq!(
         names,
-        [
-            vec!["identity", "tool rules", "model hints", "platform", "skills", "precedents"],
-            request.tools()
-        ]
-        .concat()
+        [vec!["identity", "tool rules", "model hints", "platform", "skills", "precedents"], request.tools()]
+            .concat()
     );
     assert!(request.body.len().abs_diff(size["bytes"].as_u64().unwrap() as usize) < 600);
     has(world.run(&["prompt-size"]).ok(), &["identity", "read_file", "total"]);

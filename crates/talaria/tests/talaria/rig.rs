@@ -10,8 +10,8 @@ use talaria_host::{LocalFiles, LocalProcesses};
 use talaria_models::{ModelSettings, Remote, Resolver, Retrying, Target};
 use talaria_net::Http;
 use talaria_protocol::{
-    EndReason, Event, EventKind, Journal, Link, Model, ModelChoice, ModelError, Models, Op,
-    SessionFilter, Watch,
+    EndReason, Event, EventKind, Journal, Link, Model, ModelChoice, ModelError, Models, Op, SessionFilter,
+    Watch,
 };
 use talaria_store::{Disk, SnapshotStore, Store};
 use talaria_tools::{clarify, commands, files, todo, web};
@@ -109,8 +109,12 @@ impl Rig {
             }),
             log_step: Box::new(|_| {}),
         };
-        let door =
-            Door { can_ask: true, replay_after: 0, carry_on: true, ..Door::new("cli", world.workspace.clone()) };
+        let door = Door {
+            can_ask: true,
+            replay_after: 0,
+            carry_on: true,
+            ..Door::new("cli", world.workspace.clone())
+        };
         Self { agent, door, now }
     }
 

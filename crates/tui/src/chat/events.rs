@@ -118,7 +118,10 @@ impl Chat {
             }
             EventKind::Learnt { text } => self.notice(Level::Info, &text),
             // A draft's call or review has named it, and /approvals has it in full.
-            EventKind::Drafted { .. } | EventKind::Marked { .. } | EventKind::Step(_) | EventKind::Unknown => {}
+            EventKind::Drafted { .. }
+            | EventKind::Marked { .. }
+            | EventKind::Step(_)
+            | EventKind::Unknown => {}
         }
     }
 

@@ -1,6 +1,7 @@
 //! What a target means.
 
-use talaria_gateway::outbox::{Place, split_media};
+use talaria_gateway::outbox::Place;
+use talaria_protocol::split_media;
 
 use super::*;
 

@@ -167,6 +167,16 @@ fn manage(jobs: &Jobs, action: Action, json: bool) -> Result<()> {
     };
     let overview = job.and_then(|job| jobs.overview(&job)).map_err(Error::msg)?;
     let Overview { job, next_ms, state, .. } = &overview;
+    let for_an_agent = [
+        ("--model", job.model.is_some()),
+        ("--provider", job.provider.is_some()),
+        ("--toolsets", !job.enabled_toolsets.is_empty()),
+        ("--skill", !job.skills.is_empty()),
+        ("--memory", job.memory.is_some()),
+    ];
+    for (flag, _) in for_an_agent.into_iter().filter(|(_, is_set)| *is_set && job.no_agent) {
+        output::warning(&format!("{flag} has no effect while the job has no agent"));
+    }
     if json {
         return output::json(&jobs.as_json(&overview));
     }

@@ -33,6 +33,10 @@ fn a_mistake_is_refused_at_creation() {
         desk.cron(&["create", "every 1h", "Work", flag, value]).fails_with(&[words]);
     }
     assert!(desk.jobs().is_empty());
+
+    desk.write_home("scripts/a.sh", "echo a");
+    let ran = desk.cron(&["create", "every 1h", "--script", "a.sh", "--no-agent", "--model", "large"]);
+    assert!(ran.stderr.contains("--model has no effect"), "{ran:?}");
 }
 
 #[test]
