@@ -41,15 +41,18 @@ def main() -> int:
         if not server.polled.wait(chat.PATIENCE_SECONDS):
             raise BenchError("Talaria never asked Telegram for updates")
         memory, own, cpu = idle(args.settle, args.idle)
+        peak = resident_mb(b"VmHWM")
         if server.model_requests:
             raise BenchError("Talaria asked the model while it was idle")
         early, late = converse(server, args.turns)
     with chat.Chat() as server, gateway(Agent("Hermes", install.hermes_program()), server):
         their_memory, their_own, their_cpu = idle(args.settle, args.idle)
+        their_peak = resident_mb(b"VmHWM")
     less, growth, flat = their_memory / memory, late / early, f"at most {GROWTH_LIMIT}x"
     rows = [
         Row("Idle memory", "MB", memory, their_memory, less, "5x", less >= 5),
         Row("The same, without pages of files", "MB", own, their_own, their_own / own),
+        Row("Its peak since the start", "MB", peak, their_peak, their_peak / peak),
         Row("Idle CPU, of one core", "%", cpu, their_cpu, None, f"at most {CPU_LIMIT} %", cpu <= CPU_LIMIT),
         Row(f"Memory up to turn {args.turns // 5:,}", "MB", early),
         Row(f"Memory up to turn {args.turns:,}", "MB", late, None, growth, flat, growth <= GROWTH_LIMIT),

@@ -12,8 +12,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use talaria_protocol::{
-    Action, Asker, Author, Effect, Entry, Event, EventKind, JournalError, Model, Phase, Seq, ToolCx,
-    ToolError, ToolStatus, text,
+    Action, Asker, Author, Effect, Entry, Event, EventKind, JournalError, Model, Permissions, Phase, Seq,
+    ToolCx, ToolError, ToolStatus, text,
 };
 
 use crate::fold::Call;
@@ -58,6 +58,10 @@ impl<'a> Gate<'a> {
                 let applying = turn.applying.is_some();
                 cx.bounds = session
                     .with_policy(&rules, applying, |policy| confine::bounds(policy, None, Some(session)).0);
+                // A draft must mean the same when it is applied, where these words may not have been said.
+                if session.with_policy(&rules, applying, |policy| policy.level()) == Permissions::Draft {
+                    Arc::make_mut(&mut cx.asker).said = Arc::default();
+                }
                 turn.tools.prepare(&call.call, cut_off, &cx)
             }
             Err(cause) => (call.call.name.clone(), Err(ToolError::new(cause))),

@@ -4,6 +4,7 @@
 //! some catching up.
 
 mod checks;
+mod footprint;
 mod lock;
 mod profile;
 mod view;
@@ -31,7 +32,8 @@ pub use view::{view, workspace};
 type Masks = Arc<Mutex<HashMap<String, Arc<Mask>>>>;
 
 pub async fn run(root: &Root, home: &Home, replace: bool) -> Result<()> {
-    share_one_heap();
+    footprint::share_one_heap();
+    tokio::spawn(footprint::shrink_when_idle());
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     // Before the lock, so that a broken file does not cost the daemon that runs its place.
     let loaded = config::load(home)?;
@@ -84,16 +86,6 @@ pub async fn run(root: &Root, home: &Home, replace: bool) -> Result<()> {
     }
     tracing::info!("stopped");
     outcome
-}
-
-/// glibc gives each helper thread a heap of its own, and each would keep what its largest job needed.
-#[allow(unsafe_code)]
-fn share_one_heap() {
-    // SAFETY: it takes two integers, and only sets a limit of the allocator.
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    unsafe {
-        libc::mallopt(libc::M_ARENA_MAX, 1);
-    }
 }
 
 fn other_homes(root: &Root, own: &Home) -> Vec<Home> {

@@ -211,6 +211,18 @@ fn a_proposal_shows_its_diff_and_is_accepted_from_any_folder() {
 }
 
 #[test]
+fn a_draft_of_the_owners_preference_can_be_accepted_after_outside_text() {
+    let site = page();
+    let fetch = call("web_extract", json!({ "urls": [site.origin] }));
+    let world = World::new([fetch, say("Read."), add("user", "Prefers metric units"), say("Done.")]);
+    world.configure("security: {allow_private_urls: true}\npermissions: draft\n");
+    world.ask(&format!("Read {}", site.origin));
+    world.run(&["-c", "-z", "I prefer metric units."]).ok();
+    world.run(&["approvals", "approve", pending(&world)[0]["id"].as_str().unwrap()]).ok();
+    assert_eq!(world.read_home(USER), "Prefers metric units");
+}
+
+#[test]
 fn settings_and_levels_take_effect() {
     let world =
         World::new([add("user", "a"), add("memory", "b"), say("Done."), add("memory", "c"), say("Done.")]);
