@@ -90,7 +90,7 @@ def gateway(agent: Agent, server: chat.Chat) -> Iterator[None]:
 
 
 def idle(settle: float, seconds: float) -> tuple[float, float, float]:
-    """Resident MB at the end, those that the kernel cannot simply drop, and per cent of one core meanwhile."""
+    """Resident MB at the end, those that the kernel cannot drop, and per cent of one core meanwhile."""
     time.sleep(settle)
     before, began = total("task/*/schedstat", rb"^(\d+)"), time.monotonic()
     time.sleep(seconds)
