@@ -4,25 +4,17 @@ Exits with 0 if every target is met, 1 if one is missed, and 2 if nothing could 
 """
 
 import argparse
-import sys
 from dataclasses import asdict
-from pathlib import Path
 
-from . import install, isolation, report
+from . import install, launch, report
 from .agents import Agent
-from .errors import BenchError
 from .measure import Sizes, measure, measure_long_turn
 from .recall import measure as recall
 
 
 def main() -> int:
     args = parse_arguments()
-    if not args.isolated:
-        isolation.check_available()
-        talaria = install.find_talaria(args.talaria) if args.talaria else install.build_talaria()
-        install.install_hermes()
-        isolation.restart_inside([*sys.argv[1:], "--talaria", str(talaria), "--isolated"])
-    isolation.raise_loopback()
+    launch.isolate(args, "compare")
     sizes = Sizes(args.starts, args.steps, args.long_steps, args.files)
     ours, theirs = Agent("Talaria", args.talaria, undoes=True), Agent("Hermes", install.hermes_program())
     if args.recall:
@@ -36,10 +28,8 @@ def main() -> int:
 
 
 def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="bench/run", description="Measure Talaria against Hermes Agent.")
+    parser = launch.parser("bench/run", "Measure Talaria against Hermes Agent.")
     add = parser.add_argument
-    add("--talaria", type=Path, metavar="PATH", help="measure this binary instead of building one")
-    add("--json", action="store_true", help="print JSON instead of a table")
     add("--starts", type=int, default=7, metavar="N", help="starts to time (default: 7)")
     add("--steps", type=int, default=30, metavar="N", help="steps to time for each tool (default: 30)")
     add("--long-steps", type=int, default=1000, metavar="N", help="the late step to time (default: 1000)")
@@ -47,7 +37,6 @@ def parse_arguments() -> argparse.Namespace:
     add("--recall", action="store_true", help="measure the search of history instead")
     add("--messages", type=int, default=100_000, metavar="N", help="its size (default: 100000)")
     add("--many-messages", type=int, default=1_000_000, metavar="N", help="a larger one (default: 1000000)")
-    add("--isolated", action="store_true", help=argparse.SUPPRESS)
     args = parser.parse_args()
     if min(args.starts, args.steps, args.files) < 1 or args.long_steps < 10:
         parser.error("--starts, --steps and --files must be at least 1, and --long-steps at least 10")
@@ -57,8 +46,4 @@ def parse_arguments() -> argparse.Namespace:
 
 
 if __name__ == "__main__":
-    try:
-        sys.exit(main())
-    except BenchError as error:
-        print(f"error: {error}", file=sys.stderr)
-        sys.exit(2)
+    launch.run(main)

@@ -11,14 +11,13 @@ import os
 import re
 import statistics
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 
-from . import chat, install, isolation, report
+from . import chat, install, launch, report
 from .agents import Agent
 from .errors import BenchError
 from .report import Row
@@ -31,12 +30,7 @@ GROWTH_LIMIT = 1.2
 
 def main() -> int:
     args = parse_arguments()
-    if not args.isolated:
-        isolation.check_available()
-        talaria = install.find_talaria(args.talaria) if args.talaria else install.build_talaria()
-        install.install_hermes()
-        isolation.restart_inside([*sys.argv[1:], "--talaria", str(talaria), "--isolated"], "compare.daemon")
-    isolation.raise_loopback()
+    launch.isolate(args, "compare.daemon")
     with chat.Chat() as server, gateway(Agent("Talaria", args.talaria), server):
         if not server.polled.wait(chat.PATIENCE_SECONDS):
             raise BenchError("Talaria never asked Telegram for updates")
@@ -123,14 +117,11 @@ def total(files: str, pattern: bytes) -> int:
 
 
 def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="bench/daemon", description="Measure the daemon against Hermes'.")
+    parser = launch.parser("bench/daemon", "Measure the daemon against Hermes'.")
     add = parser.add_argument
-    add("--talaria", type=Path, metavar="PATH", help="measure this binary instead of building one")
-    add("--json", action="store_true", help="print JSON instead of a table")
     add("--settle", type=float, default=70, metavar="S", help="seconds left for starting (default: 70)")
     add("--idle", type=float, default=120, metavar="S", help="idle seconds to measure (default: 120)")
     add("--turns", type=int, default=10_000, metavar="N", help="turns of one session (default: 10000)")
-    add("--isolated", action="store_true", help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.turns < 10 or args.idle <= 0 or args.settle < 0:
         parser.error("--turns must be at least 10, --idle above 0, and --settle 0 or more")
@@ -138,8 +129,4 @@ def parse_arguments() -> argparse.Namespace:
 
 
 if __name__ == "__main__":
-    try:
-        sys.exit(main())
-    except BenchError as error:
-        print(f"error: {error}", file=sys.stderr)
-        sys.exit(2)
+    launch.run(main)

@@ -27,7 +27,7 @@ def check_available() -> None:
         ) from error
 
 
-def restart_inside(arguments: list[str], module: str = "compare") -> NoReturn:
+def restart_inside(arguments: list[str], module: str) -> NoReturn:
     os.execvp(UNSHARE[0], [*UNSHARE, sys.executable, "-m", module, *arguments])
 
 

@@ -294,5 +294,5 @@ pub(crate) fn parse<T: DeserializeOwned>(value: Value) -> Result<T, String> {
 }
 
 pub(crate) fn digest(text: &str) -> String {
-    Sha256::digest(text).iter().take(8).map(|byte| format!("{byte:02x}")).collect()
+    talaria_protocol::text::hex(&Sha256::digest(text)[..8])
 }

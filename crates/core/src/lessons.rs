@@ -51,11 +51,14 @@ pub(crate) async fn recall(turn: &Turn<'_>) -> Result<(), JournalError> {
 
 /// The note that holds these skills.
 pub(crate) fn entry(session: &Session, lessons: Vec<Lesson>) -> Option<Entry> {
+    if lessons.is_empty() {
+        return None;
+    }
     let (skills, texts): (Vec<_>, Vec<_>) =
         lessons.into_iter().map(|lesson| (lesson.skill, lesson.text)).unzip();
     let text = format!("[The user's command above calls for this. Follow it.]\n{}", texts.join("\n\n"));
     let text = session.agent.rule_book.mask().hide(&text).into_owned();
-    (!skills.is_empty()).then_some(Entry::Noted { key: String::new(), text, skills })
+    Some(Entry::Noted { key: String::new(), text, skills })
 }
 
 /// Stores a front door's note, unless it is a repeat.

@@ -11,6 +11,7 @@ use ring::digest::{SHA256, digest};
 use ring::rand::{SystemRandom, generate};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
+use talaria_protocol::text::hex;
 use talaria_protocol::{Trust, text};
 
 /// Without the letters and digits that look alike.
@@ -215,10 +216,6 @@ fn hash(salt: &[u8], code: &str) -> String {
 /// Sixteen hex digits that stand for `text`, the same in every run.
 pub(crate) fn fingerprint(text: &str) -> String {
     hex(&digest(&SHA256, text.as_bytes()).as_ref()[..8])
-}
-
-fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 fn unhex(text: &str) -> Option<Vec<u8>> {

@@ -32,6 +32,11 @@ pub fn size(bytes: u64) -> String {
     }
 }
 
+/// In lower case, two digits a byte.
+pub fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
 /// Writes a path as JSON text even where its name is not Unicode, which serde would refuse.
 pub fn lossy_path<S: serde::Serializer>(path: &std::path::Path, serializer: S) -> Result<S::Ok, S::Error> {
     serializer.collect_str(&path.display())

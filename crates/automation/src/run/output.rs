@@ -1,4 +1,4 @@
-//! Reads a result: whether it is silence, and which files go with it.
+//! Reads a result: whether it is silence, and what of it is the message.
 
 use serde_json::Value;
 

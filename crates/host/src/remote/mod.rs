@@ -227,5 +227,5 @@ impl Surroundings {
 /// A short name for `text` that is the same in every version.
 fn digest(text: &[u8]) -> String {
     use sha2::Digest;
-    sha2::Sha256::digest(text)[..6].iter().map(|byte| format!("{byte:02x}")).collect()
+    talaria_protocol::text::hex(&sha2::Sha256::digest(text)[..6])
 }

@@ -4,7 +4,6 @@
 //! whatever others have written meanwhile.
 
 use std::collections::HashSet;
-use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
@@ -84,10 +83,7 @@ fn folder_name(scope: &str) -> String {
     if plain == scope && plain == plain.to_lowercase() && (1..=100).contains(&plain.len()) {
         return plain;
     }
-    Sha256::digest(scope)[..6].iter().fold(format!("{}.", text::head(&plain, 80)), |mut name, byte| {
-        let _ = write!(name, "{byte:02x}");
-        name
-    })
+    format!("{}.{}", text::head(&plain, 80), text::hex(&Sha256::digest(scope)[..6]))
 }
 
 impl Edit {

@@ -65,7 +65,7 @@ pub fn digest_of(folder: &Path) -> Result<String, String> {
         };
         hash.update([name.as_os_str().as_encoded_bytes(), b"\0", &content[..]].concat());
     }
-    Ok(hash.finalize().iter().fold("sha256:".to_owned(), |hex, byte| format!("{hex}{byte:02x}")))
+    Ok(format!("sha256:{}", talaria_protocol::text::hex(&hash.finalize())))
 }
 
 fn hash_file(path: &Path) -> io::Result<Sha256> {

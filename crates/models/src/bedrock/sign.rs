@@ -9,6 +9,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_perc
 use ring::{digest, hmac};
 use talaria_net::Url;
 use talaria_net::header::{AUTHORIZATION, HeaderMap, HeaderValue, InvalidHeaderValue};
+use talaria_protocol::text::hex;
 
 use super::account::Keys;
 
@@ -84,8 +85,4 @@ fn secret(text: &str) -> Result<HeaderValue, InvalidHeaderValue> {
 
 fn sha256(bytes: &[u8]) -> String {
     hex(digest::digest(&digest::SHA256, bytes).as_ref())
-}
-
-fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }

@@ -6,6 +6,7 @@ use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD};
 use ring::digest::{SHA256, digest};
 use ring::hmac::{self, HMAC_SHA256, Key};
 use ring::rand::{SecureRandom, SystemRandom};
+use talaria_protocol::text;
 
 const MAX_SKEW_SECONDS: u64 = 300;
 
@@ -55,13 +56,13 @@ pub fn sign(secret: &str, body: &[u8]) -> (String, String) {
     let timestamp = jiff::Timestamp::now().as_second().to_string();
     let tag =
         hmac::sign(&Key::new(HMAC_SHA256, secret.as_bytes()), &[timestamp.as_bytes(), b".", body].concat());
-    (timestamp, to_hex(tag.as_ref()))
+    (timestamp, text::hex(tag.as_ref()))
 }
 
 pub fn new_secret() -> Result<String, String> {
     let mut bytes = [0; 32];
     SystemRandom::new().fill(&mut bytes).map_err(|_| "the system gives no random numbers; pass --secret")?;
-    Ok(to_hex(&bytes))
+    Ok(text::hex(&bytes))
 }
 
 pub fn fingerprint(data: impl AsRef<[u8]>) -> String {
@@ -75,10 +76,6 @@ fn same(key: &Key, one: &[u8], other: &[u8]) -> bool {
 fn fresh(timestamp: &str) -> Option<&str> {
     let skew = timestamp.parse::<i64>().ok()?.abs_diff(jiff::Timestamp::now().as_second());
     (skew <= MAX_SKEW_SECONDS).then_some(timestamp)
-}
-
-fn to_hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 fn from_hex(hex: &str) -> Option<Vec<u8>> {
