@@ -58,7 +58,7 @@ async fn http(mut client: Client, gateway: &Gateway) -> io::Result<()> {
         _ => return answer(client, 400, "this proxy takes CONNECT, or a request for an http:// URL").await,
     };
     match outcome {
-        Ok(()) => Ok(()),
+        Ok(()) => part(client).await,
         Err(Failure::Refused(reason)) => answer(client, 403, &reason).await,
         Err(Failure::Unreachable(reason)) => answer(client, 502, &reason).await,
     }
@@ -127,7 +127,11 @@ async fn answer(mut client: Client, status: u16, reason: &str) -> io::Result<()>
     let head =
         format!("HTTP/1.1 {status} {line}\r\nContent-Type: text/plain; charset=utf-8\r\nConnection: close");
     client.write_all(format!("{head}\r\nContent-Length: {}\r\n\r\n{body}", body.len()).as_bytes()).await?;
-    // To close with a request unread would reset the connection, and the answer with it.
+    part(client).await
+}
+
+/// To close with a request unread would reset the connection, and the answer with it.
+async fn part(mut client: Client) -> io::Result<()> {
     client.shutdown().await?;
     copy(&mut client, &mut tokio::io::sink()).await.map(drop)
 }

@@ -152,11 +152,14 @@ async fn the_users_own_proxy_is_used_and_gets_no_request_unasked() {
         let script =
             format!("p=${{http_proxy#http://}}; exec 3<>/dev/tcp/${{p/://}}; printf '{two}' >&3; cat <&3");
         assert!(world.says(&script).await.contains("served"));
+        // A client may still be writing when its answer is complete.
+        let late = format!("{script}; for _ in 1 2 3; do printf '{two}' >&3 || exit; sleep 0.05; done");
+        assert_eq!(world.succeeds(&format!("{late} > /dev/null")).await.matches("served").count(), 1);
         let heard = upstream.heard();
         assert!(heard.contains(&host) && !heard.contains("smuggled"), "{heard}");
         assert_eq!(
             heard.matches("Proxy-Authorization: Basic bWU6cHc=").count(),
-            if scheme == "http" { 4 } else { 0 }
+            if scheme == "http" { 5 } else { 0 }
         );
         assert!(!world.says("env").await.contains("me:pw"));
     }
