@@ -7,7 +7,8 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use talaria_protocol::{
-    Bounds, Door, Facts, Journal, JournalError, Knowledge, Ledger, Link, Models, Sessions, Snapshots, Step,
+    Bounds, Door, Facts, Hooks, Journal, JournalError, Knowledge, Ledger, Link, Models, Sessions, Snapshots,
+    Step,
 };
 
 use crate::conversation::Conversation;
@@ -26,6 +27,7 @@ pub struct Agent {
     pub models: Arc<dyn Models>,
     pub toolsets: Toolsets,
     pub knowledge: Vec<Arc<dyn Knowledge>>,
+    pub hooks: Vec<Arc<dyn Hooks>>,
     pub settings: AgentSettings,
     pub review: ReviewSettings,
     pub traffic: Traffic,

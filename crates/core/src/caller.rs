@@ -47,14 +47,9 @@ impl Caller<'_> {
         system: &str,
         question: Message,
     ) -> Result<String, ModelError> {
-        let failed = |error: JournalError| ModelError::permanent(error.0);
-        if let Some(reached) = budget::reached(self.session).map_err(failed)? {
-            return Err(ModelError::permanent(reached));
-        }
         let request =
             Request { system, tools: &[], messages: &[question], schema: None, memo: &Memo::default() };
-        let reply = self.request(model, task, request).await?;
-        self.session.record(Some("model"), Entry::Charged(Charge::of(task, &reply))).map_err(failed)?;
+        let reply = self.beside(model, task, request).await?;
         if reply.cut_off && task != Task::TitleGeneration {
             let (model, task) = (&reply.model, task.name());
             let warning = format!(
@@ -66,6 +61,22 @@ impl Caller<'_> {
             "" => Err(ModelError::permanent(format!("{} gave an empty answer", reply.model))),
             text => Ok(text.to_owned()),
         }
+    }
+
+    /// A request whose reply is paid for, but is no part of the history.
+    pub async fn beside(
+        &self,
+        model: &dyn Model,
+        task: Task,
+        request: Request<'_>,
+    ) -> Result<Reply, ModelError> {
+        let failed = |error: JournalError| ModelError::permanent(error.0);
+        if let Some(reached) = budget::reached(self.session).map_err(failed)? {
+            return Err(ModelError::permanent(reached));
+        }
+        let reply = self.request(model, task, request).await?;
+        self.session.record(Some("model"), Entry::Charged(Charge::of(task, &reply))).map_err(failed)?;
+        Ok(reply)
     }
 
     async fn request(

@@ -9,6 +9,7 @@ use talaria_protocol::text::markdown_literal as plain;
 
 use crate::conversation::{Conversation, Incoming};
 use crate::history::Role;
+use crate::policy::ORDINARY;
 use crate::session::Session;
 use crate::turn::Turn;
 use crate::{Agent, Matter, Toolbox, approvals, closest, days_up_to, errands, latest_attended, undo};
@@ -102,6 +103,10 @@ pub(crate) async fn run(conversation: &mut Conversation, line: &str) -> Result<(
             let message = Incoming { text: line.trim().to_owned(), lessons, ..Incoming::default() };
             return conversation.take_message(message, None).await;
         }
+        Some(Invoked::Call(call)) => {
+            let message = Incoming { text: line.trim().to_owned(), ..Incoming::default() };
+            return conversation.direct(message, call, None).await;
+        }
         None => {}
     }
     let Some((command, argument)) = parse(session, line) else { return Ok(()) };
@@ -146,7 +151,7 @@ pub(crate) fn run_during_turn(turn: &Turn<'_>, line: &str) {
     let session = turn.session;
     match added(session, turn.tools, line) {
         Ok(Some(Invoked::Report(markdown))) => return session.emit(EventKind::Report { markdown }),
-        Ok(Some(Invoked::Lessons(_))) => return session.notice(Level::Warning, BUSY),
+        Ok(Some(Invoked::Lessons(_) | Invoked::Call(_))) => return session.notice(Level::Warning, BUSY),
         Err(error) => return session.notice(Level::Error, error.0),
         Ok(None) => {}
     }
@@ -292,7 +297,8 @@ fn show(
         }
         Command::Model => format!("Model: {model}"),
         Command::Tools => {
-            let on = tools.enabled().map(|spec| (spec, if spec.core { "always" } else { "on demand" }));
+            let known = tools.known();
+            let on = known.iter().map(|spec| (spec, if spec.core { "always" } else { "on demand" }));
             let all = on.chain(tools.disabled().map(|spec| (spec, "off")));
             let rows =
                 all.map(|(spec, sent)| [plain(&spec.schema.name), plain(&spec.toolset), sent.to_owned()]);
@@ -342,7 +348,7 @@ fn usage(session: &Session, window: Option<u32>) -> Result<String, JournalError>
 
 fn status(session: &Session, title: Option<String>, model: &str) -> String {
     let level =
-        session.rules().map(|rules| session.with_policy(&rules, false, |policy| policy.level().name()));
+        session.rules().map(|rules| session.with_policy(&rules, &ORDINARY, |policy| policy.level().name()));
     let fold = session.fold();
     let mut lines = vec![
         format!("- Session: {}", plain(&session.info.id)),

@@ -8,7 +8,7 @@ use talaria_protocol::{
 
 use crate::Rules;
 use crate::outside::{Outside, UNWATCHED};
-use crate::policy::{Case, Policy};
+use crate::policy::{Case, Policy, Stance};
 use crate::rules::Host;
 use crate::session::Session;
 
@@ -23,7 +23,7 @@ pub(crate) struct Doorman {
     is_command: bool,
     /// Whether it only fetches URLs that it was given, which may then redirect anywhere.
     follows_links: bool,
-    applying: bool,
+    stance: Stance,
     refusals: Mutex<Vec<String>>,
 }
 
@@ -38,7 +38,7 @@ pub(crate) fn bounds(
     let paths = policy.paths(&rights);
     let restricts_hosts = rules.deny.iter().chain(&rules.ask).any(|rule| matches!(rule, Right::Host(_)));
     let is_limited = policy.level() < Permissions::Write;
-    let network = match policy.outside.influence() {
+    let network = match policy.influence() {
         _ if rights.contains(&Right::Network) => Network::Direct,
         None if !restricts_hosts && !is_limited => Network::Open,
         _ => Network::Filtered,
@@ -61,7 +61,7 @@ pub(crate) fn bounds(
         rights,
         is_command,
         follows_links: !effects.is_empty() && effects.iter().all(is_link),
-        applying: policy.applying,
+        stance: policy.stance.clone(),
         refusals: Mutex::default(),
     });
     (Bounds { paths, network, egress: doorman.clone(), secrets, confinement }, doorman)
@@ -119,7 +119,7 @@ impl Doorman {
         let for_this_call = self.rights.iter().any(|right| host.matches(right));
         let standing: Vec<&Right> = policy.granted().filter(|rule| host.matches(rule)).collect();
         let is_index = self.is_command && rules.package_hosts.iter().any(|rule| host.matches(rule));
-        let obstacle = match policy.outside.influence() {
+        let obstacle = match policy.influence() {
             _ if for_this_call => None,
             _ if self.is_command && policy.level() < Permissions::Write => {
                 Some(format!("the permission level is {}", policy.level().name()))
@@ -150,7 +150,7 @@ impl Egress for Doorman {
         let host = Host::new(host, port);
         let session = self.session.upgrade().ok_or("the session that started this has been closed")?;
         let rules = session.rules()?;
-        let decided = session.with_policy(&rules, self.applying, |policy| self.decide(policy, &host));
+        let decided = session.with_policy(&rules, &self.stance, |policy| self.decide(policy, &host));
         let (passage, is_outside) = decided.inspect_err(|reason| {
             let mut refusals = self.refusals.lock().unwrap_or_else(PoisonError::into_inner);
             if refusals.len() < MAX_REFUSALS && !refusals.contains(reason) {

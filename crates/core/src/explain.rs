@@ -8,6 +8,7 @@ use talaria_protocol::{
     Access, Confinement, Effect, Network, Permissions, Question, Right, ToolCall, ToolCx,
 };
 
+use crate::gate::Line;
 use crate::outside::Outside;
 use crate::policy::{Case, Policy, Verdict};
 use crate::{Door, Rules, Toolbox, confine};
@@ -48,6 +49,7 @@ pub fn explain(
     let policy = Policy::alone(rules, door, &outside);
     let mut cx = ToolCx {
         bounds: confine::bounds(policy, None, None).0,
+        relay: Line::idle(tools),
         ..ToolCx::new(String::new(), door.workspace.clone(), PathBuf::new(), 10_000)
     };
     Arc::make_mut(&mut cx.asker).after_outside_text = after_outside_text;
@@ -60,7 +62,7 @@ pub fn explain(
             ("allow", "needs nothing that the rules and grants do not already give".to_owned(), Vec::new())
         }
         Verdict::Ask(ref question @ Question::Approval { ref reason, ref grants, .. }) => {
-            match policy.unaskable(question) {
+            match policy.unaskable(question, case) {
                 Some(_) => (
                     "deny",
                     format!("{reason}, and asking is switched off, which widens nothing"),

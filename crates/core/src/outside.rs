@@ -17,7 +17,8 @@ const SAID: (usize, usize) = (20, 2000);
 
 #[derive(Clone, Default)]
 pub(crate) struct Outside {
-    sources: Vec<String>,
+    first: Option<String>,
+    sources: HashSet<String>,
     /// Whether the model has replied since the first. What it asked for before then was its own idea.
     heeded: bool,
     /// Written out by the owner, and not since found to be a page.
@@ -31,14 +32,19 @@ pub(crate) struct Outside {
 impl From<&str> for Outside {
     /// As it is once the model has read text from `source`.
     fn from(source: &str) -> Self {
-        Self { sources: vec![source.to_owned()], heeded: true, ..Self::default() }
+        Self {
+            first: Some(source.to_owned()),
+            sources: [source.to_owned()].into(),
+            heeded: true,
+            ..Self::default()
+        }
     }
 }
 
 impl Outside {
     /// Where the first outside text came from.
     pub fn source(&self) -> Option<&str> {
-        self.sources.first().map(String::as_str)
+        self.first.as_deref()
     }
 
     /// The same, once the model's calls may be that text's doing.
@@ -47,7 +53,7 @@ impl Outside {
     }
 
     pub fn knows(&self, source: &str) -> bool {
-        self.sources.iter().any(|known| known == source)
+        self.sources.contains(source)
     }
 
     pub fn is_given(&self, url: &str) -> bool {
@@ -68,9 +74,8 @@ impl Outside {
                 && !source.starts_with(UNWATCHED)
         });
         self.given.extend(links);
-        if !self.knows(&source) {
-            self.sources.push(source);
-        }
+        self.first.get_or_insert_with(|| source.clone());
+        self.sources.insert(source);
     }
 
     pub fn owner_said(&mut self, text: &str) {
@@ -86,7 +91,7 @@ impl Outside {
     }
 
     pub fn clear(&mut self) {
-        (self.sources, self.heeded) = (Vec::new(), false);
+        (self.first, self.sources, self.heeded) = (None, HashSet::new(), false);
     }
 }
 

@@ -97,7 +97,7 @@ pub fn build_prefix(
         Some(soul) => add("SOUL.md", fit("SOUL.md", &soul)),
         None => add("identity", if small { SMALL_IDENTITY } else { IDENTITY }.to_owned()),
     }
-    if !small && tools.enabled().next().is_some() {
+    if !small && !tools.sent().is_empty() {
         add("tool rules", tool_rules(tools));
         if ANNOUNCERS.iter().any(|family| model.name.to_lowercase().contains(family)) {
             add("model hints", ANNOUNCER_HINT.to_owned());
@@ -149,7 +149,7 @@ fn setting(Audience { door, chat, trust, .. }: &Audience, system: &str) -> Strin
 }
 
 fn tool_rules(tools: &Toolbox) -> String {
-    let names: Vec<&str> = tools.on_demand().map(|schema| schema.name.as_str()).collect();
+    let names = tools.on_demand();
     if names.is_empty() {
         return TOOL_RULES.to_owned();
     }

@@ -80,6 +80,13 @@ pub fn restricts_command(rule: &Right, line: &str) -> bool {
     matches_line(rule, line, false) || bare.is_some_and(|bare| matches_line(rule, bare, false))
 }
 
+/// Whether the rule names this tool, or the start of its name and a `*`.
+pub fn covers_tool(rule: &Right, tool: &str) -> bool {
+    let Right::Tool(named) = rule else { return false };
+    let tool = tool.to_lowercase();
+    named.strip_suffix('*').map_or(tool == *named, |start| tool.starts_with(start))
+}
+
 /// Whether the rule names this chat, its platform, or the chat that it is a thread of.
 pub(crate) fn covers_chat(rule: &Right, to: &str) -> bool {
     let Right::Send(named) = rule else { return false };

@@ -5,7 +5,7 @@ use futures_util::stream::FuturesUnordered;
 use talaria_protocol::{Effect, JournalError};
 
 use crate::fold::Call;
-use crate::gate::Gate;
+use crate::gate::{self, Gate};
 use crate::turn::Turn;
 
 /// Gives every open call its result, and returns how many there were.
@@ -23,6 +23,7 @@ pub(crate) async fn run_open_calls(turn: &Turn<'_>) -> Result<usize, JournalErro
     let mut held: Vec<(usize, Vec<Effect>)> = Vec::new();
 
     for (index, call) in open {
+        gate::discover(turn, &call, &turn.stop).await;
         let gate = loop {
             // Prepared afresh each time round, since what just finished may have changed what it means.
             let gate = Gate::prepare(turn, reply, index, call.clone());

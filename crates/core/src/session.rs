@@ -12,7 +12,7 @@ use talaria_protocol::{
 use tokio::sync::{Notify, mpsc};
 
 use crate::errands::Errand;
-use crate::policy::Policy;
+use crate::policy::{Policy, Stance};
 use crate::{Agent, Door, Fold, Rules, Toolbox};
 
 pub(crate) type Events = mpsc::UnboundedSender<Event>;
@@ -124,7 +124,7 @@ impl Session {
             .map_err(|cause| format!("no call runs while the rules cannot be read: {cause}"))
     }
 
-    pub fn with_policy<T>(&self, rules: &Rules, applying: bool, ask: impl FnOnce(Policy<'_>) -> T) -> T {
+    pub fn with_policy<T>(&self, rules: &Rules, stance: &Stance, ask: impl FnOnce(Policy<'_>) -> T) -> T {
         let (fold, spill_dir) = (self.fold(), self.spill_dir());
         ask(Policy {
             rules,
@@ -132,7 +132,7 @@ impl Session {
             allowed: &fold.allowed,
             outside: &fold.outside,
             spill_dir: Some(&spill_dir),
-            applying,
+            stance,
         })
     }
 

@@ -2,7 +2,7 @@
 //!
 //! Edits to its sources wait until the provider's cache is lost anyway. Only the contract's do not.
 
-use talaria_protocol::{Level, ModelChoice, ModelInfo, Setup, Trust};
+use talaria_protocol::{Entry, Level, ModelChoice, ModelInfo, Prefix, Setup, Trust};
 
 use crate::prompt::{CONTRACT, contract_section};
 use crate::session::Session;
@@ -34,6 +34,7 @@ pub(crate) fn renewed(
         (&setup.model, &setup.toolsets, setup.prefix.small) == (choice, toolsets, model.small)
             && (setup.permissions, &setup.role, setup.for_guest) == (door.permissions, &door.role, for_guest)
             && setup.prefix.tools.iter().map(|tool| &tool.name).eq(sent.iter().map(|tool| &tool.name))
+            && !setup.prefix.sections.is_empty()
             && has_contract(setup)
     };
     {
@@ -58,5 +59,20 @@ pub(crate) fn renewed(
         role: door.role.clone(),
         for_guest,
         prefix,
+    })
+}
+
+/// A first setup with no prefix, which keeps the choices of a session that no model has seen.
+pub(crate) fn bare(session: &Session, choice: &ModelChoice, toolsets: &Option<Vec<String>>) -> Option<Entry> {
+    let door = &session.door;
+    session.fold().setup.is_none().then(|| {
+        Entry::Setup(Setup {
+            model: choice.clone(),
+            toolsets: toolsets.clone(),
+            permissions: door.permissions,
+            role: door.role.clone(),
+            for_guest: door.origin.trust != Trust::Owner,
+            prefix: Prefix::default(),
+        })
     })
 }

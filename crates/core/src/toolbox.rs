@@ -6,15 +6,17 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use futures_util::future::join_all;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use talaria_protocol::{
-    Action, Audience, Door, Effect, Output, Tool, ToolCall, ToolCx, ToolError, ToolSchema, ToolSpec,
-    parse_arguments, text,
+    Action, Audience, Door, Effect, Output, Tool, ToolCall, ToolCx, ToolError, ToolSchema, ToolSource,
+    ToolSpec, parse_arguments, text,
 };
 
 use crate::arguments::{coerce, parse_object};
+use crate::toolsets::Selection;
 
 pub(crate) const SEARCH: &str = "tool_search";
 const CALL: &str = "tool_call";
@@ -41,17 +43,91 @@ fn open_object(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
 
 #[derive(Clone)]
 pub struct Toolbox {
-    enabled: Vec<Arc<dyn Tool>>,
+    enabled: Arc<[Arc<dyn Tool>]>,
     /// Known only so that a call to one is told the true cause.
-    disabled: Vec<Arc<dyn Tool>>,
-    /// The names of the enabled tools and of their toolsets.
+    disabled: Arc<[Arc<dyn Tool>]>,
+    /// Those of which the selection may admit something.
+    sources: Arc<[Arc<dyn ToolSource>]>,
+    selection: Arc<Selection>,
+    /// The names of the enabled tools, of their toolsets and of the sources.
     offered: Arc<[String]>,
 }
 
+/// Whether the tool is a slash command, which no model is told of.
+pub(crate) fn is_command(tool: &str) -> bool {
+    tool.starts_with('/')
+}
+
 impl Toolbox {
-    pub(crate) fn new(enabled: Vec<Arc<dyn Tool>>, disabled: Vec<Arc<dyn Tool>>) -> Self {
+    pub(crate) fn new(
+        tools: &[Arc<dyn Tool>],
+        sources: &[Arc<dyn ToolSource>],
+        selection: Selection,
+    ) -> Self {
+        let (enabled, disabled): (Vec<_>, Vec<_>) =
+            tools.iter().cloned().partition(|tool| selection.admits(tool.spec(), &[]));
+        let sources: Arc<[_]> =
+            sources.iter().filter(|source| selection.may_admit(&***source)).cloned().collect();
         let names = |tool: &Arc<dyn Tool>| [tool.spec().schema.name.clone(), tool.spec().toolset.clone()];
-        Self { offered: enabled.iter().flat_map(names).collect(), enabled, disabled }
+        Self {
+            offered: enabled
+                .iter()
+                .flat_map(names)
+                .chain(sources.iter().flat_map(|source| source.names()))
+                .collect(),
+            enabled: enabled.into(),
+            disabled: disabled.into(),
+            sources,
+            selection: selection.into(),
+        }
+    }
+
+    /// The enabled tools of a source, as far as they are known.
+    fn of_source(&self, source: &dyn ToolSource) -> Vec<Arc<dyn Tool>> {
+        let (mut tools, names) = (source.tools(), source.names());
+        tools.retain(|tool| self.selection.admits(tool.spec(), &names));
+        tools
+    }
+
+    fn find(&self, name: &str) -> Option<Arc<dyn Tool>> {
+        let is_it = |tool: &Arc<dyn Tool>| tool.spec().schema.name == name;
+        self.enabled.iter().find(|tool| is_it(tool)).cloned().or_else(|| {
+            self.sources.iter().find_map(|source| {
+                source
+                    .tools()
+                    .into_iter()
+                    .find(is_it)
+                    .filter(|tool| self.selection.admits(tool.spec(), &source.names()))
+            })
+        })
+    }
+
+    /// The enabled tools with those of servers and plugins, as far as they are known without starting any.
+    pub fn known(&self) -> Vec<ToolSpec> {
+        let added = self.sources.iter().flat_map(|source| self.of_source(&**source));
+        let added = added.map(|tool| ToolSpec { core: false, ..tool.spec().clone() });
+        self.enabled().cloned().chain(added).filter(|spec| !is_command(&spec.schema.name)).collect()
+    }
+
+    pub fn may_have(&self, tool: &str) -> bool {
+        self.find(tool).is_some() || self.sources.iter().any(|source| source.may_have(tool))
+    }
+
+    /// Has the sources that `tool` may be from, or all, list their tools. Gives why any could not.
+    pub async fn discover(&self, tool: Option<&str>) -> Vec<String> {
+        let wanted = self.sources.iter().filter(|source| tool.is_none_or(|tool| source.may_have(tool)));
+        join_all(wanted.map(|source| source.discover())).await.into_iter().filter_map(Result::err).collect()
+    }
+
+    pub(crate) async fn discover_for(&self, call: &ToolCall) -> Vec<String> {
+        if self.sources.is_empty() {
+            return Vec::new();
+        }
+        match unwrap_call(call, false) {
+            Ok((name, _)) if name == SEARCH => self.discover(None).await,
+            Ok((name, _)) if self.find(&name).is_none() => self.discover(Some(&name)).await,
+            _ => Vec::new(),
+        }
     }
 
     pub fn audience(&self, door: &Door, session: String) -> Audience {
@@ -74,15 +150,18 @@ impl Toolbox {
         self.disabled.iter().map(|tool| tool.spec())
     }
 
-    pub(crate) fn on_demand(&self) -> impl Iterator<Item = &ToolSchema> {
-        self.enabled().filter(|spec| !spec.core).map(|spec| &spec.schema)
+    /// How the prompt names what is not sent whole.
+    pub(crate) fn on_demand(&self) -> Vec<String> {
+        let own = self.enabled().filter(|spec| !spec.core).map(|spec| spec.schema.name.clone());
+        let hints = self.sources.iter().map(|source| source.hint()).filter(|hint| !hint.is_empty());
+        own.filter(|name| !is_command(name)).chain(hints).collect()
     }
 
     /// The schemas that go with every request.
     pub(crate) fn sent(&self) -> Vec<ToolSchema> {
         let mut schemas: Vec<_> =
             self.enabled().filter(|spec| spec.core).map(|spec| spec.schema.clone()).collect();
-        if self.on_demand().next().is_some() {
+        if !self.sources.is_empty() || self.enabled().any(|spec| !spec.core) {
             schemas
                 .extend([ToolSchema::of::<SearchArguments>(SEARCH), ToolSchema::of::<CallArguments>(CALL)]);
         }
@@ -113,7 +192,7 @@ impl Toolbox {
             let SearchArguments { query } = parse_arguments(arguments)?;
             return Ok(Box::new(Found { tools: self.search(&query), query }));
         }
-        if let Some(tool) = self.enabled.iter().find(|tool| tool.spec().schema.name == name) {
+        if let Some(tool) = self.find(name) {
             coerce(&mut arguments, &tool.spec().schema.parameters);
             return tool.prepare(arguments, cx);
         }
@@ -123,7 +202,8 @@ impl Toolbox {
                 "`{name}` is switched off in this session; the user can enable the toolset `{toolset}`"
             )));
         }
-        let names = || self.enabled().map(|spec| spec.schema.name.as_str());
+        let known = self.known();
+        let names = || known.iter().map(|spec| spec.schema.name.as_str());
         let cure = match closest(name, names()) {
             Some(near) => format!("did you mean `{near}`?"),
             None => format!("the tools are: {}", text::preview(&names().collect::<Vec<_>>().join(", "), 600)),
@@ -136,8 +216,11 @@ impl Toolbox {
         let query = text::head(query, 1000).to_lowercase();
         let words: Vec<&str> =
             query.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| word.len() > 1).collect();
-        let mut scored: Vec<(usize, &ToolSchema)> = self
-            .on_demand()
+        let known = self.known();
+        let mut scored: Vec<(usize, &ToolSchema)> = known
+            .iter()
+            .filter(|spec| !spec.core)
+            .map(|spec| &spec.schema)
             .map(|schema| {
                 let (name, about) = (schema.name.to_lowercase(), schema.description.to_lowercase());
                 let score = |word: &&str| {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use talaria_protocol::{Tool, ToolSpec};
+use talaria_protocol::{Tool, ToolSource, ToolSpec};
 
 use crate::{Toolbox, closest};
 
@@ -28,7 +28,6 @@ const ABSENT: &[&str] = &[
     "homeassistant",
     "image_gen",
     "kanban",
-    "no_mcp",
     "project",
     "search",
     "spotify",
@@ -40,9 +39,13 @@ const ABSENT: &[&str] = &[
     "yuanbao",
 ];
 
+/// Among toolsets, it leaves out every MCP server.
+const NO_MCP: &str = "no_mcp";
+
 /// Every tool that there is, and the config's choice among them.
 pub struct Toolsets {
     pub tools: Vec<Arc<dyn Tool>>,
+    pub sources: Vec<Arc<dyn ToolSource>>,
     /// Used by sessions that make no choice of their own.
     pub default: Vec<String>,
     pub disabled: Vec<String>,
@@ -64,20 +67,20 @@ impl Toolsets {
     }
 
     pub(crate) fn select_without(&self, chosen: Option<&[String]>, withheld: &[String]) -> Toolbox {
-        let wanted = chosen.unwrap_or(&self.default);
-        let named =
-            |names: &[String], tool: &Arc<dyn Tool>| names.iter().any(|name| covers(name, tool.spec()));
-        let (enabled, disabled) =
-            self.tools.iter().cloned().partition(|tool| {
-                named(wanted, tool) && !named(&self.disabled, tool) && !named(withheld, tool)
-            });
-        Toolbox::new(enabled, disabled)
+        let tidy = |name: &String| name.trim().to_lowercase();
+        let wanted: Vec<_> = chosen.unwrap_or(&self.default).iter().map(tidy).collect();
+        let mcp = wanted.iter().any(|name| name == NO_MCP).then(|| "mcp".to_owned());
+        let unwanted = self.disabled.iter().chain(withheld).map(tidy).chain(mcp).collect();
+        Toolbox::new(&self.tools, &self.sources, Selection { wanted, unwanted })
     }
 
     /// Says why `name` would select nothing. `none` is the way to mean that.
     pub fn check(&self, name: &str) -> Result<(), UnknownToolset> {
         let name = &*name.trim().to_lowercase();
-        if name == "none" || self.tools.iter().any(|tool| covers(name, tool.spec())) {
+        if ["none", NO_MCP].contains(&name)
+            || self.tools.iter().any(|tool| covers(name, tool.spec()))
+            || self.sources.iter().any(|source| may_cover(name, &**source))
+        {
             return Ok(());
         }
         if name == "messaging" {
@@ -96,13 +99,42 @@ impl Toolsets {
     }
 }
 
+/// A session's choice of tools, in lower case.
+pub(crate) struct Selection {
+    wanted: Vec<String>,
+    unwanted: Vec<String>,
+}
+
+impl Selection {
+    /// `source` are the names of the tool's source, if it has one.
+    pub fn admits(&self, tool: &ToolSpec, source: &[String]) -> bool {
+        let is_named =
+            |names: &[String]| names.iter().any(|name| covers(name, tool) || source.contains(name));
+        is_named(&self.wanted) && !is_named(&self.unwanted)
+    }
+
+    pub fn may_admit(&self, source: &dyn ToolSource) -> bool {
+        let names = source.names();
+        self.wanted.iter().any(|name| may_cover(name, source))
+            && !self.unwanted.iter().any(|name| is_everything(name) || names.contains(name))
+    }
+}
+
+fn is_everything(name: &str) -> bool {
+    ["all", "*"].contains(&name)
+        || (name.starts_with("hermes-") && GROUPS.iter().all(|(group, _)| *group != name))
+}
+
+fn may_cover(name: &str, source: &dyn ToolSource) -> bool {
+    is_everything(name) || source.names().iter().any(|own| own == name) || source.may_have(name)
+}
+
 fn covers(name: &str, tool: &ToolSpec) -> bool {
-    let name = name.trim().to_lowercase();
     match GROUPS.iter().find(|(group, _)| *group == name) {
         Some((_, members)) => members.contains(&tool.toolset.as_str()),
         None => {
-            ["all", "*", &tool.toolset, &tool.schema.name.to_lowercase()].contains(&name.as_str())
-                || name.starts_with("hermes-")
+            is_everything(name)
+                || [&tool.toolset, &tool.schema.name].iter().any(|own| own.eq_ignore_ascii_case(name))
         }
     }
 }

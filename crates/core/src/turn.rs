@@ -14,10 +14,11 @@ use talaria_protocol::{
 use crate::caller::Caller;
 use crate::compact::{Cause, Compactor};
 use crate::fold::MAX_SAME_FAILURES;
+use crate::gate::Holds;
 use crate::pending::Draft;
 use crate::session::Session;
 use crate::steps::StepReport;
-use crate::{Toolbox, asides, budget, lessons, schedule};
+use crate::{Toolbox, asides, budget, directed, lessons, schedule};
 
 /// How often one request is shortened and sent again after an overflow.
 const MAX_OVERFLOWS: u32 = 4;
@@ -26,6 +27,10 @@ const MAX_OVERFLOWS: u32 = 4;
 pub(crate) struct Turn<'a> {
     pub session: &'a Session,
     pub model: &'a dyn Model,
+    /// A directed turn needs none, and `model` is then a stand-in.
+    pub has_model: bool,
+    /// Those that relayed calls have opened.
+    pub other_models: tokio::sync::Mutex<Vec<(ModelChoice, Arc<dyn Model>)>>,
     pub choice: &'a ModelChoice,
     pub tools: &'a Toolbox,
     /// The turn's first entry.
@@ -34,6 +39,7 @@ pub(crate) struct Turn<'a> {
     pub stop: CancellationToken,
     /// Held while a question is open, so that they come one at a time.
     pub asking: tokio::sync::Mutex<()>,
+    pub holds: Holds,
     /// The draft whose call is all that this turn is for.
     pub applying: Option<&'a Draft>,
 }
@@ -71,6 +77,9 @@ impl Turn<'_> {
             let ran = schedule::run_open_calls(self).await?;
             if let Some(draft) = self.applying {
                 return self.applied(draft);
+            }
+            if let Some(ending) = directed::conclude(self.session)? {
+                return Ok(ending);
             }
             if !self.stop.is_cancelled()
                 && self.session.fold().turn.as_ref().is_some_and(|turn| !turn.waiting.is_empty())
@@ -222,11 +231,11 @@ fn interrupted() -> Ending {
     Ending::new(EndReason::Interrupted, "interrupted")
 }
 
-/// Results are matched to calls by id, so each call of a reply needs its own.
+/// Results are matched to calls by id, so each call of a reply needs its own. A slash is for relayed calls.
 fn name_calls(reply: &mut Reply, seq: Seq) {
     let mut taken = HashSet::new();
     for (index, call) in reply.calls.iter_mut().enumerate() {
-        if call.id.is_empty() || !taken.insert(call.id.clone()) {
+        if call.id.is_empty() || call.id.contains('/') || !taken.insert(call.id.clone()) {
             call.id = format!("call_{seq}_{index}");
         }
     }

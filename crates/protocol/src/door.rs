@@ -61,6 +61,9 @@ pub struct Door {
     /// Whether its requests to a model give way to those that a person waits for.
     pub background: bool,
     pub learning: Learning,
+    /// Whether it only sends [`Op::Call`](crate::Op::Call). No model is then opened unless a step needs
+    /// one, and an answer is not cut to a model's size.
+    pub direct: bool,
 }
 
 /// What becomes of the reviews and closing routines that a session gives rise to.
@@ -98,6 +101,7 @@ impl Door {
             max_turns: None,
             background: false,
             learning: Learning::Off,
+            direct: false,
         }
     }
 }

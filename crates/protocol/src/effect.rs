@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Right;
+use crate::{Permissions, Right};
 
 /// One thing that a call does. Paths are absolute, with symlinks resolved, and cover all below them.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -52,6 +52,21 @@ pub enum Effect {
     State { name: String },
     /// Puts a question to the user. The gate asks it, and the call finds the reply in its context.
     Ask { question: String, choices: Vec<String> },
+    /// Needs the owner's yes, even where asking is switched off. `reason` completes "This call …".
+    Confirm { reason: String },
+    /// Uses a program of the owner's, such as `the MCP server github`, whose doings the gate cannot see.
+    Use {
+        service: String,
+        changes: bool,
+        /// Whether its arguments may reach strangers. After outside text it then needs a yes or a `tool:` grant.
+        reaches_out: bool,
+        /// The service's own rung of the ladder. The session's still applies if it is stricter.
+        level: Permissions,
+    },
+    /// Acts only through its relay, with keys that are the same each time. So it carries on after a restart.
+    Conduct,
+    /// The same, for subagents. Two such calls run side by side.
+    Delegate,
 }
 
 /// What a change to memory, a skill or a rule rests on.
@@ -83,7 +98,11 @@ impl Effect {
             | Effect::Fetch { .. }
             | Effect::Need { .. }
             | Effect::State { .. }
-            | Effect::Ask { .. } => true,
+            | Effect::Ask { .. }
+            | Effect::Confirm { .. }
+            | Effect::Conduct
+            | Effect::Delegate => true,
+            Effect::Use { changes, .. } => !changes,
             Effect::Write { .. }
             | Effect::Run { .. }
             | Effect::Send { .. }
@@ -94,20 +113,33 @@ impl Effect {
         }
     }
 
-    /// Whether the order of the two matters, so that their calls must not overlap.
+    /// Whether the order of the two may matter, so that a model's calls must not overlap.
     pub fn conflicts_with(&self, other: &Effect) -> bool {
-        use Effect::{Ask, Deliver, Fetch, Read, Remember, Run, Schedule, Send, State, Write};
+        use Effect::{Conduct, Delegate, Deliver, Fetch, Run, Send, Use, Write};
+        let is_unbounded = |effect: &Effect| {
+            matches!(effect, Run { opaque: true, .. } | Use { changes: true, .. } | Conduct | Delegate)
+        };
         match (self, other) {
-            (Run { opaque: true, .. }, _) | (_, Run { opaque: true, .. }) => true,
+            (Delegate, Delegate) => false,
+            (Deliver { .. }, Deliver { .. })
+            | (Send { .. }, Send { .. } | Fetch { .. })
+            | (Fetch { .. }, Send { .. })
+            | (Use { .. }, Write { .. })
+            | (Write { .. }, Use { .. }) => true,
+            _ => is_unbounded(self) || is_unbounded(other) || self.collides_with(other),
+        }
+    }
+
+    /// Whether the two are known to touch the same thing, so that no calls must overlap in them.
+    pub fn collides_with(&self, other: &Effect) -> bool {
+        use Effect::{Ask, Read, Remember, Schedule, State, Write};
+        match (self, other) {
             (Write { path: a }, Read { path: b } | Write { path: b })
             | (Read { path: a }, Write { path: b }) => a.starts_with(b) || b.starts_with(a),
             (State { name: a }, State { name: b }) => a == b,
             (Ask { .. }, Ask { .. })
             | (Remember { .. }, Remember { .. })
-            | (Schedule { .. }, Schedule { .. })
-            | (Deliver { .. }, Deliver { .. })
-            | (Send { .. }, Send { .. } | Fetch { .. })
-            | (Fetch { .. }, Send { .. }) => true,
+            | (Schedule { .. }, Schedule { .. }) => true,
             _ => false,
         }
     }

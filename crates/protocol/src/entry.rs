@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-use crate::{Change, Charge, Effect, Image, ModelChoice, Permissions, Reply, Right, Role, ToolSchema};
+use crate::{Change, Charge, Effect, Image, ModelChoice, Permissions, Reply, Right, Role, ToolSchema, Work};
 
 /// Stored with every entry, so that a later format can tell what it is reading.
 pub const ENTRY_VERSION: u32 = 1;
@@ -47,6 +48,11 @@ pub enum Entry {
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         skills: Vec<String>,
     },
+    /// A tool has returned these images. They reach the model after the results.
+    Shown {
+        tool: String,
+        images: Vec<Image>,
+    },
     /// The session begins as another one stood at its entry `at`.
     Forked {
         session: String,
@@ -55,6 +61,18 @@ pub enum Entry {
     /// The waiting messages join the history here.
     Steered,
     Reply(Reply),
+    /// The open turn is one call that no model chose, and that call's result is its answer.
+    Directed,
+    /// A running call makes one of its own. `call` is the outer one's id, a slash and its key.
+    Relayed {
+        call: String,
+        work: Work,
+    },
+    /// A running call notes a value, to have the same one after a restart. `key` is made as above.
+    Kept {
+        key: String,
+        value: Value,
+    },
     Asked {
         call: String,
         question: Question,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
-use crate::{Address, CommandHelp, Role, Section, Seq, Trust};
+use crate::{Address, Call, CommandHelp, Role, Section, Seq, Trust};
 
 /// Errors are the cause and the cure, for a person.
 #[async_trait]
@@ -37,6 +37,11 @@ pub trait Knowledge: Send + Sync {
 
     /// `None` if it has no such command. `name` is in lower case, without the slash.
     fn command(&self, _audience: &Audience, _name: &str, _argument: &str) -> Option<Result<Invoked, String>> {
+        None
+    }
+
+    /// The call that answers this message of the owner's in the model's place, if there is one.
+    fn intercept(&self, _audience: &Audience, _message: &str) -> Option<Call> {
         None
     }
 
@@ -75,6 +80,8 @@ pub enum Invoked {
     Report(String),
     /// The command is sent as a message, with these.
     Lessons(Vec<Lesson>),
+    /// The command is a turn of this one call.
+    Call(Call),
 }
 
 /// Whom a session speaks with.

@@ -41,6 +41,10 @@ pub enum Task {
     Review,
     Curator,
     Embedding,
+    /// A workflow's `model` step, or the proposal of a workflow.
+    Workflow,
+    /// A plugin's or an MCP server's own request.
+    Extension,
     /// A proof or a benchmark.
     Check,
 }
@@ -55,6 +59,8 @@ impl Task {
             Task::Review => "review",
             Task::Curator => "curator",
             Task::Embedding => "embedding",
+            Task::Workflow => "workflow",
+            Task::Extension => "extension",
             Task::Check => "check",
         }
     }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 
-use crate::{Answer, Event, Image};
+use crate::{Answer, Call, Event, Image};
 
 /// The version of the JSON form of [`Op`] and [`Event`], which changes apart from stored entries.
 pub const WIRE_VERSION: u32 = 1;
@@ -30,6 +30,9 @@ pub enum Op {
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         images: Vec<Image>,
     },
+    /// A turn that is this one call, with no model to choose it. `text` and `key` are as for a
+    /// message, so the text counts as the sender's own words. It is refused while a turn runs.
+    Call { key: String, text: String, call: Call },
     /// Something for the model to know from its next request on, such as what a job has delivered.
     /// It starts no turn. `outside` is where outside text in it came from.
     Note { key: String, text: String, outside: Option<String> },

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 pub use tokio_util::sync::CancellationToken;
 
-use crate::{Asker, Audience, Author, Bounds, Effect, ToolSchema};
+use crate::{Asker, Audience, Author, Bounds, Effect, Image, Relay, ToolSchema};
 
 pub trait Tool: Send + Sync {
     fn spec(&self) -> &ToolSpec;
@@ -76,6 +76,7 @@ pub struct ToolCx {
     pub progress: Report,
     /// Sends the model a message, even after the call has returned.
     pub notify: Report,
+    pub relay: Arc<dyn Relay>,
 }
 
 pub type Report = Arc<dyn Fn(String) + Send + Sync>;
@@ -103,6 +104,7 @@ impl ToolCx {
             answer: None,
             progress: Arc::new(drop),
             notify: Arc::new(drop),
+            relay: crate::relay::nowhere(),
         }
     }
 }
@@ -161,7 +163,8 @@ pub enum TodoStatus {
 /// What a call that ran has to say.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Output {
-    /// For the model: a JSON object whose text stays within `ToolCx::output_limit`.
+    /// For the model: a JSON object whose text stays within `ToolCx::output_limit`. Where no model made
+    /// the call, its field `output`, or else all of it, is the turn's answer.
     pub content: Value,
     /// It ran but did not succeed, as with a non-zero exit status.
     pub failed: bool,
@@ -172,6 +175,8 @@ pub struct Output {
     pub changes: Vec<Change>,
     /// Where outside text in it came from, if that is no URL of the call's effects.
     pub outside: Option<String>,
+    /// Shown to the model after the result.
+    pub images: Vec<Image>,
 }
 
 /// Goes back to the model, so it names the cause and the cure.

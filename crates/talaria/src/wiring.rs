@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use talaria_core::{Agent, Toolsets, Traffic};
-use talaria_protocol::Knowledge;
+use talaria_protocol::{Hooks, Knowledge};
 use talaria_store::{Disk, SnapshotStore, Store};
 use talaria_tools::{clarify, commands, files, todo, web};
 
@@ -20,12 +20,13 @@ use crate::{backend, features, logging, sources};
 pub struct Kit {
     pub toolsets: Toolsets,
     pub knowledge: Vec<Arc<dyn Knowledge>>,
+    pub hooks: Vec<Arc<dyn Hooks>>,
     pub models: ConfiguredModels,
 }
 
 pub fn kit(loaded: &Loaded) -> Result<Kit> {
     let models = ConfiguredModels::new(&loaded.home, loaded);
-    let mut kit = Kit { toolsets: basic_tools(loaded)?, knowledge: Vec::new(), models };
+    let mut kit = Kit { toolsets: basic_tools(loaded)?, knowledge: Vec::new(), hooks: Vec::new(), models };
     features::add_all(&mut kit, loaded)?;
     Ok(kit)
 }
@@ -34,7 +35,7 @@ pub fn toolsets(loaded: &Loaded) -> Result<Toolsets> {
     Ok(kit(loaded)?.toolsets)
 }
 
-pub fn agent(loaded: &Loaded, Kit { toolsets, knowledge, models }: Kit) -> Result<Arc<Agent>> {
+pub fn agent(loaded: &Loaded, Kit { toolsets, knowledge, hooks, models }: Kit) -> Result<Arc<Agent>> {
     let home = &loaded.home;
     let (config, store) = (&loaded.config, models.store()?);
     let rule_book = Arc::new(HomeRules::new(home, loaded));
@@ -50,6 +51,7 @@ pub fn agent(loaded: &Loaded, Kit { toolsets, knowledge, models }: Kit) -> Resul
         models: Arc::new(models),
         toolsets,
         knowledge,
+        hooks,
         settings: config.agent.clone(),
         review: config.review.clone(),
         traffic: Traffic::default(),
@@ -83,7 +85,12 @@ fn basic_tools(loaded: &Loaded) -> Result<Toolsets> {
     tools.extend(files::tools(files, limits));
     tools.extend(web::tools(models::http(&loaded.env), own_program()?, config.web));
     tools.extend([todo::tool(), clarify::tool()]);
-    Ok(Toolsets { tools, default: config.cli_toolsets(), disabled: config.agent.disabled_toolsets.clone() })
+    Ok(Toolsets {
+        tools,
+        sources: Vec::new(),
+        default: config.cli_toolsets(),
+        disabled: config.agent.disabled_toolsets.clone(),
+    })
 }
 
 /// On Linux, a name that still works after an upgrade has replaced the file.

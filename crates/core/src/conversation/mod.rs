@@ -6,8 +6,8 @@ mod running;
 use std::sync::Arc;
 
 use talaria_protocol::{
-    EndReason, Entry, Event, EventKind, JournalError, Learning, Level, Link, Model, ModelChoice, ModelError,
-    Op, Reply, Seq, SessionInfo, Task, ToolCall, WIRE_VERSION,
+    Call, EndReason, Entry, Event, EventKind, JournalError, Learning, Level, Link, Model, ModelChoice,
+    ModelError, Op, Reply, Seq, SessionInfo, Task, ToolCall, Trust, WIRE_VERSION,
 };
 use tokio::sync::mpsc;
 
@@ -17,7 +17,7 @@ use crate::errands::Errand;
 use crate::inbox::{Arrival, Inbox};
 use crate::pending::{Draft, Pending};
 use crate::session::Session;
-use crate::{Agent, Door, Toolbox, commands, errands, lessons, setup, undo};
+use crate::{Agent, Door, Toolbox, commands, directed, errands, lessons, setup, undo};
 pub(crate) use incoming::Incoming;
 use incoming::input_entry;
 
@@ -73,6 +73,9 @@ impl Conversation {
                 Some(Arrival::Op(Op::Input { key, text, images })) => {
                     self.take_message(Incoming { key, text, images, ..Incoming::default() }, None).await
                 }
+                Some(Arrival::Op(Op::Call { key, text, call })) => {
+                    self.direct(Incoming { key, text, ..Incoming::default() }, call, None).await
+                }
                 Some(Arrival::Notice(text)) => self.take_message(Incoming::notice(text), None).await,
                 Some(Arrival::Op(Op::Command { line })) => commands::run(&mut self, &line).await,
                 Some(Arrival::Op(Op::Note { key, text, outside })) => {
@@ -123,9 +126,12 @@ impl Conversation {
         undo::finish(&self.session).await?;
         if self.model.is_none() || choice != self.choice {
             (self.model, self.choice) = (None, choice.clone());
-            self.open_model(choice).await;
+            if !self.door.direct {
+                self.open_model(choice).await;
+            }
         }
-        if carry_on && self.model.is_some() && self.session.fold().turn.is_some() {
+        let can_run = self.model.is_some() || self.session.fold().is_directed();
+        if carry_on && can_run && self.session.fold().turn.is_some() {
             self.session.notice(Level::Info, "carrying on with the turn that was cut short");
             self.keep_setup()?;
             self.run_turn(None).await?;
@@ -180,6 +186,9 @@ impl Conversation {
         mut message: Incoming,
         replacing: Option<Seq>,
     ) -> Result<(), JournalError> {
+        if let Some(call) = self.intercepted(&message) {
+            return self.direct(message, call, replacing).await;
+        }
         let (source, skills) =
             (message.source, lessons::entry(&self.session, std::mem::take(&mut message.lessons)));
         let Some(input) = input_entry(&self.session, message) else { return Ok(()) };
@@ -195,6 +204,36 @@ impl Conversation {
             Some(EndReason::Answered) if source.is_none() => errands::after_turn(&self.session, &self.tools),
             _ => Ok(()),
         }
+    }
+
+    /// The call that answers a message of the owner's, if that needs no model.
+    fn intercepted(&self, message: &Incoming) -> Option<Call> {
+        let is_plain = message.source.is_none() && message.images.is_empty() && message.lessons.is_empty();
+        if !is_plain || self.door.origin.trust != Trust::Owner || self.session.fold().turn.is_some() {
+            return None;
+        }
+        let audience = self.session.audience(&self.tools);
+        self.session.agent.knowledge.iter().find_map(|source| source.intercept(&audience, &message.text))
+    }
+
+    /// Runs `call` as the turn of `message`.
+    pub async fn direct(
+        &mut self,
+        message: Incoming,
+        call: Call,
+        replacing: Option<Seq>,
+    ) -> Result<(), JournalError> {
+        let Some(input) = input_entry(&self.session, message) else { return Ok(()) };
+        if self.session.fold().turn.is_some() {
+            return Err(JournalError(
+                "a turn of this session is unfinished; say \"continue\" first".to_owned(),
+            ));
+        }
+        let setup = self.new_setup().or_else(|| setup::bare(&self.session, &self.choice, &self.toolsets));
+        let before = [replacing.map(|turn| Entry::Rewound { turn }), setup, Some(input)];
+        let entries = before.into_iter().flatten().chain(directed::entries(&self.session, call));
+        self.session.commit(None, entries.collect()).await?;
+        self.run_turn(None).await.map(drop)
     }
 
     /// Runs a draft's call as a turn of its own, in which no model is asked.

@@ -7,6 +7,7 @@ use talaria_protocol::{
 };
 
 use super::{Conversation, Incoming, input_entry};
+use crate::directed::Unopened;
 use crate::inbox::Arrival;
 use crate::pending::Draft;
 use crate::session::Session;
@@ -20,7 +21,8 @@ impl Conversation {
         &mut self,
         applying: Option<&Draft>,
     ) -> Result<Option<EndReason>, JournalError> {
-        let (session, Some(model)) = (&*self.session, self.model.as_deref()) else { return Ok(None) };
+        let (session, is_directed) = (&*self.session, self.session.fold().is_directed());
+        let Some(model) = self.model.as_deref().or(is_directed.then_some(&Unopened)) else { return Ok(None) };
         let Some((seq, started_at_ms, request)) = open_turn(session) else { return Ok(None) };
         session.emit(EventKind::Busy);
         StepReport { input: &request, ..StepReport::new(Phase::Identify, seq, seq, None) }.send(session);
@@ -31,14 +33,20 @@ impl Conversation {
         let turn = Turn {
             session,
             model,
+            has_model: self.model.is_some(),
+            other_models: Default::default(),
             choice: &self.choice,
             tools: &self.tools,
             seq,
             stop: stop.clone(),
             asking: Default::default(),
+            holds: Default::default(),
             applying,
         };
-        let mut untitled = session.fold().starts.len() == 1 && applying.is_none() && !session.door.background;
+        let mut untitled = session.fold().starts.len() == 1
+            && applying.is_none()
+            && !is_directed
+            && !session.door.background;
         let mut title = std::pin::pin!(asides::give_title(turn.caller(), &request));
         let mut work = std::pin::pin!(turn.run());
         let mut ending = loop {
@@ -60,7 +68,10 @@ impl Conversation {
                 Some(Arrival::Op(Op::Note { key, text, outside })) => {
                     lessons::note(session, key, &text, outside).await?
                 }
-                Some(Arrival::Op(Op::Close)) => session.notice(Level::Warning, commands::BUSY),
+                Some(Arrival::Op(Op::Call { key, .. })) if session.fold().has_seen(&key) => {}
+                Some(Arrival::Op(Op::Close | Op::Call { .. })) => {
+                    session.notice(Level::Warning, commands::BUSY)
+                }
                 Some(Arrival::Op(Op::Answer { call, answer })) => settle(session, call, answer)?,
                 Some(Arrival::Op(Op::Command { line })) => commands::run_during_turn(&turn, &line),
                 // To leave, or to be shut down, is no answer.

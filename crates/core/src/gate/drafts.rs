@@ -5,7 +5,7 @@ use talaria_protocol::{Access, Action, Effect, JournalError, Output, ToolCx, Too
 use super::Gate;
 use super::attempt::Outcome;
 use crate::pending::{Draft, Matter, Pending};
-use crate::policy::Case;
+use crate::policy::{Case, Stance};
 use crate::{Rules, approvals, confine};
 
 impl Gate<'_> {
@@ -39,7 +39,7 @@ impl Gate<'_> {
             role: self.cx.asker.audience.role.clone(),
             chat: self.cx.asker.audience.chat.clone(),
             author: self.cx.asker.author,
-            outside: session.fold().outside.influence().map(str::to_owned),
+            outside: session.with_policy(rules, &self.stance, |policy| policy.influence().map(str::to_owned)),
         };
         let note = format!(
             "nothing has changed yet: this is stored as draft {id}, which the user can apply with /approve {id}"
@@ -67,7 +67,9 @@ impl Gate<'_> {
         rules: &Rules,
     ) -> Result<Option<String>, ToolError> {
         let session = self.turn.session;
-        let bounds = session.with_policy(rules, true, |policy| confine::bounds(policy, Some(case), None).0);
+        let stance = Stance { applying: true, ..self.stance.clone() };
+        let bounds =
+            session.with_policy(rules, &stance, |policy| confine::bounds(policy, Some(case), None).0);
         let diff = action.preview(&ToolCx { bounds, ..self.cx.clone() }).await?;
         Ok(diff.map(|diff| session.agent.rule_book.mask().hide(&diff).into_owned()))
     }

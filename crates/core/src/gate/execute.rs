@@ -6,7 +6,7 @@ use serde_json::Value;
 use talaria_protocol::{Effect, Entry, JournalError, Network, ToolCx, ToolStatus};
 
 use super::attempt::{Outcome, attempt};
-use super::{Cleared, Gate, NOT_RUN};
+use super::{Cleared, Gate, Line, NOT_RUN};
 use crate::rules::Host;
 use crate::{confine, outside, undo};
 
@@ -18,11 +18,10 @@ impl Gate<'_> {
         let session = self.turn.session;
         let (settings, effects) = (&session.agent.settings, case.effects);
         let repeatable = effects.iter().all(Effect::is_repeatable);
-        let applying = self.turn.applying.is_some();
         let (bounds, doorman) = session
-            .with_policy(&rules, applying, |policy| confine::bounds(policy, Some(case), Some(session)));
+            .with_policy(&rules, &self.stance, |policy| confine::bounds(policy, Some(case), Some(session)));
         let recording = undo::before_call(self.turn, &rules, effects, [&self.cx.bounds, &bounds]).await;
-        if self.turn.stop.is_cancelled() {
+        if self.stop.is_cancelled() {
             undo::after_call(session, recording).await;
             return Ok(Outcome::failure(ToolStatus::Interrupted, NOT_RUN));
         }
@@ -36,27 +35,36 @@ impl Gate<'_> {
             session.agent.journal.sync().await?;
         }
 
-        let timeout = action.timeout().unwrap_or(Duration::from_secs(settings.tool_timeout.get()));
+        let timeout =
+            self.timeout.or(action.timeout()).unwrap_or(Duration::from_secs(settings.tool_timeout.get()));
         let mut retries = 0;
-        let outcome = loop {
-            let (stop, answer, bounds) = (self.turn.stop.child_token(), answer.clone(), bounds.clone());
-            let outcome = attempt(action, &ToolCx { stop, answer, bounds, ..self.cx.clone() }, timeout).await;
-            if !(outcome.transient && repeatable && retries < settings.tool_retries)
-                || self.turn.stop.is_cancelled()
+        // A second try would relay all over again what the first has done.
+        let tries_again =
+            repeatable && !effects.iter().any(|own| matches!(own, Effect::Conduct | Effect::Delegate));
+        let mut outcome = loop {
+            let (stop, answer, bounds) = (self.stop.child_token(), answer.clone(), bounds.clone());
+            let (relay, requests) = Line::open(self.turn.tools);
+            let cx = ToolCx { stop, answer, bounds, relay, ..self.cx.clone() };
+            let outcome = self.relaying(attempt(action, &cx, timeout), requests).await?;
+            if !(outcome.transient && tries_again && retries < settings.tool_retries)
+                || self.stop.is_cancelled()
             {
                 break outcome;
             }
             retries += 1;
             tracing::warn!(session = %session.info.id, "trying {} again: {}", self.tool, outcome.output.detail);
-            self.turn
-                .stop
-                .run_until_cancelled(tokio::time::sleep(Duration::from_millis(100) * retries))
-                .await;
+            self.stop.run_until_cancelled(tokio::time::sleep(Duration::from_millis(100) * retries)).await;
         };
         undo::after_call(session, recording).await;
         self.mark(effects, &outcome.output.content)?;
-        if let Some(source) = outcome.output.outside.clone() {
+        if let Some(source) =
+            outcome.output.outside.clone().filter(|source| !session.fold().outside.knows(source))
+        {
             session.record(Some("tool"), Entry::Marked { source, links: Vec::new() })?;
+        }
+        let images = std::mem::take(&mut outcome.output.images);
+        if !images.is_empty() && self.depth == 0 {
+            session.record(Some("tool"), Entry::Shown { tool: self.tool.clone(), images })?;
         }
         Ok(match doorman.refusals() {
             refusals if refusals.is_empty() => outcome,
@@ -77,7 +85,7 @@ impl Gate<'_> {
             // A server may echo what the model composed, which must not then pass for a page's own link.
             let composed = |effect: &Effect| {
                 let outside = &session.fold().outside;
-                outside.influence().is_some()
+                (outside.influence().is_some() || (self.stance.heeds && outside.source().is_some()))
                     && !matches!(effect, Effect::Fetch { url } if outside.is_given(url))
             };
             if effects.iter().any(composed) {

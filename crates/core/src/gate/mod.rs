@@ -6,28 +6,32 @@
 mod attempt;
 mod drafts;
 mod execute;
+mod relay;
 mod route;
+mod work;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use talaria_protocol::{
-    Action, Asker, Author, Effect, Entry, Event, EventKind, JournalError, Model, Permissions, Phase, Seq,
-    ToolCx, ToolError, ToolStatus, text,
+    Action, Asker, Author, CancellationToken, Effect, Entry, Event, EventKind, JournalError, Level,
+    Permissions, Phase, RELAYED_OUTPUT_BYTES, Relayed, Seq, ToolCx, ToolError, ToolStatus, Work, text,
 };
 
 use crate::fold::Call;
 use crate::pending::Pending;
-use crate::policy::Case;
+use crate::policy::{Case, Stance};
 use crate::steps::{StepReport, millis};
 use crate::turn::Turn;
-use crate::{Rules, confine};
+use crate::{Rules, confine, delegation, toolbox};
+pub(crate) use relay::{Holds, Line};
+use work::{Consult, Pause};
 
 const NOT_RUN: &str = "interrupted: the turn was stopped before this call ran";
 
 pub(crate) struct Gate<'a> {
     turn: &'a Turn<'a>,
-    /// The reply that made the call, and the call's place in it.
+    /// The entry that made the call, and the call's place in it.
     reply: Seq,
     index: usize,
     call: Call,
@@ -35,7 +39,13 @@ pub(crate) struct Gate<'a> {
     tool: String,
     summary: String,
     cx: ToolCx,
-    action: Result<(Box<dyn Action>, Vec<Effect>), ToolError>,
+    action: Result<(Box<dyn Action + 'a>, Vec<Effect>), ToolError>,
+    stance: Stance,
+    stop: CancellationToken,
+    /// Overrides the action's.
+    timeout: Option<Duration>,
+    /// How many calls it lies within.
+    depth: usize,
 }
 
 /// A call that may run.
@@ -48,21 +58,36 @@ struct Cleared<'a> {
 }
 
 impl<'a> Gate<'a> {
-    /// Works out what the call would do, changing nothing.
+    /// Works out what a reply's call would do, changing nothing.
     pub fn prepare(turn: &'a Turn<'a>, reply: Seq, index: usize, call: Call) -> Self {
-        let (session, mut cx) = (turn.session, context(turn, &call.call.id));
-        let cut_off =
-            session.fold().turn.as_ref().is_some_and(|state| state.cut_off && index + 1 == state.calls.len());
-        let (tool, action) = match session.rules() {
+        let stance = Stance { applying: turn.applying.is_some(), ..Stance::default() };
+        let cx = context(turn, &call.call.id, asker(turn), output_limit(turn));
+        Self { reply, index, ..Self::of(turn, call, index, cx, stance) }
+    }
+
+    /// The same for a call that this one relays. A yes to a draft does not reach that far.
+    fn prepare_relayed(&self, call: Call, relayed: &Relayed, stop: CancellationToken) -> Self {
+        let (turn, heeds) = (self.turn, self.stance.heeds || !relayed.fixed);
+        let stance = Stance { applying: false, heeds, named: relayed.named.clone() };
+        let asker = Asker { accepted: false, ..Asker::clone(&self.cx.asker) };
+        let cx = context(turn, &call.call.id, asker, RELAYED_OUTPUT_BYTES);
+        let (reply, depth) = (call.relayed.as_ref().map_or(0, |(seq, _)| *seq), self.depth + 1);
+        Self { reply, stop, timeout: relayed.timeout, depth, ..Self::of(turn, call, 0, cx, stance) }
+    }
+
+    fn of(turn: &'a Turn<'a>, call: Call, index: usize, mut cx: ToolCx, stance: Stance) -> Self {
+        let (tool, action) = match turn.session.rules() {
             Ok(rules) => {
-                let applying = turn.applying.is_some();
-                cx.bounds = session
-                    .with_policy(&rules, applying, |policy| confine::bounds(policy, None, Some(session)).0);
-                // A draft must mean the same when it is applied, where these words may not have been said.
-                if session.with_policy(&rules, applying, |policy| policy.level()) == Permissions::Draft {
-                    Arc::make_mut(&mut cx.asker).said = Arc::default();
-                }
-                turn.tools.prepare(&call.call, cut_off, &cx)
+                turn.session.with_policy(&rules, &stance, |policy| {
+                    cx.bounds = confine::bounds(policy, None, Some(turn.session)).0;
+                    let asker = Arc::make_mut(&mut cx.asker);
+                    asker.after_outside_text = policy.influence().is_some();
+                    // A draft must mean the same when it is applied, where these words may not have been said.
+                    if policy.level() == Permissions::Draft {
+                        asker.said = Arc::default();
+                    }
+                });
+                action(turn, &call, index, &cx)
             }
             Err(cause) => (call.call.name.clone(), Err(ToolError::new(cause))),
         };
@@ -75,7 +100,8 @@ impl<'a> Gate<'a> {
             let effects = action.effects();
             (action, effects)
         });
-        Self { turn, reply, index, call, tool, summary, cx, action }
+        let stop = turn.stop.clone();
+        Self { turn, reply: 0, index, call, tool, summary, cx, action, stance, stop, timeout: None, depth: 0 }
     }
 
     /// `None` if the call makes no sense as things stand.
@@ -132,7 +158,48 @@ impl<'a> Gate<'a> {
     }
 }
 
-fn context(turn: &Turn<'_>, call: &str) -> ToolCx {
+/// Has the server or plugin that the call may mean list its tools, if it has yet to.
+pub(crate) async fn discover(turn: &Turn<'_>, call: &Call, stop: &CancellationToken) {
+    if matches!(call.relayed, None | Some((_, Work::Tool(_)))) {
+        let failures = stop.run_until_cancelled(turn.tools.discover_for(&call.call)).await;
+        failures.into_iter().flatten().for_each(|cause| turn.session.notice(Level::Warning, cause));
+    }
+}
+
+/// The name of the tool that the call means, and its action.
+fn action<'a>(
+    turn: &'a Turn<'a>,
+    call: &Call,
+    index: usize,
+    cx: &ToolCx,
+) -> (String, Result<Box<dyn Action + 'a>, ToolError>) {
+    let action: Box<dyn Action> = match &call.relayed {
+        Some((_, Work::Model(prompt))) => Box::new(Consult { turn, prompt: prompt.clone() }),
+        Some((seq, Work::Agent(assignment))) => delegation::action(turn, *seq, assignment.clone()),
+        Some((_, Work::Approve { text })) => {
+            let reason = "is a workflow's step that waits for a yes".to_owned();
+            Box::new(Pause { text: text.clone(), effect: Effect::Confirm { reason } })
+        }
+        Some((_, Work::Ask { question, choices })) => {
+            let effect = Effect::Ask { question: question.clone(), choices: choices.clone() };
+            Box::new(Pause { text: question.clone(), effect })
+        }
+        Some((_, Work::Tool(_))) | None => {
+            let own_turn = |is: &dyn Fn(&crate::fold::Turn) -> bool| {
+                call.relayed.is_none() && turn.session.fold().turn.as_ref().is_some_and(is)
+            };
+            let cut_off = own_turn(&|state| state.cut_off && index + 1 == state.calls.len());
+            let (tool, action) = turn.tools.prepare(&call.call, cut_off, cx);
+            if toolbox::is_command(&tool) && !own_turn(&|state| state.is_directed) {
+                return (tool, Err(ToolError::new("that is a slash command, which only a person can give")));
+            }
+            return (tool, action.map(|action| action as Box<dyn Action + 'a>));
+        }
+    };
+    (call.call.name.clone(), Ok(action))
+}
+
+fn context(turn: &Turn<'_>, call: &str, asker: Asker, limit: usize) -> ToolCx {
     let (session, agent) = (turn.session, &turn.session.agent);
     let (seq, mut state) = {
         let fold = session.fold();
@@ -141,10 +208,11 @@ fn context(turn: &Turn<'_>, call: &str) -> ToolCx {
     turn.applying.into_iter().for_each(|draft| state.cwd.clone_from(&draft.cwd));
     // Weak, so that a background command cannot hold the link open.
     let (events, notices, call) = (session.events.downgrade(), session.notices.clone(), call.to_owned());
-    let (limit, mask) = (output_limit(turn.model, agent.output_limit), agent.rule_book.mask());
+    let mask = agent.rule_book.mask();
     ToolCx {
         state,
-        asker: Arc::new(asker(turn)),
+        asker: Arc::new(asker),
+        relay: Line::idle(turn.tools),
         progress: Arc::new(move |line| {
             let kind = EventKind::ToolOutput { call: call.clone(), line: mask.hide(&line).into_owned() };
             if let Some(events) = events.upgrade() {
@@ -179,7 +247,11 @@ fn asker(turn: &Turn<'_>) -> Asker {
 }
 
 /// Keeps one result to about a fifth of the context window, at three bytes a token.
-fn output_limit(model: &dyn Model, configured: usize) -> usize {
+fn output_limit(Turn { session, model, .. }: &Turn<'_>) -> usize {
+    if session.door.direct {
+        return RELAYED_OUTPUT_BYTES;
+    }
+    let configured = session.agent.output_limit;
     let window = model.window().or(model.info().small.then_some(8192));
     window.map_or(configured, |tokens| (tokens as usize * 3 / 5).max(3000).min(configured))
 }

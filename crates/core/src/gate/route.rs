@@ -12,6 +12,8 @@ use crate::{Mask, Rules, asking};
 
 /// A call that only reads is started this often, in case it is what kills the agent.
 const MAX_STARTS: u32 = 3;
+/// The same for one that waits on others, and may well meet a few restarts meanwhile.
+const MAX_CONDUCTING_STARTS: u32 = 20;
 
 impl Gate<'_> {
     pub(super) async fn route(&self) -> Result<Result<Cleared<'_>, Outcome>, JournalError> {
@@ -29,8 +31,10 @@ impl Gate<'_> {
             Ok(ready) => ready,
             Err((status, reason)) => return refuse(status, reason),
         };
-        let (case, applying) =
-            (Case { tool: &self.tool, action: &self.summary, effects }, self.turn.applying);
+        let (case, applying) = (
+            Case { tool: &self.tool, action: &self.summary, effects },
+            self.turn.applying.filter(|_| self.stance.applying),
+        );
         let mut approved = None;
         // The rules may change while a question is open, so a yes is followed by a second look.
         loop {
@@ -39,26 +43,25 @@ impl Gate<'_> {
                 Err(cause) => return refuse(ToolStatus::Denied, &cause),
             };
             let cleared = |answer| Ok(Ok(Cleared { action, case, rules: Arc::clone(&rules), answer }));
-            let mut question =
-                match session.with_policy(&rules, applying.is_some(), |policy| policy.judge(case)) {
-                    Verdict::Allow => match applying {
-                        Some(draft) if self.has_changed(draft, action).await => {
-                            return refuse(
-                                ToolStatus::Failed,
-                                "what it would do has changed since it was drafted; ask for it again",
-                            );
-                        }
-                        _ => return cleared(None),
-                    },
-                    Verdict::Deny(reason) => {
+            let mut question = match session.with_policy(&rules, &self.stance, |policy| policy.judge(case)) {
+                Verdict::Allow => match applying {
+                    Some(draft) if self.has_changed(draft, action).await => {
                         return refuse(
-                            ToolStatus::Denied,
-                            &format!("refused: this call {reason}. Do not work around it; tell the user"),
+                            ToolStatus::Failed,
+                            "what it would do has changed since it was drafted; ask for it again",
                         );
                     }
-                    Verdict::Draft(reason) => return self.draft(action, case, &rules, reason).await.map(Err),
-                    Verdict::Ask(question) => question,
-                };
+                    _ => return cleared(None),
+                },
+                Verdict::Deny(reason) => {
+                    return refuse(
+                        ToolStatus::Denied,
+                        &format!("refused: this call {reason}. Do not work around it; tell the user"),
+                    );
+                }
+                Verdict::Draft(reason) => return self.draft(action, case, &rules, reason).await.map(Err),
+                Verdict::Ask(question) => question,
+            };
             if let Question::Approval { action: shown, .. } = &mut question
                 && let Ok(Some(diff)) = self.preview(action, case, &rules).await
             {
@@ -67,7 +70,7 @@ impl Gate<'_> {
             if approved.as_ref() == Some(&question) {
                 return cleared(None);
             }
-            let answer = match self.answer_to(&question, &rules).await? {
+            let answer = match self.answer_to(&question, case, &rules).await? {
                 Ok(answer) => answer,
                 Err((status, reason)) => return refuse(status, &reason),
             };
@@ -103,7 +106,8 @@ impl Gate<'_> {
     /// Hands over, in place of a result, the skills that the tool requires and the model had not read.
     fn unread_skills(&self) -> Result<Option<Outcome>, String> {
         let (session, audience) = (self.turn.session, &self.cx.asker.audience);
-        if self.call.starts > 0 || self.turn.applying.is_some() {
+        // Only a model can read them.
+        if self.call.starts > 0 || self.stance.applying || self.depth > 0 || session.fold().is_directed() {
             return Ok(None);
         }
         let mut read = audience.role.skills.clone();
@@ -128,16 +132,17 @@ impl Gate<'_> {
 
     /// The action, unless something other than the policy stands in its way.
     fn ready(&self) -> Result<(&dyn Action, &[Effect]), (ToolStatus, &str)> {
-        if (self.call.starts > 0 && !self.call.repeatable) || self.call.starts >= MAX_STARTS {
+        let max_starts = if self.call.conducts() { MAX_CONDUCTING_STARTS } else { MAX_STARTS };
+        if (self.call.starts > 0 && !self.call.repeatable) || self.call.starts >= max_starts {
             let reason = "interrupted, outcome unknown: the agent stopped while this call was running. \
                           It may or may not have taken effect, so check before repeating it";
             return Err((ToolStatus::Unknown, reason));
         }
-        if self.turn.stop.is_cancelled() {
+        if self.stop.is_cancelled() {
             return Err((ToolStatus::Interrupted, NOT_RUN));
         }
-        // The message may well take the call back.
-        if self.turn.session.fold().has_unread_message() {
+        // The message may well take the call back, but not one that is half done.
+        if self.depth == 0 && !self.call.conducts() && self.turn.session.fold().has_unread_message() {
             return Err((
                 ToolStatus::Interrupted,
                 "not run: the user wrote first; read that, and call again if it still fits",
@@ -158,6 +163,7 @@ impl Gate<'_> {
     async fn answer_to(
         &self,
         question: &Question,
+        case: Case<'_>,
         rules: &Rules,
     ) -> Result<Result<Answer, (ToolStatus, String)>, JournalError> {
         let (session, call, id) = (self.turn.session, &self.call.call.id, self.pending_id());
@@ -167,7 +173,7 @@ impl Gate<'_> {
         {
             return Ok(Ok(answer.clone()));
         }
-        let unaskable = session.with_policy(rules, false, |policy| policy.unaskable(question));
+        let unaskable = session.with_policy(rules, &self.stance, |policy| policy.unaskable(question, case));
         if let Some(reason) = unaskable
             && asking::left_answer(session, &id, question)?.is_none()
         {
@@ -177,7 +183,7 @@ impl Gate<'_> {
             let _only_question = self.turn.asking.lock().await;
             asking::ask(session, &id, call, question, rules.patience).await
         };
-        Ok(match self.turn.stop.run_until_cancelled(asked).await.transpose()? {
+        Ok(match self.stop.run_until_cancelled(asked).await.transpose()? {
             Some(Some(answer)) => Ok(answer),
             Some(None) => Err((ToolStatus::Denied, "refused: the owner did not answer in time".to_owned())),
             None => Err((ToolStatus::Interrupted, NOT_RUN.to_owned())),

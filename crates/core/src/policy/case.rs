@@ -4,7 +4,7 @@ use std::path::Path;
 
 use talaria_protocol::{Access, Effect, Right};
 
-use crate::rules::{Host, covers_chat, restricts_command};
+use crate::rules::{Host, covers_chat, covers_tool, restricts_command};
 
 /// A call, as the policy sees it.
 #[derive(Clone, Copy)]
@@ -36,9 +36,7 @@ impl Case<'_> {
             (Effect::Need { right, .. }, ..) => right == rule,
             _ => false,
         };
-        *rule == self.exactly(place)
-            || *rule == Right::Tool(self.tool.to_owned())
-            || self.effects.iter().any(applies)
+        *rule == self.exactly(place) || covers_tool(rule, self.tool) || self.effects.iter().any(applies)
     }
 
     /// What the call needs in order to do what it declared.
@@ -59,7 +57,11 @@ pub(super) fn right_for(effect: &Effect) -> Option<Right> {
         | Effect::Remember { .. }
         | Effect::Schedule { .. }
         | Effect::State { .. }
-        | Effect::Ask { .. } => None,
+        | Effect::Ask { .. }
+        | Effect::Confirm { .. }
+        | Effect::Use { .. }
+        | Effect::Conduct
+        | Effect::Delegate => None,
     }
 }
 
@@ -81,12 +83,16 @@ pub(super) fn changes_things(effects: &[Effect]) -> bool {
         Effect::Remember { .. } | Effect::Schedule { .. } | Effect::Deliver { .. } => true,
         Effect::Need { right: Right::Write(_), .. } => true,
         Effect::Need { right: Right::Host(_) | Right::Network | Right::Unconfined, .. } => is_opaque,
+        Effect::Use { changes, .. } => *changes,
         // Input to a running command acts within the bounds that it was started with.
         Effect::State { .. } => is_opaque,
         Effect::Read { .. }
         | Effect::Run { .. }
         | Effect::Fetch { .. }
         | Effect::Need { .. }
-        | Effect::Ask { .. } => false,
+        | Effect::Ask { .. }
+        | Effect::Confirm { .. }
+        | Effect::Conduct
+        | Effect::Delegate => false,
     })
 }

@@ -11,7 +11,7 @@ use std::path::Path;
 use talaria_protocol::{Access, Effect, Parts, Paths, Permissions, Question, Right, Trust, Warrant, text};
 
 use crate::outside::Outside;
-use crate::rules::{Host, allows_command, covers_chat};
+use crate::rules::{Host, allows_command, covers_chat, covers_tool};
 use crate::{Door, Rules};
 pub(crate) use case::Case;
 use case::{changes_things, path_of, right_for};
@@ -25,9 +25,21 @@ pub(crate) struct Policy<'a> {
     pub outside: &'a Outside,
     /// Where the session's overlong output is kept.
     pub spill_dir: Option<&'a Path>,
-    /// Whether the call is a draft that the owner is applying.
-    pub applying: bool,
+    pub stance: &'a Stance,
 }
+
+/// How one call differs from a model's.
+#[derive(Clone, Default)]
+pub(crate) struct Stance {
+    /// Whether it is a draft that the owner is applying.
+    pub applying: bool,
+    /// Whether outside text may have shaped it before any model has read that text.
+    pub heeds: bool,
+    /// The hosts and chats that its author wrote down for it.
+    pub named: Vec<Right>,
+}
+
+pub(crate) static ORDINARY: Stance = Stance { applying: false, heeds: false, named: Vec::new() };
 
 /// Each reason completes "This call …".
 pub(crate) enum Verdict {
@@ -49,14 +61,23 @@ struct Concern {
 impl<'a> Policy<'a> {
     /// For a call that belongs to no session.
     pub fn alone(rules: &'a Rules, door: &'a Door, outside: &'a Outside) -> Self {
-        Self { rules, door, allowed: &[], outside, spill_dir: None, applying: false }
+        Self { rules, door, allowed: &[], outside, spill_dir: None, stance: &ORDINARY }
     }
 
     pub fn level(&self) -> Permissions {
-        match self.rules.permissions.min(self.door.permissions.unwrap_or_default()) {
-            Permissions::Draft if self.applying => Permissions::Write,
+        self.at_most(Permissions::Write)
+    }
+
+    fn at_most(&self, cap: Permissions) -> Permissions {
+        match self.rules.permissions.min(self.door.permissions.unwrap_or_default()).min(cap) {
+            Permissions::Draft if self.stance.applying => Permissions::Write,
             level => level,
         }
+    }
+
+    /// Where the outside text came from that may be behind the call.
+    pub fn influence(&self) -> Option<&'a str> {
+        if self.stance.heeds { self.outside.source() } else { self.outside.influence() }
     }
 
     /// The owner's allow rules, the door's grants, and the session's.
@@ -74,20 +95,25 @@ impl<'a> Policy<'a> {
             reasons.extend((!reasons.contains(&reason.as_str())).then_some(reason.as_str()));
         }
         let reason = reasons.join(", and ");
-        match self.level() {
+        let stricter = case.effects.iter().find_map(|effect| match effect {
+            Effect::Use { service, level, .. } if *level < self.level() => Some((*level, service)),
+            _ => None,
+        });
+        match self.at_most(stricter.map_or(Permissions::Write, |(level, _)| level)) {
             Permissions::ReadOnly if changes_things(case.effects) => {
-                return Verdict::Deny(
-                    "would change something, and the permission level is read-only".to_owned(),
-                );
+                let whose = stricter.map(|(_, service)| format!(" of {service}")).unwrap_or_default();
+                return Verdict::Deny(format!(
+                    "would change something, and the permission level{whose} is read-only"
+                ));
             }
             Permissions::Draft if changes_things(case.effects) => return Verdict::Draft(reason),
             Permissions::ReadOnly | Permissions::Draft | Permissions::Write => {}
         }
-        if let Some(doubt) = self.doubt(case).filter(|_| !self.applying) {
+        if let Some(doubt) = self.doubt(case).filter(|_| !self.stance.applying) {
             reasons.insert(0, &doubt);
             return Verdict::Draft(reasons.join(", and "));
         }
-        if concerns.is_empty() || self.applying {
+        if concerns.is_empty() || self.stance.applying {
             let asked = case.effects.iter().find_map(|effect| match effect {
                 Effect::Ask { question, choices } => {
                     Some(Question::Clarify { text: question.clone(), choices: choices.clone() })
@@ -110,12 +136,13 @@ impl<'a> Policy<'a> {
     }
 
     /// Why the question cannot be put to anyone, if so.
-    pub fn unaskable(&self, question: &Question) -> Option<String> {
+    pub fn unaskable(&self, question: &Question, case: Case<'_>) -> Option<String> {
         let Question::Approval { reason, grants, .. } = question else {
             let advice = "nobody can be asked in this run; make the most reasonable choice and say which";
             return (!self.door.can_ask).then(|| advice.to_owned());
         };
-        let why = if self.never_asks() {
+        let insists = case.effects.iter().any(|effect| matches!(effect, Effect::Confirm { .. }));
+        let why = if self.never_asks() && !insists {
             "asking is switched off, which widens nothing"
         } else if !self.door.can_ask || self.door.origin.trust != Trust::Owner {
             "nobody can be asked in this run"
@@ -151,7 +178,7 @@ impl<'a> Policy<'a> {
         };
         self.spill_dir.into_iter().for_each(|folder| paths.raise(folder, Access::Read));
         self.granted().for_each(|right| raise(&mut paths, right));
-        if self.outside.influence().is_some() {
+        if self.influence().is_some() {
             let unless_granted = rules.obeyed.iter().map(|path| Right::Write(path.clone()));
             unless_granted
                 .filter(|own| !self.granted().any(|right| right == own))
@@ -203,10 +230,7 @@ impl<'a> Policy<'a> {
                 Effect::Schedule { job } => format!("the job {job}"),
                 _ => return None,
             };
-            Some(format!(
-                "changes {what}, after outside text from {}",
-                text::preview(self.outside.influence()?, 100)
-            ))
+            Some(format!("changes {what}, after outside text from {}", text::preview(self.influence()?, 100)))
         })
     }
 
@@ -228,7 +252,8 @@ impl<'a> Policy<'a> {
 
     fn concerns(&self, case: Case<'_>) -> Vec<Concern> {
         let is_granted = |right: &Right| self.granted().any(|granted| granted == right);
-        let (paths, any_use) = (self.paths(&[]), is_granted(&Right::Tool(case.tool.to_owned())));
+        let (paths, any_use) = (self.paths(&[]), self.granted().any(|rule| covers_tool(rule, case.tool)));
+        let chosen = || self.granted().chain(&self.stance.named);
         let careful = |reason| Concern { reason, grant: None, widens: false };
         let asked_for = self.rules.ask.iter().filter(|rule| case.is_restricted_by(rule, &self.rules.place));
         let mut concerns: Vec<_> =
@@ -258,7 +283,7 @@ impl<'a> Policy<'a> {
                 Effect::Fetch { url } if self.outside.is_given(url) => None,
                 Effect::Send { url } if self.outside.is_named(url) => None,
                 Effect::Fetch { url } | Effect::Send { url } => {
-                    let (host, source) = (Host::of_url(url), text::preview(self.outside.influence()?, 100));
+                    let (host, source) = (Host::of_url(url), text::preview(self.influence()?, 100));
                     let deed = match effect {
                         Effect::Send { .. } => {
                             format!("sends to an address on {host} that the owner did not name")
@@ -266,17 +291,26 @@ impl<'a> Policy<'a> {
                         _ => format!("fetches an address on {host} that the model composed"),
                     };
                     widening(format!("{deed}, after outside text from {source}"), Some(host.right()))
-                        .filter(|_| !any_use && !self.granted().any(|rule| host.matches(rule)))
+                        .filter(|_| !any_use && !chosen().any(|rule| host.matches(rule)))
                 }
                 Effect::Deliver { to, own } => {
-                    let source = text::preview(self.outside.influence()?, 100);
+                    let source = text::preview(self.influence()?, 100);
                     let is_here = self.door.chat.as_ref().is_some_and(|chat| chat.to_string() == *to);
-                    let is_open =
-                        *own || is_here || any_use || self.granted().any(|rule| covers_chat(rule, to));
+                    let is_open = *own || is_here || any_use || chosen().any(|rule| covers_chat(rule, to));
                     let reason = format!("sends a message to {to}, after outside text from {source}");
                     widening(reason, Some(Right::Send(to.clone()))).filter(|_| !is_open)
                 }
-                Effect::Read { .. }
+                Effect::Confirm { reason } => widening(reason.clone(), None),
+                Effect::Use { service, reaches_out: true, .. } if !any_use => {
+                    let source = text::preview(self.influence()?, 100);
+                    let reason =
+                        format!("may pass things on through {service}, after outside text from {source}");
+                    widening(reason, Some(Right::Tool(case.tool.to_lowercase())))
+                }
+                Effect::Use { .. }
+                | Effect::Conduct
+                | Effect::Delegate
+                | Effect::Read { .. }
                 | Effect::Write { .. }
                 | Effect::Run { .. }
                 | Effect::Remember { .. }
@@ -293,7 +327,8 @@ impl<'a> Policy<'a> {
     }
 
     fn why_closed(&self, path: &Path, paths: &Paths) -> &'static str {
-        let clean = Policy { outside: &Outside::default(), applying: true, ..*self };
+        let stance = &Stance { applying: true, ..Stance::default() };
+        let clean = Policy { outside: &Outside::default(), stance, ..*self };
         match paths.access(path) {
             Access::Hidden => "which is kept private",
             _ if self.level() < Permissions::Write && clean.paths(&[]).access(path) == Access::Write => {

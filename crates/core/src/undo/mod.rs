@@ -16,6 +16,7 @@ use talaria_protocol::{
     Knowledge, Level, Recording, Right, Seq, SessionInfo, Snapshots, Trust,
 };
 
+use crate::policy::ORDINARY;
 use crate::session::Session;
 use crate::turn::Turn;
 use crate::{Matter, Pending, Rules, errands};
@@ -211,11 +212,9 @@ pub(crate) async fn before_call(
     let mut paths: Vec<PathBuf> = declared.collect();
     if is_opaque {
         paths.push(session.info.workspace.clone());
-        paths.extend(
-            session.with_policy(rules, false, |policy| {
-                policy.granted().filter_map(writable).collect::<Vec<_>>()
-            }),
-        );
+        paths.extend(session.with_policy(rules, &ORDINARY, |policy| {
+            policy.granted().filter_map(writable).collect::<Vec<_>>()
+        }));
     }
     let is_visible = |path: &PathBuf| own.paths.access(path) != Access::Hidden;
     paths.retain(is_visible);

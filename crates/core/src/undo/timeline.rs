@@ -163,6 +163,7 @@ impl Timeline {
             }
             Effect::Send { url } => self.lasts("The request that was sent to", url),
             Effect::Deliver { to, .. } => self.lasts("The message that was sent to", to),
+            Effect::Use { service, changes: true, .. } => self.lasts("What was changed through", service),
             Effect::Schedule { job } => self.lasts("What was done to the job", job),
             Effect::Need { right: Right::Host(host), .. } => {
                 self.lasts("What a command exchanged with", host)

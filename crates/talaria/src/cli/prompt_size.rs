@@ -47,7 +47,7 @@ impl Part {
 
 pub async fn run(home: &Home, Args { choices, json }: Args) -> Result<()> {
     let loaded = load_aloud(home)?;
-    let Kit { toolsets, knowledge, models } = wiring::kit(&loaded)?;
+    let Kit { toolsets, knowledge, models, .. } = wiring::kit(&loaded)?;
     let tools = toolsets.select(choices.toolsets(&toolsets)?.as_deref());
     let (model, constrained) = match models.resolve(&choices.model()).await? {
         Target::Remote(endpoint) => {

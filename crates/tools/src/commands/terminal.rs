@@ -335,7 +335,7 @@ impl Run {
         if code > 0 {
             detail = format!("{detail}\nexit code {code}").trim_start().to_owned();
         }
-        Output { content: result.into(), failed: code != 0, detail, diff: None, changes, outside: None }
+        Output { content: result.into(), failed: code != 0, detail, changes, ..Output::default() }
     }
 
     fn moved(&self, reported: Option<PathBuf>, cx: &ToolCx) -> Vec<Change> {

@@ -11,6 +11,7 @@ fn names(lessons: &[Lesson]) -> Vec<&str> {
 
 fn slash(desk: &Desk, name: &str, argument: &str) -> Result<String, String> {
     desk.skills.command(desk.audience(), name, argument).unwrap().map(|invoked| match invoked {
+        Invoked::Call(call) => panic!("a skill made the call {call:?}"),
         Invoked::Report(report) => report,
         Invoked::Lessons(lessons) => lessons.into_iter().map(|lesson| lesson.text).collect(),
     })

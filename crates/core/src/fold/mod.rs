@@ -3,24 +3,24 @@
 //! Invariant: the history is always valid, and only grows while the memo stays the same. A reply's
 //! results join it together, in the order of its calls, and messages sent meanwhile wait for them.
 
-use std::collections::{HashMap, HashSet};
+mod calls;
+
+use std::collections::HashSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use talaria_protocol::{
-    Answer, Change, Charge, Compaction, Effect, Entry, EventKind, Journal, JournalError, Memo, Message,
-    Question, Record, Reply, Right, Seq, SessionInfo, Setup, Spent, Task, ToolCall, ToolResult, ToolState,
-    ToolStatus, Trust, Usage, text, tokens,
+    Answer, Charge, Compaction, Entry, EventKind, Journal, JournalError, Memo, Message, Question, Record,
+    Reply, Right, Seq, SessionInfo, Setup, Task, ToolState, Trust, Usage, tokens,
 };
 
 use crate::Timeline;
 use crate::errands::Deeds;
 use crate::history::{History, Role, Summary};
 use crate::outside::Outside;
+pub(crate) use calls::{Call, Finished, MAX_SAME_FAILURES, Turn};
 
-/// A turn stops when one call has failed in the same way this often.
-pub(crate) const MAX_SAME_FAILURES: u32 = 3;
 /// How far a provider's own count may correct the estimate of tokens.
 const CORRECTION: (f64, f64) = (0.8, 3.0);
 
@@ -56,44 +56,6 @@ pub struct Fold {
     correction: Option<f64>,
     /// Whether the history stays as it was said, not as the model is shown it.
     verbatim: bool,
-}
-
-#[derive(Default)]
-pub(crate) struct Turn {
-    /// Its first entry.
-    pub seq: Seq,
-    pub started_at_ms: i64,
-    /// The entry that the next reply responds to: the request, or the reply before.
-    pub last_step: Seq,
-    /// Replies since a person last spoke.
-    pub replies: u32,
-    pub spent: Spent,
-    pub waiting: Vec<(Message, Role)>,
-    /// The newest reply's calls, until all have results.
-    pub calls: Vec<Call>,
-    /// Whether the output cap ended that reply.
-    pub cut_off: bool,
-    /// For each call, how often it has failed in each way.
-    failures: HashMap<u64, HashMap<u64, u32>>,
-    /// The call that reached [`MAX_SAME_FAILURES`], and its error.
-    pub stuck_on: Option<String>,
-    /// What went wrong with the newest result, if anything.
-    pub last_failure: Option<String>,
-}
-
-#[derive(Clone)]
-pub(crate) struct Call {
-    pub call: ToolCall,
-    /// How often it was started, and what it then declared.
-    pub starts: u32,
-    pub repeatable: bool,
-    changes_things: bool,
-    pub summary: String,
-    effects: Vec<Effect>,
-    pub question: Option<Question>,
-    pub answer: Option<Answer>,
-    pub result: Option<String>,
-    role: Role,
 }
 
 /// What a rewind goes back to.
@@ -191,13 +153,29 @@ impl Fold {
                 }
                 None
             }
+            Entry::Shown { tool, images } => {
+                let text = format!("[The images that {tool} returned.]");
+                self.turn
+                    .as_mut()?
+                    .waiting
+                    .push((Message::User { text, stamp: String::new(), images }, Role::Other));
+                None
+            }
             Entry::Forked { .. } => None,
+            Entry::Directed => {
+                self.turn.as_mut()?.is_directed = true;
+                None
+            }
+            Entry::Relayed { call, work } => self.relay(call, work).and(None),
+            Entry::Kept { key, value } => self.turn.as_mut()?.kept.insert(key, value).and(None),
             Entry::Steered => {
+                self.turn.iter_mut().for_each(|turn| (turn.is_directed, turn.outcome) = (false, None));
                 self.admit_waiting();
                 None
             }
             Entry::Reply(reply) => self.reply(reply),
             Entry::Asked { call, question } => {
+                self.credit_callers(&call);
                 let open = self.call(&call)?;
                 (open.question, open.answer) = (Some(question.clone()), None);
                 Some(EventKind::Asked { call, question })
@@ -213,34 +191,13 @@ impl Fold {
                 Some(EventKind::Answered { call, answer })
             }
             Entry::ToolStarted { call, tool, summary, effects } => {
-                let open = self.call(&call)?;
-                open.starts += 1;
-                open.repeatable = effects.iter().all(Effect::is_repeatable);
-                open.changes_things = effects
-                    .iter()
-                    .any(|effect| matches!(effect, Effect::Write { .. } | Effect::Run { opaque: true, .. }));
-                (open.summary, open.effects) = (summary.clone(), effects);
+                self.start(&call, &summary, effects)?;
                 Some(EventKind::ToolStarted { call, tool, summary })
             }
-            Entry::ToolFinished { call, tool, summary, result } => {
-                self.count_failure(&call, &tool, &result);
-                let ToolResult { status, content, detail, diff, changes, duration_ms } = result;
-                if changes.iter().any(|change| matches!(change, Change::Todos { .. })) {
-                    self.call(&call)?.role = Role::TodoList;
-                }
-                for change in changes {
-                    match change {
-                        Change::Loaded { skill } => self.lessons.push((self.seq, skill)),
-                        change => self.state.apply(change),
-                    }
-                }
-                let effects = std::mem::take(&mut self.call(&call)?.effects);
-                self.deeds.add(&tool, &summary, &effects, status);
-                self.turn.as_mut()?.last_failure = (status != ToolStatus::Ok).then(|| detail.clone());
-                self.call(&call)?.result = Some(content);
-                if self.turn.as_ref()?.calls.iter().all(|open| open.result.is_some()) {
-                    self.close_calls();
-                }
+            Entry::ToolFinished { call, tool, summary, mut result } => {
+                let (status, duration_ms) = (result.status, result.duration_ms);
+                let (detail, diff) = (result.detail.clone(), result.diff.take());
+                self.finish(&call, &tool, &summary, result)?;
                 Some(EventKind::ToolFinished { call, tool, summary, status, detail, diff, duration_ms })
             }
             Entry::Rewound { turn } => {
@@ -353,19 +310,13 @@ impl Fold {
         ((f64::from(window) / self.correction.unwrap_or(1.0)) as u64).saturating_sub(self.prefix_tokens)
     }
 
-    pub(crate) fn only_waits_for_an_answer(&self) -> bool {
-        let open = || self.turn.iter().flat_map(|turn| &turn.calls).filter(|call| call.result.is_none());
-        open().any(|call| call.question.is_some() && call.answer.is_none())
-            && open().all(|call| call.starts == 0)
+    pub(crate) fn is_directed(&self) -> bool {
+        self.turn.as_ref().is_some_and(|turn| turn.is_directed)
     }
 
     /// Whether a person has written something that the model has yet to see.
     pub(crate) fn has_unread_message(&self) -> bool {
         self.turn.as_ref().is_some_and(|turn| turn.waiting.iter().any(|(_, role)| *role == Role::Person))
-    }
-
-    pub(crate) fn call(&mut self, id: &str) -> Option<&mut Call> {
-        self.turn.as_mut()?.calls.iter_mut().find(|open| open.call.id == id && open.result.is_none())
     }
 
     fn input(&mut self, message: Message, at_ms: i64, from_person: bool) {
@@ -416,13 +367,6 @@ impl Fold {
         Some(event)
     }
 
-    fn close_calls(&mut self) {
-        for call in self.turn.iter_mut().flat_map(|turn| turn.calls.drain(..)) {
-            let role = call.role;
-            self.history.push(call.into_result(), role, self.seq);
-        }
-    }
-
     fn admit_waiting(&mut self) {
         for (message, role) in self.turn.iter_mut().flat_map(|turn| turn.waiting.drain(..)) {
             self.history.push(message, role, self.seq);
@@ -432,55 +376,6 @@ impl Fold {
     fn charge(&mut self, charge: &Charge) {
         self.usage += charge.usage;
         self.turn.iter_mut().for_each(|turn| turn.spent.add(charge));
-    }
-
-    fn count_failure(&mut self, id: &str, tool: &str, result: &ToolResult) -> Option<()> {
-        let &mut Call { ref call, changes_things, .. } = self.call(id)?;
-        // Parsed first, so that other spacing or key order is still the same call.
-        let mut arguments =
-            serde_json::from_str(&call.arguments).unwrap_or_else(|_| serde_json::json!(call.arguments));
-        serde_json::Value::sort_all_objects(&mut arguments);
-        let same_call = digest((&call.name, arguments.to_string()));
-        let turn = self.turn.as_mut()?;
-        match result.status {
-            // What failed before may work now, as when a test is run again after an edit.
-            ToolStatus::Ok if changes_things => turn.failures.clear(),
-            ToolStatus::Ok => drop(turn.failures.remove(&same_call)),
-            ToolStatus::Interrupted | ToolStatus::Unknown | ToolStatus::Drafted => {}
-            ToolStatus::Failed | ToolStatus::Denied | ToolStatus::TimedOut => {
-                let count =
-                    turn.failures.entry(same_call).or_default().entry(digest(&result.content)).or_default();
-                *count += 1;
-                if *count >= MAX_SAME_FAILURES {
-                    turn.stuck_on =
-                        Some(format!("{}: {}", text::preview(tool, 64), text::preview(&result.detail, 300)));
-                }
-            }
-        }
-        Some(())
-    }
-}
-
-impl Call {
-    fn into_result(self) -> Message {
-        let content =
-            self.result.unwrap_or_else(|| r#"{"error":"interrupted: the turn ended first"}"#.to_owned());
-        Message::Tool { call: self.call.id, tool: self.call.name, content }
-    }
-
-    fn new(call: ToolCall) -> Self {
-        Self {
-            call,
-            starts: 0,
-            repeatable: true,
-            changes_things: false,
-            summary: String::new(),
-            effects: Vec::new(),
-            question: None,
-            answer: None,
-            result: None,
-            role: Role::Other,
-        }
     }
 }
 

@@ -1,0 +1,1 @@
+//! Internal to Talaria: the MCP client and server. Not a public API.

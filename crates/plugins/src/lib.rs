@@ -1,0 +1,1 @@
+//! Internal to Talaria: Python plugins and hooks. Not a public API.

@@ -1,0 +1,1 @@
+//! Internal to Talaria: the Obsidian vault. Not a public API.

@@ -1,0 +1,1 @@
+//! Internal to Talaria: workflows, and learning them from runs. Not a public API.

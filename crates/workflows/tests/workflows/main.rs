@@ -1,0 +1,1 @@
+//! Tests of workflows, and learning them from runs.
