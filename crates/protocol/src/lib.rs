@@ -18,6 +18,7 @@ mod model;
 mod op;
 mod post;
 pub mod processes;
+pub mod query;
 mod relay;
 mod right;
 mod rows;

@@ -1,6 +1,7 @@
 //! Splits text into the terms that searches compare.
 //!
-//! The search index holds these terms: after a change to them, raise `FORMAT` in `store/src/search`.
+//! The search indexes hold these terms: after a change to them, raise `FORMAT` in `store/src/search`
+//! and in `vault/src/index`.
 
 use std::sync::LazyLock;
 

@@ -5,7 +5,6 @@
 
 mod index;
 mod period;
-mod query;
 mod text;
 mod vectors;
 
@@ -13,12 +12,12 @@ use std::path::PathBuf;
 
 use rusqlite::types::Value;
 use rusqlite::{Connection, Row, params_from_iter};
+use talaria_protocol::query::Query;
 use talaria_protocol::{
     Archive, ChangedFile, Found, JournalError, Order, Seq, Speaker, Utterance, Visit, Within,
 };
 
 pub(crate) use index::purge;
-use query::Query;
 use text::Text;
 
 use crate::open::BUSY_TIMEOUT;

@@ -1,7 +1,7 @@
 //! What of an entry can be found, and the terms that the index holds for it.
 
 use serde_json::Value;
-use talaria_protocol::{Entry, ToolCall, terms, text};
+use talaria_protocol::{Entry, ToolCall, query, text};
 
 const MAX_ARGUMENT_BYTES: usize = 32_000;
 const MAX_RESULT_BYTES: usize = 8_000;
@@ -42,26 +42,8 @@ impl Text {
 
     /// For the index's two columns.
     pub fn terms(&self) -> [String; 2] {
-        [&self.prose, &self.work].map(|text| {
-            let folded = terms::fold(text);
-            let mut line = String::with_capacity(folded.len() * 2);
-            for term in terms::runs(&folded).flat_map(terms_of_run).chain(folded.matches(is_emoji)) {
-                line.extend([term, " "]);
-            }
-            line
-        })
+        [&self.prose, &self.work].map(|text| query::indexed(text))
     }
-}
-
-/// A word as it is; without spaces, each pair of characters and then the last one alone. So every
-/// character begins one term, and a word of one character is found as a prefix.
-pub fn terms_of_run(run: &str) -> impl Iterator<Item = &str> {
-    let last = run.char_indices().next_back().filter(|(_, c)| terms::is_unspaced(*c));
-    terms::pairs(run).chain([&run[last.map_or(0, |(at, _)| at)..]])
-}
-
-pub fn is_emoji(c: char) -> bool {
-    matches!(c, '\u{2600}'..='\u{27bf}' | '\u{2b50}' | '\u{1f300}'..='\u{1faff}')
 }
 
 fn call(call: &ToolCall) -> Option<String> {

@@ -1,10 +1,8 @@
-//! Turns whatever was typed into expressions of FTS5.
+//! Turns whatever was typed into expressions of FTS5, and text into what such an index holds.
 //!
 //! Invariant: only terms, which hold no quote, reach an expression, and each between quotes.
 
-use talaria_protocol::{terms, text};
-
-use super::text::{is_emoji, terms_of_run};
+use crate::{terms, text};
 
 /// What follows is passed over.
 const MAX_BYTES: usize = 2000;
@@ -138,4 +136,25 @@ fn emoji(folded: &str) -> impl Iterator<Item = String> {
 
 fn joined(expressions: &[String], operator: &str) -> String {
     format!("({})", expressions.join(&format!(" {operator} ")))
+}
+
+/// The terms that an index holds for `text`, each followed by a space.
+pub fn indexed(text: &str) -> String {
+    let folded = terms::fold(text);
+    let mut line = String::with_capacity(folded.len() * 2);
+    for term in terms::runs(&folded).flat_map(terms_of_run).chain(folded.matches(is_emoji)) {
+        line.extend([term, " "]);
+    }
+    line
+}
+
+/// A word as it is; without spaces, each pair of characters and then the last one alone. So every
+/// character begins one term, and a word of one character is found as a prefix.
+fn terms_of_run(run: &str) -> impl Iterator<Item = &str> {
+    let last = run.char_indices().next_back().filter(|(_, c)| terms::is_unspaced(*c));
+    terms::pairs(run).chain([&run[last.map_or(0, |(at, _)| at)..]])
+}
+
+fn is_emoji(c: char) -> bool {
+    matches!(c, '\u{2600}'..='\u{27bf}' | '\u{2b50}' | '\u{1f300}'..='\u{1faff}')
 }
