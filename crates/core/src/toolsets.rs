@@ -17,7 +17,6 @@ const GROUPS: &[(&str, &[&str])] = &[
 /// Hermes' names for toolsets that have no tool here. They are no slip of the pen.
 const ABSENT: &[&str] = &[
     "browser",
-    "code_execution",
     "computer_use",
     "context_engine",
     "delegation",

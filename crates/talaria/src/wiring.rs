@@ -75,7 +75,7 @@ fn basic_tools(loaded: &Loaded) -> Result<Toolsets> {
     let config = &loaded.config;
     let (processes, files) = backend::pick(loaded)?;
     let mut tools = commands::tools(
-        processes,
+        Arc::clone(&processes),
         commands::Settings { timeout: Duration::from_secs(config.terminal.timeout.get()) },
     );
     let limits = files::Settings {
@@ -84,7 +84,7 @@ fn basic_tools(loaded: &Loaded) -> Result<Toolsets> {
     };
     tools.extend(files::tools(files, limits));
     tools.extend(web::tools(models::http(&loaded.env), own_program()?, config.web));
-    tools.extend([todo::tool(), clarify::tool()]);
+    tools.extend([todo::tool(), clarify::tool(), commands::code_tool(processes, config.code_execution)]);
     Ok(Toolsets {
         tools,
         sources: Vec::new(),

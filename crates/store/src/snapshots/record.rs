@@ -112,6 +112,7 @@ impl Work<'_> {
         )?;
         let root = self.tables.one("SELECT key FROM roots WHERE path = ?1", [tables::bytes(path)])?;
         let root = root.ok_or(rusqlite::Error::QueryReturnedNoRows)?;
+        self.settle_around(root, step)?;
         self.update(root, true, &call.stop)?;
         self.tables
             .run("INSERT INTO calls VALUES (?1, ?2, ?3, ?4)", params![name, root, step, node::now()])?;
@@ -123,6 +124,7 @@ impl Work<'_> {
         let open: Vec<(i64, i64)> = self.tables.all(open, [name], |row| Ok((row.get(0)?, row.get(1)?)))?;
         for &(root, step) in &open {
             self.settle(root, step)?;
+            self.settle_around(root, step)?;
         }
         self.tables.run("DELETE FROM calls WHERE name = ?1", [name])?;
         for &(root, _) in &open {
@@ -143,6 +145,21 @@ impl Work<'_> {
         for (root, step, name, began) in open {
             if pulse::died_at(&self.store.pulses(), &name, began).is_some() {
                 self.settle(root, step)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Files what the step's calls on folders above the root have changed so far, as a script does while it
+    /// calls a file tool. The changes of both then stand in their true order.
+    fn settle_around(&mut self, root: i64, step: i64) -> Result<(), Fault> {
+        let others = "SELECT DISTINCT root, path, (SELECT path FROM roots WHERE key = ?2)
+                      FROM calls JOIN roots ON root = key WHERE step = ?1 AND root != ?2";
+        let others: Vec<(i64, Vec<u8>, Vec<u8>)> =
+            self.tables.all(others, [step, root], |row| row.try_into())?;
+        for (other, above, path) in others {
+            if tables::path(path).starts_with(tables::path(above)) {
+                self.settle(other, step)?;
             }
         }
         Ok(())

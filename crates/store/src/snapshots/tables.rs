@@ -164,7 +164,11 @@ impl Tables<'_> {
             params![step, path, before, after],
         )?;
         if joined == 0 {
-            let insert = "INSERT INTO changes (step, path, before, after) VALUES (?1, ?2, ?3, ?4)";
+            // Calls that are open on a folder and on something in it both see the one change.
+            let insert = "INSERT INTO changes (step, path, before, after) SELECT ?1, ?2, ?3, ?4
+                WHERE NOT EXISTS (SELECT 1 FROM changes WHERE after IS ?4
+                    AND key = (SELECT max(key) FROM changes WHERE step = ?1 AND path = ?2)
+                    AND (SELECT count(DISTINCT root) FROM calls WHERE step = ?1) > 1)";
             self.run(insert, params![step, path, before, after])?;
         }
         Ok(())

@@ -56,6 +56,7 @@ pub struct Config {
     #[serde(flatten)]
     pub messaging: talaria_gateway::settings::Settings,
     pub terminal: TerminalSettings,
+    pub code_execution: talaria_tools::commands::CodeSettings,
     pub web: talaria_tools::web::Settings,
     pub tool_output: ToolOutput,
     /// How far the agent may go: `read-only`, `draft` or `write`.

@@ -8,6 +8,7 @@ mod bench;
 mod bench_answers;
 mod choosing;
 mod chores;
+mod code;
 mod commands;
 mod compaction;
 mod config;

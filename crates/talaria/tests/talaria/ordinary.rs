@@ -53,6 +53,13 @@ fn reply() {
 }
 
 #[test]
+fn a_script_over_many_files() {
+    let code = "from talaria_tools import write_file, terminal\n\
+                for n in range(3): write_file(f'{n}.txt', str(n))\nprint(terminal('cat *.txt')['output'])";
+    check(&[call("execute_code", json!({ "code": code }))], "012");
+}
+
+#[test]
 fn search_the_past() {
     check(&[call("session_search", json!({ "query": "昨天的配置" }))], "results");
 }

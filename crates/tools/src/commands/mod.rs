@@ -1,4 +1,4 @@
-//! The `terminal` and `process` tools.
+//! The `terminal`, `process` and `execute_code` tools.
 //!
 //! They state a command's effects, keep its output within bounds and track background commands.
 //! Starting and killing are left to [`Processes`], and approval and timeouts to the gate.
@@ -6,6 +6,8 @@
 mod background;
 mod blocked;
 mod capture;
+mod code;
+mod pieces;
 mod process;
 mod shell;
 mod terminal;
@@ -17,6 +19,8 @@ use std::time::Duration;
 
 use talaria_protocol::processes::Processes;
 use talaria_protocol::{Tool, ToolCx, ToolError, ToolSchema, ToolSpec};
+
+pub use code::{CodeSettings, code_tool};
 
 /// The longest command, and the most input in one call.
 const MAX_TEXT: usize = 2_000_000;
