@@ -5,7 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use serde_json::Value;
 
-use crate::Tool;
+use crate::{Tool, ToolCx};
 
 /// Tools that another process has, and that may change. They are never sent whole.
 ///
@@ -37,5 +37,6 @@ pub trait Hooks: Send + Sync {
     fn listens(&self, event: &str) -> bool;
 
     /// What each listener returned, in order, or why it gave nothing: it crashed, or took too long.
-    async fn fire(&self, event: &str, arguments: &Value) -> Vec<Result<Value, String>>;
+    /// `cx` says whose session it is, and its relay works for events within a turn. The future may be dropped.
+    async fn fire(&self, event: &str, arguments: &Value, cx: &ToolCx) -> Vec<Result<Value, String>>;
 }
