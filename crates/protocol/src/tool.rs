@@ -77,6 +77,8 @@ pub struct ToolCx {
     /// Sends the model a message, even after the call has returned.
     pub notify: Report,
     pub relay: Arc<dyn Relay>,
+    /// The call's own id, if another call relayed it.
+    pub relayed: Option<String>,
 }
 
 pub type Report = Arc<dyn Fn(String) + Send + Sync>;
@@ -105,6 +107,7 @@ impl ToolCx {
             progress: Arc::new(drop),
             notify: Arc::new(drop),
             relay: crate::relay::nowhere(),
+            relayed: None,
         }
     }
 }

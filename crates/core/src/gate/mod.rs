@@ -19,6 +19,7 @@ use talaria_protocol::{
 };
 
 use crate::fold::Call;
+use crate::inbox::Arrival;
 use crate::pending::Pending;
 use crate::policy::{Case, Stance};
 use crate::steps::{StepReport, millis};
@@ -70,7 +71,8 @@ impl<'a> Gate<'a> {
         let (turn, heeds) = (self.turn, self.stance.heeds || !relayed.fixed);
         let stance = Stance { applying: false, heeds, named: relayed.named.clone() };
         let asker = Asker { accepted: false, ..Asker::clone(&self.cx.asker) };
-        let cx = context(turn, &call.call.id, asker, RELAYED_OUTPUT_BYTES);
+        let mut cx = context(turn, &call.call.id, asker, RELAYED_OUTPUT_BYTES);
+        cx.relayed = Some(call.call.id.clone());
         let (reply, depth) = (call.relayed.as_ref().map_or(0, |(seq, _)| *seq), self.depth + 1);
         Self { reply, stop, timeout: relayed.timeout, depth, ..Self::of(turn, call, 0, cx, stance) }
     }
@@ -219,7 +221,7 @@ fn context(turn: &Turn<'_>, call: &str, asker: Asker, limit: usize) -> ToolCx {
                 drop(events.send(Event { seq, replayed: false, kind }));
             }
         }),
-        notify: Arc::new(move |text| drop(notices.send(text))),
+        notify: Arc::new(move |text| drop(notices.send(Arrival::Notice(text)))),
         ..ToolCx::new(session.info.id.clone(), session.info.workspace.clone(), session.spill_dir(), limit)
     }
 }
@@ -228,7 +230,10 @@ fn asker(turn: &Turn<'_>) -> Asker {
     let (session, mut audience) = (turn.session, turn.session.audience(turn.tools));
     let (filed, mut author) = match &session.errand {
         Some(errand) => ((errand.session.clone(), errand.turn), errand.author()),
-        None => ((session.info.id.clone(), turn.seq), Author::Conversation),
+        None => {
+            let (root, turn) = session.filed_under(turn.seq);
+            ((root.info.id.clone(), turn), Author::Conversation)
+        }
     };
     if let Some(draft) = turn.applying {
         (audience.role, audience.chat, author) = (draft.role.clone(), draft.chat.clone(), draft.author);

@@ -158,8 +158,8 @@ impl Action for Sending {
         let mut posted = Vec::new();
         for to in &self.to {
             // The model is told of an unknown outcome after a crash, and may well call again.
-            let call =
-                json!([cx.session, cx.asker.filed, to.address, self.text, format!("{:?}", self.paths)]);
+            let paths = format!("{:?}", self.paths);
+            let call = json!([cx.session, cx.asker.filed, cx.relayed, to.address, self.text, paths]);
             let key = format!(
                 "tool:{}",
                 BASE64_URL_SAFE_NO_PAD.encode(digest(&SHA256, call.to_string().as_bytes()))
