@@ -61,6 +61,11 @@ impl Chat<'_> {
                 }
                 self.start_anew(arrival).await
             }
+            // Only the session knows whether it has subagents in the background.
+            "stop" if self.link.is_some() && !self.is_busy() => {
+                self.forward(arrival, "/stop".to_owned()).await?;
+                self.finish(arrival)
+            }
             "stop" => {
                 let words = if self.is_busy() { "Stopped." } else { "Nothing is running." };
                 // First, so that a kill cannot make it the wrong answer.

@@ -26,10 +26,13 @@ pub(crate) fn is_silence(text: &str) -> bool {
 
 impl Chat<'_> {
     pub(super) async fn show(&mut self, Event { seq, replayed, kind }: Event) -> Done {
+        let is_ours = !(replayed && self.open()?.elsewhere.contains(&seq));
+        if is_ours {
+            self.show_subagents(&kind, replayed).await?;
+        }
         let link = self.open()?;
         link.seq = link.seq.max(seq);
         let session = link.session.clone();
-        let is_ours = !(replayed && link.elsewhere.contains(&seq));
         match kind {
             EventKind::Hello { commands, .. } => link.commands = commands,
             EventKind::Session { workspace, .. } => link.door.workspace = workspace,

@@ -1,6 +1,6 @@
 //! Opens and closes a chat's link, and finds out what became of an op.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,6 +9,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout};
 
 use super::questions::Asked;
+use super::subagents::Board;
 use super::{Chat, Done, Line, RETRY};
 use crate::Served;
 use crate::adapter::Body;
@@ -39,6 +40,8 @@ pub(super) struct Open {
     /// The latest error, so that one that comes twice running is posted once.
     pub last_error: Option<String>,
     pub typing: JoinSet<()>,
+    /// By the id of the call that they work for.
+    pub boards: HashMap<String, Board>,
 }
 
 pub(super) fn closed() -> JournalError {
@@ -98,6 +101,7 @@ impl Chat<'_> {
             command: None,
             last_error: None,
             typing: JoinSet::new(),
+            boards: HashMap::new(),
         });
         // The session is first busy with opening its model, and again only if a turn goes on.
         let mut times_busy = 0;
@@ -174,10 +178,10 @@ impl Chat<'_> {
         Ok(())
     }
 
-    /// Lets go of the session. One that waits for an answer is taken up again at the next start.
+    /// Lets go of the session. One that waits for an answer or a subagent is taken up again at the next start.
     pub(super) async fn release(&mut self) -> Done {
         let Some(link) = &mut self.link else { return Ok(()) };
-        let was_busy = link.busy;
+        let was_busy = link.busy || (link.served.has_background)(&link.session);
         link.link.ops = tokio::sync::mpsc::unbounded_channel().0;
         while let Ok(Some(event)) = timeout(LAST_WORDS, self.open()?.link.events.recv()).await {
             self.show(event).await?;

@@ -10,6 +10,7 @@ mod files;
 mod link;
 mod messages;
 mod questions;
+mod subagents;
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -157,8 +157,9 @@ impl Precedents {
     }
 }
 
+/// What a batch is told ends up in its trajectories.
 fn is_for(audience: &Audience) -> bool {
-    audience.trust == Trust::Owner
+    audience.trust == Trust::Owner && audience.door != "batch"
 }
 
 #[async_trait]

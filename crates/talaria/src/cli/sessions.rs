@@ -189,12 +189,16 @@ pub fn run(home: &Home, Args { action, json }: Args) -> Result<()> {
                 &format!("Delete session {} ({})?", info.id, info.title.as_ref().unwrap_or(&info.preview)),
                 yes,
             )?;
-            store.delete(&info.id)?;
-            SnapshotStore::new(&home.path, Default::default(), Default::default()).forget(&info.id)?;
-            let stored_output = home.outputs().join(&info.id);
-            match std::fs::remove_dir_all(&stored_output) {
-                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-                outcome => outcome.with_context(|| format!("cannot delete {}", stored_output.display()))?,
+            let source = Some(format!("{}:{}", talaria_core::SUBAGENT, info.id));
+            let subagents = store.list(&SessionFilter { source, ..SessionFilter::default() })?;
+            for id in [&info].into_iter().chain(&subagents).map(|session| &session.id) {
+                store.delete(id)?;
+                SnapshotStore::new(&home.path, Default::default(), Default::default()).forget(id)?;
+                let stored_output = home.outputs().join(id);
+                match std::fs::remove_dir_all(&stored_output) {
+                    Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+                    outcome => outcome.with_context(|| format!("cannot delete {}", stored_output.display()))?,
+                }
             }
             output::print(format!("Deleted {}", info.id))?;
         }

@@ -103,6 +103,7 @@ impl Rig {
             knowledge: Vec::new(),
             settings: AgentSettings::default(),
             review: Default::default(),
+            delegation: Default::default(),
             traffic: Default::default(),
             listeners: Default::default(),
             compression: Default::default(),
