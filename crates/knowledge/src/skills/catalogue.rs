@@ -1,4 +1,4 @@
-//! Finds the skills: the home's, then those of the external folders, then the bundled ones.
+//! Finds the skills: the home's, then those of the external folders, then the bundled ones and those of plugins.
 //!
 //! The first of a name wins. A skill that cannot be read is reported by its path, and affects no other.
 
@@ -13,7 +13,7 @@ use talaria_protocol::text;
 
 use super::contents::{self, MAIN};
 use super::search::Weights;
-use super::{Frontmatter, Setup, bundled, frontmatter};
+use super::{Frontmatter, Provided, Setup, bundled, frontmatter};
 use crate::files;
 
 const MAX_DEPTH: usize = 6;
@@ -27,6 +27,7 @@ pub struct Catalogue {
     skills: BTreeMap<String, Arc<Skill>>,
     /// By the name of a tool, the skills that ask to be read before it.
     required: HashMap<String, Vec<Arc<Skill>>>,
+    pub(super) provided: Provided,
     pub problems: Vec<Problem>,
 }
 
@@ -45,6 +46,8 @@ pub struct Skill {
     pub frontmatter: Frontmatter,
     /// `SKILL.md`, which may also be spelt in lower case.
     pub(super) main: &'static str,
+    /// A plugin's skill has its text here, and not in a file.
+    pub(super) text: Option<String>,
     pub(super) terms: OnceLock<Weights>,
     stamp: Stamp,
 }
@@ -55,6 +58,7 @@ pub enum Source {
     Home,
     Installed,
     External,
+    Plugin,
     /// Built into the program, or seeded by Hermes.
     Bundled,
 }
@@ -103,6 +107,7 @@ impl Catalogue {
 
     pub(super) fn scan(setup: &Setup, earlier: Option<&Catalogue>) -> Self {
         let known = earlier.into_iter().flat_map(|earlier| earlier.skills.values());
+        let known = known.filter(|skill| skill.source != Source::Plugin);
         let known = known.filter_map(|skill| Some((skill.folder.as_deref()?, skill))).collect();
         let mut scan = Scan { known, ..Scan::default() };
         let own = setup.home.join("skills");
@@ -119,12 +124,30 @@ impl Catalogue {
                 found.skills.entry(skill.slug.clone()).or_insert_with(|| skill.clone());
             }
         }
+        found.add_provided((setup.provided)());
         for skill in found.skills.values() {
             for tool in skill.frontmatter.list("required_by") {
                 found.required.entry(tool.to_lowercase()).or_default().push(skill.clone());
             }
         }
         found
+    }
+
+    fn add_provided(&mut self, provided: Provided) {
+        let mut report = |name: &str, cause| self.problems.push(Problem { path: name.into(), cause });
+        for own in &provided.skills {
+            match own.skill() {
+                Ok(skill) => drop(self.skills.insert(skill.slug.clone(), skill.into())),
+                Err(cause) => report(&own.name, cause),
+            }
+        }
+        for (tool, name) in &provided.required {
+            match self.skills.get(&slug(name)) {
+                Some(skill) => self.required.entry(tool.clone()).or_default().push(skill.clone()),
+                None => report(name, format!("the tool {tool} requires it, but there is no such skill")),
+            }
+        }
+        self.provided = provided;
     }
 }
 
@@ -253,6 +276,7 @@ impl Skill {
             source: Source::Bundled,
             frontmatter,
             main: MAIN,
+            text: None,
             terms: OnceLock::new(),
             stamp: Stamp::default(),
         })
@@ -260,6 +284,9 @@ impl Skill {
 
     /// The whole of its `SKILL.md`, as it is now.
     pub fn content(&self) -> Result<String, String> {
+        if let Some(text) = &self.text {
+            return Ok(text.clone());
+        }
         let Some(folder) = &self.folder else {
             return bundled::content(&self.name)
                 .map(str::to_owned)
@@ -285,7 +312,8 @@ impl Skill {
 
     /// Where it is, for a person.
     pub fn place(&self) -> String {
-        self.folder.as_ref().map_or("(built in)".to_owned(), |folder| folder.display().to_string())
+        let unplaced = if self.source == Source::Plugin { "(from a plugin)" } else { "(built in)" };
+        self.folder.as_ref().map_or(unplaced.to_owned(), |folder| folder.display().to_string())
     }
 }
 
@@ -304,6 +332,7 @@ impl Source {
             Source::Home => "local",
             Source::Installed => "installed",
             Source::External => "external",
+            Source::Plugin => "plugin",
             Source::Bundled => "bundled",
         }
     }

@@ -17,6 +17,7 @@ mod lesson;
 pub mod lint;
 mod offer;
 mod plan;
+mod provided;
 pub mod script;
 pub mod search;
 mod settings;
@@ -34,6 +35,7 @@ pub use bundles::Bundle;
 pub use catalogue::{Catalogue, Problem, Skill, Source, slug};
 pub use changes::{Act, Edit};
 pub use frontmatter::Frontmatter;
+pub use provided::{Provided, ProvidedSkill};
 pub use script::Script;
 pub use settings::Settings;
 pub use tools::tools;
@@ -57,6 +59,8 @@ pub struct Setup {
     pub secrets: Secrets,
     /// A variable as every command sees it.
     pub variable: Variable,
+    /// What plugins add. It is asked before every tool call, so it must not touch the disk each time.
+    pub provided: Arc<dyn Fn() -> Provided + Send + Sync>,
     pub clock: Clock,
 }
 
@@ -71,6 +75,7 @@ impl Setup {
             settings: Settings::default(),
             secrets: Arc::new(|_| Vec::new()),
             variable: Arc::new(|_| None),
+            provided: Arc::new(Provided::default),
             clock: Arc::new(jiff::Timestamp::now),
         }
     }
@@ -106,7 +111,7 @@ impl Skills {
     /// The catalogue as it was last read, at the latest message or call of a skill tool.
     fn last_seen(&self) -> Arc<Catalogue> {
         let known = self.known.lock().unwrap_or_else(PoisonError::into_inner).clone();
-        known.unwrap_or_else(|| self.catalogue())
+        known.filter(|known| known.provided == (self.setup.provided)()).unwrap_or_else(|| self.catalogue())
     }
 
     /// Held by whoever changes a skill, from looking at it until it is written.

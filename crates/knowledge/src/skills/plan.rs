@@ -80,6 +80,9 @@ impl Skills {
         let skill =
             catalogue.find(&request.name).ok_or_else(|| self.missing(&catalogue, &request.name, ""))?;
         let (name, is_agents) = (skill.name.clone(), self.agent_wrote(skill));
+        if skill.source == Source::Plugin {
+            return Err(format!("`{name}` belongs to a plugin, and this tool leaves it alone"));
+        }
         if skill.source == Source::External {
             return Err(format!(
                 "`{name}` is in an external folder, which this tool leaves alone: {}",

@@ -82,7 +82,7 @@ impl Skills {
                     own.name
                 ))
             }
-            Some(Skill { folder: Some(folder), source, .. }) if *source != Source::External => {
+            Some(Skill { folder: Some(folder), source, .. }) if ![Source::External, Source::Plugin].contains(source) => {
                 Ok(folder.clone())
             }
             _ => self.new_folder(&skill.slug, category),

@@ -46,6 +46,7 @@ impl Tool for View {
         let file = file.filter(|file| file != Path::new(contents::MAIN));
         let path = match (&skill.folder, &file) {
             (Some(folder), Some(file)) => Some(contents::within(folder, file).map_err(ToolError::new)?),
+            (_, None) if skill.text.is_some() => None,
             (Some(folder), None) => folder.join(skill.main).canonicalize().ok(),
             (None, Some(_)) => return Err(ToolError::new(format!("the skill `{name}` has no other files"))),
             (None, None) => None,

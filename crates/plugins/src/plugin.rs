@@ -1,0 +1,319 @@
+//! One plugin and its process, which starts at the first request and again after it has ended.
+//!
+//! Invariant: whatever goes wrong here is an error of this plugin's, which names it.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+use talaria_protocol::ToolCx;
+
+use crate::discovery::Found;
+use crate::registered::{self, Cached};
+use crate::wire::{Caller, Connection, Failure};
+use crate::{Entry, Registered, Shared, launch};
+
+const MAX_BACKOFF: Duration = Duration::from_secs(300);
+
+pub struct Plugin {
+    pub found: Found,
+    pub entry: Entry,
+    pub(crate) shared: Arc<Shared>,
+    variables: OnceLock<BTreeMap<String, String>>,
+    state: OnceLock<Mutex<State>>,
+    starting: tokio::sync::Mutex<()>,
+}
+
+#[derive(Default)]
+struct State {
+    /// What it last registered, here or in an earlier process.
+    registered: Option<Arc<Registered>>,
+    /// The cache's key for that, while it is taken to hold.
+    key: Option<String>,
+    /// Whether it has been loaded by this process.
+    is_fresh: bool,
+    connection: Option<Arc<Connection>>,
+    setback: Option<Setback>,
+    /// Setbacks since it last answered a request.
+    failures: u32,
+}
+
+struct Setback {
+    cause: String,
+    until: Instant,
+    /// Of its files, if it could not be loaded. An edit ends the wait.
+    load_key: Option<String>,
+}
+
+impl Plugin {
+    pub(crate) fn new(shared: &Arc<Shared>, found: Found) -> Arc<Self> {
+        let settings = &shared.setup.settings;
+        let has_own = settings.entries.keys().any(|name| crate::same_name(name, &found.name));
+        Arc::new(Self {
+            entry: settings.entry(if has_own { &found.name } else { &found.alias }),
+            found,
+            shared: Arc::clone(shared),
+            variables: OnceLock::new(),
+            state: OnceLock::new(),
+            starting: tokio::sync::Mutex::default(),
+        })
+    }
+
+    pub fn name(&self) -> &str {
+        &self.found.name
+    }
+
+    /// What it registers, if that is known without starting it. One that could not be loaded registers nothing.
+    pub fn known(&self) -> Option<Arc<Registered>> {
+        let state = self.state();
+        match (&state.key, &state.setback) {
+            (Some(_), _) => state.registered.clone(),
+            (None, Some(Setback { load_key: Some(_), .. })) => Some(Arc::default()),
+            (None, _) => None,
+        }
+    }
+
+    /// What it registers, starting it if that is not known. An error is why it could not be loaded.
+    pub async fn registered(self: &Arc<Self>) -> Result<Arc<Registered>, String> {
+        let is_known = self.state().key.is_some();
+        if !is_known {
+            self.connect().await?;
+        }
+        Ok(self.last_known())
+    }
+
+    /// Has the host's method `method` answer, starting the process if need be. `params` is an object, whose
+    /// fields are the method's keywords. A process that takes longer than `timeout` is replaced.
+    pub async fn request(
+        self: &Arc<Self>,
+        method: &str,
+        params: &Value,
+        timeout: Duration,
+    ) -> Result<Value, String> {
+        let connection = self.connect().await?;
+        tokio::time::timeout(timeout, self.ask(&connection, method, params, Caller::Nobody))
+            .await
+            .unwrap_or_else(|_| {
+                self.retire(&connection);
+                Err(self.blame(&format!("gave no answer in {} s, and was stopped", timeout.as_secs_f32())))
+            })
+    }
+
+    /// The same for a tool call, through whose relay the plugin may make calls. The gate keeps the time.
+    pub async fn request_in(
+        self: &Arc<Self>,
+        cx: &ToolCx,
+        method: &str,
+        params: &Value,
+    ) -> Result<Value, String> {
+        let stopped = || self.blame("was stopped");
+        let connection = cx.stop.run_until_cancelled(self.connect()).await.ok_or_else(stopped)??;
+        let asking = self.ask(&connection, method, params, Caller::Call(cx.clone().into()));
+        cx.stop.run_until_cancelled(asking).await.unwrap_or_else(|| {
+            self.retire(&connection);
+            Err(stopped())
+        })
+    }
+
+    /// Runs one of its commands of the command line on this process's streams, and gives the exit status.
+    pub async fn run_command_line(self: &Arc<Self>, name: &str, words: &[String]) -> Result<u8, String> {
+        let (connection, params) = (self.connect().await?, json!({ "name": name, "words": words }));
+        let status = self.ask(&connection, "cli", &params, Caller::Terminal).await?;
+        Ok(status.as_u64().and_then(|status| u8::try_from(status).ok()).unwrap_or(1))
+    }
+
+    /// The id of its process, if one is running.
+    pub fn pid(&self) -> Option<u32> {
+        self.state().connection.as_ref().filter(|own| own.ending().is_none()).map(|own| own.pid())
+    }
+
+    /// Starts it if need be, and asks afresh what it registers, so that each `check_fn` runs again.
+    pub async fn examine(self: &Arc<Self>) -> Result<Arc<Registered>, String> {
+        if self.pid().is_none() {
+            self.connect().await?;
+        } else {
+            let described = self.request("describe", &json!({}), self.shared.setup.load_timeout).await?;
+            self.learn(described).map_err(|cause| self.blame(&cause))?;
+        }
+        Ok(self.last_known())
+    }
+
+    /// Why it could not be loaded, when that was last tried.
+    pub fn failure(&self) -> Option<String> {
+        let state = self.state();
+        state
+            .setback
+            .as_ref()
+            .filter(|setback| setback.load_key.is_some())
+            .map(|setback| setback.cause.clone())
+    }
+
+    /// What it last registered, though it may have changed since.
+    pub fn last_known(&self) -> Arc<Registered> {
+        self.state().registered.clone().unwrap_or_default()
+    }
+
+    /// Whether what is known of it will not do for a turn. It looks at the disk, and so notices an edit.
+    pub fn is_due(&self) -> bool {
+        let key = self.key(&self.last_known());
+        let mut state = self.state();
+        if let Some(Setback { load_key: Some(failed), .. }) = &state.setback {
+            if *failed == key {
+                return false;
+            }
+            (state.setback, state.failures) = (None, 0);
+        }
+        if state.key.as_ref().is_some_and(|known| *known != key) {
+            (state.key, state.connection) = (None, None);
+        }
+        let is_generating = state.registered.iter().flat_map(|own| &own.skills).any(|skill| skill.generated);
+        state.key.is_none() || (is_generating && !state.is_fresh)
+    }
+
+    /// What was refused it in the sandbox, each with the cure.
+    pub(crate) fn refusals(&self) -> Vec<String> {
+        self.state().connection.as_ref().map(|own| own.refusals()).unwrap_or_default()
+    }
+
+    pub(crate) fn variables(&self) -> &BTreeMap<String, String> {
+        self.variables.get_or_init(|| self.shared.setup.site.variables(&self.entry))
+    }
+
+    fn key(&self, registered: &Registered) -> String {
+        registered::key(&self.shared.setup, &self.found, self.variables(), registered)
+    }
+
+    /// Two ways to load one folder register different things.
+    fn cache_name(&self) -> String {
+        match self.found.loader.as_str() {
+            "folder" | "entry_point" => self.name().to_owned(),
+            other => format!("{other}/{}", self.name()),
+        }
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        let from_cache = || {
+            let Cached { key, registered } = registered::read(&self.shared.setup, &self.cache_name())?;
+            let key = Some(key).filter(|key| *key == self.key(&registered));
+            Some(State { key, registered: Some(registered.into()), ..State::default() })
+        };
+        let state = self.state.get_or_init(|| from_cache().unwrap_or_default().into());
+        state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn blame(&self, what: &str) -> String {
+        format!("the plugin {} {what}", self.name())
+    }
+
+    async fn ask(
+        &self,
+        connection: &Arc<Connection>,
+        method: &str,
+        params: &Value,
+        caller: Caller,
+    ) -> Result<Value, String> {
+        match connection.request(method, params, caller).await {
+            Err(Failure::Ended(cause)) => Err(self.bury(connection, &cause)),
+            Err(Failure::Raised(cause)) => Err(self.blame(&format!("failed: {cause}"))),
+            Ok(result) => {
+                self.state().failures = 0;
+                Ok(result)
+            }
+        }
+    }
+
+    /// A thread cannot be stopped, so its process is: once the other requests to it have had their answers.
+    fn retire(&self, connection: &Arc<Connection>) -> bool {
+        self.state().connection.take_if(|own| Arc::ptr_eq(own, connection)).is_some()
+    }
+
+    /// Counts the end of a process once, however many requests it took along.
+    fn bury(&self, connection: &Arc<Connection>, cause: &str) -> String {
+        let cause = self.blame(&format!("crashed: {cause}"));
+        if self.retire(connection) {
+            self.set_back(&cause, None, Duration::ZERO);
+        }
+        cause
+    }
+
+    /// The first restart is at once, and then the wait doubles from a second.
+    fn set_back(&self, cause: &str, load_key: Option<String>, least: Duration) {
+        tracing::error!(target: "plugin", "{cause}");
+        let mut state = self.state();
+        let doubled = state.failures.checked_sub(1).map_or(0, |earlier| 1 << earlier.min(16));
+        let until = Instant::now() + Duration::from_secs(doubled).max(least).min(MAX_BACKOFF);
+        state.failures += 1;
+        state.setback = Some(Setback { cause: cause.to_owned(), until, load_key });
+    }
+
+    fn running(&self) -> Option<Arc<Connection>> {
+        let connection = self.state().connection.clone()?;
+        let ending = connection.ending().map(|cause| self.bury(&connection, &cause));
+        ending.is_none().then_some(connection)
+    }
+
+    pub(crate) async fn connect(self: &Arc<Self>) -> Result<Arc<Connection>, String> {
+        if let Some(connection) = self.running() {
+            return Ok(connection);
+        }
+        // On a task of its own, so that a caller who gives up does not undo it for the next.
+        let plugin = Arc::clone(self);
+        tokio::spawn(async move { plugin.start().await }).await.map_err(|_| self.blame("was stopped"))?
+    }
+
+    async fn start(self: &Arc<Self>) -> Result<Arc<Connection>, String> {
+        let _only_start = self.starting.lock().await;
+        if let Some(connection) = self.running() {
+            return Ok(connection);
+        }
+        if let Some(Setback { cause, until, .. }) = &self.state().setback
+            && let Some(left) = until.checked_duration_since(Instant::now())
+        {
+            return Err(format!("{cause}. It can be started again in {} s", left.as_secs() + 1));
+        }
+        let timeout = self.shared.setup.load_timeout;
+        let (cause, least) = match tokio::time::timeout(timeout, self.load()).await {
+            Ok(Ok(connection)) => {
+                let mut state = self.state();
+                (state.connection, state.setback, state.is_fresh) =
+                    (Some(Arc::clone(&connection)), None, true);
+                return Ok(connection);
+            }
+            Ok(Err(cause)) => (cause, Duration::ZERO),
+            // Each try holds a turn up.
+            Err(_) => (format!("it took more than {} s", timeout.as_secs()), MAX_BACKOFF),
+        };
+        let cause = self.blame(&format!("cannot be loaded: {cause}"));
+        self.set_back(&cause, Some(self.key(&self.last_known())), least);
+        Err(cause)
+    }
+
+    async fn load(self: &Arc<Self>) -> Result<Arc<Connection>, String> {
+        let (connection, described) = launch::launch(self).await?;
+        self.learn(described)?;
+        connection.note_loaded();
+        tracing::info!(target: "plugin", plugin = %self.name(), pid = connection.pid(), "loaded");
+        Ok(connection.into())
+    }
+
+    fn learn(&self, described: Value) -> Result<(), String> {
+        let mut registered: Registered = serde_json::from_value(described)
+            .map_err(|error| format!("registered what cannot be read: {error}"))?;
+        launch::vet(self, &mut registered);
+        let (cached, earlier) = (Cached { key: self.key(&registered), registered }, self.last_known());
+        if !self.state().is_fresh || earlier.notes != cached.registered.notes {
+            cached
+                .registered
+                .notes
+                .iter()
+                .for_each(|note| tracing::warn!(target: "plugin", plugin = %self.name(), "{note}"));
+        }
+        if let Err(error) = registered::write(&self.shared.setup, &self.cache_name(), &cached) {
+            tracing::warn!(target: "plugin", plugin = %self.name(), "what it registers cannot be cached: {error}");
+        }
+        let mut state = self.state();
+        (state.key, state.registered) = (Some(cached.key), Some(cached.registered.into()));
+        Ok(())
+    }
+}

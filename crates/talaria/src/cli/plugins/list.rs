@@ -1,0 +1,71 @@
+//! `talaria plugins list`. It runs no plugin that is not enabled.
+
+use anyhow::Result;
+use serde_json::json;
+use talaria_plugins::discovery::Found;
+use talaria_protocol::text;
+
+use super::Shelf;
+use crate::cli::output;
+use crate::features::plugins::flaws;
+
+#[derive(clap::Args, Default)]
+pub struct Args {
+    /// Only the enabled ones
+    #[arg(long)]
+    enabled: bool,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub async fn run(shelf: &Shelf, args: Args) -> Result<()> {
+    let Shelf { loaded, plugins, .. } = shelf;
+    let (all, _) = tokio::join!(shelf.all(), plugins.prepare());
+    let running = |found: &Found| plugins.enabled().iter().find(|plugin| found.is_named(plugin.name()));
+    let state = |found: &Found| match running(found) {
+        None => "not enabled",
+        Some(plugin) if plugin.failure().is_some() => "failed",
+        Some(plugin) if plugin.entry.is_narrowed() => "narrowed",
+        Some(_) => "enabled",
+    };
+    let shown: Vec<_> = all.found.iter().filter(|found| !args.enabled || running(found).is_some()).collect();
+    if args.json {
+        let describe = |found: &&Found| {
+            let (plugin, known) =
+                (running(found), running(found).and_then(|plugin| plugin.known()).unwrap_or_default());
+            let tools = known.tools.iter().filter(|tool| tool.hindrance.is_none());
+            json!({
+                "name": found.name, "status": state(found), "version": found.field("version"),
+                "description": found.field("description"), "source": found.source.name(),
+                "tools": tools.map(|tool| &tool.name).collect::<Vec<_>>(),
+                "skills": known.skills.iter().map(|skill| format!("{}:{}", found.name, skill.name)).collect::<Vec<_>>(),
+                "commands": known.commands.iter().map(|command| &command.name).collect::<Vec<_>>(),
+                "warnings": plugin.map(|plugin| flaws(loaded, plugin)).unwrap_or_default(),
+                "error": plugin.and_then(|plugin| plugin.failure()).or(found.flaw.clone()),
+            })
+        };
+        return output::json(&shown.iter().map(describe).collect::<Vec<_>>());
+    }
+    if shown.is_empty() {
+        return Ok(output::print(
+            "No plugins. `talaria plugins install` adds one, and `talaria plugins new` starts one.",
+        )?);
+    }
+    let row = |found: &&Found| {
+        let about = text::preview(found.flaw.as_ref().unwrap_or(&found.field("description")), 70);
+        [
+            found.name.clone(),
+            state(found).to_owned(),
+            found.field("version"),
+            found.source.name().to_owned(),
+            about,
+        ]
+    };
+    output::table(["PLUGIN", "STATE", "VERSION", "FROM", "DOES"], shown.iter().map(row))?;
+    for plugin in plugins.enabled() {
+        output::print(format!("\n{}", plugin.summary()))?;
+        flaws(loaded, plugin).iter().try_for_each(|flaw| output::print(format!("  warning: {flaw}")))?;
+    }
+    Ok(())
+}
