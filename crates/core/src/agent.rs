@@ -30,6 +30,7 @@ pub struct Agent {
     pub hooks: Vec<Arc<dyn Hooks>>,
     pub settings: AgentSettings,
     pub review: ReviewSettings,
+    pub delegation: crate::DelegationSettings,
     pub traffic: Traffic,
     pub listeners: crate::Listeners,
     pub compression: CompressionSettings,

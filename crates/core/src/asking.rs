@@ -34,6 +34,11 @@ pub(crate) async fn ask(
     session
         .commit(Some("agent"), vec![Entry::Asked { call: call.to_owned(), question: question.clone() }])
         .await?;
+    if let Some(asked) = session.parent.as_ref().and_then(|parent| parent.ask(id, question, patience)) {
+        let Some(answer) = asked.await? else { return Ok(None) };
+        session.record(None, Entry::Answered { call: call.to_owned(), answer: answer.clone() })?;
+        return Ok(Some(answer));
+    }
     // A restart does not give a question more time.
     let is_same = |pending: &Pending| matches!(&pending.matter, Matter::Question { question: own, .. } if own == question);
     let pending = match Pending::get(facts, id)?.filter(is_same) {
@@ -65,7 +70,7 @@ fn publish(
     let expires_at_ms =
         patience.map(|time| at_ms.saturating_add(i64::try_from(time.as_millis()).unwrap_or(i64::MAX)));
     let matter = Matter::Question { question: question.clone(), expires_at_ms, answer: None };
-    let pending = Pending { id: id.to_owned(), session: session.info.id.clone(), at_ms, matter };
+    let pending = Pending { id: id.to_owned(), session: session.root().info.id.clone(), at_ms, matter };
     let (tool, action) = pending.subject();
     let alert = session.door.park.map(|time| {
         let action = text::preview(&session.agent.rule_book.mask().hide(action), 100);
@@ -73,5 +78,9 @@ fn publish(
     });
     pending.put(&*session.agent.facts, alert.as_deref())?;
     alert.into_iter().for_each(|alert| session.notice(Level::Warning, alert));
+    // No front door has the question of a subagent in the background open, so it is offered as a draft is.
+    if session.parent.is_some() {
+        session.emit(crate::approvals::drafted(&pending));
+    }
     Ok(pending)
 }

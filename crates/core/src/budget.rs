@@ -58,6 +58,9 @@ pub(crate) fn reached(session: &Session) -> Result<Option<String>, JournalError>
             return Ok(Some(message));
         }
     }
+    if let Some(message) = session.parent.as_ref().map(|parent| parent.capped()).transpose()?.flatten() {
+        return Ok(Some(message));
+    }
     let Some((turn, spent)) = session.fold().turn.as_ref().map(|turn| (turn.seq, turn.spent)) else {
         return Ok(None);
     };

@@ -8,6 +8,7 @@ use talaria_protocol::{
 use talaria_protocol::text::markdown_literal as plain;
 
 use crate::conversation::{Conversation, Incoming};
+use crate::delegation::Children;
 use crate::history::Role;
 use crate::policy::ORDINARY;
 use crate::session::Session;
@@ -63,7 +64,7 @@ const COMMANDS: &[(Command, &str, &str, &str)] = &[
         "[WHAT]",
         "Have this session reviewed for what deserves keeping, a skill included",
     ),
-    (Command::Stop, "stop", "", "Stop the running turn"),
+    (Command::Stop, "stop", "", "Stop the running turn, and any subagents"),
     (Command::Help, "help", "", "List the commands"),
 ];
 
@@ -157,7 +158,10 @@ pub(crate) fn run_during_turn(turn: &Turn<'_>, line: &str) {
     }
     match parse(session, line) {
         None => {}
-        Some((Command::Stop, _)) => turn.stop.cancel(),
+        Some((Command::Stop, _)) => {
+            turn.stop.cancel();
+            Children::stop(session).err().into_iter().for_each(|error| session.notice(Level::Error, error.0));
+        }
         Some((command, argument))
             if matches!(
                 command,
@@ -312,6 +316,7 @@ fn show(
         Command::Trust => approvals::trust(session)?,
         Command::Usage => usage(session, window)?,
         Command::Status => status(session, title(), &model),
+        Command::Stop if Children::stop(session)? > 0 => "Stopped the subagents in the background.".to_owned(),
         Command::Stop
         | Command::New
         | Command::Undo
@@ -349,7 +354,7 @@ fn usage(session: &Session, window: Option<u32>) -> Result<String, JournalError>
 fn status(session: &Session, title: Option<String>, model: &str) -> String {
     let level =
         session.rules().map(|rules| session.with_policy(&rules, &ORDINARY, |policy| policy.level().name()));
-    let fold = session.fold();
+    let (subagents, fold) = (Children::describe(session), session.fold());
     let mut lines = vec![
         format!("- Session: {}", plain(&session.info.id)),
         format!("- Title: {}", plain(title.as_deref().unwrap_or("none"))),
@@ -366,6 +371,7 @@ fn status(session: &Session, title: Option<String>, model: &str) -> String {
             if fold.turn.is_some() { ", the last unfinished" } else { "" }
         ),
     ];
+    lines.extend(subagents.iter().map(|line| format!("- Subagent: {}", plain(line))));
     lines.extend(fold.state.todos.iter().map(|todo| {
         let state = match todo.status {
             TodoStatus::Pending => "To do",

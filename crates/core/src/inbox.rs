@@ -1,4 +1,4 @@
-//! What reaches a conversation: its front door's `Op`s, and notices from its own background commands.
+//! What reaches a conversation: its front door's `Op`s, and notices from its own background commands and subagents.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::{Mutex, PoisonError};
@@ -18,6 +18,7 @@ pub(crate) struct Inbox {
 pub(crate) enum Arrival {
     Op(Op),
     Notice(String),
+    Report(crate::delegation::Report),
 }
 
 impl Inbox {
@@ -33,8 +34,12 @@ impl Inbox {
         tokio::select! {
             biased;
             op = self.ops.recv() => op.map(Arrival::Op),
-            Some(text) = self.notices.recv() => Some(Arrival::Notice(text)),
+            Some(arrival) = self.notices.recv() => Some(arrival),
         }
+    }
+
+    pub fn has_left(&self) -> bool {
+        self.ops.is_closed()
     }
 
     /// Does a slow job that is no turn, keeping what arrives for afterwards. `None` if it is interrupted.
@@ -58,10 +63,10 @@ impl Inbox {
 
 /// The open sessions' ways in for notices.
 #[derive(Default)]
-pub struct Listeners(Mutex<HashMap<String, mpsc::WeakUnboundedSender<String>>>);
+pub struct Listeners(Mutex<HashMap<String, mpsc::WeakUnboundedSender<Arrival>>>);
 
 impl Listeners {
-    pub(crate) fn add(&self, session: &str, notices: &mpsc::UnboundedSender<String>) {
+    pub(crate) fn add(&self, session: &str, notices: &mpsc::UnboundedSender<Arrival>) {
         let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         all.retain(|_, notices| notices.strong_count() > 0);
         all.insert(session.to_owned(), notices.downgrade());

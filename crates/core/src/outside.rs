@@ -42,6 +42,11 @@ impl From<&str> for Outside {
 }
 
 impl Outside {
+    /// The addresses that need no question, with no mark and nothing said.
+    pub fn addresses_only(&self) -> Self {
+        Self { named: self.named.clone(), given: self.given.clone(), ..Self::default() }
+    }
+
     /// Where the first outside text came from.
     pub fn source(&self) -> Option<&str> {
         self.first.as_deref()

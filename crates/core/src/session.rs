@@ -11,7 +11,10 @@ use talaria_protocol::{
 };
 use tokio::sync::{Notify, mpsc};
 
+use crate::delegation::{Children, Parent, SUBAGENT};
 use crate::errands::Errand;
+use crate::hooks::Told;
+use crate::inbox::Arrival;
 use crate::policy::{Policy, Stance};
 use crate::{Agent, Door, Fold, Rules, Toolbox};
 
@@ -24,17 +27,21 @@ pub(crate) struct Session {
     pub door: Door,
     /// What the session is a fork for, if it is one.
     pub errand: Option<Errand>,
-    /// Wakes a call that waits for its answer.
+    /// Whom it works for, if it is a subagent.
+    pub parent: Option<Parent>,
+    pub children: Children,
+    /// Wakes a call that waits for its answer, or a turn that waits for a subagent's report.
     pub answered: Notify,
     /// Carries messages from calls that have returned, such as a background command's.
-    pub notices: mpsc::UnboundedSender<String>,
+    pub notices: mpsc::UnboundedSender<Arrival>,
     pub events: Events,
+    pub told: Told,
     fold: Mutex<Fold>,
     handle: Weak<Session>,
     _claim: Claim,
 }
 
-pub(crate) type Notices = mpsc::UnboundedReceiver<String>;
+pub(crate) type Notices = mpsc::UnboundedReceiver<Arrival>;
 
 impl Session {
     /// Claims `resume` and replays it, or begins a session that is stored with its first message.
@@ -44,6 +51,7 @@ impl Session {
         resume: Option<SessionInfo>,
         replay_after: Seq,
         errand: Option<Errand>,
+        parent: Option<Parent>,
         events: &Events,
     ) -> Result<(Arc<Self>, Notices), JournalError> {
         let stored = |id: &String| agent.journal.find(id).ok().filter(|found| found.id == *id);
@@ -59,7 +67,7 @@ impl Session {
         }];
         let mut fold = match &errand {
             Some(errand) => errand.inheritance(&*agent.journal)?,
-            None => Fold::live(info.workspace.clone()),
+            None => parent.as_ref().map_or_else(|| Fold::live(info.workspace.clone()), Parent::inheritance),
         };
         if resumed {
             agent.journal.replay(&info.id, &mut |record| {
@@ -83,9 +91,12 @@ impl Session {
             info,
             door: Door { permissions, role, id: None, ..door.clone() },
             errand,
+            parent,
+            children: Children::default(),
             answered: Notify::new(),
             notices,
             events: events.clone(),
+            told: Told::default(),
             fold: Mutex::new(fold),
             handle: handle.clone(),
             _claim: claim,
@@ -152,6 +163,9 @@ impl Session {
     }
 
     fn append(&self, source: Option<&str>, entries: Vec<Entry>) -> Result<(Seq, Vec<Event>), JournalError> {
+        self.parent.iter().try_for_each(|parent| parent.hear(&entries))?;
+        // The ledger passes over these, as it has counted them for the parent.
+        let source = if self.parent.is_some() && source == Some("model") { Some(SUBAGENT) } else { source };
         let mut fold = self.fold();
         let at_ms = self.now_ms();
         let origin = Origin { source: source.map(str::to_owned), ..self.door.origin.clone() };

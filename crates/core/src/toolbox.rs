@@ -16,11 +16,13 @@ use talaria_protocol::{
 };
 
 use crate::arguments::{coerce, parse_object};
-use crate::toolsets::Selection;
+use crate::toolsets::{Selection, toolset_of};
 
 pub(crate) const SEARCH: &str = "tool_search";
 const CALL: &str = "tool_call";
 const MAX_FOUND: usize = 5;
+/// How long a search waits for a server or plugin that has never listed its tools.
+const SEARCH_PATIENCE: std::time::Duration = std::time::Duration::from_secs(10);
 
 /// Find more tools by name or purpose. Returns their parameters.
 #[derive(Deserialize, JsonSchema)]
@@ -73,13 +75,19 @@ impl Toolbox {
             offered: enabled
                 .iter()
                 .flat_map(names)
-                .chain(sources.iter().flat_map(|source| source.names()))
+                .chain(sources.iter().flat_map(|source| selection.part_of(&**source)))
                 .collect(),
             enabled: enabled.into(),
             disabled: disabled.into(),
             sources,
             selection: selection.into(),
         }
+    }
+
+    /// Those of these tools that are `chosen` and not `withheld`.
+    pub(crate) fn narrowed(&self, chosen: Option<&[String]>, withheld: &[&str]) -> Self {
+        let all: Vec<_> = self.enabled.iter().chain(&*self.disabled).cloned().collect();
+        Self::new(&all, &self.sources, self.selection.narrowed(chosen, withheld))
     }
 
     /// The enabled tools of a source, as far as they are known.
@@ -109,6 +117,15 @@ impl Toolbox {
         self.enabled().cloned().chain(added).filter(|spec| !is_command(&spec.schema.name)).collect()
     }
 
+    /// What it has of servers and plugins: the toolset of each that it has whole, or else single tools.
+    pub fn added(&self) -> Vec<String> {
+        let of_source = |source: &Arc<dyn ToolSource>| match self.selection.part_of(&**source) {
+            all if all == source.names() => vec![toolset_of(&**source)],
+            singles => singles,
+        };
+        self.sources.iter().flat_map(of_source).collect()
+    }
+
     pub fn may_have(&self, tool: &str) -> bool {
         self.find(tool).is_some() || self.sources.iter().any(|source| source.may_have(tool))
     }
@@ -124,7 +141,13 @@ impl Toolbox {
             return Vec::new();
         }
         match unwrap_call(call, false) {
-            Ok((name, _)) if name == SEARCH => self.discover(None).await,
+            Ok((name, _)) if name == SEARCH => {
+                let patiently = |source: Arc<dyn ToolSource>| async move {
+                    let late = |_| Err(format!("{} is still starting, so this search lacks its tools", toolset_of(&*source)));
+                    tokio::time::timeout(SEARCH_PATIENCE, source.discover()).await.unwrap_or_else(late).err()
+                };
+                join_all(Vec::from(&*self.sources).into_iter().map(patiently)).await.into_iter().flatten().collect()
+            }
             Ok((name, _)) if self.find(&name).is_none() => self.discover(Some(&name)).await,
             _ => Vec::new(),
         }
@@ -187,6 +210,12 @@ impl Toolbox {
         }
     }
 
+    /// The arguments as the tool will read them, so that a guard judges the same.
+    pub(crate) fn as_read(&self, name: &str, mut arguments: Value) -> Value {
+        self.find(name).into_iter().for_each(|tool| coerce(&mut arguments, &tool.spec().schema.parameters));
+        arguments
+    }
+
     fn action(&self, name: &str, mut arguments: Value, cx: &ToolCx) -> Result<Box<dyn Action>, ToolError> {
         if name == SEARCH {
             let SearchArguments { query } = parse_arguments(arguments)?;
@@ -240,7 +269,7 @@ impl Toolbox {
 }
 
 /// The tool's name and arguments, looking through the bridge.
-fn unwrap_call(call: &ToolCall, cut_off: bool) -> Result<(String, Value), ToolError> {
+pub(crate) fn unwrap_call(call: &ToolCall, cut_off: bool) -> Result<(String, Value), ToolError> {
     let mut fields = parse_object(&call.arguments, cut_off)?;
     if call.name != CALL {
         return Ok((call.name.clone(), fields.into()));

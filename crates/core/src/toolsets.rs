@@ -19,7 +19,6 @@ const ABSENT: &[&str] = &[
     "browser",
     "computer_use",
     "context_engine",
-    "delegation",
     "discord",
     "discord_admin",
     "feishu_doc",
@@ -56,6 +55,8 @@ pub enum UnknownToolset {
     Absent(String),
     #[error("the toolset `messaging` has no tools until a chat platform is configured")]
     NoPlatform,
+    #[error("the toolset `vault` has no tools until one is connected; run `talaria vault init PATH`")]
+    NoVault,
     #[error("there is no toolset `{name}`; {cure}")]
     Misspelt { name: String, cure: String },
 }
@@ -65,12 +66,29 @@ impl Toolsets {
         self.select_without(chosen, &[])
     }
 
-    pub(crate) fn select_without(&self, chosen: Option<&[String]>, withheld: &[String]) -> Toolbox {
-        let tidy = |name: &String| name.trim().to_lowercase();
+    pub fn select_without(&self, chosen: Option<&[String]>, withheld: &[String]) -> Toolbox {
+        let tidy = |name: &String| {
+            let name = name.trim().to_lowercase();
+            // A plugin such as `hermes-dreaming` is not every tool, as other names like it are.
+            let plugin = format!("plugin:{name}");
+            let is_one = is_everything(&name) && name.starts_with("hermes-")
+                && self.sources.iter().any(|source| source.names().contains(&plugin));
+            if is_one { plugin } else { name }
+        };
         let wanted: Vec<_> = chosen.unwrap_or(&self.default).iter().map(tidy).collect();
         let mcp = wanted.iter().any(|name| name == NO_MCP).then(|| "mcp".to_owned());
-        let unwanted = self.disabled.iter().chain(withheld).map(tidy).chain(mcp).collect();
-        Toolbox::new(&self.tools, &self.sources, Selection { wanted, unwanted })
+        let left_out = mcp.into_iter().chain(self.unnamed_servers(&wanted));
+        let unwanted = self.disabled.iter().chain(withheld).map(tidy).chain(left_out).collect();
+        Toolbox::new(&self.tools, &self.sources, Selection { wanted: vec![wanted], unwanted })
+    }
+
+    /// A list that names some MCP servers means no others, even beside a name such as `hermes-cli`.
+    fn unnamed_servers(&self, wanted: &[String]) -> Vec<String> {
+        let servers = self.sources.iter().filter(|source| source.names().iter().any(|name| name == "mcp"));
+        let (named, others): (Vec<_>, Vec<_>) = servers.partition(|server| {
+            wanted.iter().any(|name| ["all", "*"].contains(&&**name) || server.names().contains(name) || server.may_have(name))
+        });
+        others.into_iter().filter(|_| !named.is_empty()).map(|server| toolset_of(&**server)).collect()
     }
 
     /// Says why `name` would select nothing. `none` is the way to mean that.
@@ -84,6 +102,9 @@ impl Toolsets {
         }
         if name == "messaging" {
             return Err(UnknownToolset::NoPlatform);
+        }
+        if name == "vault" {
+            return Err(UnknownToolset::NoVault);
         }
         let groups = || GROUPS.iter().map(|(group, _)| *group);
         if ABSENT.contains(&name) || groups().any(|group| group == name) {
@@ -99,24 +120,52 @@ impl Toolsets {
 }
 
 /// A session's choice of tools, in lower case.
+#[derive(Clone)]
 pub(crate) struct Selection {
-    wanted: Vec<String>,
+    /// A tool must be in each list: a subagent has its parent's and its own.
+    wanted: Vec<Vec<String>>,
     unwanted: Vec<String>,
 }
 
 impl Selection {
+    pub fn narrowed(&self, chosen: Option<&[String]>, withheld: &[&str]) -> Self {
+        let mut narrowed = self.clone();
+        let chosen = chosen.map(|names| names.iter().map(|name| name.trim().to_lowercase()).collect::<Vec<_>>());
+        let mcp = chosen.iter().flatten().any(|name| name == NO_MCP).then_some("mcp");
+        narrowed.unwanted.extend(withheld.iter().copied().chain(mcp).map(str::to_owned));
+        narrowed.wanted.extend(chosen);
+        narrowed
+    }
+
     /// `source` are the names of the tool's source, if it has one.
     pub fn admits(&self, tool: &ToolSpec, source: &[String]) -> bool {
         let is_named =
             |names: &[String]| names.iter().any(|name| covers(name, tool) || source.contains(name));
-        is_named(&self.wanted) && !is_named(&self.unwanted)
+        self.wanted.iter().all(|names| is_named(names)) && !is_named(&self.unwanted)
+    }
+
+    /// What names the part of an admitted source that is chosen: its own names, or those of single tools.
+    pub fn part_of(&self, source: &dyn ToolSource) -> Vec<String> {
+        let names = source.names();
+        let has_all = |wanted: &Vec<String>| wanted.iter().any(|name| is_everything(name) || names.contains(name));
+        if self.wanted.iter().all(has_all) {
+            return names;
+        }
+        let is_in_each = |name: &String| self.wanted.iter().all(|wanted| has_all(wanted) || wanted.contains(name));
+        let singles = self.wanted.iter().flatten().filter(|name| source.may_have(name) && is_in_each(name));
+        singles.filter(|name| !self.unwanted.contains(name)).cloned().collect()
     }
 
     pub fn may_admit(&self, source: &dyn ToolSource) -> bool {
         let names = source.names();
-        self.wanted.iter().any(|name| may_cover(name, source))
+        self.wanted.iter().all(|wanted| wanted.iter().any(|name| may_cover(name, source)))
             && !self.unwanted.iter().any(|name| is_everything(name) || names.contains(name))
     }
+}
+
+/// The name that picks this source and no other. Its first is that of its kind, such as `mcp`.
+pub fn toolset_of(source: &dyn ToolSource) -> String {
+    source.names().into_iter().take(2).next_back().unwrap_or_default()
 }
 
 fn is_everything(name: &str) -> bool {

@@ -18,7 +18,7 @@ use crate::gate::Holds;
 use crate::pending::Draft;
 use crate::session::Session;
 use crate::steps::StepReport;
-use crate::{Toolbox, asides, budget, directed, lessons, schedule};
+use crate::{Toolbox, asides, budget, delegation, directed, hooks, lessons, schedule};
 
 /// How often one request is shortened and sent again after an overflow.
 const MAX_OVERFLOWS: u32 = 4;
@@ -38,7 +38,7 @@ pub(crate) struct Turn<'a> {
     /// Fires on an interrupt or at the time limit.
     pub stop: CancellationToken,
     /// Held while a question is open, so that they come one at a time.
-    pub asking: tokio::sync::Mutex<()>,
+    pub asking: Arc<tokio::sync::Mutex<()>>,
     pub holds: Holds,
     /// The draft whose call is all that this turn is for.
     pub applying: Option<&'a Draft>,
@@ -73,6 +73,7 @@ impl Turn<'_> {
     async fn work(&self) -> Result<Ending, JournalError> {
         let mut aids = Aids { compactor: Compactor::new(self.caller()), vision: true };
         self.stop.run_until_cancelled(lessons::recall(self)).await.transpose()?;
+        hooks::turn_began(self).await?;
         loop {
             let ran = schedule::run_open_calls(self).await?;
             if let Some(draft) = self.applying {
@@ -87,7 +88,13 @@ impl Turn<'_> {
                 self.session.record(Some("agent"), Entry::Steered)?;
             }
             if let Some(ending) = self.reflect(ran) {
-                return Ok(ending);
+                if ending.reason != EndReason::Answered || !delegation::is_awaited(self.session) {
+                    return Ok(ending);
+                }
+                match self.stop.run_until_cancelled(delegation::next_report(self.session)).await {
+                    Some(()) => continue,
+                    None => return Ok(interrupted()),
+                }
             }
             if let Some(ending) = self.plan(&mut aids).await? {
                 return Ok(ending);
@@ -146,6 +153,10 @@ impl Turn<'_> {
     async fn plan(&self, aids: &mut Aids<'_>) -> Result<Option<Ending>, JournalError> {
         let (session, began) = (self.session, Instant::now());
         let outcome = self.stop.run_until_cancelled(self.next_reply(aids)).await.transpose()?;
+        let outcome = match outcome {
+            Some(Ok(reply)) => hooks::before_reply(self, reply).await?.map(Ok),
+            other => other,
+        };
         let (messages, parent) = {
             let fold = session.fold();
             (fold.history.messages.len(), fold.turn.as_ref().map(|turn| turn.last_step))
@@ -159,7 +170,7 @@ impl Turn<'_> {
                 let seq = session.record(Some("model"), Entry::Reply(reply))?;
                 StepReport { took, input, output, ..StepReport::new(Phase::Plan, self.seq, seq, parent) }
                     .send(session);
-                return Ok(None);
+                return hooks::after_reply(self).await.map(|()| None);
             }
             Err(ending) => ending,
         };
@@ -223,7 +234,7 @@ impl Turn<'_> {
         }
         let request =
             Request { system: &system, tools: &tools, messages: &messages, schema: None, memo: &memo };
-        self.caller().converse(request).await
+        hooks::request(self, request).await
     }
 }
 

@@ -22,11 +22,13 @@ pub struct Kit {
     pub knowledge: Vec<Arc<dyn Knowledge>>,
     pub hooks: Vec<Arc<dyn Hooks>>,
     pub models: ConfiguredModels,
+    pub plugins: Arc<talaria_plugins::Plugins>,
 }
 
 pub fn kit(loaded: &Loaded) -> Result<Kit> {
     let models = ConfiguredModels::new(&loaded.home, loaded);
-    let mut kit = Kit { toolsets: basic_tools(loaded)?, knowledge: Vec::new(), hooks: Vec::new(), models };
+    let (toolsets, plugins) = (basic_tools(loaded)?, features::plugins::open(loaded));
+    let mut kit = Kit { toolsets, knowledge: Vec::new(), hooks: Vec::new(), models, plugins };
     features::add_all(&mut kit, loaded)?;
     Ok(kit)
 }
@@ -35,14 +37,14 @@ pub fn toolsets(loaded: &Loaded) -> Result<Toolsets> {
     Ok(kit(loaded)?.toolsets)
 }
 
-pub fn agent(loaded: &Loaded, Kit { toolsets, knowledge, hooks, models }: Kit) -> Result<Arc<Agent>> {
+pub fn agent(loaded: &Loaded, Kit { toolsets, knowledge, hooks, models, plugins }: Kit) -> Result<Arc<Agent>> {
     let home = &loaded.home;
     let (config, store) = (&loaded.config, models.store()?);
     let rule_book = Arc::new(HomeRules::new(home, loaded));
     let reach = backend::reach(&config.terminal);
     let zone = config.time_zone()?;
     let (sources_home, terminal) = (home.clone(), config.terminal.clone());
-    Ok(Arc::new(Agent {
+    let agent = Arc::new(Agent {
         journal: store.clone(),
         ledger: store.clone(),
         facts: store,
@@ -54,6 +56,7 @@ pub fn agent(loaded: &Loaded, Kit { toolsets, knowledge, hooks, models }: Kit) -
         hooks,
         settings: config.agent.clone(),
         review: config.review.clone(),
+        delegation: config.delegation.clone(),
         traffic: Traffic::default(),
         listeners: Default::default(),
         compression: config.compression.clone(),
@@ -63,7 +66,9 @@ pub fn agent(loaded: &Loaded, Kit { toolsets, knowledge, hooks, models }: Kit) -
         sources: Box::new(move |workspace| sources::read(&sources_home, &terminal, workspace)),
         clock: Box::new(move || jiff::ZonedDateTime::new(jiff::Timestamp::now(), zone.clone())),
         log_step: Box::new(logging::start(home, &config.logging, rule_book)?),
-    }))
+    });
+    plugins.attach(Arc::<Agent>::downgrade(&agent));
+    Ok(agent)
 }
 
 pub fn store(home: &Home) -> Result<Store> {
@@ -78,19 +83,21 @@ fn basic_tools(loaded: &Loaded) -> Result<Toolsets> {
         Arc::clone(&processes),
         commands::Settings { timeout: Duration::from_secs(config.terminal.timeout.get()) },
     );
-    let limits = files::Settings {
-        max_lines: config.tool_output.max_lines.get(),
-        max_line_length: config.tool_output.max_line_length.get(),
-    };
-    tools.extend(files::tools(files, limits));
+    tools.extend(files::tools(files, file_limits(loaded)));
     tools.extend(web::tools(models::http(&loaded.env), own_program()?, config.web));
     tools.extend([todo::tool(), clarify::tool(), commands::code_tool(processes, config.code_execution)]);
+    tools.push(talaria_core::delegate_tool());
     Ok(Toolsets {
         tools,
         sources: Vec::new(),
         default: config.cli_toolsets(),
         disabled: config.agent.disabled_toolsets.clone(),
     })
+}
+
+pub fn file_limits(loaded: &Loaded) -> files::Settings {
+    let limits = &loaded.config.tool_output;
+    files::Settings { max_lines: limits.max_lines.get(), max_line_length: limits.max_line_length.get() }
 }
 
 /// On Linux, a name that still works after an upgrade has replaced the file.
@@ -107,8 +114,7 @@ pub fn own_program() -> Result<PathBuf> {
 pub fn toolset_warnings(loaded: &Loaded, toolsets: &Toolsets) -> Vec<String> {
     let unknown =
         toolsets.default.iter().chain(&toolsets.disabled).filter_map(|name| toolsets.check(name).err());
-    let tools: Vec<&str> = toolsets.tools.iter().map(|tool| tool.spec().schema.name.as_str()).collect();
-    let idle = rules::settings::idle_rules(&loaded.config.approvals, &tools);
+    let idle = rules::settings::idle_rules(&loaded.config.approvals, toolsets);
     unknown
         .map(|problem| problem.to_string())
         .chain(idle)

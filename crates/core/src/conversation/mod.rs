@@ -2,6 +2,7 @@
 
 mod incoming;
 mod running;
+mod subagents;
 
 use std::sync::Arc;
 
@@ -13,11 +14,12 @@ use tokio::sync::mpsc;
 
 use crate::caller::Caller;
 use crate::compact::{Cause, Compactor};
+use crate::delegation::{self, Children, Parent};
 use crate::errands::Errand;
 use crate::inbox::{Arrival, Inbox};
 use crate::pending::{Draft, Pending};
 use crate::session::Session;
-use crate::{Agent, Door, Toolbox, commands, directed, errands, lessons, setup, undo};
+use crate::{Agent, Door, Toolbox, commands, directed, errands, hooks, lessons, setup, undo};
 pub(crate) use incoming::Incoming;
 use incoming::input_entry;
 
@@ -40,6 +42,10 @@ pub(crate) struct Conversation {
 
 impl Conversation {
     pub fn start(agent: Arc<Agent>, door: Door, errand: Option<Errand>) -> Result<Link, JournalError> {
+        Self::start_as(agent, door, errand, None)
+    }
+
+    fn start_as(agent: Arc<Agent>, door: Door, errand: Option<Errand>, parent: Option<Parent>) -> Result<Link, JournalError> {
         let (ops_in, ops) = mpsc::unbounded_channel();
         let (events, events_out) = mpsc::unbounded_channel();
         let tools = agent.toolsets.select_without(door.toolsets.as_deref(), &door.withheld);
@@ -47,9 +53,12 @@ impl Conversation {
             EventKind::Hello { version: WIRE_VERSION, commands: commands::help(&agent, &door, &tools) };
         drop(events.send(Event { seq: 0, replayed: false, kind }));
         let (session, notices) =
-            Session::open(&agent, &door, door.resume.clone(), door.replay_after, errand, &events)?;
+            Session::open(&agent, &door, door.resume.clone(), door.replay_after, errand, parent, &events)?;
         let (choice, toolsets) = choices(&session, &door);
-        let tools = agent.toolsets.select_without(toolsets.as_deref(), &door.withheld);
+        let tools = match &session.parent {
+            Some(parent) => parent.tools.clone(),
+            None => agent.toolsets.select_without(toolsets.as_deref(), &door.withheld),
+        };
         let inbox = Inbox::new(ops, notices);
         let door = Door { id: None, ..door };
         tokio::spawn(
@@ -59,16 +68,24 @@ impl Conversation {
     }
 
     async fn serve(mut self) {
+        if let Some(parent) = self.session.parent.clone() {
+            return self.serve_parent(&parent).await;
+        }
         let mut outcome = match self.session.errand.clone() {
             Some(errand) => self.run_errand(&errand).await,
             None => self.begin(self.choice.clone(), self.door.carry_on).await,
         };
+        // A door that only came to carry on would leave if it were told that the session is idle.
+        let mut awaits_report = self.door.carry_on && self.model.is_some() && delegation::is_awaited(&self.session);
         loop {
+            Children::resume(&self.session, &self.tools, &self.choice);
             let tell = |()| errands::tell(&self.session.agent, &self.door, &self.session.events);
             if let Err(error) = outcome.and_then(tell) {
                 self.session.notice(Level::Error, error.0);
             }
-            self.session.emit(EventKind::Idle);
+            if !std::mem::take(&mut awaits_report) {
+                self.session.emit(EventKind::Idle);
+            }
             outcome = match self.inbox.next().await {
                 Some(Arrival::Op(Op::Input { key, text, images })) => {
                     self.take_message(Incoming { key, text, images, ..Incoming::default() }, None).await
@@ -77,15 +94,20 @@ impl Conversation {
                     self.direct(Incoming { key, text, ..Incoming::default() }, call, None).await
                 }
                 Some(Arrival::Notice(text)) => self.take_message(Incoming::notice(text), None).await,
+                Some(Arrival::Report(report)) => self.take_report(report).await,
                 Some(Arrival::Op(Op::Command { line })) => commands::run(&mut self, &line).await,
                 Some(Arrival::Op(Op::Note { key, text, outside })) => {
                     lessons::note(&self.session, key, &text, outside).await
                 }
-                Some(Arrival::Op(Op::Close)) => self.close(self.door.learning),
-                Some(Arrival::Op(Op::Answer { .. } | Op::Interrupt)) => Ok(()),
+                Some(Arrival::Op(Op::Close)) => {
+                    Children::stop(&self.session).and_then(|_| self.close(self.door.learning))
+                }
+                Some(Arrival::Op(Op::Interrupt)) => Children::stop(&self.session).map(drop),
+                Some(Arrival::Op(Op::Answer { .. })) => Ok(()),
                 None => break,
             };
         }
+        self.session.children.leave().await;
         // A chat outlasts its link. Elsewhere the process is about to end, so another must do the work.
         if self.has_spoken
             && self.door.chat.is_none()
@@ -130,6 +152,7 @@ impl Conversation {
                 self.open_model(choice).await;
             }
         }
+        Children::resume(&self.session, &self.tools, &self.choice);
         let can_run = self.model.is_some() || self.session.fold().is_directed();
         if carry_on && can_run && self.session.fold().turn.is_some() {
             self.session.notice(Level::Info, "carrying on with the turn that was cut short");
@@ -143,10 +166,17 @@ impl Conversation {
     pub async fn switch(&mut self, resume: Option<SessionInfo>) -> Result<(), JournalError> {
         let resumed = resume.is_some();
         let agent = Arc::clone(&self.session.agent);
-        let next = Session::open(&agent, &self.door, resume, 0, None, &self.session.events)?;
+        let next = Session::open(&agent, &self.door, resume, 0, None, None, &self.session.events)?;
+        if !resumed {
+            Children::stop(&self.session)?;
+        }
+        self.session.children.leave().await;
         // A chat's conversation may have been held by an earlier link. A terminal's was closed with that link.
         if self.has_spoken || (!resumed && self.door.chat.is_some()) {
             self.close(self.door.learning)?;
+        }
+        if !resumed {
+            hooks::session_reset(&self.session, Some(&next.0));
         }
         (self.session, self.inbox.notices) = next;
         if !resumed {
@@ -200,6 +230,7 @@ impl Conversation {
             .commit(source, [rewind, self.new_setup(), Some(input), skills].into_iter().flatten().collect())
             .await?;
         self.has_spoken |= source.is_none();
+        Children::forsake(&self.session).await;
         match self.run_turn(None).await? {
             Some(EndReason::Answered) if source.is_none() => errands::after_turn(&self.session, &self.tools),
             _ => Ok(()),
@@ -246,7 +277,8 @@ impl Conversation {
                 "{id} cannot be applied in this session; run `talaria approvals approve {id}`"
             )));
         }
-        if self.model.is_none() && !self.open_model(self.choice.clone()).await {
+        let needs_model = self.model.is_none() && !self.session.door.direct;
+        if needs_model && !self.open_model(self.choice.clone()).await {
             return Ok(());
         }
         let said = Incoming { text: format!("{APPLIES} {id}.]"), ..Incoming::default() };
@@ -261,7 +293,8 @@ impl Conversation {
             return Err(JournalError(format!("{id} has just been dealt with elsewhere")));
         }
         let mark = draft.outside.clone().map(|source| Entry::Marked { source, links: Vec::new() });
-        let entries = [self.new_setup(), input_entry(&self.session, said), mark, Some(reply)];
+        let setup = self.new_setup().or_else(|| setup::bare(&self.session, &self.choice, &self.toolsets));
+        let entries = [setup, input_entry(&self.session, said), mark, Some(reply)];
         if let Err(error) = self.session.commit(Some("agent"), entries.into_iter().flatten().collect()).await
         {
             return pending.put(&*agent.facts, None).and(Err(error));
@@ -302,6 +335,7 @@ impl Conversation {
 
     /// Makes the closing routine due, if the owner has one.
     fn close(&mut self, learning: Learning) -> Result<(), JournalError> {
+        hooks::conversation_ended(&self.session, self.inbox.has_left());
         self.has_spoken = false;
         errands::after_conversation(&self.session, learning)
     }

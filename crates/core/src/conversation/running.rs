@@ -7,13 +7,17 @@ use talaria_protocol::{
 };
 
 use super::{Conversation, Incoming, input_entry};
+use crate::delegation::Children;
 use crate::directed::Unopened;
 use crate::inbox::Arrival;
 use crate::pending::Draft;
 use crate::session::Session;
 use crate::steps::StepReport;
 use crate::turn::Turn;
-use crate::{asides, commands, lessons};
+use crate::{asides, commands, hooks, lessons};
+
+/// How long the steps that are under way have to finish when their turn is put off.
+const LAST_STEPS: Duration = Duration::from_secs(3);
 
 impl Conversation {
     /// Runs the open turn to its end, taking steering, answers and interrupts meanwhile.
@@ -22,7 +26,8 @@ impl Conversation {
         applying: Option<&Draft>,
     ) -> Result<Option<EndReason>, JournalError> {
         let (session, is_directed) = (&*self.session, self.session.fold().is_directed());
-        let Some(model) = self.model.as_deref().or(is_directed.then_some(&Unopened)) else { return Ok(None) };
+        let unopened = is_directed || applying.is_some();
+        let Some(model) = self.model.as_deref().or(unopened.then_some(&Unopened)) else { return Ok(None) };
         let Some((seq, started_at_ms, request)) = open_turn(session) else { return Ok(None) };
         session.emit(EventKind::Busy);
         StepReport { input: &request, ..StepReport::new(Phase::Identify, seq, seq, None) }.send(session);
@@ -46,6 +51,7 @@ impl Conversation {
         let mut untitled = session.fold().starts.len() == 1
             && applying.is_none()
             && !is_directed
+            && session.parent.is_none()
             && !session.door.background;
         let mut title = std::pin::pin!(asides::give_title(turn.caller(), &request));
         let mut work = std::pin::pin!(turn.run());
@@ -65,6 +71,11 @@ impl Conversation {
                     steer(session, Incoming { key, text, images, ..Incoming::default() }).await?
                 }
                 Some(Arrival::Notice(text)) => steer(session, Incoming::notice(text)).await?,
+                Some(Arrival::Report(report)) => {
+                    if let Some((key, text)) = report.accept(session)? {
+                        steer(session, Incoming { key, ..Incoming::notice(text) }).await?;
+                    }
+                }
                 Some(Arrival::Op(Op::Note { key, text, outside })) => {
                     lessons::note(session, key, &text, outside).await?
                 }
@@ -80,7 +91,20 @@ impl Conversation {
                         .notice(Level::Warning, "the question stays open; `talaria approvals list` shows it");
                     return Ok(None);
                 }
-                Some(Arrival::Op(Op::Interrupt)) | None => stop.cancel(),
+                // Such a door comes back, and no model could tell it where a stopped turn should go on.
+                None if session.door.direct && session.door.carry_on && session.fold().can_be_put_off() => {
+                    tokio::select! {
+                        biased;
+                        ending = &mut work => break ending?,
+                        _ = tokio::time::timeout(LAST_STEPS, turn.holds.close()) => {}
+                    }
+                    return session.agent.journal.sync().await.map(|()| None);
+                }
+                Some(Arrival::Op(Op::Interrupt)) => {
+                    stop.cancel();
+                    Children::stop(session)?;
+                }
+                None => stop.cancel(),
             }
         };
 
@@ -101,6 +125,7 @@ impl Conversation {
         }
         .send(session);
         session.commit(Some("agent"), vec![Entry::Ended(ending)]).await?;
+        hooks::turn_ended(&turn, reason);
         if untitled && !stop.is_cancelled() {
             title.await;
         }
@@ -118,7 +143,7 @@ fn open_turn(session: &Session) -> Option<(Seq, i64, String)> {
 async fn steer(session: &Session, message: Incoming) -> Result<(), JournalError> {
     let source = message.source;
     match input_entry(session, message) {
-        Some(input) => session.commit(source, vec![input]).await.map(drop),
+        Some(input) => session.commit(source, vec![input]).await.map(|_| session.answered.notify_waiters()),
         None => Ok(()),
     }
 }

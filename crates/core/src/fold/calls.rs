@@ -8,6 +8,7 @@ use talaria_protocol::{
 };
 
 use super::{Fold, digest};
+use crate::delegation::Detached;
 use crate::history::Role;
 
 /// A turn stops when one call has failed in the same way this often.
@@ -83,6 +84,12 @@ impl Fold {
             && open().all(|call| call.starts == 0 || call.conducts())
     }
 
+    /// Whether the turn is one call that no model chose, and that would carry on after a restart.
+    pub(crate) fn can_be_put_off(&self) -> bool {
+        let can_wait = |call: &Call| call.starts == 0 || call.conducts();
+        self.turn.as_ref().is_some_and(|turn| turn.is_directed && turn.calls.iter().all(can_wait))
+    }
+
     pub(super) fn relay(&mut self, id: String, work: Work) -> Option<()> {
         let (name, arguments) = match &work {
             Work::Tool(call) => (call.tool.as_str(), call.arguments.to_string()),
@@ -138,7 +145,12 @@ impl Fold {
         if is_relayed {
             self.credit_callers(id);
             let turn = self.turn.as_mut()?;
-            turn.relayed.remove(id);
+            if let Some((seq, Work::Agent(assignment))) = turn.relayed.remove(id).and_then(|call| call.relayed)
+                && status == ToolStatus::Ok
+                && Detached::goes_on(&content)
+            {
+                self.detached.push(Detached { seq, turn: turn.seq, assignment });
+            }
             turn.finished.insert(id.to_owned(), Finished { status, content, detail });
             return Some(());
         }
@@ -197,7 +209,7 @@ impl Fold {
 }
 
 impl Call {
-    pub(super) fn new(call: ToolCall) -> Self {
+    pub fn new(call: ToolCall) -> Self {
         Self {
             call,
             relayed: None,

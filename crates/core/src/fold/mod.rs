@@ -42,6 +42,8 @@ pub struct Fold {
     pub(crate) outside: Outside,
     /// The skills whose text is in the history, each with the entry that brought it.
     pub(crate) lessons: Vec<(Seq, String)>,
+    /// The subagents that were left to run in the background.
+    pub(crate) detached: Vec<crate::delegation::Detached>,
     /// What the latest turn did.
     pub(crate) deeds: Deeds,
     /// When the latest turn ended, unless a summary has cost the provider's cache since.
@@ -134,7 +136,8 @@ impl Fold {
                     Trust::Owner => {}
                     Trust::Guest | Trust::Outside => self.outside.mark(
                         format!("a message by way of {}", record.origin.door),
-                        crate::outside::urls_in(&text),
+                        // A model may have composed those in a subagent's goal.
+                        if source.is_none() { crate::outside::urls_in(&text) } else { Vec::new() },
                     ),
                 }
                 self.input(
@@ -204,6 +207,7 @@ impl Fold {
                 let first = self.starts.iter().position(|start| start.seq == turn)?;
                 let start = self.starts.drain(first..).next()?;
                 self.history.rewind(turn);
+                self.detached.retain(|task| task.turn < turn);
                 self.lessons.retain(|(seq, _)| *seq < turn);
                 (self.state, self.turn, self.memo) =
                     (Arc::unwrap_or_clone(start.state), None, Arc::default());
@@ -279,6 +283,7 @@ impl Fold {
         })?;
         (self.history, self.starts, self.state, self.turn) =
             (kept.history, kept.starts, kept.state, kept.turn);
+        self.detached = kept.detached;
         (self.lessons, self.memo, self.is_stale) = (kept.lessons, Arc::default(), false);
         Ok(())
     }

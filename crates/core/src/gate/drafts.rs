@@ -5,7 +5,7 @@ use talaria_protocol::{Access, Action, Effect, JournalError, Output, ToolCx, Too
 use super::Gate;
 use super::attempt::Outcome;
 use crate::pending::{Draft, Matter, Pending};
-use crate::policy::{Case, Stance};
+use crate::policy::{Case, Stance, keeps_to_ladder};
 use crate::{Rules, approvals, confine};
 
 impl Gate<'_> {
@@ -27,6 +27,7 @@ impl Gate<'_> {
         };
         let (id, tool, action) = (self.pending_id(), self.tool.clone(), self.summary.clone());
         let is_knowledge = |effect: &Effect| matches!(effect, Effect::Remember { .. });
+        let is_anywhere = case.effects.iter().all(is_knowledge) || keeps_to_ladder(case.effects);
         let draft = Draft {
             call: self.call.call.clone(),
             cwd: self.cx.state.cwd.clone(),
@@ -35,7 +36,7 @@ impl Gate<'_> {
             reason,
             diff: diff.clone(),
             rights: case.rights(),
-            place: if case.effects.iter().all(is_knowledge) { String::new() } else { rules.place.clone() },
+            place: if is_anywhere { String::new() } else { rules.place.clone() },
             role: self.cx.asker.audience.role.clone(),
             chat: self.cx.asker.audience.chat.clone(),
             author: self.cx.asker.author,
@@ -46,7 +47,7 @@ impl Gate<'_> {
         );
         let pending = Pending {
             id,
-            session: session.info.id.clone(),
+            session: session.root().info.id.clone(),
             at_ms: session.now_ms(),
             matter: Matter::Draft(draft.into()),
         };

@@ -6,6 +6,7 @@
 mod attempt;
 mod drafts;
 mod execute;
+mod hooked;
 mod relay;
 mod route;
 mod work;
@@ -25,6 +26,7 @@ use crate::policy::{Case, Stance};
 use crate::steps::{StepReport, millis};
 use crate::turn::Turn;
 use crate::{Rules, confine, delegation, toolbox};
+pub(crate) use hooked::{ask_hooks, rewritten};
 pub(crate) use relay::{Holds, Line};
 use work::{Consult, Pause};
 
@@ -47,6 +49,8 @@ pub(crate) struct Gate<'a> {
     timeout: Option<Duration>,
     /// How many calls it lies within.
     depth: usize,
+    /// Whether a hook made it, or a call that it lies within.
+    by_hook: bool,
 }
 
 /// A call that may run.
@@ -74,7 +78,8 @@ impl<'a> Gate<'a> {
         let mut cx = context(turn, &call.call.id, asker, RELAYED_OUTPUT_BYTES);
         cx.relayed = Some(call.call.id.clone());
         let (reply, depth) = (call.relayed.as_ref().map_or(0, |(seq, _)| *seq), self.depth + 1);
-        Self { reply, stop, timeout: relayed.timeout, depth, ..Self::of(turn, call, 0, cx, stance) }
+        let (timeout, by_hook) = (relayed.timeout, self.by_hook);
+        Self { reply, stop, timeout, depth, by_hook, ..Self::of(turn, call, 0, cx, stance) }
     }
 
     fn of(turn: &'a Turn<'a>, call: Call, index: usize, mut cx: ToolCx, stance: Stance) -> Self {
@@ -102,8 +107,8 @@ impl<'a> Gate<'a> {
             let effects = action.effects();
             (action, effects)
         });
-        let stop = turn.stop.clone();
-        Self { turn, reply: 0, index, call, tool, summary, cx, action, stance, stop, timeout: None, depth: 0 }
+        let (stop, timeout, by_hook) = (turn.stop.clone(), None, false);
+        Self { turn, reply: 0, index, call, tool, summary, cx, action, stance, stop, timeout, depth: 0, by_hook }
     }
 
     /// `None` if the call makes no sense as things stand.
@@ -112,9 +117,12 @@ impl<'a> Gate<'a> {
     }
 
     /// Takes the call to its journalled result.
-    pub async fn pass(self) -> Result<(), JournalError> {
-        let (session, began) = (self.turn.session, Instant::now());
-        let routed = self.route().await?;
+    pub async fn pass(mut self) -> Result<(), JournalError> {
+        let (session, began, about) = (self.turn.session, Instant::now(), self.for_hooks());
+        let routed = match self.guard(about.as_ref()).await? {
+            Some(blocked) => Err(blocked),
+            None => self.route().await?,
+        };
         let (status, detail) = match &routed {
             Ok(_) => ("ok", "allowed"),
             Err(outcome) => (outcome.status.name(), outcome.output.detail.as_str()),
@@ -128,6 +136,7 @@ impl<'a> Gate<'a> {
             Ok(cleared) => {
                 let began = Instant::now();
                 let outcome = self.execute(cleared).await?;
+                let outcome = self.transformed(about, outcome, Some(millis(began.elapsed()))).await?;
                 let result = outcome.into_result(&session.agent.rule_book.mask(), millis(began.elapsed()));
                 self.report(
                     Phase::Execute,
@@ -138,7 +147,9 @@ impl<'a> Gate<'a> {
                 );
                 result
             }
-            Err(outcome) => outcome.into_result(&session.agent.rule_book.mask(), 0),
+            Err(outcome) => {
+                self.transformed(about, outcome, None).await?.into_result(&session.agent.rule_book.mask(), 0)
+            }
         };
         let (call, tool, summary) = (self.call.call.id.clone(), self.tool.clone(), self.summary.clone());
         session.record(Some("tool"), Entry::ToolFinished { call, tool, summary, result }).map(drop)

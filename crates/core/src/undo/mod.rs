@@ -176,6 +176,7 @@ pub(crate) async fn command(session: &Session, redo: bool, argument: &str) -> Re
     }
     session.commit(None, undo.begin(travel, &*agent.facts, session.now_ms())?).await?;
     session.fold().mend(&*agent.journal, &session.info)?;
+    crate::delegation::Children::forsake(session).await;
     finish(session).await
 }
 
@@ -221,9 +222,10 @@ pub(crate) async fn before_call(
     paths.sort();
     paths.dedup();
     let boundaries = [usual, own].into_iter().flat_map(|bounds| bounds.paths.boundaries());
+    let (root, step) = session.filed_under(turn.seq);
     let footprint = Footprint {
-        session: session.info.id.clone(),
-        step: turn.seq,
+        session: root.info.id.clone(),
+        step,
         workspace: session.info.workspace.clone(),
         paths,
         hidden: boundaries

@@ -8,6 +8,8 @@ use talaria_protocol::{
     Effect, Entry, Journal, JournalError, Record, Right, Seq, ToolCall, ToolStatus, text,
 };
 
+use crate::delegation::{DEEDS, Deeds};
+
 const GIT_VERBS: &[&str] = &[
     "add",
     "am",
@@ -97,6 +99,9 @@ impl Timeline {
             Entry::ToolStarted { call, effects, .. } => {
                 effects.into_iter().for_each(|effect| self.note(&call, effect))
             }
+            Entry::Kept { key, value } if key == DEEDS => {
+                serde_json::from_value(value).into_iter().for_each(|deeds| self.note_subagents(deeds))
+            }
             Entry::Marked { source, .. } if self.command.is_some() => {
                 self.lasts("What a command exchanged with", source)
             }
@@ -170,6 +175,15 @@ impl Timeline {
             }
             _ => {}
         }
+    }
+
+    /// One in the background may work for a turn that is no longer the last.
+    fn note_subagents(&mut self, Deeds { turn, effects }: Deeds) {
+        let later = self.turns.split_off(self.turns.partition_point(|past| past.seq <= turn));
+        let own = (std::mem::replace(&mut self.step, turn), self.command.take());
+        effects.into_iter().for_each(|effect| self.note("", effect));
+        (self.step, self.command) = own;
+        self.turns.extend(later);
     }
 
     fn lasts(&mut self, what: &'static str, about: String) {

@@ -3,6 +3,7 @@
 mod approvals;
 mod ask;
 mod auth;
+mod batch;
 mod bench;
 mod bundles;
 mod chat;
@@ -16,11 +17,13 @@ mod history;
 mod images;
 mod insights;
 mod logs;
+mod mcp;
 mod memory;
 mod model;
 mod oneshot;
 pub(crate) mod output;
 mod pairing;
+mod plugins;
 mod policy;
 mod precedents;
 mod profile;
@@ -42,6 +45,7 @@ mod terms;
 mod tools;
 mod transcript;
 mod undo;
+mod vault;
 pub(crate) mod webhook;
 
 use std::process::ExitCode;
@@ -87,6 +91,8 @@ enum Command {
     Review,
     /// List, install, check or run skills
     Skills(skills::Args),
+    /// List, install, enable or try Python plugins
+    Plugins(plugins::Args),
     /// Give several skills one name
     Bundles(bundles::Args),
     /// Mark, merge, archive and restore the skills that the agent wrote
@@ -95,12 +101,16 @@ enum Command {
     Precedents(precedents::Args),
     /// Show the standing rules, and when and why each came
     Contract(contract::Args),
+    /// Connect, search and read your Obsidian vault
+    Vault(vault::Args),
     /// Show, change or check the settings
     Config(config::Args),
     /// Keep separate homes, each with its own settings and sessions
     Profile(profile::Args),
     /// List the tools, or switch toolsets on and off
     Tools(tools::Args),
+    /// Add, list, try or remove MCP servers
+    Mcp(mcp::Args),
     /// Show models, spending, platforms, undelivered messages, jobs, approvals and alerts
     Status(status::Args),
     /// Show tokens, cache hits and cost by day, model, task, source and session
@@ -119,6 +129,8 @@ enum Command {
     Pairing(pairing::Args),
     /// Make, list and run scheduled jobs
     Cron(Box<cron::Args>),
+    /// Run a file of prompts, and write their trajectories
+    Batch(Box<batch::Args>),
     /// Show a log
     Logs(logs::Args),
     /// Show where the tokens of a new session's prompt go
@@ -131,13 +143,29 @@ enum Command {
 }
 
 pub fn run() -> ExitCode {
-    match dispatch(Cli::parse()) {
+    match Cli::try_parse().map_or_else(added_by_a_plugin, dispatch) {
         Ok(code) => code,
         Err(error) => {
             output::error(&format!("{error:#}"));
             ExitCode::FAILURE
         }
     }
+}
+
+/// Runs the unknown command if a plugin has it. Otherwise the refusal stands.
+fn added_by_a_plugin(refusal: clap::Error) -> Result<ExitCode> {
+    let words: Vec<_> = std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
+    let unknown = refusal.get(clap::error::ContextKind::InvalidSubcommand).map(ToString::to_string);
+    if refusal.kind() == clap::error::ErrorKind::InvalidSubcommand
+        && let Some((profile, rest)) = (1..words.len()).find_map(|at| {
+            let before = Cli::try_parse_from(&words[..at]).ok().filter(|before| before.command.is_none())?;
+            (Some(&words[at]) == unknown.as_ref()).then(|| (before.profile, &words[at..]))
+        })
+        && let Some(code) = block_on(plugins::command_line(&Root::find()?.home(profile.as_deref())?, rest))?
+    {
+        return Ok(code);
+    }
+    refusal.exit()
 }
 
 fn dispatch(Cli { profile, chat, command }: Cli) -> Result<ExitCode> {
@@ -160,13 +188,16 @@ fn dispatch(Cli { profile, chat, command }: Cli) -> Result<ExitCode> {
         Some(Command::Memory(args)) => memory::run(&home()?, args)?,
         Some(Command::Review) => block_on(review::run(&home()?))?,
         Some(Command::Skills(args)) => return block_on(skills::run(&home()?, args)),
+        Some(Command::Plugins(args)) => return block_on(plugins::run(&home()?, args)),
         Some(Command::Bundles(args)) => bundles::run(&home()?, args)?,
         Some(Command::Curator(args)) => block_on(curator::run(&home()?, args))?,
         Some(Command::Precedents(args)) => block_on(precedents::run(&home()?, args))?,
         Some(Command::Contract(args)) => contract::run(&home()?, args)?,
+        Some(Command::Vault(args)) => block_on(vault::run(&home()?, args))?,
         Some(Command::Config(args)) => config::run(&home()?, args)?,
         Some(Command::Profile(args)) => profile::run(&root, profile.as_deref(), args)?,
         Some(Command::Tools(args)) => tools::run(&home()?, args)?,
+        Some(Command::Mcp(args)) => block_on(mcp::run(&home()?, args))?,
         Some(Command::Status(args)) => block_on(status::run(&home()?, args))?,
         Some(Command::Insights(args)) => insights::run(&home()?, args)?,
         Some(Command::Approvals(args)) => return block_on(approvals::run(&home()?, args)),
@@ -176,6 +207,7 @@ fn dispatch(Cli { profile, chat, command }: Cli) -> Result<ExitCode> {
         Some(Command::Send(args)) => return block_on(send::run(&home()?, args)),
         Some(Command::Pairing(args)) => pairing::run(&home()?, args)?,
         Some(Command::Cron(args)) => block_on(cron::run(&home()?, *args))?,
+        Some(Command::Batch(args)) => return block_on(batch::run(&home()?, *args)),
         Some(Command::Logs(args)) => logs::run(&home()?, args)?,
         Some(Command::PromptSize(args)) => block_on(prompt_size::run(&home()?, args))?,
         Some(Command::Reference) => reference::run(Cli::command())?,

@@ -58,6 +58,9 @@ struct Run {
     /// A reply's text, which is only commentary if a tool call follows.
     said: String,
     download: DownloadBar,
+    /// Whether a turn has ended in this run. A later one is not reported.
+    has_ended: bool,
+    relayed: talaria_tui::Relayed,
 }
 
 /// Sends `message` and reports its turn. With no message, reports the resumed session's last turn.
@@ -74,12 +77,18 @@ pub async fn run(
         outcome: Outcome::default(),
         said: String::new(),
         download: DownloadBar::default(),
+        has_ended: false,
+        relayed: Default::default(),
     };
     let (mut ops, mut message, mut signalled) = (Some(ops), message, false);
     loop {
         let event = tokio::select! {
             event = events.recv() => event,
             by_a_person = async { tokio::select! { _ = interrupt.recv() => true, _ = terminate.recv() => false } } => {
+                // With the turn over, only hooks can be holding the link open.
+                if ops.is_none() && run.outcome.status.is_some() {
+                    break;
+                }
                 // Only leaving keeps an open question for later.
                 ops.iter().filter(|_| by_a_person).for_each(|ops| drop(ops.send(Op::Interrupt)));
                 (ops, signalled) = (None, true);
@@ -97,7 +106,7 @@ pub async fn run(
             Some(event) => {
                 // Leaving now keeps a background command's notice from starting another turn.
                 if matches!(event, Event { kind: EventKind::Ended { .. }, replayed: false, .. }) {
-                    ops = None;
+                    (ops, run.has_ended) = (None, true);
                 }
                 run.take(event);
             }
@@ -129,21 +138,23 @@ impl Run {
             EventKind::Input { steering, .. } => {
                 let session_id = Some(self.session.clone());
                 let tool_calls = if steering { std::mem::take(&mut outcome.tool_calls) } else { Vec::new() };
-                if replayed || outcome.status.is_none() {
+                if replayed || !self.has_ended {
                     *outcome =
                         Outcome { session_id, tool_calls, model: outcome.model.take(), ..Outcome::default() };
                 }
             }
             EventKind::Reply { text, .. } if shown => self.said = text,
-            EventKind::ToolStarted { tool, summary, .. } if shown => {
+            EventKind::ToolStarted { call, tool, summary } if shown && self.relayed.is_early(&call) => {
                 if !self.said.trim().is_empty() {
                     output::note(std::mem::take(&mut self.said).trim());
                 }
                 output::note(&format!("· {tool} {}", text::preview(&summary, 200)));
             }
-            EventKind::ToolFinished { tool, summary, status, detail, duration_ms, .. } => {
+            EventKind::ToolFinished { call, tool, summary, status, detail, duration_ms, .. } => {
+                self.relayed.rest_of(&call).iter().filter(|_| shown).for_each(|rest| output::note(rest));
                 // A refusal means that something which was asked for was left undone.
-                if status != ToolStatus::Ok
+                if self.relayed.shows(&call, status)
+                    && status != ToolStatus::Ok
                     && (shown || (!replayed && matches!(status, ToolStatus::Denied | ToolStatus::Drafted)))
                 {
                     output::note(&format!(

@@ -49,6 +49,7 @@ pub struct Config {
     pub budget: BudgetSettings,
     pub memory: talaria_knowledge::memory::Settings,
     pub review: talaria_core::ReviewSettings,
+    pub delegation: talaria_core::DelegationSettings,
     /// The toolsets of every platform that has no list of its own. All of them when unset.
     pub toolsets: Option<Vec<String>>,
     /// The toolsets of each front door, such as `cli`, `cron` or `telegram`.
@@ -58,6 +59,8 @@ pub struct Config {
     pub terminal: TerminalSettings,
     pub code_execution: talaria_tools::commands::CodeSettings,
     pub web: talaria_tools::web::Settings,
+    /// MCP servers, by name.
+    pub mcp_servers: BTreeMap<String, talaria_mcp::client::Settings>,
     pub tool_output: ToolOutput,
     /// How far the agent may go: `read-only`, `draft` or `write`.
     pub permissions: Permissions,
@@ -73,6 +76,8 @@ pub struct Config {
     pub skills: talaria_knowledge::skills::Settings,
     pub curator: talaria_knowledge::curator::Settings,
     pub precedents: talaria_knowledge::precedents::Settings,
+    pub vault: talaria_vault::Settings,
+    pub plugins: talaria_plugins::Settings,
     pub display: Display,
     pub logging: Logging,
     /// An IANA zone such as `Asia/Taipei`. The machine's when unset.
@@ -216,6 +221,8 @@ pub fn interpret(path: &Path, text: &str, env: Env) -> Result<Loaded> {
             idle.join(", ")
         ));
     }
+    let of_servers = crate::features::mcp::warnings(&config).into_iter();
+    warnings.extend(of_servers.map(|warning| format!("{}: {warning}", path.display())));
     if let Err(error) = config.time_zone() {
         return Err(file.invalid(&key::split("timezone"), &format!("cannot be used: {error}")).into());
     }
@@ -316,6 +323,8 @@ impl Config {
 
     pub fn toolsets_of(&self, platform: &str) -> Vec<String> {
         let chosen = self.platform_toolsets.get(platform).or(self.toolsets.as_ref());
-        chosen.cloned().unwrap_or_else(|| vec!["all".to_owned()])
+        let chosen = chosen.cloned().unwrap_or_else(|| vec!["all".to_owned()]);
+        // Strangers call a webhook, so it has only what its list names.
+        if platform == "webhook" { chosen } else { crate::features::mcp::with_servers(self, chosen) }
     }
 }
