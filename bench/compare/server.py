@@ -39,6 +39,8 @@ class ScriptedServer(socketserver.ThreadingTCPServer):
         super().__init__(("127.0.0.1", 0), Connection)
         self.responses = [response("200 OK", "text/event-stream", reply) for reply in replies]
         self.before_last = before_last
+        #: What else runs so, by the number of the reply.
+        self.before: dict[int, Callable[[], object]] = {}
         self.exchanges: list[Exchange] = []
         self.url = f"http://127.0.0.1:{self.server_address[1]}/v1"
 
@@ -92,6 +94,8 @@ class Connection(socketserver.StreamRequestHandler):
             self.connection.sendall(aside(line))
             return
         reply = responses[len(exchanges)]
+        if work := self.server.before.get(len(exchanges)):
+            work()
         if len(exchanges) + 1 == len(responses):
             self.server.before_last()
         # The clock is read first because the agent may run, and finish, before `sendall` returns.

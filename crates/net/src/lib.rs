@@ -4,8 +4,10 @@
 //! this machine never pays for them. Errors never carry a URL's path, query or password.
 
 mod address;
+mod dedicated;
 mod guard;
 mod locality;
+mod pinned;
 mod socket;
 mod sse;
 pub mod tls;
@@ -14,10 +16,12 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 pub use address::is_private_address;
+pub use dedicated::Peering;
 pub use locality::{is_local, is_loopback};
+pub use pinned::Pinned;
 use reqwest::redirect::{Action, Attempt, Policy};
-use reqwest::{Client, ClientBuilder, NoProxy, Proxy};
-pub use reqwest::{Method, RequestBuilder, Response, StatusCode, Url, header, multipart};
+use reqwest::{ClientBuilder, NoProxy, Proxy};
+pub use reqwest::{Client, Method, RequestBuilder, Response, StatusCode, Url, header, multipart};
 pub use socket::{Frame, Socket};
 pub use sse::{ServerEvent, server_events};
 

@@ -12,7 +12,7 @@ use talaria_core::Agent;
 
 use crate::config::{self, Loaded};
 use crate::features::curator::{self, Moment};
-use crate::features::recall;
+use crate::features::{recall, vault};
 use crate::home::Home;
 use crate::wiring;
 
@@ -24,6 +24,7 @@ const NEXT: &str = "locks/review-next";
 pub fn is_due(loaded: &Loaded, facts: &dyn talaria_protocol::Facts) -> Result<bool> {
     Ok(talaria_core::errands_are_due(facts)?
         || recall::is_due(loaded)?
+        || vault::is_due(loaded)?
         || curator::is_due(loaded, Moment::Any)?)
 }
 
@@ -32,6 +33,7 @@ pub async fn run(loaded: &Loaded, agent: &Arc<Agent>) -> Result<Vec<String>> {
     let mut lines = agent.run_errands().await?;
     // A failure is one more line, so that it hides nothing of what was learnt.
     lines.extend(recall::catch_up(loaded).await.unwrap_or_else(|error| Some(format!("{error:#}"))));
+    lines.extend(vault::catch_up(loaded).await.unwrap_or_else(|error| Some(format!("{error:#}"))));
     lines.extend(
         curator::run_if_due(loaded, Moment::Any).await.unwrap_or_else(|error| Some(format!("{error:#}"))),
     );

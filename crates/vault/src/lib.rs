@@ -1,1 +1,20 @@
 //! Internal to Talaria: the Obsidian vault. Not a public API.
+
+pub mod check;
+pub mod contracts;
+pub mod daily;
+pub mod index;
+pub mod ladder;
+pub mod names;
+pub mod note;
+pub mod read;
+mod settings;
+pub mod storage;
+pub mod sync;
+mod survey;
+mod vault;
+pub mod write;
+
+pub use settings::{RestSettings, Settings};
+pub use survey::Survey;
+pub use vault::{Mask, OUTSIDE_MARK, Setup, Vault, is_dotted};

@@ -1,0 +1,49 @@
+//! `talaria vault`: the vault for people and scripts, under the rules that bind the agent.
+
+mod init;
+mod read;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use clap::Subcommand;
+use talaria_vault::Vault;
+
+use super::config::load_aloud;
+use crate::config::Loaded;
+use crate::features;
+use crate::home::Home;
+use crate::models::ConfiguredModels;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    verb: Verb,
+}
+
+#[derive(Subcommand)]
+enum Verb {
+    /// Connect an Obsidian vault and index it; nothing in it is moved or written
+    Init {
+        /// The vault's folder
+        path: PathBuf,
+    },
+    /// Find passages
+    Search(read::SearchArgs),
+    /// Print a note, or a heading or block of it
+    Read(read::ReadArgs),
+}
+
+pub async fn run(home: &Home, Args { verb }: Args) -> Result<()> {
+    match verb {
+        Verb::Init { path } => init::run(home, &path).await,
+        Verb::Search(args) => read::search(&load_aloud(home)?, args).await,
+        Verb::Read(args) => read::read(&load_aloud(home)?, args).await,
+    }
+}
+
+fn connected(loaded: &Loaded) -> Result<Arc<Vault>> {
+    features::vault::open(loaded, &ConfiguredModels::new(&loaded.home, loaded))
+        .context("no vault is connected; run `talaria vault init PATH`")
+}
