@@ -1,0 +1,37 @@
+//! A client for one server of the owner's, for a library that makes its own requests.
+
+use reqwest::redirect::Policy;
+use reqwest::{Certificate, Client, Identity, NoProxy};
+
+use crate::{Http, NetError, Url, builder, is_loopback, within_origin};
+
+/// How one server's TLS differs from the usual.
+#[derive(Clone, Default)]
+pub struct Peering {
+    /// In PEM: the authorities that are trusted in place of the system's.
+    pub authorities: Option<Vec<u8>>,
+    /// In PEM: our own certificate and its key.
+    pub identity: Option<Vec<u8>>,
+    pub unverified: bool,
+}
+
+impl Http {
+    /// It keeps to the proxy variables, and follows redirects only within an origin.
+    pub fn dedicated(&self, url: &Url, peering: &Peering) -> Result<Client, NetError> {
+        let mut client = builder().redirect(Policy::custom(within_origin));
+        if url.scheme() == "http" && is_loopback(url) {
+            return Ok(client.tls_certs_only([]).build()?);
+        }
+        let except = NoProxy::from_string(&self.0.proxies.exceptions());
+        for proxy in self.0.proxies.parse()? {
+            client = client.proxy(proxy.no_proxy(except.clone()));
+        }
+        if let Some(pem) = &peering.authorities {
+            client = client.tls_certs_only(Certificate::from_pem_bundle(pem)?);
+        }
+        if let Some(pem) = &peering.identity {
+            client = client.identity(Identity::from_pem(pem)?);
+        }
+        Ok(client.tls_danger_accept_invalid_certs(peering.unverified).build()?)
+    }
+}

@@ -1,0 +1,138 @@
+//! The official reference servers, over both transports.
+
+use std::io::{BufRead, BufReader};
+use std::process::{Child, Command, Stdio};
+
+use serde_json::{Value, json};
+use talaria_testkit::{call, say};
+
+use super::{HERE, Scene, node, packages, search, with};
+use crate::world::has;
+
+/// Ends when it is dropped.
+struct OverHttp(Child);
+
+impl OverHttp {
+    fn start(args: &[&str]) -> (Self, Value) {
+        let mut command = Command::new(node());
+        command.arg(format!("{HERE}/over_http.mjs")).arg(packages()).args(args);
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let port = BufReader::new(child.stdout.as_mut().unwrap()).lines().next().unwrap().unwrap();
+        (Self(child), json!({ "url": format!("http://127.0.0.1:{port}/mcp") }))
+    }
+}
+
+impl Drop for OverHttp {
+    fn drop(&mut self) {
+        drop(self.0.wait());
+    }
+}
+
+fn over_stdio(server: &str, argument: &str) -> Value {
+    json!({ "command": node(), "args": [packages().join(format!("server-{server}/dist/index.js")), argument] })
+}
+
+fn use_everything(settings: Value) {
+    let scene = Scene::new();
+    scene.configure(json!({ "everything": with(settings, json!({ "open_world": false })) }), "");
+    let of = |tool: &str, arguments| call(&format!("mcp__everything__{tool}"), arguments);
+    let script = [
+        of("get_sum", json!({ "a": "2", "b": 3 })),
+        search("echoes back"),
+        call("tool_call", json!({ "name": "mcp__everything__echo", "arguments": { "message": "你好" } })),
+        of("get_structured_content", json!({ "location": "Chicago" })),
+        of("get_tiny_image", json!({})),
+        of("trigger_long_running_operation", json!({ "duration": 1, "steps": 2 })),
+        of("list_resources", json!({})),
+        of("read_resource", json!({ "uri": "demo://resource/dynamic/text/1" })),
+        of("list_prompts", json!({})),
+        of("get_prompt", json!({ "name": "args-prompt", "arguments": { "city": "Taipei" } })),
+        of("echo", json!({ "message": {} })),
+        of("trigger_sampling_request", json!({ "prompt": "Name a bird" })),
+        say("A heron."),
+        of("trigger_elicitation_request", json!({})),
+    ];
+    let results = scene.play(&[], script);
+    let expected: [&[&str]; 13] = [
+        &["is 5"],
+        &["mcp__everything__echo", "message"],
+        &["Echo: 你好"],
+        &["temperature"],
+        &["[image 1, shown below]"],
+        &["completed"],
+        &["architecture.md", "uriTemplate"],
+        &["Resource 1"],
+        &["args-prompt"],
+        &["user: ", "Taipei"],
+        &["error"],
+        &["A heron."],
+        &["decline"],
+    ];
+    assert_eq!(results.len(), expected.len());
+    results.iter().zip(expected).for_each(|(result, words)| has(result, words));
+    has(scene.world.model.last_request().body, &["data:image/png;base64,iVBOR"]);
+
+    // The server's request has nothing of the conversation, and no tools.
+    let requests = scene.world.model.requests();
+    let sampled = requests.iter().find(|request| request.tools().is_empty()).unwrap();
+    assert_eq!(sampled.messages().len(), 2);
+    has(&sampled.body, &["Name a bird", "helpful test server"]);
+}
+
+#[test]
+fn everything_works_over_stdio() {
+    use_everything(over_stdio("everything", "stdio"));
+}
+
+#[test]
+fn everything_works_over_http() {
+    let (_server, settings) = OverHttp::start(&["everything"]);
+    use_everything(settings);
+}
+
+#[test]
+fn sampling_keeps_to_its_model_and_rate() {
+    let scene = Scene::new();
+    let settings = with(
+        over_stdio("everything", "stdio"),
+        json!({ "sampling": { "max_rpm": 1, "model": "small" }, "grants": ["tool:*"] }),
+    );
+    scene.configure(json!({ "e": settings }), "");
+    let sample = |prompt| call("mcp__e__trigger_sampling_request", json!({ "prompt": prompt }));
+    scene.play(&[], [sample("one"), say("First."), sample("two")]);
+    assert_eq!(scene.world.model.requests()[1].json["model"], "small");
+    has(&scene.world.results()[1], &["allows 1 sampling requests a minute"]);
+}
+
+fn use_filesystem(scene: &Scene, settings: Value) {
+    scene.configure(json!({ "files": with(settings, json!({ "grants": ["tool:write_file"] })) }), "");
+    let (note, moved) = (scene.notes.join("note.txt"), scene.notes.join("moved.txt"));
+    let results = scene.play(
+        &[],
+        [
+            call("mcp__files__write_file", json!({ "path": note, "content": "第一行\n" })),
+            call("mcp__files__read_text_file", json!({ "path": note })),
+            call("mcp__files__move_file", json!({ "source": note, "destination": moved })),
+            call("mcp__files__read_text_file", json!({ "path": scene.world.home.join("config.yaml") })),
+            call("mcp__files__read_text_file", json!({})),
+        ],
+    );
+    assert_eq!(results[1], json!({ "output": "第一行\n" }));
+    has(&results[2], &["may delete or overwrite things through the MCP server files"]);
+    has(&results[3]["error"], &["outside allowed directories"]);
+    has(&results[4]["error"], &["`path` is missing"]);
+    assert!(note.exists() && !moved.exists());
+}
+
+#[test]
+fn filesystem_works_over_stdio() {
+    let scene = Scene::new();
+    use_filesystem(&scene, over_stdio("filesystem", scene.notes.to_str().unwrap()));
+}
+
+#[test]
+fn filesystem_works_over_http() {
+    let scene = Scene::new();
+    let (_server, settings) = OverHttp::start(&["filesystem", scene.notes.to_str().unwrap()]);
+    use_filesystem(&scene, settings);
+}
