@@ -7,8 +7,8 @@ use talaria_protocol::{
     Request, Task,
 };
 
-use crate::budget;
 use crate::session::Session;
+use crate::{budget, hooks};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Caller<'a> {
@@ -85,7 +85,7 @@ impl Caller<'_> {
         task: Task,
         request: Request<'_>,
     ) -> Result<Reply, ModelError> {
-        let session = self.session;
+        let (session, holds_text_back) = (self.session, hooks::holds_text_back(self.session));
         let (mask, held) = (session.agent.rule_book.mask(), Mutex::new(String::new()));
         let held = || held.lock().unwrap_or_else(PoisonError::into_inner);
         let show = |text: String| {
@@ -102,6 +102,7 @@ impl Caller<'_> {
                 }
             }
             Progress::Text(_) | Progress::Thinking(_) | Progress::Restart if task != Task::Chat => {}
+            Progress::Text(_) if holds_text_back => {}
             Progress::Text(text) => {
                 held().push_str(&text);
                 show(mask.release(&mut held()));

@@ -24,6 +24,7 @@ pub(crate) async fn run_open_calls(turn: &Turn<'_>) -> Result<usize, JournalErro
 
     for (index, call) in open {
         gate::discover(turn, &call, &turn.stop).await;
+        let call = gate::rewritten(turn, call, &turn.stop).await?;
         let gate = loop {
             // Prepared afresh each time round, since what just finished may have changed what it means.
             let gate = Gate::prepare(turn, reply, index, call.clone());

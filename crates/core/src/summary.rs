@@ -4,9 +4,9 @@
 
 use talaria_protocol::{Compaction, Level, Message, Model, ModelError, ModelErrorKind, Seq, Task, tokens};
 
-use crate::Fold;
 use crate::caller::Caller;
 use crate::history::{Role, Summary, abridge};
+use crate::{Fold, hooks};
 
 const INSTRUCTIONS: &str = "You keep the notes from which an assistant will carry on a long conversation once its \
     older messages are gone. Merge the notes so far and the new messages into one set of notes: what the user wants \
@@ -99,10 +99,16 @@ impl Job {
         Self { before, earlier, rules, transcript, length }
     }
 
-    /// By the model that is set aside for it, or failing that by the session's own.
-    pub async fn write(self, caller: Caller<'_>) -> Result<Compaction, ModelError> {
-        let mut text = None;
-        if let Some(model) = caller.auxiliary(Task::Compression).await {
+    /// By a context engine, by the model that is set aside for it, or failing that by the session's own.
+    pub async fn write(mut self, caller: Caller<'_>) -> Result<Compaction, ModelError> {
+        let remembered = hooks::before_summary(caller.session).await;
+        if !remembered.is_empty() {
+            self.transcript.push_str(&format!("Worth keeping, by the user's memory: {remembered}\n"));
+        }
+        let mut text = hooks::summary_by_engine(caller, self.before, &remembered).await;
+        if text.is_none()
+            && let Some(model) = caller.auxiliary(Task::Compression).await
+        {
             let warn = |error: &ModelError| {
                 let warning =
                     format!("`auxiliary.compression` failed, so the session's model summarises: {error}");

@@ -82,12 +82,15 @@ impl Intake for Entrance<'_> {
             .platform(self.platform)
             .ok_or_else(|| unstored(JournalError("it is switched off".into())))?;
         let (mut stored, mut new) = (Vec::<Row>::new(), 0);
-        for inbound in arrivals {
+        for mut inbound in arrivals {
             let key = format!("{}:{}", self.platform, inbound.key);
             if stored.iter().any(|row| row.key == key) || rows.row(INBOX, &key).map_err(unstored)?.is_some() {
                 continue;
             }
             new += 1;
+            if !gateway.hooks_admit(&mut inbound).await {
+                continue;
+            }
             let mut arrival = Arrival { key, at_ms, trust: Trust::Outside, inbound };
             match self.judge(&served.view, open, &arrival, &stored).await.map_err(unstored)? {
                 Verdict::Queue(group, trust) => {

@@ -8,13 +8,14 @@ use std::time::Duration;
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ZonedDateTime};
 use talaria_protocol::{
-    CancellationToken, Facts, Journal, JournalError, RowFilter, Rows, Sessions, Triggers,
+    CancellationToken, Facts, Hooks, Journal, JournalError, RowFilter, Rows, Sessions, Triggers,
 };
 use tokio::sync::{Notify, watch};
 use tokio::task::JoinHandle;
 
 use crate::access::RateLimit;
 use crate::adapter::Adapter;
+use crate::extensions::Told;
 use crate::inbox::{Arrival, INBOX};
 use crate::outbox::{Clock, Outbox};
 use crate::platforms::PLATFORMS;
@@ -51,6 +52,7 @@ pub struct Ground {
 pub struct Served {
     pub view: View,
     pub sessions: Arc<dyn Sessions>,
+    pub hooks: Vec<Arc<dyn Hooks>>,
     /// Whether a command that this session has left in the background still runs.
     pub has_background: Box<dyn Fn(&str) -> bool + Send + Sync>,
     /// Masks secrets.
@@ -69,6 +71,7 @@ pub struct Gateway {
     pub(crate) guest_messages: RateLimit,
     pub(crate) guest_bytes: RateLimit,
     pub(crate) stopping: CancellationToken,
+    pub(crate) told: Told,
     served: watch::Sender<Arc<Served>>,
     /// What wakes each running task, by its group in the inbox.
     workers: watch::Sender<HashMap<String, Arc<Notify>>>,
@@ -83,6 +86,7 @@ impl Gateway {
             guest_messages: RateLimit::new(60_000),
             guest_bytes: RateLimit::new(86_400_000),
             stopping: CancellationToken::new(),
+            told: Told::default(),
             served: watch::Sender::new(Arc::new(served)),
             workers: watch::Sender::default(),
         })
@@ -100,6 +104,8 @@ impl Gateway {
     /// Listens until `stop`, and then waits a little for the turns that are running.
     pub async fn run(self: Arc<Self>, stop: CancellationToken) {
         let (mut reloads, mut listeners) = (self.served.subscribe(), Listeners::new());
+        let platforms: Vec<_> = self.served().view.platforms.iter().map(|open| open.id).collect();
+        self.tell_hooks("gateway:startup", None, || serde_json::json!({ "platforms": platforms }));
         while !stop.is_cancelled() {
             self.align(&mut listeners).await;
             if let Err(error) = self.take_up_and_tidy() {

@@ -41,7 +41,8 @@ pub(crate) async fn launch(plugin: &Arc<Plugin>) -> Result<(Connection, Value), 
     let words =
         [found.python(&setup.settings), host.join("main.py")].map(|word| word.to_string_lossy().into_owned());
     let command = shlex::try_join(words.iter().map(String::as_str)).map_err(|error| error.to_string())?;
-    let launch = Launch { script: format!("exec {command}"), cwd, stdin: Stdin::Pipe };
+    // Version managers choose a Python by files in the current folder, which the agent may have written.
+    let launch = Launch { script: format!("exec {command}"), cwd: host.clone(), stdin: Stdin::Pipe };
     let process = processes.start(launch, &bounds).await.map_err(|error| error.to_string())?;
     let connection = Connection::new(plugin, processes, process);
     let params = json!({
@@ -50,6 +51,7 @@ pub(crate) async fn launch(plugin: &Arc<Plugin>) -> Result<(Connection, Value), 
         "folder": found.folder.as_deref().map(Path::to_string_lossy),
         "manifest": found.manifest,
         "profile": setup.profile,
+        "cwd": cwd.to_string_lossy(),
         "home": if entry.is_narrowed() { &data } else { &setup.home }.to_string_lossy(),
         "program": setup.program.as_deref().filter(|_| !entry.is_narrowed()).map(Path::to_string_lossy),
         "config": config,

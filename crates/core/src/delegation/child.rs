@@ -15,7 +15,6 @@ use super::past::Past;
 use super::{Detached, NO_TIMEOUT, Parent, SUBAGENT, tool};
 use crate::conversation::Conversation;
 use crate::session::Session;
-use crate::steps::millis;
 use crate::{Toolbox, hooks};
 
 const ROLE: &str = "You are a subagent: another agent has handed you one task, and sees only your last reply. \
@@ -113,9 +112,9 @@ impl Child {
         let place = session.children.place(session, self.parent.waiting.is_none());
         let _place = leave.run_until_cancelled(stop.run_until_cancelled(place)).await??;
         progress("working".to_owned());
-        let (Parent { turn, may_delegate, .. }, began) = (&self.parent, Instant::now());
+        let began = Instant::now();
         if !past.has_begun {
-            hooks::subagent_started(session, *turn, &self.id, *may_delegate, &self.assignment.goal);
+            hooks::subagent_started(&self.parent, &self.id, &self.assignment.goal);
         }
         let output = match self.follow(&past, stop, leave, progress).await {
             Ok(trouble) => match Past::read(&*session.agent.journal, &self.id) {
@@ -125,13 +124,7 @@ impl Child {
             },
             Err(error) => failed(error),
         };
-        let status = match output.failed {
-            false => "completed",
-            true if stop.is_cancelled() => "interrupted",
-            true => "failed",
-        };
-        let outcome = (status, output.content["summary"].as_str().unwrap_or_default(), millis(began.elapsed()));
-        hooks::subagent_stopped(session, *turn, &self.id, *may_delegate, outcome);
+        hooks::subagent_stopped(&self.parent, &self.id, &output, stop.is_cancelled(), began);
         Some(output)
     }
 

@@ -25,6 +25,8 @@ pub(crate) struct Deeds {
     pub kept: Vec<String>,
     /// Whether it has made or proposed one.
     pub has_written: bool,
+    /// The files that it changed, other than by a command.
+    pub written: BTreeSet<String>,
 }
 
 impl Deeds {
@@ -48,6 +50,7 @@ impl Deeds {
                 Effect::Write { path }
                     if !effects.iter().any(|other| matches!(other, Effect::Run { .. })) =>
                 {
+                    self.written.insert(path.to_string_lossy().into_owned());
                     self.take([format!("write .{}", path.extension().unwrap_or_default().display())])
                 }
                 Effect::Deliver { .. } => self.take([tool.to_owned()]),

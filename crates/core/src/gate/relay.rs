@@ -2,6 +2,7 @@
 //!
 //! Invariant: when the outer call has its result, so has each call that it relayed.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use async_trait::async_trait;
@@ -10,7 +11,7 @@ use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
 use serde_json::Value;
 use talaria_protocol::{
-    CancellationToken, Done, Effect, Entry, JournalError, Relay, Relayed, ToolSpec, ToolStatus,
+    CancellationToken, Done, Effect, Entry, JournalError, Relay, Relayed, ToolSpec, ToolStatus, Work,
 };
 use tokio::sync::{Notify, mpsc, oneshot};
 
@@ -74,6 +75,8 @@ impl Relay for Line {
 pub(crate) struct Holds {
     held: Mutex<Vec<(String, Vec<Effect>)>>,
     released: Notify,
+    /// Once it is set, no more of them start.
+    is_closed: AtomicBool,
 }
 
 struct Hold<'a>(&'a Holds, &'a str);
@@ -88,13 +91,27 @@ impl Holds {
         let is_caller = |other: &str| id.strip_prefix(other).is_some_and(|key| key.starts_with('/'));
         let held = self.held();
         let mut others = held.iter().filter(|(other, _)| !is_caller(other)).flat_map(|(_, effects)| effects);
-        !others.any(|other| effects.iter().any(|own| own.collides_with(other)))
+        !self.is_closed.load(Ordering::Relaxed)
+            && !others.any(|other| effects.iter().any(|own| own.collides_with(other)))
     }
 
     async fn until_free(&self, id: &str, effects: &[Effect]) {
         loop {
             let released = self.released.notified();
             if self.are_free(id, effects) {
+                return;
+            }
+            released.await;
+        }
+    }
+
+    /// Lets no more calls start, and returns when those that are left only wait on others.
+    pub async fn close(&self) {
+        self.is_closed.store(true, Ordering::Relaxed);
+        let conducts = |effect: &Effect| matches!(effect, Effect::Conduct | Effect::Delegate);
+        loop {
+            let released = self.released.notified();
+            if self.held().iter().all(|(_, effects)| effects.iter().any(conducts)) {
                 return;
             }
             released.await;
@@ -184,6 +201,10 @@ impl Gate<'_> {
                 format!("calls lie more than {MAX_DEPTH} deep within calls; one may be calling itself");
             return Ok(Done::failure(ToolStatus::Failed, cause));
         }
+        if self.by_hook && matches!(relayed.work, Work::Agent(_)) {
+            let cause = "a hook cannot start a subagent, whose work would fire it again";
+            return Ok(Done::failure(ToolStatus::Denied, cause));
+        }
         if stop.is_cancelled() {
             return Ok(Done::failure(ToolStatus::Interrupted, NOT_RUN));
         }
@@ -198,11 +219,14 @@ impl Gate<'_> {
             return Ok(Done::failure(ToolStatus::Interrupted, NOT_RUN));
         };
         super::discover(self.turn, &call, stop).await;
+        let call = if self.by_hook { call } else { super::rewritten(self.turn, call, stop).await? };
         let gate = loop {
             // Prepared afresh each time round, since what it waited for may have changed what it means.
             let gate = self.prepare_relayed(call.clone(), &relayed, stop.clone());
             let effects = gate.effects().unwrap_or_default();
-            if holds.are_free(&id, effects)
+            // What a hook's call would wait for may be waiting for that hook.
+            if self.by_hook
+                || holds.are_free(&id, effects)
                 || stop.run_until_cancelled(holds.until_free(&id, effects)).await.is_none()
             {
                 break gate;

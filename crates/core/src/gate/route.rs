@@ -8,7 +8,7 @@ use talaria_protocol::{Action, Answer, Change, Effect, JournalError, Level, Ques
 use super::attempt::Outcome;
 use super::{Cleared, Gate, NOT_RUN};
 use crate::policy::{Case, Verdict};
-use crate::{Mask, Rules, asking};
+use crate::{Mask, Rules, asking, hooks};
 
 /// A call that only reads is started this often, in case it is what kills the agent.
 const MAX_STARTS: u32 = 3;
@@ -131,7 +131,7 @@ impl Gate<'_> {
     }
 
     /// The action, unless something other than the policy stands in its way.
-    fn ready(&self) -> Result<(&dyn Action, &[Effect]), (ToolStatus, &str)> {
+    pub(super) fn ready(&self) -> Result<(&dyn Action, &[Effect]), (ToolStatus, &str)> {
         let max_starts = if self.call.conducts() { MAX_CONDUCTING_STARTS } else { MAX_STARTS };
         if (self.call.starts > 0 && !self.call.repeatable) || self.call.starts >= max_starts {
             let reason = "interrupted, outcome unknown: the agent stopped while this call was running. \
@@ -181,7 +181,9 @@ impl Gate<'_> {
         }
         let asked = async {
             let _only_question = self.turn.asking.lock().await;
-            asking::ask(session, &id, call, question, rules.patience).await
+            hooks::approval_asked(session, question);
+            let answer = asking::ask(session, &id, call, question, rules.patience).await;
+            answer.inspect(|answer| hooks::approval_answered(session, question, answer.as_ref()))
         };
         Ok(match self.stop.run_until_cancelled(asked).await.transpose()? {
             Some(Some(answer)) => Ok(answer),

@@ -44,7 +44,8 @@ impl Line {
 }
 
 impl Chat<'_> {
-    pub(super) async fn command(&mut self, arrival: &Arrival, Line { name, argument }: &Line) -> Done {
+    pub(super) async fn command(&mut self, arrival: &Arrival, line: &Line) -> Done {
+        let Some(Line { name, argument }) = &self.after_hooks(arrival, line).await? else { return Ok(()) };
         if !self.may_use(name) {
             return self
                 .conclude(
@@ -96,7 +97,7 @@ impl Chat<'_> {
         self.conclude(arrival, "This begins a new session.").await
     }
 
-    fn may_use(&self, name: &str) -> bool {
+    pub(super) fn may_use(&self, name: &str) -> bool {
         let served = self.gateway.served();
         let listed = served.view.platform(&self.state.chat.platform).map(|open| &open.access.guest_commands);
         let is_listed = listed.is_some_and(|names| names.iter().any(|listed| listed == name));

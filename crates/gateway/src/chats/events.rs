@@ -13,6 +13,8 @@ use crate::render::literal;
 use crate::settings::ReplyTo;
 
 const SILENCE: &[&str] = &["[SILENT]", "SILENT", "NO_REPLY", "NO REPLY"];
+/// Of one turn, since a workflow may leave thousands.
+const MAX_DRAFTS: usize = 10;
 /// The cause may name the owner's providers and files.
 const TO_A_GUEST: &str = "I could not answer that. Try again later.";
 
@@ -29,6 +31,9 @@ impl Chat<'_> {
         let is_ours = !(replayed && self.open()?.elsewhere.contains(&seq));
         if is_ours {
             self.show_subagents(&kind, replayed).await?;
+        }
+        if !replayed {
+            self.tell_hooks_of(&kind);
         }
         let link = self.open()?;
         link.seq = link.seq.max(seq);
@@ -48,6 +53,7 @@ impl Chat<'_> {
             EventKind::Input { steering, .. } => {
                 link.busy = true;
                 if !steering {
+                    link.drafts = 0;
                     self.pass(seq)?;
                 }
             }
@@ -70,7 +76,16 @@ impl Chat<'_> {
                 (self.state.reply_to, self.state.active_ms) = (None, self.gateway.now_ms());
                 self.pass(seq)?;
             }
-            EventKind::Drafted { id, markdown } => self.offer_draft(&id, &markdown).await?,
+            EventKind::Drafted { id, markdown } => {
+                link.drafts += 1;
+                match link.drafts.checked_sub(MAX_DRAFTS) {
+                    None | Some(0) => self.offer_draft(&id, &markdown).await?,
+                    Some(1) if self.is_owner() => {
+                        self.tell("There are more drafts; /approvals lists them.").await?
+                    }
+                    Some(_) => {}
+                }
+            }
             EventKind::Learnt { text } => self.tell(&literal(&text)).await?,
             EventKind::Report { markdown } => self.tell(&markdown).await?,
             EventKind::Notice { text, .. } if link.command.is_some() => self.tell(&literal(&text)).await?,

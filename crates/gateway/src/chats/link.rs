@@ -39,7 +39,10 @@ pub(super) struct Open {
     pub command: Option<(String, u32)>,
     /// The latest error, so that one that comes twice running is posted once.
     pub last_error: Option<String>,
+    /// How many drafts the latest turn has left.
+    pub drafts: usize,
     pub typing: JoinSet<()>,
+    pub progress: super::hooked::Progress,
     /// By the id of the call that they work for.
     pub boards: HashMap<String, Board>,
 }
@@ -100,7 +103,9 @@ impl Chat<'_> {
             written: (String::new(), None),
             command: None,
             last_error: None,
+            drafts: 0,
             typing: JoinSet::new(),
+            progress: Default::default(),
             boards: HashMap::new(),
         });
         // The session is first busy with opening its model, and again only if a turn goes on.
@@ -260,6 +265,7 @@ impl Chat<'_> {
             self.show_until(|event| *event == EventKind::Idle).await?;
             self.release().await?;
         }
+        ["session:end", "session:reset"].iter().for_each(|event| self.tell_hooks(event, Default::default()));
         (self.state.session, self.is_open) = (None, false);
         Ok(())
     }

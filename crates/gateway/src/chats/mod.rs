@@ -7,6 +7,7 @@ mod commands;
 mod door;
 mod events;
 mod files;
+mod hooked;
 mod link;
 mod messages;
 mod questions;

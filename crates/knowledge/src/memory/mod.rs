@@ -4,6 +4,7 @@
 
 mod file;
 mod plan;
+mod reader;
 mod tool;
 mod vouch;
 
@@ -38,6 +39,8 @@ pub struct Settings {
     pub user_char_limit: NonZeroUsize,
     /// Whether every change is a proposal that waits for your yes.
     pub write_approval: bool,
+    /// A plugin's memory provider, which is used beside these files.
+    pub provider: Option<String>,
 }
 
 impl Default for Settings {
@@ -48,6 +51,7 @@ impl Default for Settings {
             memory_char_limit: const { NonZeroUsize::new(2200).unwrap() },
             user_char_limit: const { NonZeroUsize::new(1375).unwrap() },
             write_approval: false,
+            provider: None,
         }
     }
 }

@@ -130,7 +130,11 @@ impl Choices {
         for name in self.toolsets.iter().flatten().filter(|name| !name.trim().is_empty()) {
             match known.check(name) {
                 Ok(()) => {}
-                Err(absent @ (UnknownToolset::Absent(_) | UnknownToolset::NoPlatform)) => {
+                Err(
+                    absent @ (UnknownToolset::Absent(_)
+                    | UnknownToolset::NoPlatform
+                    | UnknownToolset::NoVault),
+                ) => {
                     output::warning(&absent.to_string());
                 }
                 Err(slip @ UnknownToolset::Misspelt { .. }) => bail!(slip),
@@ -180,6 +184,7 @@ async fn chat(home: &Home, args: ChatArgs) -> Result<ExitCode> {
         config.logging.level = LogLevel::Debug;
     }
     let mut kit = wiring::kit(&loaded)?;
+    crate::features::plugins::prepare_aloud(&kit, &loaded).await?;
     wiring::toolset_warnings(&loaded, &kit.toolsets).iter().for_each(|warning| output::warning(warning));
     let chosen_toolsets = args.choices.toolsets(&kit.toolsets)?;
     crate::features::skills::check(&loaded, &args.choices.role().skills, "cli")?;
@@ -201,7 +206,11 @@ async fn chat(home: &Home, args: ChatArgs) -> Result<ExitCode> {
         "an image needs a request; give one with -q TEXT"
     );
     // Piped text is material, and invokes nothing.
-    let invokes = asked.is_some_and(|asked| crate::features::skills::is_invoked_by(&loaded, asked));
+    let invokes = asked.is_some_and(|asked| {
+        crate::features::skills::is_invoked_by(&loaded, asked)
+            || crate::features::workflows::is_invoked_by(&loaded, asked)
+            || crate::features::plugins::is_invoked_by(&kit.plugins, asked)
+    });
     ensure!(!invokes || args.image.is_empty(), "a slash command takes no image; load the skill with -s NAME");
     let images = images::read(&args.image)?;
 
@@ -211,6 +220,9 @@ async fn chat(home: &Home, args: ChatArgs) -> Result<ExitCode> {
     {
         loaded.config.model.default = Some(offer_built_in(home, &kit.models)?);
         kit = wiring::kit(&loaded)?;
+    }
+    if interactive {
+        super::hooks::ask_for_consent(&loaded)?;
     }
     let agent = wiring::agent(&loaded, kit)?;
     let workspace = backend::workspace(&loaded.config.terminal)?;

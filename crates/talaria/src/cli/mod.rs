@@ -14,6 +14,7 @@ mod curator;
 mod doctor;
 mod gateway;
 mod history;
+mod hooks;
 mod images;
 mod insights;
 mod logs;
@@ -47,6 +48,7 @@ mod transcript;
 mod undo;
 mod vault;
 pub(crate) mod webhook;
+mod workflow;
 
 use std::process::ExitCode;
 
@@ -63,6 +65,9 @@ struct Cli {
     /// Use this profile's home
     #[arg(short, long, global = true, value_name = "NAME")]
     profile: Option<String>,
+    /// First give consent to the shell hooks in config.yaml, as `hooks accept` does
+    #[arg(long, global = true, hide_short_help = true)]
+    accept_hooks: bool,
     #[command(flatten)]
     chat: ChatArgs,
     #[command(subcommand)]
@@ -93,6 +98,8 @@ enum Command {
     Skills(skills::Args),
     /// List, install, enable or try Python plugins
     Plugins(plugins::Args),
+    /// List hooks, try shell hooks, or give your consent to them
+    Hooks(hooks::Args),
     /// Give several skills one name
     Bundles(bundles::Args),
     /// Mark, merge, archive and restore the skills that the agent wrote
@@ -101,7 +108,7 @@ enum Command {
     Precedents(precedents::Args),
     /// Show the standing rules, and when and why each came
     Contract(contract::Args),
-    /// Connect, search and read your Obsidian vault
+    /// Work with your Obsidian vault
     Vault(vault::Args),
     /// Show, change or check the settings
     Config(config::Args),
@@ -131,6 +138,8 @@ enum Command {
     Cron(Box<cron::Args>),
     /// Run a file of prompts, and write their trajectories
     Batch(Box<batch::Args>),
+    /// Run, check and learn workflows: repeated work that needs no model
+    Workflow(Box<workflow::Args>),
     /// Show a log
     Logs(logs::Args),
     /// Show where the tokens of a new session's prompt go
@@ -168,7 +177,7 @@ fn added_by_a_plugin(refusal: clap::Error) -> Result<ExitCode> {
     refusal.exit()
 }
 
-fn dispatch(Cli { profile, chat, command }: Cli) -> Result<ExitCode> {
+fn dispatch(Cli { profile, accept_hooks, chat, command }: Cli) -> Result<ExitCode> {
     let root = Root::find()?;
     let home = || root.home(profile.as_deref());
     let is_chat = matches!(command, None | Some(Command::Chat(_)));
@@ -176,6 +185,9 @@ fn dispatch(Cli { profile, chat, command }: Cli) -> Result<ExitCode> {
         is_chat || chat == ChatArgs::default(),
         "only -p may stand before this command; put other options after it"
     );
+    if accept_hooks {
+        hooks::accept_all(&home()?)?;
+    }
     match command {
         None => return chat::run(home(), chat),
         Some(Command::Chat(args)) => return chat::run(home(), args.or(chat)),
@@ -189,11 +201,12 @@ fn dispatch(Cli { profile, chat, command }: Cli) -> Result<ExitCode> {
         Some(Command::Review) => block_on(review::run(&home()?))?,
         Some(Command::Skills(args)) => return block_on(skills::run(&home()?, args)),
         Some(Command::Plugins(args)) => return block_on(plugins::run(&home()?, args)),
+        Some(Command::Hooks(args)) => block_on(hooks::run(&home()?, args))?,
         Some(Command::Bundles(args)) => bundles::run(&home()?, args)?,
         Some(Command::Curator(args)) => block_on(curator::run(&home()?, args))?,
         Some(Command::Precedents(args)) => block_on(precedents::run(&home()?, args))?,
         Some(Command::Contract(args)) => contract::run(&home()?, args)?,
-        Some(Command::Vault(args)) => block_on(vault::run(&home()?, args))?,
+        Some(Command::Vault(args)) => return block_on(vault::run(&home()?, args)),
         Some(Command::Config(args)) => config::run(&home()?, args)?,
         Some(Command::Profile(args)) => profile::run(&root, profile.as_deref(), args)?,
         Some(Command::Tools(args)) => tools::run(&home()?, args)?,
@@ -208,6 +221,7 @@ fn dispatch(Cli { profile, chat, command }: Cli) -> Result<ExitCode> {
         Some(Command::Pairing(args)) => pairing::run(&home()?, args)?,
         Some(Command::Cron(args)) => block_on(cron::run(&home()?, *args))?,
         Some(Command::Batch(args)) => return block_on(batch::run(&home()?, *args)),
+        Some(Command::Workflow(args)) => return block_on(workflow::run(&home()?, *args)),
         Some(Command::Logs(args)) => logs::run(&home()?, args)?,
         Some(Command::PromptSize(args)) => block_on(prompt_size::run(&home()?, args))?,
         Some(Command::Reference) => reference::run(Cli::command())?,

@@ -54,6 +54,9 @@ pub async fn run(home: &Home, Args { json }: Args) -> Result<()> {
     let cap_reached = config.budget.day_reached(&today);
     let (gateway, jobs) = (Report::read(&loaded, &models)?, jobs::summary(&loaded, store.clone()));
     let approvals = Pending::all(&*store, now.timestamp().as_millisecond())?;
+    let servers = super::mcp::states(&loaded)?;
+    let hooks = super::hooks::list(&loaded, &crate::features::plugins::open(&loaded));
+    let hook_problems: Vec<_> = hooks.iter().filter_map(super::hooks::Listed::complaint).collect();
     if json {
         let approval = |pending: &Pending| {
             let (tool, action) = pending.subject();
@@ -69,6 +72,8 @@ pub async fn run(home: &Home, Args { json }: Args) -> Result<()> {
             "gateway": gateway,
             "jobs": jobs.map_or_else(|error| json!({ "error": format!("{error:#}") }), |jobs| json!(jobs)),
             "approvals": approvals.iter().map(approval).collect::<Vec<_>>(),
+            "mcp_servers": servers,
+            "hook_problems": hook_problems,
             "alerts": alerts,
         }));
     }
@@ -104,6 +109,12 @@ pub async fn run(home: &Home, Args { json }: Args) -> Result<()> {
         Ok(jobs) => output::print(format!("\n{}", jobs.to_string().trim_end()))?,
         Err(error) => output::print(format!("\nThe jobs cannot be read: {error:#}"))?,
     }
+    if !servers.is_empty() {
+        let states: Vec<_> =
+            servers.iter().map(|server| format!("{} ({})", server.name, server.state)).collect();
+        output::print(format!("\nMCP servers: {}.", states.join(", ")))?;
+    }
+    hook_problems.iter().try_for_each(|problem| output::print(format!("\n{problem}")))?;
     output::print(match approvals.len() {
         0 => "\nNothing waits for your approval.".to_owned(),
         count => format!("\nWaiting for your approval: {count}. See `talaria approvals`."),

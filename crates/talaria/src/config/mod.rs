@@ -78,6 +78,10 @@ pub struct Config {
     pub precedents: talaria_knowledge::precedents::Settings,
     pub vault: talaria_vault::Settings,
     pub plugins: talaria_plugins::Settings,
+    pub hooks: talaria_plugins::hooks::Settings,
+    /// Whether shell hooks run without `talaria hooks accept`.
+    pub hooks_auto_accept: bool,
+    pub context: talaria_plugins::hooks::ContextSettings,
     pub display: Display,
     pub logging: Logging,
     /// An IANA zone such as `Asia/Taipei`. The machine's when unset.
@@ -223,6 +227,7 @@ pub fn interpret(path: &Path, text: &str, env: Env) -> Result<Loaded> {
     }
     let of_servers = crate::features::mcp::warnings(&config).into_iter();
     warnings.extend(of_servers.map(|warning| format!("{}: {warning}", path.display())));
+    warnings.extend(config.hooks.warnings().iter().map(|warning| format!("{}: {warning}", path.display())));
     if let Err(error) = config.time_zone() {
         return Err(file.invalid(&key::split("timezone"), &format!("cannot be used: {error}")).into());
     }

@@ -170,9 +170,13 @@ impl Generation {
         Ok(Served {
             view,
             sessions: agent.clone(),
+            hooks: agent.hooks.clone(),
             has_background: Box::new(move |session| listening.listeners.expects_notice(session)),
             hide: Box::new(move |text| mask.hide(text).into_owned()),
-            toolsets: (config.platform_toolsets.clone(), config.toolsets_of("")),
+            toolsets: (
+                config.platform_toolsets.keys().map(|id| (id.clone(), config.toolsets_of(id))).collect(),
+                config.toolsets_of(""),
+            ),
             workspace: workspace(loaded),
             is_far: config.terminal.far_workspace().is_some(),
             zone: config.time_zone()?,

@@ -2,12 +2,18 @@
 
 pub mod curator;
 pub mod embedding;
+pub mod hooks;
 pub mod jobs;
+pub mod mcp;
 pub mod memory;
 pub mod messaging;
+pub mod plugins;
 pub mod precedents;
 pub mod recall;
 pub mod skills;
+pub mod vault;
+pub mod vault_writing;
+pub mod workflows;
 
 use anyhow::Result;
 
@@ -16,8 +22,10 @@ use crate::wiring::Kit;
 
 /// Their order is that of their sections in the prompt.
 const FEATURES: &[fn(&mut Kit, &Loaded) -> Result<()>] =
-    &[recall::add, skills::add, precedents::add, memory::add, messaging::add, jobs::add];
+    &[recall::add, skills::add, precedents::add, memory::add, messaging::add, jobs::add, vault::add, mcp::add];
 
 pub fn add_all(kit: &mut Kit, loaded: &Loaded) -> Result<()> {
-    FEATURES.iter().try_for_each(|add| add(kit, loaded))
+    FEATURES.iter().try_for_each(|add| add(kit, loaded))?;
+    plugins::add(kit, loaded)?;
+    hooks::add(kit, loaded)
 }

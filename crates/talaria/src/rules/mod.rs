@@ -5,6 +5,7 @@ pub mod keys;
 mod places;
 mod repository;
 pub mod settings;
+mod vault;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -20,6 +21,7 @@ use talaria_protocol::Right;
 use talaria_protocol::files::Files;
 
 use crate::config::{self, Loaded, edit, file::File};
+use crate::features::plugins;
 use crate::home::{Home, read_text};
 use settings::ApprovalMode;
 
@@ -136,8 +138,19 @@ pub fn build(home: &Home, loaded @ Loaded { config, env, .. }: &Loaded, workspac
     }
     let mut places = elsewhere::places(home, &config.terminal, workspace)?;
     if config.terminal.far_workspace().is_none() {
-        places.add_skills(home, crate::features::skills::external(loaded), workspace);
+        let folders = [crate::features::skills::external(loaded), plugins::guarded_folders(loaded)];
+        places.add_skills(home, folders.concat(), workspace);
+        places.obeyed.extend(plugins::project_folders(loaded, workspace));
+        // They run outside the sandbox.
+        for path in crate::features::hooks::guarded(loaded, workspace) {
+            places.paths.lower(&path, talaria_protocol::Access::Read);
+        }
+        for program in crate::features::mcp::programs(config) {
+            places.paths.lower(&resolve(workspace, &std::path::absolute(program)?)?, talaria_protocol::Access::Read);
+        }
     }
+    let top = crate::features::vault::folder(loaded).filter(|_| config.terminal.far_workspace().is_none());
+    let vault = top.map(|top| vault::add(&mut places, &config.vault, &top, workspace));
     let places::Places { paths, sealed, obeyed } = places;
     Ok(Rules {
         place: crate::backend::label(&config.terminal, workspace),
@@ -150,6 +163,7 @@ pub fn build(home: &Home, loaded @ Loaded { config, env, .. }: &Loaded, workspac
         paths,
         sealed,
         obeyed,
+        vault,
         package_hosts: places::package_hosts(),
         private_addresses: config.security.allow_private_urls,
         sandboxed: config.sandbox.enabled,

@@ -4,8 +4,11 @@
 
 mod causes;
 mod home;
+mod hooks;
 mod models;
+mod plugins;
 mod proof;
+mod vault;
 
 use anyhow::{Result, ensure};
 use serde::Serialize;
@@ -59,7 +62,20 @@ async fn examine(home: &Home, report: &mut Report) {
     report.outcome("home", home::is_usable(home));
     home::keeps_secrets(home, report);
     let Some(loaded) = home::config(home, report) else { return };
+    for cause in crate::features::workflows::open(&loaded).list().iter().filter_map(|saved| saved.valid().err()) {
+        report.add(Verdict::Warning, "workflows", cause);
+    }
+    vault::check(&loaded, report).await;
     models::check_all(home, &loaded, report).await;
+    plugins::check_all(&loaded, report).await;
+    hooks::check_all(&loaded, report).await;
+    for (name, _) in loaded.config.mcp_servers.iter().filter(|(_, settings)| settings.enabled) {
+        let (subject, tried) = (format!("mcp {name}"), super::mcp::try_server(&loaded, name).await);
+        for warning in tried.iter().flat_map(|catalog| &catalog.warnings) {
+            report.add(Verdict::Warning, &subject, warning);
+        }
+        report.outcome(&subject, tried.map(|catalog| format!("it answers; tools: {}", catalog.offers.len())));
+    }
 }
 
 impl Report {
