@@ -3,6 +3,7 @@
 mod access;
 pub mod adapter;
 mod chats;
+mod extensions;
 mod hooks;
 mod image;
 mod inbox;
