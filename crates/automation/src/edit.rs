@@ -3,11 +3,12 @@
 use std::num::{NonZeroU32, NonZeroU64};
 use std::path::{Path, PathBuf};
 
+use serde_json::{Map, Value};
 use talaria_protocol::{Permissions, Right, text};
 
 use crate::file::Listing;
 use crate::schedule::{Schedule, expiry, stamp};
-use crate::{Job, Jobs, Name, State, watch};
+use crate::{Job, Jobs, Name, State, watch, workflow};
 
 const MAX_TEXT_BYTES: usize = 64_000;
 const MAX_ITEMS: usize = 100;
@@ -43,6 +44,9 @@ pub struct Edit {
     pub urgent: Option<bool>,
     pub only_on_change: Option<bool>,
     pub attach_to_session: Option<bool>,
+    pub workflow: Option<String>,
+    /// These are added to those that the job has, unless it gets another workflow.
+    pub inputs: Option<Map<String, Value>>,
 }
 
 fn given(text: &str) -> Option<String> {
@@ -100,6 +104,12 @@ impl Jobs {
             let read = |rule: String| self.site.right(&rule, cwd).map(String::from);
             job.grants = grants.iter().filter_map(|rule| given(rule)).map(read).collect::<Result<_, _>>()?;
         }
+        if let Some(name) = optional(&edit.workflow).filter(|name| *name != job.workflow) {
+            (job.workflow, job.inputs) = (name, Map::new());
+        }
+        if let Some(inputs) = &edit.inputs {
+            job.inputs = workflow::merged(&job.inputs, inputs);
+        }
         set(&mut job.prompt, edit.prompt.as_deref().map(|prompt| prompt.trim().to_owned()));
         set(&mut job.name, edit.name.as_deref().map(|name| text::preview(name, 100)));
         set(&mut job.repeat.times, edit.repeat.map(NonZeroU32::new));
@@ -134,7 +144,7 @@ impl Jobs {
             job.sandbox = job.sandbox.or(Some(true));
         }
         if job.name.is_empty() {
-            let labels = [Some(&job.prompt), job.skills.first(), job.script.as_ref()];
+            let labels = [job.workflow.as_ref(), Some(&job.prompt), job.skills.first(), job.script.as_ref()];
             job.name = labels
                 .into_iter()
                 .flatten()
@@ -154,6 +164,8 @@ impl Jobs {
             return Err(flaw.to_owned());
         } else if job.prompt.len().max(job.script_text.as_ref().map_or(0, String::len)) > MAX_TEXT_BYTES {
             return Err("a job's prompt and script may have 64 kB each; put the rest in a skill".to_owned());
+        } else if job.invocation().is_some_and(|line| line.len() > MAX_TEXT_BYTES) {
+            return Err("a job's inputs may have 64 kB; give the path of a file instead".to_owned());
         } else if longest > Some(MAX_ITEMS) || job.context_from.len() > MAX_CONTEXTS {
             return Err(format!(
                 "a job's lists may have {MAX_ITEMS} items, and `context_from` {MAX_CONTEXTS}"
@@ -202,6 +214,14 @@ impl Jobs {
         }
         if let Some(path) = job.watch.as_ref().filter(|_| job.watch != old.watch) {
             watch::check(path)?;
+        }
+        let feeds = |job: &Job| {
+            let triggers =
+                (job.watch.is_some(), job.webhook.is_some(), job.after.len(), job.context_from.len());
+            (job.invocation(), job.script.is_some(), triggers)
+        };
+        if feeds(job) != feeds(old) {
+            self.check_workflow(job)?;
         }
         job.expires.iter().try_for_each(|text| expiry(text, self.now_ms(), &self.file.zone).map(drop))
     }

@@ -64,6 +64,9 @@ pub struct Job {
     pub expires: Option<String>,
     pub urgent: bool,
     pub only_on_change: bool,
+    /// It runs in the agent's place. The prompt stays, for when it is taken away again.
+    pub workflow: Option<String>,
+    pub inputs: Map<String, Value>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -135,8 +138,14 @@ impl Job {
             Some("the job needs a schedule, or a trigger: a file to watch, a webhook, or a job to run after")
         } else if self.no_agent && self.script.is_none() {
             Some("a job with no agent needs a script")
-        } else if !self.no_agent && self.prompt.trim().is_empty() && self.skills.is_empty() {
-            Some("the job needs a prompt or a skill, unless it is a script with no agent")
+        } else if self.no_agent && self.workflow.is_some() {
+            Some(
+                "with `no_agent` the script is the whole job, so its workflow would never run; drop one of them",
+            )
+        } else if self.has_agent() && self.prompt.trim().is_empty() && self.skills.is_empty() {
+            Some("the job needs a prompt or a skill, unless it is a workflow, or a script with no agent")
+        } else if self.workflow.is_none() && !self.inputs.is_empty() {
+            Some("the job has inputs, but no workflow to give them to")
         } else {
             None
         }
@@ -168,6 +177,10 @@ impl Job {
         !self.is_active() && matches!(self.state, State::Paused | State::Scheduled)
     }
 
+    pub fn has_agent(&self) -> bool {
+        !self.no_agent && self.workflow.is_none()
+    }
+
     pub fn is_confined(&self) -> bool {
         self.sandbox.unwrap_or(!self.grants.is_empty() || self.permissions.is_some())
     }
@@ -196,6 +209,8 @@ impl Job {
     pub fn strategy(&self) -> &'static str {
         match (self.no_agent, &self.script) {
             (true, _) => "script",
+            (false, Some(_)) if self.workflow.is_some() => "script, then workflow",
+            (false, None) if self.workflow.is_some() => "workflow",
             (false, Some(_)) => "script, then agent",
             (false, None) => "agent",
         }
@@ -232,6 +247,7 @@ impl Job {
             ("Times", self.repeat.times.map(|times| times.to_string())),
             ("Runs", Some(self.strategy().to_owned())),
             ("Script", self.script.as_ref().map(|script| format!("{script}, {rights}"))),
+            ("Workflow", self.invocation()),
             ("Grants", listed(&self.grants)),
             ("Level", self.permissions.map(|level| level.name().to_owned())),
             ("Folder", path(&self.workdir)),
@@ -248,7 +264,10 @@ impl Job {
             ("Expires", self.expires.clone()),
             ("Urgent", yes(self.urgent)),
             ("Only on change", yes(self.only_on_change)),
-            ("Prompt", Some(self.prompt.clone()).filter(|prompt| !prompt.is_empty())),
+            (
+                if self.workflow.is_some() { "Prompt (not in use)" } else { "Prompt" },
+                Some(self.prompt.clone()).filter(|prompt| !prompt.is_empty()),
+            ),
             ("Script text", self.script_text.clone()),
         ];
         // Indented, so that no line of a prompt can pass for a field.

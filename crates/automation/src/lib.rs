@@ -17,6 +17,7 @@ mod script;
 mod site;
 mod tool;
 mod watch;
+mod workflow;
 
 pub use edit::Edit;
 pub use file::{Broken, Listing};

@@ -52,6 +52,15 @@ pub struct Run {
     pub told: Vec<String>,
     /// The chat and key of each letter.
     pub letters: Vec<(String, String)>,
+    pub(crate) habit: Option<Habit>,
+}
+
+/// What an agent's run was like.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Habit {
+    /// The digest of the kinds of call that it made.
+    pub shape: String,
+    pub tokens: u64,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -78,7 +87,7 @@ pub enum Status {
     Queued,
     /// Its script has been started.
     Running,
-    /// Its agent is at work, and can be resumed.
+    /// Its agent or workflow is at work, and can be resumed.
     Thinking,
     /// For an outage to end.
     Waiting,

@@ -8,8 +8,9 @@ use std::time::Duration;
 use jiff::ZonedDateTime;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 use talaria_protocol::processes::Processes;
-use talaria_protocol::{Facts, Journal, Right, Rows};
+use talaria_protocol::{Call, Facts, Journal, Right, Rows};
 
 /// The home and its config. Errors are the cause and the cure.
 pub trait Site: Send + Sync {
@@ -29,6 +30,12 @@ pub trait Site: Send + Sync {
 
     /// A skill's script, as it is run from a chat. `None` if there is no such skill.
     fn skill_script(&self, skill: &str, file: &str) -> Option<Result<SkillScript, String>>;
+
+    /// The names of a workflow's inputs, each with whether it must be given.
+    fn workflow_inputs(&self, workflow: &str) -> Result<Vec<(String, bool)>, String>;
+
+    /// The call that runs a workflow, if these inputs fit it.
+    fn workflow_call(&self, workflow: &str, inputs: Map<String, Value>) -> Result<Call, String>;
 
     /// Runs the owner's scripts, with the owner's variables, or those that are `confined`.
     fn processes(&self, confined: bool) -> Result<Arc<dyn Processes>, String>;
@@ -104,7 +111,7 @@ pub struct Settings {
     pub output_retention: usize,
     /// Seconds that a job's script may take.
     pub script_timeout_seconds: NonZeroU64,
-    /// Seconds that a job's agent may take, not counting its waits for an answer.
+    /// Seconds that a job's agent or workflow may take, not counting its waits for an answer.
     pub agent_timeout_seconds: NonZeroU64,
 }
 

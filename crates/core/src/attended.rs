@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use talaria_protocol::{Journal, JournalError, SessionFilter, SessionInfo};
 
 /// The sources of sessions that nobody takes part in. A job's is `cron:NAME`.
-pub const UNATTENDED: [&str; 5] = ["cron", "webhook", crate::errands::SOURCE, crate::SUBAGENT, "batch"];
+pub const UNATTENDED: [&str; 6] =
+    ["cron", "webhook", crate::errands::SOURCE, crate::SUBAGENT, "batch", "mcp"];
 
 /// Begins the source of a workflow that was run from the command line, `workflow:NAME`.
 pub const BY_HAND: &str = "workflow";

@@ -11,6 +11,7 @@ mod history;
 mod line;
 mod markdown;
 mod question;
+mod relayed;
 mod replay;
 mod screen;
 mod terminal;
@@ -23,8 +24,9 @@ use talaria_protocol::Image;
 // For the tests, which put an emulator in the terminal's place.
 #[doc(hidden)]
 pub use chat::{Chat, Flow};
-pub use line::sanitize;
+pub use line::{reveal, sanitize};
 pub use markdown::plain_text;
+pub use relayed::Relayed;
 pub use terminal::run;
 
 #[derive(Debug, Clone, Default)]

@@ -1,4 +1,4 @@
-//! Has the agent do a run, in a session of the run's own. After a crash or an outage it is that session
+//! Has the agent or a workflow do a run, in a session of the run's own. After a crash or an outage it is that session
 //! which goes on, so no call is made twice.
 
 use std::collections::{HashMap, HashSet, VecDeque};
@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use serde_json::Value;
 use talaria_protocol::{
-    Door, Effect, EndReason, Ending, Entry, Event, EventKind, Level, Link, Op, Seq, ToolStatus, terms, text,
+    Door, Effect, EndReason, Ending, Entry, Event, EventKind, Level, Link, Op, Seq, ToolStatus, Work, terms,
+    text,
 };
 use tokio::time::Instant;
 
@@ -27,7 +28,8 @@ struct Progress {
     /// The latest turn, if it has ended: where, how and with what, and whether that was before this attempt.
     ended: Option<(Seq, Ending, String, bool)>,
     error: Option<String>,
-    is_asking: bool,
+    /// The call whose question is open.
+    asking: Option<String>,
     /// The calls that run now. They have time limits of their own.
     calls: HashSet<String>,
 }
@@ -47,13 +49,13 @@ impl Progress {
             }
             EventKind::Marked { source } => run.outside = run.outside.take().or(Some(source)),
             EventKind::Notice { level: Level::Error, text } => self.error = Some(text),
-            EventKind::Asked { .. } => self.is_asking = !replayed,
-            EventKind::Answered { .. } => self.is_asking = false,
+            EventKind::Asked { call, .. } => self.asking = Some(call).filter(|_| !replayed),
+            EventKind::Answered { .. } => self.asking = None,
             EventKind::Drafted { id, .. } => list(&mut run.drafts, id),
             EventKind::ToolStarted { call, .. } if !replayed => drop(self.calls.insert(call)),
             EventKind::ToolFinished { call, tool, summary, status, .. } => {
                 self.calls.remove(&call);
-                self.is_asking = false;
+                self.asking.take_if(|asking| *asking == call);
                 if status == ToolStatus::Denied {
                     list(&mut run.refused, format!("{tool} {}", text::preview(&summary, 120)));
                 }
@@ -71,8 +73,9 @@ impl Runner {
         let seconds = job.timeout_seconds.unwrap_or(self.jobs.ground.settings.agent_timeout_seconds).get();
         let (mut progress, mut left) = (Progress::default(), Duration::from_secs(seconds));
         let mut to_send: Option<VecDeque<Op>> = None;
+        let worker = if job.has_agent() { "agent" } else { "workflow" };
         let outcome = loop {
-            let (since, is_asking) = (Instant::now(), progress.is_asking);
+            let (since, is_asking) = (Instant::now(), progress.asking.is_some());
             let idle = self.jobs.ground.idle_timeout.filter(|_| !is_asking && progress.calls.is_empty());
             let event = tokio::select! {
                 () = tokio::time::sleep(idle.unwrap_or_default()), if idle.is_some() => {
@@ -82,7 +85,7 @@ impl Runner {
                 event = events.recv() => event,
                 () = self.halt.cancelled() => break Err(Setback::Halted),
                 () = tokio::time::sleep(left), if !is_asking => {
-                    break Err(Setback::Failed(format!("the agent was stopped after {seconds} s; raise the job's timeout if it needs more")));
+                    break Err(Setback::Failed(format!("the {worker} was stopped after {seconds} s; raise the job's timeout if it needs more")));
                 }
             };
             left = left.saturating_sub(if is_asking { Duration::ZERO } else { since.elapsed() });
@@ -92,6 +95,16 @@ impl Runner {
             let is_idle = event.kind == EventKind::Idle;
             progress.take(event, run);
             let resume_at = match &progress.ended {
+                // To send its call again would redo the steps that have finished.
+                Some((seq, ending, answer, replayed)) if !job.has_agent() => {
+                    match (self.is_worth_another_try(run, ending), replayed) {
+                        (true, true) => Some(*seq),
+                        (true, false) => break Err(Setback::Outage(ending.message.clone())),
+                        // An earlier try's end is not the last word.
+                        (false, true) if !is_idle => None,
+                        (false, _) => break verdict(ending, answer),
+                    }
+                }
                 Some((seq, ending, _, true)) if ending.outage || ending.reason == EndReason::Interrupted => {
                     Some(*seq)
                 }
@@ -103,8 +116,9 @@ impl Runner {
             }
             if to_send.is_none() {
                 to_send = Some(match resume_at {
-                    Some(seq) => [input(format!("go-on-{seq}"), GO_ON.to_owned())].into(),
                     None if progress.has_input => VecDeque::new(),
+                    after if !job.has_agent() => self.direction(job, run, after.unwrap_or_default())?,
+                    Some(seq) => [input(format!("go-on-{seq}"), GO_ON.to_owned())].into(),
                     None => self.opening(job, run).map_err(Setback::Stuck)?,
                 });
             }
@@ -124,13 +138,22 @@ impl Runner {
                 }
             }
         };
-        // Leaving stops a turn. The next attempt needs the session to be free.
+        // Leaving stops an agent's turn, but only puts a workflow off.
+        if !job.has_agent() && matches!(outcome, Err(Setback::Failed(_))) {
+            drop(ops.send(Op::Interrupt));
+        }
+        // The next attempt needs the session to be free.
         drop(ops);
         while let Some(event) = events.recv().await {
             progress.take(event, run);
         }
         match &outcome {
-            Ok(answer) => run.told = self.already_told(run, answer).map_err(Setback::Stuck)?,
+            Ok(answer) => {
+                run.told = self.already_told(run, answer).map_err(Setback::Stuck)?;
+                if job.has_agent() {
+                    run.habit = self.habit_of(run).map_err(|error| Setback::Stuck(error.0))?;
+                }
+            }
             Err(Setback::Halted) => self.jobs.records.save(run).await.map_err(Setback::Stuck)?,
             Err(_) => {}
         }
@@ -140,11 +163,7 @@ impl Runner {
     /// The notes, and then the prompt.
     fn opening(&self, job: &Job, run: &Run) -> Result<VecDeque<Op>, String> {
         let notes = self.contexts(job)?.into_iter().chain(self.findings(job, run)).enumerate();
-        let notes = notes.map(|(index, note)| Op::Note {
-            key: format!("note-{index}"),
-            text: note.text,
-            outside: note.outside,
-        });
+        let notes = notes.map(|(index, note)| note.into_op(index));
         let prompt = match job.prompt.trim() {
             "" => format!("Do the work of these skills: {}.", job.skills.join(", ")),
             prompt => prompt.to_owned(),
@@ -161,6 +180,9 @@ impl Runner {
             Entry::Reply(reply) => {
                 arguments.extend(reply.calls.into_iter().map(|call| (call.id, call.arguments)))
             }
+            Entry::Relayed { call, work: Work::Tool(made) } => {
+                arguments.insert(call, made.arguments.to_string());
+            }
             Entry::ToolStarted { call, effects, .. } => {
                 let chats = effects.into_iter().filter_map(|effect| {
                     if let Effect::Deliver { to, .. } = effect { Some(to) } else { None }
@@ -168,8 +190,10 @@ impl Runner {
                 sending.insert(call, chats.collect::<Vec<_>>());
             }
             Entry::ToolFinished { call, result, .. } if result.status == ToolStatus::Ok => {
-                let sent =
-                    arguments.get(&call).and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
+                let sent = arguments
+                    .remove(&call)
+                    .and_then(|json| serde_json::from_str(&json).ok())
+                    .unwrap_or_default();
                 let is_answer = |text: &str| {
                     text.trim() == answer.trim()
                         || (words(answer).trim() != "" && words(text).contains(&words(answer)))

@@ -3,21 +3,65 @@
 use std::io;
 use std::path::PathBuf;
 
+use serde_json::{Map, Value};
 use talaria_protocol::text::head;
+use talaria_protocol::{Entry, Op};
 
 use super::Runner;
-use crate::Job;
 use crate::file::make_folder;
 use crate::records::{Cause, Latest, Run};
 use crate::schedule::{local, span, zoned};
+use crate::workflow::{CONTEXT, FILE, PAYLOAD, SCRIPT};
+use crate::{Job, Jobs};
 
 /// How much of a result is kept for other jobs and in the history.
 pub(super) const RESULT_BYTES: usize = 10_000;
 const NOTE_BYTES: usize = 50_000;
+const NOTE_KEY: &str = "note-";
+/// How those notes begin.
+const OF_THE_CAUSE: &str = "This run";
+const OF_THE_SCRIPT: &str = "The job's script";
 
 pub(super) struct Note {
     pub text: String,
     pub outside: Option<String>,
+}
+
+impl Note {
+    pub fn into_op(self, index: usize) -> Op {
+        Op::Note { key: format!("{NOTE_KEY}{index}"), text: self.text, outside: self.outside }
+    }
+}
+
+impl Jobs {
+    /// The inputs that a workflow would have had in a past run, read back from the notes of its session.
+    pub fn brought_by(&self, run: &Run) -> Result<Map<String, Value>, String> {
+        let (mut inputs, mut contexts) = (Map::new(), Vec::new());
+        if let Cause::File { path } = &run.cause {
+            inputs.insert(FILE.to_owned(), path.as_str().into());
+        }
+        let mut read = |record: talaria_protocol::Record| match record.entry {
+            Entry::Noted { key, text, .. } if key.starts_with(NOTE_KEY) => {
+                match (
+                    text.starts_with(OF_THE_SCRIPT),
+                    text.starts_with(OF_THE_CAUSE),
+                    text.split_once(":\n\n"),
+                ) {
+                    (true, _, Some((_, printed))) => drop(inputs.insert(SCRIPT.to_owned(), printed.into())),
+                    (_, true, Some((_, payload))) => drop(inputs.insert(PAYLOAD.to_owned(), payload.into())),
+                    (_, true, None) => {}
+                    _ => contexts.push(text),
+                }
+            }
+            _ => {}
+        };
+        self.records
+            .0
+            .replay(run.session.as_deref().unwrap_or_default(), &mut read)
+            .map_err(|error| error.0)?;
+        inputs.extend((!contexts.is_empty()).then(|| (CONTEXT.to_owned(), contexts.join("\n\n").into())));
+        Ok(inputs)
+    }
 }
 
 pub(super) fn shortened(text: &str, bytes: usize) -> String {
@@ -50,23 +94,24 @@ impl Runner {
     pub(super) fn findings(&self, job: &Job, run: &Run) -> Vec<Note> {
         let payload = shortened(run.payload.as_deref().unwrap_or_default(), NOTE_BYTES);
         let cause = match &run.cause {
-            Cause::Schedule if run.late => {
-                Some(format!("This run is late: it was due {}.", local(run.due_at_ms, self.jobs.zone())))
-            }
+            Cause::Schedule if run.late => Some(format!(
+                "{OF_THE_CAUSE} is late: it was due {}.",
+                local(run.due_at_ms, self.jobs.zone())
+            )),
             Cause::Schedule | Cause::Manual => None,
             Cause::File { path } => {
-                Some(format!("This run is for a file that is new or has changed: {path:?}"))
+                Some(format!("{OF_THE_CAUSE} is for a file that is new or has changed: {path:?}"))
             }
-            Cause::Webhook { route } => {
-                Some(format!("This run is for a call of the webhook `{route}`, which sent:\n\n{payload}"))
-            }
+            Cause::Webhook { route } => Some(format!(
+                "{OF_THE_CAUSE} is for a call of the webhook `{route}`, which sent:\n\n{payload}"
+            )),
             Cause::After { job } => {
-                Some(format!("This run follows the job `{job}`, whose result is:\n\n{payload}"))
+                Some(format!("{OF_THE_CAUSE} follows the job `{job}`, whose result is:\n\n{payload}"))
             }
         };
         let printed = run.script_output.as_ref().map(|printed| {
             format!(
-                "The job's script {} printed:\n\n{}",
+                "{OF_THE_SCRIPT} {} printed:\n\n{}",
                 job.script.as_deref().unwrap_or_default(),
                 shortened(printed, NOTE_BYTES)
             )
@@ -110,7 +155,7 @@ impl Runner {
         let at = zoned(run.started_at_ms.unwrap_or(run.due_at_ms), self.jobs.zone());
         let title = format!("# {}\n\n- Job: {}\n- Run: {}\n", job.name, job.id, run.key);
         let result = run.error.as_ref().unwrap_or(&run.result);
-        let body = match run.session {
+        let body = match run.session.as_ref().filter(|_| job.has_agent()) {
             Some(_) => {
                 format!("## Prompt\n\n{}\n\n## Response\n\n{result}", self.jobs.site.mask(&job.prompt))
             }

@@ -4,10 +4,12 @@
 
 mod agent;
 mod context;
+mod habit;
 mod outage;
 mod output;
 mod report;
 mod script;
+mod workflow;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -25,6 +27,7 @@ pub(crate) use report::follower;
 /// A job's agent cannot manage jobs, and has nobody to chat with.
 pub(crate) const WITHHELD: [&str; 2] = ["cronjob", "clarify"];
 const PARK: Duration = Duration::from_secs(3600);
+const PARK_OF_A_WORKFLOW: Duration = Duration::from_secs(48 * 3600);
 
 pub(crate) struct Runner {
     pub jobs: Arc<Jobs>,
@@ -164,7 +167,11 @@ impl Runner {
         Ok(Door {
             source: format!("cron:{}", job.name),
             can_ask: ground.mode == CronMode::Ask,
-            park: (ground.mode == CronMode::Ask).then(|| ground.patience.unwrap_or(PARK)),
+            // An `approve` step waits in any mode, since that is all that it is for.
+            park: match job.workflow {
+                Some(_) => Some(ground.patience.unwrap_or(PARK_OF_A_WORKFLOW)),
+                None => (ground.mode == CronMode::Ask).then(|| ground.patience.unwrap_or(PARK)),
+            },
             yolo: ground.mode == CronMode::Approve,
             permissions: job.permissions,
             grants,
@@ -173,20 +180,22 @@ impl Runner {
                 model: job.model.clone(),
                 local_only: job.local_only,
             },
-            toolsets: Some(jobs.toolsets(job).to_vec()),
+            toolsets: Some(jobs.toolsets(job)),
             withheld: WITHHELD.map(str::to_owned).into(),
             role: Role { prompt: Some(prompt), skills: job.skills.clone(), memory: job.memory.clone() },
             id: Some(format!("cron_{}", run.key)),
             replay_after: 0,
             carry_on: true,
             background: true,
+            direct: job.workflow.is_some(),
             ..Door::new("cron", workspace)
         })
     }
 }
 
 impl Jobs {
-    pub(crate) fn toolsets<'a>(&'a self, job: &'a Job) -> &'a [String] {
-        if job.enabled_toolsets.is_empty() { &self.ground.toolsets } else { &job.enabled_toolsets }
+    pub(crate) fn toolsets(&self, job: &Job) -> Vec<String> {
+        let own = if job.enabled_toolsets.is_empty() { &self.ground.toolsets } else { &job.enabled_toolsets };
+        own.iter().cloned().chain(job.workflow.as_ref().map(|_| crate::workflow::TOOL.to_owned())).collect()
     }
 }

@@ -86,6 +86,9 @@ impl Runner {
         })?;
         jobs.records.flush().await?;
         tracing::info!("job {} ({}): {}", job.name, run.key, run.status.name());
+        if !is_last {
+            self.offer_workflow(job, &run)?;
+        }
         if is_last && let Err(error) = self.finish(job, &run) {
             tracing::warn!("the job `{}` is done, but stays listed: {error}", job.name);
         }

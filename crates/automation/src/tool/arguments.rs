@@ -2,14 +2,14 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
-use serde_json::Value;
+use serde_json::{Map, Value};
 use talaria_protocol::Permissions;
 
 use crate::Edit;
 
 /// Schedule work for later: reminders, recurring reports, watchers. A run starts with no memory of this
 /// conversation, so the prompt must say everything. Its final reply is delivered; [SILENT] sends nothing. Prefer
-/// a script with no_agent where no judgement is needed. Nobody can be asked during a run, so list in `grants`
+/// a workflow, or a script with no_agent, where no judgement is needed. Nobody can be asked during a run, so list in `grants`
 /// all that it needs. In an update, only the given fields change, and empty text or an empty list clears one.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -37,6 +37,13 @@ pub(super) struct Arguments {
     script_text: Option<String>,
     /// Deliver what the script prints, with no model.
     no_agent: Option<bool>,
+    /// A saved workflow to run in place of the prompt. Its inputs `file` (watch), `payload` (webhook, after) and
+    /// `script` (what that printed) are filled in by the run.
+    workflow: Option<String>,
+    /// The workflow's other inputs.
+    #[serde(default)]
+    #[schemars(schema_with = "open_object")]
+    inputs: Option<Map<String, Value>>,
     /// Jobs whose latest results it is given.
     #[serde(default, deserialize_with = "list")]
     context_from: Option<Vec<String>>,
@@ -91,6 +98,10 @@ struct Model {
     model: Option<String>,
 }
 
+fn open_object(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+    schemars::json_schema!({ "type": "object", "properties": {}, "additionalProperties": true })
+}
+
 fn list<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Vec<String>>, D::Error> {
     let given = Option::<Value>::deserialize(deserializer)?;
     given.map(|value| crate::job::list(value).map_err(serde::de::Error::custom)).transpose()
@@ -134,6 +145,8 @@ impl From<Arguments> for Edit {
             urgent: given.urgent,
             only_on_change: given.only_on_change,
             attach_to_session: given.attach_to_session,
+            workflow: given.workflow,
+            inputs: given.inputs,
         }
     }
 }

@@ -114,7 +114,7 @@ impl Jobs {
     }
 
     fn tools_of(&self, job: &Job) -> Result<Vec<String>, String> {
-        let mut tools = self.site.tools(self.toolsets(job))?;
+        let mut tools = self.site.tools(&self.toolsets(job))?;
         tools.retain(|tool| !WITHHELD.contains(&tool.as_str()));
         Ok(tools)
     }

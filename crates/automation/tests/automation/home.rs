@@ -9,11 +9,12 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use jiff::{SignedDuration, Timestamp, ZonedDateTime};
+use serde_json::{Map, Value};
 use talaria_automation::{Edit, Ground, Job, Jobs, Name, Run, Scheduler, Settings, Site, SkillScript};
 use talaria_protocol::processes::{Exit, Launch, Process, Processes, Step};
 use talaria_protocol::{
-    Access, Address, Bounds, CancellationToken, Delivery, Destination, Door, JournalError, Letter, Link,
-    Post, Right, Sessions,
+    Access, Address, Bounds, Call, CancellationToken, Delivery, Destination, Door, JournalError, Letter,
+    Link, Post, Right, Sessions,
 };
 use talaria_store::{Disk, Store};
 use tokio::io::AsyncReadExt;
@@ -175,6 +176,14 @@ impl Site for World {
 
     fn check(&self, _: Name<'_>) -> Result<(), String> {
         Ok(())
+    }
+
+    fn workflow_inputs(&self, workflow: &str) -> Result<Vec<(String, bool)>, String> {
+        Err(format!("there is no workflow `{workflow}`"))
+    }
+
+    fn workflow_call(&self, workflow: &str, _: Map<String, Value>) -> Result<Call, String> {
+        Err(format!("there is no workflow `{workflow}`"))
     }
 
     fn skill_script(&self, _: &str, _: &str) -> Option<Result<SkillScript, String>> {

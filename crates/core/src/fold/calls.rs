@@ -145,7 +145,8 @@ impl Fold {
         if is_relayed {
             self.credit_callers(id);
             let turn = self.turn.as_mut()?;
-            if let Some((seq, Work::Agent(assignment))) = turn.relayed.remove(id).and_then(|call| call.relayed)
+            if let Some((seq, Work::Agent(assignment))) =
+                turn.relayed.remove(id).and_then(|call| call.relayed)
                 && status == ToolStatus::Ok
                 && Detached::goes_on(&content)
             {

@@ -103,6 +103,8 @@ pub async fn run(home: &Home, Args { action, json }: Args) -> Result<ExitCode> {
             pending.answer(&store, answer)?;
             if is_held {
                 return done("Answered");
+            } else if let Some(code) = super::workflow::go_on_after_answer(home, &session, json).await? {
+                return Ok(code);
             }
             (Door { resume: Some(session), carry_on: true, ..door }, None)
         }

@@ -6,7 +6,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use talaria_core::{UNATTENDED, is_attended, latest_attended};
+use talaria_core::{UNATTENDED, is_by_hand, latest_by_hand};
 use talaria_protocol::{Journal, SessionFilter, SessionInfo};
 use talaria_store::SnapshotStore;
 
@@ -107,12 +107,12 @@ pub fn run(home: &Home, Args { action, json }: Args) -> Result<()> {
             let workspace = workspace.map(|folder| folder.canonicalize().unwrap_or(folder));
             let filter = SessionFilter { source, workspace, limit: Some(limit.saturating_add(1)) };
             let mut sessions = store.list(&filter)?;
-            if filter.source.is_none() && !sessions.iter().all(is_attended) {
+            if filter.source.is_none() && !sessions.iter().all(is_by_hand) {
                 output::note(&format!(
                     "sessions that ran by themselves need --source {}",
                     UNATTENDED.join("|")
                 ));
-                sessions = latest_attended(&store, filter.workspace, limit.saturating_add(1))?;
+                sessions = latest_by_hand(&store, filter.workspace, limit.saturating_add(1))?;
             }
             if sessions.drain(sessions.len().min(limit as usize)..).next().is_some() {
                 output::note(&format!("showing the latest {limit}; --limit shows more"));
@@ -197,7 +197,9 @@ pub fn run(home: &Home, Args { action, json }: Args) -> Result<()> {
                 let stored_output = home.outputs().join(id);
                 match std::fs::remove_dir_all(&stored_output) {
                     Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-                    outcome => outcome.with_context(|| format!("cannot delete {}", stored_output.display()))?,
+                    outcome => {
+                        outcome.with_context(|| format!("cannot delete {}", stored_output.display()))?
+                    }
                 }
             }
             output::print(format!("Deleted {}", info.id))?;

@@ -26,6 +26,17 @@ pub async fn open(
     counted(models.open_bare(choice, watch).await?, &models, &loaded.config, (Task::Check, "cli"))
 }
 
+/// The model that `choice` names, or else the main one, for a task of the owner's.
+pub async fn chosen(
+    loaded: &Loaded,
+    choice: &ModelChoice,
+    task: Task,
+    watch: Watch<'_>,
+) -> Result<Arc<dyn Model>> {
+    let models = ConfiguredModels::new(&loaded.home, loaded);
+    counted(models.open_bare(choice, watch).await?, &models, &loaded.config, (task, task.name()))
+}
+
 /// For background work: the first of the auxiliary models of `stand_ins` that is set, or else the main one.
 pub async fn for_task(loaded: &Loaded, task: Task, stand_ins: &[Task]) -> Result<Arc<dyn Model>> {
     let models = ConfiguredModels::new(&loaded.home, loaded);

@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal};
 use std::num::NonZeroUsize;
 
 use anyhow::{Context, Result, ensure};
-use talaria_core::{Travel, Undo, latest_attended};
+use talaria_core::{Travel, Undo, latest_by_hand};
 use talaria_protocol::{Entry, Journal, Origin, Record, SessionInfo, Trust};
 use talaria_store::{Reach, SnapshotStore};
 
@@ -46,7 +46,7 @@ pub async fn run(home: &Home, args: Args) -> Result<()> {
             let here = Some(backend::workspace(&config.terminal)?);
             let cure =
                 "no session has worked in this folder; change to its folder, or name it with --session";
-            latest_attended(&store, here, 1)?.pop().context(cure)?
+            latest_by_hand(&store, here, 1)?.pop().context(cure)?
         }
     };
     let _claim = store.claim(&session.id)?;

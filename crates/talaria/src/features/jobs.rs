@@ -7,16 +7,17 @@ use std::time::Duration;
 use anyhow::{Error, Result, anyhow};
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ZonedDateTime};
+use serde_json::{Map, Value};
 use talaria_automation::{Ground, Jobs, Name, Scheduler, Site, SkillScript, Summary};
 use talaria_core::Mask;
 use talaria_host::LocalProcesses;
 use talaria_host::remote::Backend;
 use talaria_models::Provider;
 use talaria_protocol::processes::Processes;
-use talaria_protocol::{Post, Right, Sessions};
+use talaria_protocol::{Call, Post, Right, Sessions};
 use talaria_store::Store;
 
-use super::{messaging, skills};
+use super::{messaging, skills, workflows};
 use crate::config::Loaded;
 use crate::models::ConfiguredModels;
 use crate::wiring::{self, Kit};
@@ -117,7 +118,8 @@ impl Site for HomeSite {
 
     fn tools(&self, toolsets: &[String]) -> Result<Vec<String>, String> {
         let chosen = wiring::toolsets(&self.loaded).map_err(plain)?.select(Some(toolsets));
-        Ok(chosen.enabled().map(|tool| tool.schema.name.clone()).collect())
+        // A server or plugin counts as one tool, so that a session without it cannot make a job with it.
+        Ok(chosen.enabled().map(|tool| tool.schema.name.clone()).chain(chosen.added()).collect())
     }
 
     fn check(&self, name: Name<'_>) -> Result<(), String> {
@@ -158,6 +160,16 @@ impl Site for HomeSite {
         }))
     }
 
+    fn workflow_inputs(&self, workflow: &str) -> Result<Vec<(String, bool)>, String> {
+        let workflow = workflows::open(&self.loaded).find(workflow)?.valid()?;
+        Ok(workflow.inputs.iter().map(|input| (input.name.clone(), input.default.is_none())).collect())
+    }
+
+    fn workflow_call(&self, workflow: &str, inputs: Map<String, Value>) -> Result<Call, String> {
+        workflows::open(&self.loaded).find(workflow)?.valid()?.bind(inputs.clone())?;
+        Ok(talaria_workflows::call(workflow, inputs))
+    }
+
     /// Each run has its own, so no keeper of commands is left idle between runs.
     fn processes(&self, confined: bool) -> Result<Arc<dyn Processes>, String> {
         if confined {
@@ -165,6 +177,12 @@ impl Site for HomeSite {
         }
         let mut variables = rules::keys::owners_environment(&self.loaded);
         variables.extend(skills::command_variables(&self.loaded));
+        // A script may call `talaria`, which the PATH of cron or of a service often lacks.
+        let given = variables.iter().rfind(|(name, _)| name == "PATH").map(|(_, path)| path.clone());
+        let given = given.or_else(|| std::env::var_os("PATH")).unwrap_or_else(|| "/usr/bin:/bin".into());
+        let own = std::env::current_exe().ok().and_then(|program| Some(program.parent()?.to_owned()));
+        let path = std::env::join_paths(std::env::split_paths(&given).chain(own));
+        variables.extend(path.ok().map(|path| ("PATH".into(), path)));
         Ok(Arc::new(LocalProcesses::new(wiring::own_program().map_err(plain)?, variables)))
     }
 

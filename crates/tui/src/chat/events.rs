@@ -79,6 +79,12 @@ impl Chat {
             EventKind::ToolFinished { call, tool, summary, status, detail, diff, duration_ms } => {
                 self.work.calls.retain(|running| running.id != call);
                 self.work.question.take_if(|open| open.call == call);
+                if !self.work.relayed.shows(&call, status) {
+                    return;
+                }
+                if let Some(rest) = self.work.relayed.rest_of(&call) {
+                    self.print(Block::Call, Line::new(&rest, Style::DIM).wrap(width, Break::Words));
+                }
                 let title = blocks::call(&tool, &summary);
                 self.print(Block::Call, blocks::finished(title, status, duration_ms, &detail, width));
                 if let Some(diff) = diff {

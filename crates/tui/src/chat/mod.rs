@@ -87,6 +87,7 @@ struct Work {
     reasoning: Option<Markdown>,
     reply: Option<Markdown>,
     calls: Vec<Call>,
+    relayed: crate::Relayed,
     download: Option<Download>,
     question: Option<Open>,
     /// The starts of messages that were sent while busy, and are not yet acknowledged.

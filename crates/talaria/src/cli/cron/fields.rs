@@ -3,7 +3,7 @@
 use talaria_automation::{Edit, Job};
 use talaria_protocol::Permissions;
 
-use crate::cli::terms;
+use crate::cli::{terms, workflow};
 
 #[derive(clap::Args)]
 pub struct Fields {
@@ -41,6 +41,12 @@ pub struct Fields {
     /// Undo --no-agent
     #[arg(long)]
     agent: bool,
+    /// Run this workflow in place of the agent
+    #[arg(long, value_name = "NAME")]
+    workflow: Option<String>,
+    /// An input of the workflow; may be repeated
+    #[arg(long = "input", value_name = "NAME=VALUE", value_parser = workflow::input)]
+    inputs: Vec<(String, serde_json::Value)>,
     /// Where its script and tools work
     #[arg(long, value_name = "FOLDER")]
     workdir: Option<String>,
@@ -69,7 +75,7 @@ pub struct Fields {
     /// Confine the script to its grants; with `=false` it has your rights whatever the agent is granted
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     sandbox: Option<bool>,
-    /// How long its script, and its agent, may take
+    /// How long its script, and its agent or workflow, may take
     #[arg(long, value_name = "SECONDS")]
     timeout: Option<u64>,
     /// Run for each new or changed file: a folder, a file, or such as `~/inbox/*.pdf`
@@ -132,6 +138,8 @@ impl Fields {
             urgent: self.urgent,
             only_on_change: self.only_on_change,
             attach_to_session: self.attach_to_session,
+            workflow: self.workflow,
+            inputs: Some(self.inputs.into_iter().collect()),
         }
     }
 }

@@ -177,6 +177,9 @@ fn manage(jobs: &Jobs, action: Action, json: bool) -> Result<()> {
     for (flag, _) in for_an_agent.into_iter().filter(|(_, is_set)| *is_set && job.no_agent) {
         output::warning(&format!("{flag} has no effect while the job has no agent"));
     }
+    if job.workflow.is_some() && !job.skills.is_empty() {
+        output::warning("--skill has no effect while the job runs a workflow");
+    }
     if json {
         return output::json(&jobs.as_json(&overview));
     }

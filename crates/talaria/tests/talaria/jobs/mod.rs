@@ -2,8 +2,10 @@
 
 mod agent;
 mod command_line;
+mod learning;
 mod rights;
 mod week;
+mod workflows;
 
 use serde_json::Value;
 use talaria_testkit::{Response, Server, reply_json};
