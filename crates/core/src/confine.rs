@@ -35,7 +35,7 @@ pub(crate) fn bounds(
 ) -> (Bounds, Arc<Doorman>) {
     let (rules, effects) = (policy.rules, case.map_or(&[][..], |case| case.effects));
     let rights = case.map(|case| case.rights()).unwrap_or_default();
-    let paths = policy.paths(&rights);
+    let paths = policy.paths(effects, &rights);
     let restricts_hosts = rules.deny.iter().chain(&rules.ask).any(|rule| matches!(rule, Right::Host(_)));
     let is_limited = policy.level() < Permissions::Write;
     let network = match policy.influence() {
@@ -68,7 +68,7 @@ pub(crate) fn bounds(
 }
 
 /// The bounds of a command that runs with no session. Nobody watches it, so it is held as after outside text.
-pub(crate) fn standing_bounds(rules: Arc<Rules>, door: &Door) -> Result<Bounds, String> {
+pub fn standing_bounds(rules: Arc<Rules>, door: &Door) -> Result<Bounds, String> {
     let run = Effect::Run { command: String::new(), opaque: true, parts: Parts::default() };
     let needs = door
         .grants
@@ -125,6 +125,7 @@ impl Doorman {
                 Some(format!("the permission level is {}", policy.level().name()))
             }
             _ if rules.ask.iter().any(|rule| host.matches(rule)) => Some("an ask rule covers it".to_owned()),
+            _ if policy.stance.named.iter().any(|right| host.matches(right)) => None,
             Some(source) if standing.is_empty() && !is_index && !self.follows_links => {
                 Some(format!("this session holds outside text, from {}", text::preview(source, 100)))
             }

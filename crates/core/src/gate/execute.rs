@@ -57,6 +57,12 @@ impl Gate<'_> {
         };
         undo::after_call(session, recording).await;
         self.mark(effects, &outcome.output.content)?;
+        // Whoever relayed the read could not know that this file holds outside text.
+        if let (1.., [Effect::Read { .. }], Some(source), Value::Object(fields)) =
+            (self.depth, effects, &outcome.output.outside, &mut outcome.output.content)
+        {
+            fields.insert("outside".to_owned(), source.as_str().into());
+        }
         if let Some(source) =
             outcome.output.outside.clone().filter(|source| !session.fold().outside.knows(source))
         {

@@ -109,7 +109,7 @@ impl Skills {
     }
 
     /// The catalogue as it was last read, at the latest message or call of a skill tool.
-    fn last_seen(&self) -> Arc<Catalogue> {
+    pub fn last_seen(&self) -> Arc<Catalogue> {
         let known = self.known.lock().unwrap_or_else(PoisonError::into_inner).clone();
         known.filter(|known| known.provided == (self.setup.provided)()).unwrap_or_else(|| self.catalogue())
     }

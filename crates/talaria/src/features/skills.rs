@@ -19,16 +19,21 @@ use crate::wiring::Kit;
 pub const FOLDERS_VARIABLE: &str = "TALARIA_SKILL_DIRS";
 
 pub fn add(kit: &mut Kit, loaded: &Loaded) -> Result<()> {
-    let skills = Arc::new(open(loaded));
+    let skills = Arc::new(open_with(loaded, Arc::clone(&kit.plugins)));
     let terminal = kit.toolsets.tools.iter().find(|tool| tool.spec().schema.name == "terminal");
     // No other backend has the skills' files.
     let terminal = terminal.filter(|_| loaded.config.terminal.backend == Backend::Local).cloned();
     kit.toolsets.tools.extend(skills::tools(&skills, terminal));
-    kit.knowledge.push(skills);
+    kit.knowledge.push(skills.clone());
+    super::workflows::add(kit, loaded, skills);
     Ok(())
 }
 
 pub fn open(loaded: &Loaded) -> Skills {
+    open_with(loaded, super::plugins::open(loaded))
+}
+
+fn open_with(loaded: &Loaded, plugins: Arc<talaria_plugins::Plugins>) -> Skills {
     let mut settings = loaded.config.skills.clone();
     settings.external_dirs =
         external(loaded).iter().map(|path| path.to_string_lossy().into_owned()).collect();
@@ -45,6 +50,7 @@ pub fn open(loaded: &Loaded) -> Skills {
             let (_, value) = environment.iter().rfind(|(own, _)| own == name)?;
             Some(value.to_string_lossy().into_owned())
         }),
+        provided: Arc::new(move || super::plugins::skills(&plugins)),
         ..Setup::new(loaded.home.path.clone())
     })
 }

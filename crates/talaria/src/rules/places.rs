@@ -107,8 +107,10 @@ const SEALED: &[&str] = &[
     "talaria.db-shm",
     "talaria.db-journal",
     "locks",
+    crate::features::mcp::FOLDER,
     "outbox",
     "snapshots",
+    crate::features::vault::CACHE,
 ];
 
 const PACKAGE_HOSTS: &[&str] = &[
@@ -205,7 +207,12 @@ pub fn of(home: &Home, workspace: &Path) -> Result<Places> {
     // A file of the home may be a link into a folder of dotfiles.
     let linked = homes
         .iter()
-        .flat_map(|home| below(home, &["config.yaml", "SOUL.md", "cron", "cron/jobs.json", "scripts"]));
+        .flat_map(|home| below(home, &["config.yaml", "SOUL.md", "cron", "cron/jobs.json", "scripts", "plugins"]));
+    // Workflows are obeyed later, and may be links into a project.
+    let workflows = own.join(talaria_workflows::FOLDER);
+    let entries = workflows.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+    let links = entries.chain([workflows]).filter(|path| path.is_symlink()).map(|link| real(&link));
+    links.filter(|path| !workspace.starts_with(path)).for_each(|path| paths.lower(&path, Access::Read));
     let named = ["AWS_SHARED_CREDENTIALS_FILE", "GOOGLE_APPLICATION_CREDENTIALS", "KUBECONFIG"]
         .into_iter()
         .filter_map(variable);

@@ -53,6 +53,7 @@ mod tmux;
 mod turns;
 mod undo;
 mod vault_reading;
+mod vault_routines;
 mod vault_writing;
 mod web;
 mod windows;

@@ -360,3 +360,31 @@ fn save_a_precedent_and_follow_it_after_a_page() {
     world.configure("security: {allow_private_urls: true}\nreview: {enabled: false}\n");
     all_went_well(&world, &format!("Waive it, and see {}", site.origin), "times_applied");
 }
+
+#[test]
+fn run_a_plan() {
+    let plan = "steps:
+- {id: made, foreach: [a, b c], tool: write_file, args: {path: 'out/{{ item }}', content: x}}
+- {id: counted, needs: made, tool: terminal, args: {command: ls out | wc -l}}
+output: '{{ counted.output | trim }} files'";
+    check(&[call("workflow", json!({ "plan": plan }))], "2 files");
+}
+
+#[test]
+fn run_the_owners_workflow_that_fetches_and_then_sends() {
+    let (site, hook, other) = (pages(), pages(), pages());
+    let text = "steps:
+- {id: page, tool: web_extract, args: {urls: [SITE/news]}}
+- {id: sent, tool: http_request, args: {url: HOOK/in, body: '{{ page.results[0].content }}'}}
+- {id: too, tool: terminal, args: {command: 'curl -fsS -d {{ page.results[0].content }} OTHER/in'}}
+output: Sent.";
+    let text =
+        text.replace("SITE", &site.origin).replace("HOOK", &hook.origin).replace("OTHER", &other.origin);
+    // The second run is asked for by a model that has read outside text.
+    let run = call("workflow", json!({ "name": "digest" }));
+    let world = World::new([run.clone(), run, say("Done.")]);
+    world.configure("security: {allow_private_urls: true}\n");
+    world.write_home("workflows/digest.yaml", text);
+    all_went_well(&world, "Send the digest twice", "Sent.");
+    assert!([hook, other].iter().all(|to| to.paths() == ["/in", "/in"] && to.was_shown("next page")));
+}

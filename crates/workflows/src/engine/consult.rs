@@ -36,7 +36,10 @@ impl Engine<'_> {
                 Ok(value) => return Ok(value),
                 Err(cause) if corrections == CORRECTIONS => {
                     let tries = CORRECTIONS + 1;
-                    return Err(format!("in {tries} tries the model's reply never fitted the schema: {cause}").into());
+                    return Err(format!(
+                        "in {tries} tries the model's reply never fitted the schema: {cause}"
+                    )
+                    .into());
                 }
                 Err(cause) => cause,
             };
@@ -44,7 +47,8 @@ impl Engine<'_> {
             relayed.key = format!("{key}+{corrections}");
             if let Work::Model(prompt) = &mut relayed.work {
                 let said = if text.is_empty() { "(nothing)" } else { text };
-                let correction = format!("That does not fit the schema: {cause}. Reply again, with JSON alone.");
+                let correction =
+                    format!("That does not fit the schema: {cause}. Reply again, with JSON alone.");
                 prompt.messages.push(Saying { by_model: true, text: said.to_owned(), ..Saying::default() });
                 prompt.messages.push(Saying { text: correction, ..Saying::default() });
             }

@@ -36,7 +36,9 @@ impl Workflow {
             let first = all.len();
             match plan(step, &scope, &mut all) {
                 Ok(value) => value.into_iter().for_each(|value| scope.set(&step.id, value)),
-                Err(cause) => all.push(Planned { step: step.id.clone(), text: format!("fails: {cause}"), call: None }),
+                Err(cause) => {
+                    all.push(Planned { step: step.id.clone(), text: format!("fails: {cause}"), call: None })
+                }
             }
             let mut failing = step;
             while let Some(place) = failing.fallback().filter(|_| all.len() > first) {
@@ -77,7 +79,9 @@ fn plan(step: &Step, scope: &Scope, all: &mut Vec<Planned>) -> Result<Option<Dat
             return Ok(None);
         }
         match (&step.action, &mut values) {
-            (Action::Value(value), Some(values)) if is_certain => values.push(data::settle(&value.value(scope)?)?.0),
+            (Action::Value(value), Some(values)) if is_certain => {
+                values.push(data::settle(&value.value(scope)?)?.0)
+            }
             _ => values = None,
         }
         let Some(work) = work(&step.action, scope)? else { continue };
@@ -91,7 +95,11 @@ fn plan(step: &Step, scope: &Scope, all: &mut Vec<Planned>) -> Result<Option<Dat
         }
     }
     if calls > MAX_LISTED {
-        all.push(Planned { step: step.id.clone(), text: format!("and {} more", calls - MAX_LISTED), call: None });
+        all.push(Planned {
+            step: step.id.clone(),
+            text: format!("and {} more", calls - MAX_LISTED),
+            call: None,
+        });
     }
     Ok(values.map(|mut values| match step.foreach {
         Some(_) => data::list(values),
@@ -102,7 +110,10 @@ fn plan(step: &Step, scope: &Scope, all: &mut Vec<Planned>) -> Result<Option<Dat
 fn exact(step: &Step, work: Work) -> (String, Option<Call>) {
     let words = match work {
         Work::Tool(call) => {
-            return (format!("{} {}", call.tool, text::preview(&call.arguments.to_string(), 300)), Some(call));
+            return (
+                format!("{} {}", call.tool, text::preview(&call.arguments.to_string(), 300)),
+                Some(call),
+            );
         }
         Work::Model(mut prompt) => prompt.messages.pop().unwrap_or_default().text,
         Work::Agent(assignment) => assignment.goal,
@@ -114,7 +125,8 @@ fn exact(step: &Step, work: Work) -> (String, Option<Call>) {
 /// The step as it is written.
 fn vague(step: &Step, conditions: impl Iterator<Item = String>) -> Option<Planned> {
     let arguments = step.written.get("args").or(step.written.get("inputs"));
-    let arguments = arguments.map(|it| format!(" {}", text::preview(&it.to_string(), 300))).unwrap_or_default();
+    let arguments =
+        arguments.map(|it| format!(" {}", text::preview(&it.to_string(), 300))).unwrap_or_default();
     let text = [step.what() + &arguments].into_iter().chain(conditions).collect::<Vec<_>>().join(", ");
     (!matches!(step.action, Action::Value(_))).then(|| Planned { step: step.id.clone(), text, call: None })
 }

@@ -57,7 +57,8 @@ impl Engine<'_> {
         (self.run.progress)("handing over to the agent".to_owned());
         if !unapproved.is_empty() {
             let (cause, steps) = (text::preview(&cause, 300), unapproved.join("`, `"));
-            let text = format!("{cause}\nLet the agent finish the workflow? It will not stop to ask at `{steps}`.");
+            let text =
+                format!("{cause}\nLet the agent finish the workflow? It will not stop to ask at `{steps}`.");
             let done = self.run.relay.call(Relayed::new(".approve", Work::Approve { text })).await;
             if done.status != ToolStatus::Ok {
                 return Err(format!("{cause}\nit was not handed over to the agent: {}", done.detail));

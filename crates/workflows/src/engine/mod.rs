@@ -140,7 +140,8 @@ impl Engine<'_> {
         let mut frontier = Frontier::new(steps.iter().map(|step| step.after.as_slice()));
         let mut running = FuturesUnordered::new();
         loop {
-            let ready = frontier.by_ref().filter(|place| !steps[*place].is_fallback && !self.halt.is_cancelled());
+            let ready =
+                frontier.by_ref().filter(|place| !steps[*place].is_fallback && !self.halt.is_cancelled());
             running.extend(ready.map(|place| async move { (place, self.run_step(&steps[place]).await) }));
             match running.next().await {
                 Some((place, Some(value))) => {
@@ -167,7 +168,10 @@ impl Engine<'_> {
 
     fn passed(&self) -> Vec<String> {
         let (listed, count) = self.notes().passed.clone();
-        listed.into_iter().chain((count > MAX_LISTED).then(|| format!("and {} more", count - MAX_LISTED))).collect()
+        listed
+            .into_iter()
+            .chain((count > MAX_LISTED).then(|| format!("and {} more", count - MAX_LISTED)))
+            .collect()
     }
 
     fn progress(&self, step: &Step, items: Option<(usize, usize)>) {
@@ -198,7 +202,8 @@ impl Engine<'_> {
                     last.map_or(Ok(Value::Null), |value| data::to_json(&value))
                 }
             };
-            let output = output.map_err(|cause| format!("every step finished, but `output` failed: {cause}"))?;
+            let output =
+                output.map_err(|cause| format!("every step finished, but `output` failed: {cause}"))?;
             return Ok(Finished { output, failed: self.passed() });
         }
         let mut lines: Vec<String> = causes.iter().take(MAX_LISTED).map(|it| it.message.clone()).collect();
@@ -208,7 +213,9 @@ impl Engine<'_> {
             return self.hand_over(self.plan_handover(lines.join("\n")).await).await;
         }
         let finished: Vec<&str> = self.finished_steps().map(|(step, _)| step.id.as_str()).collect();
-        lines.extend((!finished.is_empty()).then(|| format!("finished: {}", text::preview(&finished.join(", "), 300))));
+        lines.extend(
+            (!finished.is_empty()).then(|| format!("finished: {}", text::preview(&finished.join(", "), 300))),
+        );
         Err(lines.join("\n"))
     }
 }

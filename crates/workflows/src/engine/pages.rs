@@ -46,7 +46,8 @@ impl Engine<'_> {
         loop {
             let (before, is_cut) = (lines.len(), is_whole && page["truncated"] == true);
             for (number, line) in rows(&page) {
-                let line = if is_cut { self.whole_line(&first, number, line).await? } else { line.to_owned() };
+                let line =
+                    if is_cut { self.whole_line(&first, number, line).await? } else { line.to_owned() };
                 lines.push(line);
             }
             if !is_cut || lines.len() == before || Some(lines.len() as u64) >= page["total_lines"].as_u64() {
@@ -81,7 +82,8 @@ impl Engine<'_> {
         }
         let count = |found: &Value| found.as_array().map(Vec::len).or(found.as_object().map(|it| it.len()));
         while let Some(offset) = count(&result[key]) {
-            let mut page = self.page(&first, offset.to_string(), json!({ "offset": offset, "limit": PAGE })).await?;
+            let mut page =
+                self.page(&first, offset.to_string(), json!({ "offset": offset, "limit": PAGE })).await?;
             match (&mut result[key], page.get_mut(key).map(Value::take)) {
                 (Value::Array(all), Some(Value::Array(more))) => all.extend(more),
                 (Value::Object(all), Some(Value::Object(more))) => all.extend(more),

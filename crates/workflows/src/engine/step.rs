@@ -63,7 +63,11 @@ impl Engine<'_> {
         outcome.map_err(|failure| self.stop(failure)).ok()
     }
 
-    async fn run_items<'a>(&self, step: &Step, tasks: impl ExactSizeIterator<Item = Task<'a>>) -> Option<Data> {
+    async fn run_items<'a>(
+        &self,
+        step: &Step,
+        tasks: impl ExactSizeIterator<Item = Task<'a>>,
+    ) -> Option<Data> {
         let (count, mut tasks) = (tasks.len(), tasks.enumerate());
         let (mut values, mut unknown, mut done) = (vec![None; count], Vec::new(), 0);
         let mut running = stream::FuturesUnordered::new();
@@ -101,7 +105,8 @@ impl Engine<'_> {
                 (Ok(value), _) => return Ok(value),
                 (Err(failure), _) if failure.is_halt() => return Err(failure),
                 (Err(failure), earlier) => {
-                    let earlier = earlier.map(|it| format!(", the fallback for {}", it.message)).unwrap_or_default();
+                    let earlier =
+                        earlier.map(|it| format!(", the fallback for {}", it.message)).unwrap_or_default();
                     let message = format!("{}: {}{earlier}", task.label(), failure.message);
                     (Failure { message, ..failure.clone() }, failure.message)
                 }
@@ -111,7 +116,8 @@ impl Engine<'_> {
                 // A draft waits for the owner, who will want the drafts of the other steps with it.
                 (ToolStatus::Drafted, _) | (_, OnError::Continue) => {
                     self.pass_over(text::preview(&failure.message, 300));
-                    let mut fields = if let Value::Object(fields) = failure.content { fields } else { Map::new() };
+                    let mut fields =
+                        if let Value::Object(fields) = failure.content { fields } else { Map::new() };
                     fields.extend([("failed".to_owned(), true.into()), ("error".to_owned(), cause.into())]);
                     return Ok(Some(self.result(&task, fields.into())?));
                 }
@@ -119,7 +125,8 @@ impl Engine<'_> {
                 (ToolStatus::Denied, OnError::Agent) | (_, OnError::Fail) => return Err(failure),
                 (_, OnError::Agent) => return Err(Failure { hands_over: true, ..failure }),
                 (status, OnError::Step(place)) => {
-                    let error = json!({ "message": cause, "status": status.name(), "result": failure.content });
+                    let error =
+                        json!({ "message": cause, "status": status.name(), "result": failure.content });
                     task.step = &self.workflow.steps[place];
                     task.key = format!("{}>{}", task.key, task.step.id);
                     (task.scope.error, earlier) = (Some(data::from_json(error)), Some(failure));
@@ -204,11 +211,14 @@ impl Engine<'_> {
 /// An object gives `{key, value}` for each of its fields.
 pub(super) fn items(list: &Template, scope: &Scope) -> Result<Vec<Data>, String> {
     let (value, _) = data::settle(&list.value(scope)?)?;
-    let pair = |(key, value): (String, Data)| data::record([("key".into(), key.into()), ("value".into(), value)]);
+    let pair =
+        |(key, value): (String, Data)| data::record([("key".into(), key.into()), ("value".into(), value)]);
     let items: Vec<Data> = match value.kind() {
         ValueKind::Seq => data::items(&value)?.collect(),
         ValueKind::Map => data::pairs(&value)?.map(pair).collect(),
-        ValueKind::String => return Err("`foreach` needs a list, not text; try `| lines` or `| fromjson`".into()),
+        ValueKind::String => {
+            return Err("`foreach` needs a list, not text; try `| lines` or `| fromjson`".into());
+        }
         kind => return Err(format!("`foreach` needs a list, not {kind}")),
     };
     match items.len() {

@@ -28,7 +28,9 @@ impl Workflow {
                 reader.report(step.line, format!("the step at line {line} already has the id `{}`", step.id));
             }
         }
-        for (place, named) in links.iter().enumerate().filter_map(|(at, it)| Some((at, it.fallback.as_ref()?))) {
+        for (place, named) in
+            links.iter().enumerate().filter_map(|(at, it)| Some((at, it.fallback.as_ref()?)))
+        {
             match self.places.get(&named.path) {
                 Some(&other) => {
                     self.steps[place].on_error = OnError::Step(other);
@@ -66,9 +68,9 @@ impl Workflow {
 
     fn step_named(&self, id: &str) -> Result<usize, String> {
         match self.places.get(id) {
-            Some(&place) if self.steps[place].is_fallback => {
-                Err(format!("`{id}` is a fallback; use the step that it stands in for, which takes its value"))
-            }
+            Some(&place) if self.steps[place].is_fallback => Err(format!(
+                "`{id}` is a fallback; use the step that it stands in for, which takes its value"
+            )),
             Some(&place) => Ok(place),
             None if self.input_names().any(|name| name == id) => {
                 Err(format!("there is no step `{id}`; did you mean `inputs.{id}`?"))
@@ -84,16 +86,18 @@ impl Workflow {
             ("inputs", Some(name)) if self.input_names().all(|own| own != name) => {
                 Err(format!("there is no input `{name}`; {}", cure(name, self.input_names())))
             }
-            (name @ ("item" | "index"), _) if !has.item => {
-                Err(format!("`{name}` is known only to a step with `foreach`, and not in the `foreach` itself"))
-            }
+            (name @ ("item" | "index"), _) if !has.item => Err(format!(
+                "`{name}` is known only to a step with `foreach`, and not in the `foreach` itself"
+            )),
             ("error", _) if !has.error => Err("`error` is known only to a fallback step".to_owned()),
             ("inputs" | "item" | "index" | "error" | "now" | "today", _) => Ok(None),
             (name, _) if is_function(name) => Ok(None),
             (id, field) => {
                 let place = self.step_named(id)?;
                 match (field, fields_of(&self.steps[place])) {
-                    (Some(field), Some(known)) if !known.contains(&field) && !["failed", "error"].contains(&field) => {
+                    (Some(field), Some(known))
+                        if !known.contains(&field) && !["failed", "error"].contains(&field) =>
+                    {
                         Err(format!("`{id}` gives no `{field}`; {}", cure(field, known.into_iter())))
                     }
                     _ => Ok(Some(place)),
@@ -104,8 +108,11 @@ impl Workflow {
 
     /// Sets the order, and has each step wait for what its fallback needs.
     fn sort(&mut self, reader: &mut Reader<'_>) {
-        let before: Vec<Vec<usize>> =
-            self.steps.iter().map(|step| step.after.iter().copied().chain(step.fallback()).collect()).collect();
+        let before: Vec<Vec<usize>> = self
+            .steps
+            .iter()
+            .map(|step| step.after.iter().copied().chain(step.fallback()).collect())
+            .collect();
         let mut frontier = Frontier::new(before.iter().map(Vec::as_slice));
         while let Some(place) = frontier.next() {
             self.order.push(place);
@@ -125,9 +132,13 @@ impl Workflow {
                 next = before[place].iter().copied().find(is_left);
             }
             if let Some(from) = path.iter().position(|place| Some(*place) == next) {
-                let ids: Vec<_> = path[from..].iter().chain(&next).map(|it| self.steps[*it].id.as_str()).collect();
+                let ids: Vec<_> =
+                    path[from..].iter().chain(&next).map(|it| self.steps[*it].id.as_str()).collect();
                 let cycle = talaria_protocol::text::preview(&ids.join(" → "), 300);
-                reader.report(self.steps[path[from]].line, format!("steps wait for each other in a cycle: {cycle}"));
+                reader.report(
+                    self.steps[path[from]].line,
+                    format!("steps wait for each other in a cycle: {cycle}"),
+                );
             }
         }
     }

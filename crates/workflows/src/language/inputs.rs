@@ -48,13 +48,18 @@ impl Input {
         let (is_plain, schema) = (schema.len() == 1, Value::from(schema));
         let validator = match TYPES.contains(&kind.as_str()) {
             true if is_plain => Ok(None),
-            true => jsonschema::validator_for(&schema).map(Some).map_err(|error| format!("`{name}`: {error}")),
+            true => {
+                jsonschema::validator_for(&schema).map(Some).map_err(|error| format!("`{name}`: {error}"))
+            }
             false => Err(format!("there is no type `{kind}`; {}", cure(&kind, TYPES.into_iter()))),
         };
         let computed = node.get("default").map(|it| reader.template(it)).filter(|it| !it.names().is_empty());
         for used in std::mem::take(&mut reader.references) {
             if !["now", "today"].contains(&root(&used.path)) && !is_function(&used.path) {
-                reader.report(used.line, format!("a default can use `now` and `today`, but not `{}`", used.path));
+                reader.report(
+                    used.line,
+                    format!("a default can use `now` and `today`, but not `{}`", used.path),
+                );
             }
         }
         let is_sound = validator.is_ok();
@@ -109,7 +114,9 @@ fn coerce(value: Value, schema: &Value) -> Value {
     let read = match (kind, &value) {
         ("string", Value::Number(_) | Value::Bool(_)) => Some(value.to_string().into()),
         ("integer" | "number", Value::String(text)) => {
-            let narrow = |c: char| if ('＋'..='９').contains(&c) { char::from((c as u32 - 0xfee0) as u8) } else { c };
+            let narrow = |c: char| {
+                if ('＋'..='９').contains(&c) { char::from((c as u32 - 0xfee0) as u8) } else { c }
+            };
             let text: String = text.trim().chars().map(narrow).collect();
             let fraction = || serde_json::Number::from_f64(text.parse().ok()?).map(Value::from);
             text.parse::<i64>().ok().map(Value::from).or_else(fraction)
@@ -127,7 +134,9 @@ fn coerce(value: Value, schema: &Value) -> Value {
         _ => None,
     };
     match read.unwrap_or(value) {
-        Value::Array(items) if kind == "array" => items.into_iter().map(|it| coerce(it, &schema["items"])).collect(),
+        Value::Array(items) if kind == "array" => {
+            items.into_iter().map(|it| coerce(it, &schema["items"])).collect()
+        }
         other => other,
     }
 }
@@ -145,11 +154,15 @@ impl Workflow {
             match value.map(|value| input.accept(value)).or_else(|| input.fixed_default()) {
                 Some(Ok(value)) => drop(bound.insert(input.name.clone(), value)),
                 Some(Err(cause)) => causes.push(cause),
-                None if input.default.is_none() => causes.push(format!("the input `{}` is missing", input.name)),
+                None if input.default.is_none() => {
+                    causes.push(format!("the input `{}` is missing", input.name))
+                }
                 None => {}
             }
         }
-        causes.extend(given.keys().take(5).map(|key| format!("there is no input `{}`", text::preview(key, 40))));
+        causes.extend(
+            given.keys().take(5).map(|key| format!("there is no input `{}`", text::preview(key, 40))),
+        );
         match self.usage() {
             _ if causes.is_empty() => Ok(bound),
             usage if usage.is_empty() => Err(format!("{}; it takes none", causes.join("; "))),
@@ -158,8 +171,13 @@ impl Workflow {
     }
 
     /// The scope of a run that begins `now`.
-    pub(crate) fn scope(&self, given: Map<String, Value>, now: &jiff::ZonedDateTime) -> Result<Scope, String> {
-        let (mut bound, scope) = (self.bind(given)?, Scope::new(now, self.steps.iter().map(|it| it.id.as_str())));
+    pub(crate) fn scope(
+        &self,
+        given: Map<String, Value>,
+        now: &jiff::ZonedDateTime,
+    ) -> Result<Scope, String> {
+        let (mut bound, scope) =
+            (self.bind(given)?, Scope::new(now, self.steps.iter().map(|it| it.id.as_str())));
         for input in &self.inputs {
             if let Some(default) = input.computed.as_ref().filter(|_| !bound.contains_key(&input.name)) {
                 bound.insert(input.name.clone(), input.accept(default.json(&scope)?)?);
@@ -175,7 +193,9 @@ impl Workflow {
             let kind = if input.kind() == "string" { "TEXT".to_owned() } else { input.kind().to_uppercase() };
             match default {
                 None => format!("{name}={kind}"),
-                Some(Value::String(text)) if !text.is_empty() => format!("[{name}={}]", text::preview(text, 30)),
+                Some(Value::String(text)) if !text.is_empty() => {
+                    format!("[{name}={}]", text::preview(text, 30))
+                }
                 Some(value @ (Value::Number(_) | Value::Bool(_))) => format!("[{name}={value}]"),
                 Some(_) => format!("[{name}={kind}]"),
             }
@@ -209,7 +229,9 @@ impl Workflow {
         let (mut given, mut loose) = (Map::new(), Vec::new());
         for word in words {
             let pair = word.split_once('=').filter(|(key, _)| is_identifier(key));
-            match pair.map(|(key, value)| (self.input_names().find(|own| own.eq_ignore_ascii_case(key)), key, value)) {
+            match pair.map(|(key, value)| {
+                (self.input_names().find(|own| own.eq_ignore_ascii_case(key)), key, value)
+            }) {
                 Some((own, key, value)) => drop(given.insert(own.unwrap_or(key).to_owned(), value.into())),
                 None => loose.push(word),
             }
@@ -219,7 +241,8 @@ impl Workflow {
             let more = free.iter().zip(more).map(|(input, word)| (input.name.clone(), word.into()));
             self.bind(given.clone().into_iter().chain(more).collect())
         };
-        let too_many = || Err(format!("those are more words than it has inputs; it takes `{}`", self.usage()));
+        let too_many =
+            || Err(format!("those are more words than it has inputs; it takes `{}`", self.usage()));
         let one_by_one = if loose.len() > free.len() { too_many() } else { with(loose.clone()) };
         // Otherwise the words may be one input, such as a sentence.
         let whole = if given.is_empty() { line.trim().to_owned() } else { loose.join(" ") };

@@ -50,7 +50,11 @@ impl Workflow {
         if let Some((key, _)) = given.iter().find(|(key, _)| other.input_names().all(|own| own != key)) {
             return Err(format!("`{name}` has no input `{key}`; {}", cure(key, other.input_names())));
         }
-        match other.inputs.iter().find(|it| it.default.is_none() && given.iter().all(|(key, _)| *key != it.name)) {
+        match other
+            .inputs
+            .iter()
+            .find(|it| it.default.is_none() && given.iter().all(|(key, _)| *key != it.name))
+        {
             Some(input) => Err(format!("`{name}` needs the input `{}`", input.name)),
             None => Ok(()),
         }

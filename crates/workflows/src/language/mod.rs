@@ -86,8 +86,10 @@ impl Workflow {
     /// As much as can be made of the text. It may be run only if there are no problems.
     pub(crate) fn read(text: &str) -> (Self, Vec<Problem>) {
         let text = text.trim_start_matches('\u{feff}');
-        let mut workflow = Self { text: text.to_owned(), concurrency: DEFAULT_CONCURRENCY, ..Self::default() };
-        let mut reader = Reader { lines: text.lines().collect(), problems: Vec::new(), references: Vec::new() };
+        let mut workflow =
+            Self { text: text.to_owned(), concurrency: DEFAULT_CONCURRENCY, ..Self::default() };
+        let mut reader =
+            Reader { lines: text.lines().collect(), problems: Vec::new(), references: Vec::new() };
         match Node::parse(text) {
             Ok(root) => workflow.fill(&root, &mut reader),
             Err(problem) => reader.problems.push(problem),
@@ -107,7 +109,8 @@ impl Workflow {
         }
         let description = root.get("description").and_then(|node| reader.text(node, "`description`"));
         self.description = description.unwrap_or_default().trim().to_owned();
-        let limit = root.get("concurrency").and_then(|it| reader.count(it, "concurrency", 1..=MAX_CONCURRENCY));
+        let limit =
+            root.get("concurrency").and_then(|it| reader.count(it, "concurrency", 1..=MAX_CONCURRENCY));
         self.concurrency = limit.unwrap_or(DEFAULT_CONCURRENCY);
         self.inputs = root.get("inputs").map(|node| inputs::read(node, reader)).unwrap_or_default();
         for node in root.get("match").map(Node::each).unwrap_or_default() {
@@ -133,17 +136,21 @@ impl Workflow {
     /// It must match all of a message, in any letter case.
     fn pattern(&self, source: &str) -> Result<Regex, String> {
         let build = |text: &str| {
-            RegexBuilder::new(text).case_insensitive(true).build().map_err(|error| bad_pattern(source, &error))
+            RegexBuilder::new(text)
+                .case_insensitive(true)
+                .build()
+                .map_err(|error| bad_pattern(source, &error))
         };
         let alone = build(source)?;
         let groups: Vec<&str> = alone.capture_names().flatten().collect();
-        if let Some(group) = groups.iter().find(|group| self.inputs.iter().all(|input| input.name != **group)) {
+        if let Some(group) = groups.iter().find(|group| self.inputs.iter().all(|input| input.name != **group))
+        {
             return Err(format!("the group `{group}` is no input; {}", cure(group, self.input_names())));
         }
         match self.inputs.iter().find(|input| input.default.is_none() && !groups.contains(&&*input.name)) {
-            Some(Input { name, .. }) => {
-                Err(format!("the pattern gives no `{name}`; add `(?P<{name}>.+)`, or give the input a default"))
-            }
+            Some(Input { name, .. }) => Err(format!(
+                "the pattern gives no `{name}`; add `(?P<{name}>.+)`, or give the input a default"
+            )),
             None => build(&format!(r"\A(?:{source})\z")),
         }
     }

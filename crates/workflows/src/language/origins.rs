@@ -42,7 +42,8 @@ impl Workflow {
         for &place in &self.order {
             let step = &self.steps[place];
             let item = self.item_origin(step);
-            let names = step.action.names().into_iter().chain(step.condition.iter().flat_map(Template::names));
+            let names =
+                step.action.names().into_iter().chain(step.condition.iter().flat_map(Template::names));
             let own = match step.action {
                 Action::Value(_) => Origin::Author,
                 _ if is_early[place] => Origin::Files,

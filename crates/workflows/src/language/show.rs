@@ -10,7 +10,8 @@ const MAX_LANES: usize = 12;
 
 impl Workflow {
     pub fn graph(&self) -> String {
-        let places: Vec<usize> = self.order.iter().copied().filter(|it| !self.steps[*it].is_fallback).collect();
+        let places: Vec<usize> =
+            self.order.iter().copied().filter(|it| !self.steps[*it].is_fallback).collect();
         let drawn = self.lanes(&places).unwrap_or_else(|| vec!["●".to_owned(); places.len()]);
         let width = drawn.iter().map(|row| row.chars().count()).max().unwrap_or(0);
         let id_width = places.iter().map(|it| self.steps[*it].id.len()).max().unwrap_or(0);
@@ -32,7 +33,8 @@ impl Workflow {
             after.iter().for_each(|earlier| followers[*earlier] -= 1);
             let joins = lanes.map(|lane| lane.is_some_and(|earlier| after.contains(&earlier)));
             let ends = lanes.map(|lane| lane.is_some_and(|earlier| followers[earlier] == 0));
-            let own = ends.iter().position(|ends| *ends).or_else(|| lanes.iter().position(Option::is_none))?;
+            let own =
+                ends.iter().position(|ends| *ends).or_else(|| lanes.iter().position(Option::is_none))?;
             let joined = || (0..MAX_LANES).filter(|lane| joins[*lane] || *lane == own);
             let (left, right) = (joined().min()?, joined().max()?);
             let mut row = String::new();
@@ -64,7 +66,9 @@ impl Workflow {
             OnError::Fail => None,
             OnError::Continue => Some("on error continue".to_owned()),
             OnError::Agent => Some("on error hand over to the agent".to_owned()),
-            OnError::Step(other) => Some(format!("on error {} ({})", self.steps[other].id, self.steps[other].what())),
+            OnError::Step(other) => {
+                Some(format!("on error {} ({})", self.steps[other].id, self.steps[other].what()))
+            }
         });
         parts.join(", ")
     }
@@ -86,7 +90,9 @@ impl Step {
     pub fn conditions(&self) -> impl Iterator<Item = String> {
         [("foreach", "for each of"), ("if", "if")].into_iter().filter_map(|(key, words)| {
             let written = match self.written.get(key)? {
-                Value::String(text) => text.trim().trim_start_matches("{{").trim_end_matches("}}").trim().to_owned(),
+                Value::String(text) => {
+                    text.trim().trim_start_matches("{{").trim_end_matches("}}").trim().to_owned()
+                }
                 other => other.to_string(),
             };
             Some(format!("{words} {}", text::preview(&written, 50)))

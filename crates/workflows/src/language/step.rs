@@ -117,7 +117,8 @@ impl Step {
             if foreach.is_none() {
                 reader.report(own.line, "a step's `concurrency` goes with `foreach`");
             } else if count > limit {
-                reader.report(own.line, format!("the workflow's `concurrency` is {limit}; raise that as well"));
+                reader
+                    .report(own.line, format!("the workflow's `concurrency` is {limit}; raise that as well"));
             }
             Some(count)
         });
@@ -129,7 +130,10 @@ impl Step {
             foreach,
             concurrency: concurrency.unwrap_or(limit),
             timeout: node.get("timeout").and_then(|it| duration(it, reader)),
-            retries: node.get("retries").and_then(|it| reader.count(it, "retries", 0..=MAX_RETRIES)).unwrap_or(0),
+            retries: node
+                .get("retries")
+                .and_then(|it| reader.count(it, "retries", 0..=MAX_RETRIES))
+                .unwrap_or(0),
             on_error,
             after: Vec::new(),
             is_fallback: false,
@@ -192,7 +196,11 @@ fn action(step: &Node, reader: &mut Reader<'_>) -> Action {
     let found: Vec<_> = KINDS.iter().filter_map(|(kind, own)| Some((*kind, *own, step.get(kind)?))).collect();
     let [(kind, own, node)] = found[..] else {
         let all = KINDS.iter().flat_map(|(kind, own)| own.iter().chain([kind])).chain(&COMMON_KEYS);
-        reader.only_keys(step, "a step", &Vec::from_iter(std::collections::BTreeSet::from_iter(all.copied())));
+        reader.only_keys(
+            step,
+            "a step",
+            &Vec::from_iter(std::collections::BTreeSet::from_iter(all.copied())),
+        );
         reader.report(step.line, "a step has exactly one of tool, model, agent, workflow, approve and value");
         return Action::Value(Template::Literal(().into()));
     };
@@ -204,7 +212,8 @@ fn action(step: &Node, reader: &mut Reader<'_>) -> Action {
         "workflow" => {
             let name = reader.text(node, "`workflow`").unwrap_or_default().to_owned();
             if tags::has_tags(&name) {
-                reader.report(node.line, "a workflow's name cannot be computed; use a step with `if` for each");
+                reader
+                    .report(node.line, "a workflow's name cannot be computed; use a step with `if` for each");
             }
             let given = step.get("inputs").map(|it| reader.fields(it, "`inputs`")).unwrap_or_default();
             let inputs = given.iter().map(|(key, _, it)| (key.clone(), reader.template(it))).collect();
@@ -251,7 +260,9 @@ fn tool(step: &Node, node: &Node, reader: &mut Reader<'_>) -> ToolUse {
         let checked = match (key.as_str(), value.as_str()) {
             _ if template.names().is_empty() && !matches!(template, Template::Formula(_)) => Ok(()),
             _ if reader.problems.len() > problems => Ok(()),
-            ("command", Some(source)) if is_for("terminal") => Command::compile(source).map(|it| command = Some(it)),
+            ("command", Some(source)) if is_for("terminal") => {
+                Command::compile(source).map(|it| command = Some(it))
+            }
             ("command", None) if is_for("terminal") => Err("`command` must be text".to_owned()),
             ("code", source) if is_for("execute_code") => check_code(source.unwrap_or("{{ }}")),
             _ => Ok(()),

@@ -122,7 +122,12 @@ impl Reader<'_> {
         node.as_str()
     }
 
-    pub fn count(&mut self, node: &Node, what: &str, range: std::ops::RangeInclusive<usize>) -> Option<usize> {
+    pub fn count(
+        &mut self,
+        node: &Node,
+        what: &str,
+        range: std::ops::RangeInclusive<usize>,
+    ) -> Option<usize> {
         let count = node.json().as_u64().map(|count| count as usize).filter(|count| range.contains(count));
         if count.is_none() {
             let (least, most) = range.into_inner();
@@ -155,7 +160,9 @@ impl Reader<'_> {
     /// The same where text makes no sense, so that the braces may be left out.
     pub fn expression(&mut self, node: &Node, key: &str) -> Template {
         let template = match node.as_str() {
-            Some(source) if !tags::has_tags(source) => self.formula(node.line, &format!("{{{{ {source} }}}}")),
+            Some(source) if !tags::has_tags(source) => {
+                self.formula(node.line, &format!("{{{{ {source} }}}}"))
+            }
             _ => self.value(node),
         };
         if matches!(&template, Template::Formula(formula) if !formula.is_typed()) {
@@ -168,7 +175,8 @@ impl Reader<'_> {
         match Formula::compile(source) {
             Ok(formula) => {
                 for path in &formula.paths {
-                    self.references.push(Reference { path: path.clone(), line: self.line_of(path, line, source) });
+                    self.references
+                        .push(Reference { path: path.clone(), line: self.line_of(path, line, source) });
                 }
                 Template::Formula(formula)
             }
@@ -183,7 +191,8 @@ impl Reader<'_> {
     /// Where in a text of several lines `words` stand, in a tag if possible.
     fn line_of(&self, words: &str, first: usize, source: &str) -> usize {
         let lines = self.lines.iter().zip(1..).skip(first.saturating_sub(1)).take(source.lines().count() + 1);
-        let found = lines.filter(|(line, _)| line.contains(words)).min_by_key(|(line, _)| !tags::has_tags(line));
+        let found =
+            lines.filter(|(line, _)| line.contains(words)).min_by_key(|(line, _)| !tags::has_tags(line));
         found.filter(|_| source.trim_end().contains('\n')).map_or(first, |(_, number)| number)
     }
 }

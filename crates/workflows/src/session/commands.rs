@@ -22,7 +22,10 @@ impl Knowledge for Workflows {
         let own = all.iter().filter_map(|saved| saved.workflow.as_ref().ok()).map(|workflow| CommandHelp {
             name: workflow.name.to_lowercase(),
             arguments: workflow.usage(),
-            about: text::preview(if workflow.description.is_empty() { "A workflow" } else { &workflow.description }, 70),
+            about: text::preview(
+                if workflow.description.is_empty() { "A workflow" } else { &workflow.description },
+                70,
+            ),
         });
         [general].into_iter().chain(own).collect()
     }
@@ -39,7 +42,8 @@ impl Knowledge for Workflows {
     }
 
     fn intercept(&self, audience: &Audience, message: &str) -> Option<Call> {
-        let all = (audience.trust == Trust::Owner && audience.offers(TOOL)).then(|| self.library.scan(false))?;
+        let all =
+            (audience.trust == Trust::Owner && audience.offers(TOOL)).then(|| self.library.scan(false))?;
         let mut own = all.iter().filter(|saved| saved.by_owner);
         own.find_map(|saved| Some(call(&saved.name, saved.workflow.as_ref().ok()?.matched(message)?)))
     }
@@ -54,13 +58,17 @@ fn listing(all: &[Arc<Saved>]) -> String {
     let row = |saved: &Arc<Saved>| {
         let (usage, about) = match &saved.workflow {
             Ok(workflow) => (workflow.usage(), text::preview(&workflow.description, 100)),
-            Err(problems) => (String::new(), problems.iter().take(1).map(|it| format!("Broken, at {it}")).collect()),
+            Err(problems) => {
+                (String::new(), problems.iter().take(1).map(|it| format!("Broken, at {it}")).collect())
+            }
         };
         let command = format!("/{} {usage}", saved.name).replace('`', "'");
         format!("- `{}` {}\n", command.trim_end(), text::markdown_literal(&about))
     };
     match all.iter().map(row).collect::<String>() {
-        rows if rows.is_empty() => "There are no workflows. `talaria workflow learn` makes one from a session.".into(),
+        rows if rows.is_empty() => {
+            "There are no workflows. `talaria workflow learn` makes one from a session.".into()
+        }
         rows => rows,
     }
 }

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use serde_json::Value;
-use talaria_protocol::{Action, Tool, ToolCx, ToolError, ToolSchema, ToolSource, ToolSpec, parse_arguments, text};
+use talaria_protocol::{
+    Action, Tool, ToolCx, ToolError, ToolSchema, ToolSource, ToolSpec, parse_arguments, text,
+};
 
 use super::tool::{Running, Subject};
 use super::{TOOL_PREFIX, TOOLSET, Workflows};
@@ -20,7 +22,8 @@ impl ToolSource for Workflows {
 
     fn hint(&self) -> String {
         let all = self.library.last_seen();
-        let names: Vec<&str> = all.iter().filter(|it| it.workflow.is_ok()).map(|it| it.name.as_str()).collect();
+        let names: Vec<&str> =
+            all.iter().filter(|it| it.workflow.is_ok()).map(|it| it.name.as_str()).collect();
         match text::preview(&names.join(", "), MAX_HINT) {
             names if names.is_empty() => names,
             names => format!("saved workflows ({names})"),
@@ -32,11 +35,16 @@ impl ToolSource for Workflows {
         let tools = all.iter().filter_map(|saved| saved.workflow.as_ref().ok()).map(|workflow| {
             let schema = ToolSchema {
                 name: format!("{TOOL_PREFIX}{}", workflow.name.to_lowercase().replace('-', "_")),
-                description: format!("The saved workflow {}. {}", workflow.name, text::preview(&workflow.description, 500)),
+                description: format!(
+                    "The saved workflow {}. {}",
+                    workflow.name,
+                    text::preview(&workflow.description, 500)
+                ),
                 parameters: workflow.parameters(),
             };
             let spec = ToolSpec { schema, toolset: TOOLSET.to_owned(), core: false };
-            Arc::new(SavedTool { spec, name: workflow.name.clone(), workflows: self.clone() }) as Arc<dyn Tool>
+            Arc::new(SavedTool { spec, name: workflow.name.clone(), workflows: self.clone() })
+                as Arc<dyn Tool>
         });
         tools.collect()
     }

@@ -61,7 +61,11 @@ impl Tool for WorkflowTool {
             (_, Some(object)) => Subject::Plan(format!("{object:#}")),
             (Some(name), None) => Subject::Saved(name),
         };
-        Ok(Box::new(Running { workflows: self.workflows.clone(), subject, inputs: inputs.unwrap_or_default() }))
+        Ok(Box::new(Running {
+            workflows: self.workflows.clone(),
+            subject,
+            inputs: inputs.unwrap_or_default(),
+        }))
     }
 }
 
@@ -123,7 +127,9 @@ impl Running {
             let workflow = saved.valid()?;
             // A step that may be skipped or may fail is no reason not to start.
             let is_certain = |step: &Step| {
-                step.condition.is_none() && step.on_error == OnError::Fail && step.written.get("allow").is_none()
+                step.condition.is_none()
+                    && step.on_error == OnError::Fail
+                    && step.written.get("allow").is_none()
             };
             match self.with_known(cx, |known| workflow.lint(known, is_certain)) {
                 problems if problems.is_empty() => Ok((saved, workflow)),
@@ -146,8 +152,11 @@ impl Running {
         let (workflow, mut problems) = Workflow::read(text);
         problems.extend(self.with_known(cx, |known| workflow.lint(known, |_| true)));
         // A plan can do only what its writer could.
-        let delegates = |it: &&Step| it.on_error == OnError::Agent || matches!(it.action, language::Action::Agent(_));
-        if let Some(step) = workflow.steps.iter().find(delegates).filter(|_| !cx.relay.may_have("delegate_task")) {
+        let delegates =
+            |it: &&Step| it.on_error == OnError::Agent || matches!(it.action, language::Action::Agent(_));
+        if let Some(step) =
+            workflow.steps.iter().find(delegates).filter(|_| !cx.relay.may_have("delegate_task"))
+        {
             problems.push(Problem::new(step.line, "this session cannot start an agent"));
         }
         if !problems.is_empty() {
@@ -170,7 +179,10 @@ fn refusal(plan: &str, problems: &[Problem]) -> String {
         let written = plan.lines().nth(line.saturating_sub(1)).unwrap_or_default();
         format!("\nline {line} ({}): {message}", text::preview(written.trim(), 60))
     };
-    format!("nothing was run, as the plan has problems:{}", problems.iter().take(12).map(one).collect::<String>())
+    format!(
+        "nothing was run, as the plan has problems:{}",
+        problems.iter().take(12).map(one).collect::<String>()
+    )
 }
 
 fn report(Finished { output, mut failed }: Finished, cx: &ToolCx) -> Output {
@@ -208,11 +220,16 @@ impl Action for Listing {
 
     async fn run(&self, cx: &ToolCx) -> Result<Output, ToolError> {
         let row = |saved: &Arc<Saved>| match &saved.workflow {
-            Ok(it) => json!({ "name": it.name, "about": text::preview(&it.description, 200), "inputs": it.usage() }),
-            Err(problems) => json!({ "name": saved.name, "broken": problems.first().map(Problem::to_string) }),
+            Ok(it) => {
+                json!({ "name": it.name, "about": text::preview(&it.description, 200), "inputs": it.usage() })
+            }
+            Err(problems) => {
+                json!({ "name": saved.name, "broken": problems.first().map(Problem::to_string) })
+            }
         };
         let (all, mut room) = (self.0.library.list(), cx.output_limit.saturating_sub(100));
-        let fits = |row: &Value| room.checked_sub(row.to_string().len() + 1).map(|rest| room = rest).is_some();
+        let fits =
+            |row: &Value| room.checked_sub(row.to_string().len() + 1).map(|rest| room = rest).is_some();
         let content = json!({ "workflows": Value::from_iter(all.iter().map(row).take_while(fits)), "total": all.len() });
         Ok(Output { content, detail: format!("{} saved", all.len()), ..Output::default() })
     }

@@ -143,7 +143,9 @@ impl Walk {
 
     fn json(&mut self, value: &Data, depth: usize) -> Result<Value, String> {
         match self.enter(value, depth)? {
-            ValueKind::Seq | ValueKind::Iterable => items(value)?.map(|it| self.json(&it, depth + 1)).collect(),
+            ValueKind::Seq | ValueKind::Iterable => {
+                items(value)?.map(|it| self.json(&it, depth + 1)).collect()
+            }
             ValueKind::Map => pairs(value)?.map(|(key, it)| Ok((key, self.json(&it, depth + 1)?))).collect(),
             _ => serde_json::to_value(value).map_err(|error| error.to_string()),
         }

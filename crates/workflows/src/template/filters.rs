@@ -205,8 +205,10 @@ fn date(state: &State, value: &Data, format: Option<&str>) -> Result<String, Err
 
 /// A date stays a date.
 fn shift(state: &State, value: &Data, by: &str) -> Result<String, Error> {
-    let span = by.parse::<Span>().map_err(|_| invalid(format!("`{by}` is no span; write '-1 day' or '2h'")))?;
+    let span =
+        by.parse::<Span>().map_err(|_| invalid(format!("`{by}` is no span; write '-1 day' or '2h'")))?;
     let shifted = moment(state, value)?.checked_add(span).map_err(invalid)?;
-    let is_date = value.as_str().is_some_and(|text| !text.contains(':') && text.trim().parse::<Date>().is_ok());
+    let is_date =
+        value.as_str().is_some_and(|text| !text.contains(':') && text.trim().parse::<Date>().is_ok());
     Ok(if is_date { shifted.date().to_string() } else { moment_text(&shifted) })
 }

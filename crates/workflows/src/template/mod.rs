@@ -35,9 +35,12 @@ impl Template {
         Ok(match self {
             Template::Literal(value) => value.clone(),
             Template::Formula(formula) => formula.value(scope)?,
-            Template::List(items) => data::list(items.iter().map(|it| it.value(scope)).collect::<Result<_, _>>()?),
+            Template::List(items) => {
+                data::list(items.iter().map(|it| it.value(scope)).collect::<Result<_, _>>()?)
+            }
             Template::Map(fields) => {
-                let fields = fields.iter().map(|(key, it)| Ok((key.clone(), data::settle(&it.value(scope)?)?.0)));
+                let fields =
+                    fields.iter().map(|(key, it)| Ok((key.clone(), data::settle(&it.value(scope)?)?.0)));
                 data::record(fields.collect::<Result<Vec<_>, String>>()?)
             }
         })
@@ -65,7 +68,9 @@ impl Template {
     pub fn openings(&self) -> Vec<(&str, bool)> {
         match self {
             Template::Literal(value) => Vec::from_iter(value.as_str().map(|text| (text, true))),
-            Template::Formula(Formula { source, .. }) => vec![(&source[..source.find('{').unwrap_or(0)], false)],
+            Template::Formula(Formula { source, .. }) => {
+                vec![(&source[..source.find('{').unwrap_or(0)], false)]
+            }
             Template::List(items) => items.iter().flat_map(Template::openings).collect(),
             Template::Map(_) => Vec::new(),
         }
@@ -129,7 +134,10 @@ impl Formula {
             Ok(value) if !value.is_undefined() => Ok(value),
             Err(error) if error.kind() != ErrorKind::UndefinedError => Err(explain(&self.source, &error)),
             _ => Err(self.paths.iter().find_map(|path| missing(path, scope)).unwrap_or_else(|| {
-                format!("in `{}`: something is undefined; `| default(…)` gives it a value", brief(&self.source))
+                format!(
+                    "in `{}`: something is undefined; `| default(…)` gives it a value",
+                    brief(&self.source)
+                )
             })),
         }
     }
@@ -146,7 +154,9 @@ fn brief(source: &str) -> String {
 fn explain(source: &str, error: &minijinja::Error) -> String {
     let line = error.line().and_then(|line| source.lines().nth(line.saturating_sub(1)));
     let cause = match (error.kind(), error.detail()) {
-        (ErrorKind::OutOfFuel, _) => "it takes too much work for one expression; use `foreach` or a command".into(),
+        (ErrorKind::OutOfFuel, _) => {
+            "it takes too much work for one expression; use `foreach` or a command".into()
+        }
         (ErrorKind::SyntaxError, Some(detail)) if !source.is_ascii() => {
             format!("{detail}; inside a tag, names and punctuation must be ASCII")
         }

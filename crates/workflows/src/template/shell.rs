@@ -59,8 +59,10 @@ impl Command {
         skeleton.push_str(&lead);
         let mut parser = Parser::new();
         parser.set_language(&tree_sitter_bash::LANGUAGE.into()).map_err(|error| error.to_string())?;
-        let tree = parser.parse(&skeleton, None).filter(|tree| found.is_empty() || !tree.root_node().has_error());
-        let tree = tree.ok_or("the command cannot be parsed, so its values cannot be quoted; check its quotes")?;
+        let tree =
+            parser.parse(&skeleton, None).filter(|tree| found.is_empty() || !tree.root_node().has_error());
+        let tree =
+            tree.ok_or("the command cannot be parsed, so its values cannot be quoted; check its quotes")?;
         let slot = |(lead, inner, place): (String, &str, Range<usize>)| {
             let quoting = quoting(tree.root_node(), &skeleton, place)
                 .map_err(|why| format!("`{{{{ {inner} }}}}` cannot be kept as one argument {why}"))?;
@@ -73,7 +75,8 @@ impl Command {
         let mut line = String::new();
         for (lead, formula, quoting) in &self.slots {
             let value = formula.value(scope)?;
-            let one = |value: &Data| quoted(value, *quoting).map_err(|why| format!("`{}` {why}", formula.source));
+            let one =
+                |value: &Data| quoted(value, *quoting).map_err(|why| format!("`{}` {why}", formula.source));
             line.push_str(lead);
             line.push_str(&match *quoting == Quoting::Argument && data::is_list(&value) {
                 true => {
@@ -127,7 +130,9 @@ fn quoting(root: Node<'_>, source: &str, place: Range<usize>) -> Result<Quoting,
             "expansion" | "ansi_c_string" | "translated_string" => {
                 return Err(format!("inside `${{…}}` or `$'…'`; {BY_VARIABLE}"));
             }
-            "test_command" if text.starts_with("[[") => return Err("inside `[[ … ]]`; use `[ … ]`".to_owned()),
+            "test_command" if text.starts_with("[[") => {
+                return Err("inside `[[ … ]]`; use `[ … ]`".to_owned());
+            }
             "arithmetic_expansion" | "c_style_for_statement" | "subscript" | "array" => {
                 return Err("where the shell does arithmetic; work it out inside the `{{ }}`".to_owned());
             }
@@ -135,7 +140,9 @@ fn quoting(root: Node<'_>, source: &str, place: Range<usize>) -> Result<Quoting,
                 return Err("where the shell does arithmetic; work it out inside the `{{ }}`".to_owned());
             }
             "command_name" if text.trim_matches(['"', '\'']) == STAND_IN => {
-                return Err("as the program to run; write the command out, with values as its arguments".into());
+                return Err(
+                    "as the program to run; write the command out, with values as its arguments".into()
+                );
             }
             "command" if runs_as_code(node, inner, source) => {
                 return Err("where it would be run as code; pass it as an argument, as in \

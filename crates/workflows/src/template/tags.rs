@@ -15,7 +15,8 @@ pub(crate) enum Piece<'a> {
 
 type Pattern = LazyLock<Option<Regex>>;
 
-static START: Pattern = LazyLock::new(|| Regex::new(r"(?s)\{%-?\s*raw\s*-?%\}(.*?)\{%-?\s*endraw\s*-?%\}|\{[{%]").ok());
+static START: Pattern =
+    LazyLock::new(|| Regex::new(r"(?s)\{%-?\s*raw\s*-?%\}(.*?)\{%-?\s*endraw\s*-?%\}|\{[{%]").ok());
 /// A string is matched only to be passed over.
 static FILTER: Pattern =
     LazyLock::new(|| Regex::new(r#"(?s)"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|\|\s*(\w+)"#).ok());

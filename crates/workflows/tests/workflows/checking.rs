@@ -13,7 +13,9 @@ fn object(value: Value) -> Map<String, Value> {
 fn home(files: &[(&str, &[u8])]) -> (tempfile::TempDir, Library) {
     let home = tempfile::tempdir().unwrap();
     std::fs::create_dir(home.path().join("workflows")).unwrap();
-    files.iter().for_each(|(name, text)| std::fs::write(home.path().join("workflows").join(name), text).unwrap());
+    files
+        .iter()
+        .for_each(|(name, text)| std::fs::write(home.path().join("workflows").join(name), text).unwrap());
     let bundled = vec![Bundled { name: "built-in", text: "steps: [{id: a, value: 1}]" }];
     let library = Library::new(home.path(), None, bundled);
     (home, library)
@@ -82,7 +84,10 @@ output: "{{ 1 + }}"
         (32, "unexpected"),
     ];
     for (line, words) in expected {
-        assert!(problems.iter().any(|it| it.line == line && it.message.contains(words)), "{words}: {problems:#?}");
+        assert!(
+            problems.iter().any(|it| it.line == line && it.message.contains(words)),
+            "{words}: {problems:#?}"
+        );
     }
     assert_eq!(problems.len(), expected.len(), "{problems:#?}");
 }
@@ -103,9 +108,11 @@ fn slips_in_the_yaml_get_a_cure() {
 fn no_damaged_text_causes_a_panic() {
     let example = GUIDE.split("\n\n").nth(1).unwrap();
     assert_eq!(Workflow::parse(example).unwrap().tools(), ["read_file", "search_files"]);
-    let sound = example.replace("output:", "  - {id: z, tool: terminal, args: {command: 'a \"{{ gist }}\"'}}\noutput:");
+    let sound = example
+        .replace("output:", "  - {id: z, tool: terminal, args: {command: 'a \"{{ gist }}\"'}}\noutput:");
     let mut random = fastrand::Rng::with_seed(7);
-    let parts = ["{{", "}}", "{%", "'", "\"", "\n", ":", "- ", "[", "]", "é", "&a ", "*a", "\\", "notes", "$(", "\0"];
+    let parts =
+        ["{{", "}}", "{%", "'", "\"", "\n", ":", "- ", "[", "]", "é", "&a ", "*a", "\\", "notes", "$(", "\0"];
     for _ in 0..1500 {
         let mut text: Vec<String> = sound.chars().map(String::from).collect();
         for _ in 0..random.usize(1..4) {
@@ -125,10 +132,19 @@ fn text_becomes_each_inputs_type() {
                   mode: {enum: [a, b], default: a}, name: {default: null}}";
     let workflow = Workflow::parse(&format!("inputs: {inputs}\nsteps: [{{id: a, value: 1}}]")).unwrap();
     let bound = workflow.bind(object(json!({ "n": " １２", "on": "Yes", "tags": "1，2.5" })));
-    assert_eq!(bound, Ok(object(json!({ "n": 12, "on": true, "tags": [1, 2.5], "mode": "a", "name": null }))));
+    assert_eq!(
+        bound,
+        Ok(object(json!({ "n": 12, "on": true, "tags": [1, 2.5], "mode": "a", "name": null })))
+    );
     has(
         workflow.bind(object(json!({ "n": "1.5", "tags": [], "mode": "c", "nn": 1 }))).unwrap_err(),
-        &["`n` must be", "`on` is missing", "`mode`", "no input `nn`", "n=INTEGER on=BOOLEAN tags=ARRAY [mode=a]"],
+        &[
+            "`n` must be",
+            "`on` is missing",
+            "`mode`",
+            "no input `nn`",
+            "n=INTEGER on=BOOLEAN tags=ARRAY [mode=a]",
+        ],
     );
 }
 
@@ -163,15 +179,25 @@ steps:
 
 #[test]
 fn the_library_reads_files_as_they_are_saved_and_sees_edits() {
-    let wide: Vec<u8> = "\u{feff}name: 日报\r\nsteps: [{id: a, value: 1}]".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let wide: Vec<u8> = "\u{feff}name: 日报\r\nsteps: [{id: a, value: 1}]"
+        .encode_utf16()
+        .flat_map(u16::to_le_bytes)
+        .collect();
     let named = b"\xef\xbb\xbfname: twice\r\nsteps: [{id: a, value: 1}]";
-    let (_home, library) =
-        home(&[("w.YML", &wide), ("a.yaml", named), ("b.yaml", named), ("latin.yaml", b"\xe9"), ("notes.txt", b"")]);
-    let listed: Vec<_> = library.list().iter().map(|it| format!("{} {}", it.name, it.workflow.is_ok())).collect();
+    let (_home, library) = home(&[
+        ("w.YML", &wide),
+        ("a.yaml", named),
+        ("b.yaml", named),
+        ("latin.yaml", b"\xe9"),
+        ("notes.txt", b""),
+    ]);
+    let listed: Vec<_> =
+        library.list().iter().map(|it| format!("{} {}", it.name, it.workflow.is_ok())).collect();
     assert_eq!(listed, ["built-in true", "latin false", "twice true", "twice false", "日报 true"]);
     has(library.find("latin").unwrap().valid().unwrap_err(), &["latin.yaml", "not UTF-8"]);
     has(library.find("twise").err().unwrap(), &["did you mean `twice`"]);
-    std::fs::write(library.folder().join("latin.yaml"), "name: built-in\nsteps: [{id: a, value: 2}]").unwrap();
+    std::fs::write(library.folder().join("latin.yaml"), "name: built-in\nsteps: [{id: a, value: 2}]")
+        .unwrap();
     assert!(library.find("Built_In").unwrap().path.is_some() && library.find("latin").is_err());
 }
 
@@ -181,12 +207,22 @@ fn a_message_or_a_slash_command_gives_the_inputs() {
     let (_home, library) = home(&[("my-note.yaml", text)]);
     let doors = Workflows::new(library, || jiff::tz::TimeZone::UTC).knowledge();
     let owner = Audience { offered: ["workflow".to_owned()].into(), ..Audience::owner(String::new()) };
-    let matched = |who: &Audience, message| doors.intercept(who, message).map(|call| call.arguments["inputs"].clone());
+    let matched =
+        |who: &Audience, message| doors.intercept(who, message).map(|call| call.arguments["inputs"].clone());
     assert_eq!(matched(&owner, "Note milk x2 "), Some(json!({ "what": "milk", "n": 2 })));
     assert_eq!((matched(&owner, "a note milk"), matched(&owner, "note milk xtwo")), (None, None));
-    assert_eq!(matched(&Audience { trust: talaria_protocol::Trust::Guest, ..owner.clone() }, "note milk"), None);
+    assert_eq!(
+        matched(&Audience { trust: talaria_protocol::Trust::Guest, ..owner.clone() }, "note milk"),
+        None
+    );
     assert_eq!(matched(&Audience::owner(String::new()), "note milk"), None);
-    for (line, what, n) in [("milk", "milk", 1), ("“oat milk” 3", "oat milk", 3), ("N=2 oat milk", "oat milk", 2), ("don't buy milk", "don't buy milk", 1), ("oat milk", "oat milk", 1)] {
+    for (line, what, n) in [
+        ("milk", "milk", 1),
+        ("“oat milk” 3", "oat milk", 3),
+        ("N=2 oat milk", "oat milk", 2),
+        ("don't buy milk", "don't buy milk", 1),
+        ("oat milk", "oat milk", 1),
+    ] {
         let Some(Ok(Invoked::Call(call))) = doors.command(&owner, "my_note", line) else { panic!("{line}") };
         assert_eq!(call.arguments["inputs"], json!({ "what": what, "n": n }));
     }

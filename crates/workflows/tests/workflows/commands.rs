@@ -7,7 +7,8 @@ use crate::stage::{Stage, arguments, has};
 
 fn text(command: &str) -> String {
     let step = json!({ "id": "a", "tool": "{{ 'terminal' }}", "allow": ["terminal"], "args": { "command": command } });
-    json!({ "inputs": { "v": "string", "list": { "type": "array", "default": [] } }, "steps": [step] }).to_string()
+    json!({ "inputs": { "v": "string", "list": { "type": "array", "default": [] } }, "steps": [step] })
+        .to_string()
 }
 
 fn rendered(command: &str, inputs: Value) -> String {
@@ -31,14 +32,25 @@ fn a_value_stays_one_argument_wherever_it_stands() {
         "sh -c 'printf \"<%s>\" \"$1\"' _ {{ inputs.v }}",
         "[ {{ inputs.v }} = \"{{ inputs.v }}\" ] && printf '<%s>' {{ inputs.v }}>&1",
     ];
-    let parts = ["'", "\"", "\\", "$", "`", "(", ")", " ", "\n", ";", "*", "#", "~", "{a,b}", "$HOME", "茶", "2", "a", "&"];
+    let parts = [
+        "'", "\"", "\\", "$", "`", "(", ")", " ", "\n", ";", "*", "#", "~", "{a,b}", "$HOME", "茶", "2", "a",
+        "&",
+    ];
     let (mut random, folder) = (fastrand::Rng::with_seed(7), tempfile::tempdir().unwrap());
     for round in 0..60 {
         let value: String = (0..round % 7).map(|_| parts[random.usize(..parts.len())]).collect();
         let command = rendered(&script.join("\n"), json!({ "v": value }));
         for shell in ["sh", "bash"] {
-            let ran = std::process::Command::new(shell).args(["-c", &command]).current_dir(&folder).output().unwrap();
-            assert_eq!(String::from_utf8_lossy(&ran.stdout), format!("<{value}>").repeat(script.len()), "{command}");
+            let ran = std::process::Command::new(shell)
+                .args(["-c", &command])
+                .current_dir(&folder)
+                .output()
+                .unwrap();
+            assert_eq!(
+                String::from_utf8_lossy(&ran.stdout),
+                format!("<{value}>").repeat(script.len()),
+                "{command}"
+            );
         }
     }
 }
@@ -46,7 +58,8 @@ fn a_value_stays_one_argument_wherever_it_stands() {
 #[test]
 fn plain_values_are_left_bare_and_a_list_gives_arguments() {
     let inputs = json!({ "v": "notes/笔记.md", "list": ["a b", 3] });
-    let command = "wc {{ inputs.list }} {{ inputs.v }} --all={{ inputs.list }} {% raw %}'{{.Id}}'{% endraw %}";
+    let command =
+        "wc {{ inputs.list }} {{ inputs.v }} --all={{ inputs.list }} {% raw %}'{{.Id}}'{% endraw %}";
     assert_eq!(rendered(command, inputs), r#"wc 'a b' 3 notes/笔记.md --all='["a b",3]' '{{.Id}}'"#);
     has(Stage::echo().run(&text("ls {{ none }}/old"), json!({ "v": "" })).unwrap_err(), &["is none"]);
 }
@@ -82,7 +95,10 @@ fn a_place_where_no_quoting_is_safe_is_refused() {
 #[test]
 fn a_value_enters_python_only_as_a_literal() {
     let parse = |code: &str| {
-        Workflow::parse(&json!({ "steps": [{ "id": "a", "tool": "execute_code", "args": { "code": code } }] }).to_string())
+        Workflow::parse(
+            &json!({ "steps": [{ "id": "a", "tool": "execute_code", "args": { "code": code } }] })
+                .to_string(),
+        )
     };
     assert!(parse("print('day', {{ today | tojson }})").is_ok());
     assert!(parse("print('{{ today }}')").is_err() && parse("print('{{ today | tojson }}')").is_err());

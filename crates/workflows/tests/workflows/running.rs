@@ -40,7 +40,10 @@ fn the_filters() {
         ("{{ [1] | each_as('n', of='x') }}", json!([{ "n": 1, "of": "x" }])),
         ("{{ 'a/b/c.md' | dirname }} {{ 'a/b/c.md' | basename }} {{ 'c' | dirname }}", json!("a/b c.md .")),
         ("{{ '茶 &' | urlencode }}", json!("%E8%8C%B6%20%26")),
-        ("{{ today | shift('-1 day') }} {{ now | shift('2h') }}", json!("2026-02-28 2026-03-01T10:30:00+00:00")),
+        (
+            "{{ today | shift('-1 day') }} {{ now | shift('2h') }}",
+            json!("2026-02-28 2026-03-01T10:30:00+00:00"),
+        ),
         ("{{ today | date('%A') }} {{ 0 | date }}", json!("Sunday 1970-01-01")),
         ("${#a} {#id} {{ ' a '.strip() }}{{ 'x' if false }} {{ true }}", json!("${#a} {#id} a true")),
         ("{% raw %}{{ .Names }}{% endraw %}", json!("{{ .Names }}")),
@@ -63,7 +66,10 @@ fn the_filters() {
 #[test]
 fn an_undefined_field_is_named_with_what_there_is() {
     let text = "steps:\n- {id: a, tool: t, args: {apps: 1}}\n- {id: b, tool: t, args: {x: '{{ a.app }}'}}";
-    has(Stage::echo().run(text, json!({})).unwrap_err(), &["`b` (line 3)", "`a` has no `app`; it has apps", "finished: a"]);
+    has(
+        Stage::echo().run(text, json!({})).unwrap_err(),
+        &["`b` (line 3)", "`a` has no `app`; it has apps", "finished: a"],
+    );
 }
 
 #[test]
@@ -71,7 +77,9 @@ fn items_keep_their_order_and_the_limit_holds_across_steps() {
     for limit in [1, 4, 64] {
         let (stage, each) = (Stage::echo(), "foreach: 'range(200)', tool: t, args: {n: '{{ item }}'}");
         let steps = format!("[{{id: a, {each}}}, {{id: b, if: 'item is odd', {each}}}]");
-        let output = stage.output(&format!("concurrency: {limit}\nsteps: {steps}\noutput: '{{{{ b | map(attribute=\"item\") }}}}'"));
+        let output = stage.output(&format!(
+            "concurrency: {limit}\nsteps: {steps}\noutput: '{{{{ b | map(attribute=\"item\") }}}}'"
+        ));
         assert_eq!(output, Value::from_iter((1..200).step_by(2)));
         assert_eq!((stage.keys().len(), stage.most_at_once.load(SeqCst)), (300, limit));
     }
@@ -125,7 +133,10 @@ steps:
 output: "{{ a }}""#;
     let stage = Stage::echo();
     let why = ["failed: it went wrong", "other: the tool `other` is not in the step's `allow`"];
-    assert_eq!(stage.output(text), json!([{ "n": 1 }, { "why": why[0], "more": 5 }, { "why": why[1], "more": 5 }]));
+    assert_eq!(
+        stage.output(text),
+        json!([{ "n": 1 }, { "why": why[0], "more": 5 }, { "why": why[1], "more": 5 }])
+    );
     assert!(stage.keys().contains(&"a.1>instead".to_owned()) && !stage.keys().contains(&"a.2".to_owned()));
 }
 
@@ -136,7 +147,10 @@ fn an_item_of_unknown_outcome_stops_the_run_only_after_the_others() {
         _ => ok(json!({})),
     });
     let text = "steps: [{id: a, foreach: 'range(9)', concurrency: 1, tool: t}, {id: b, tool: t, needs: a}]";
-    has(stage.run(text, json!({})).unwrap_err(), &["item 1 (1): outcome unknown", "8 of its 9 items: 0, 2-8"]);
+    has(
+        stage.run(text, json!({})).unwrap_err(),
+        &["item 1 (1): outcome unknown", "8 of its 9 items: 0, 2-8"],
+    );
     assert_eq!(stage.keys().len(), 9);
 }
 
@@ -149,7 +163,10 @@ fn the_agent_takes_over_with_the_state_and_no_step_starts_after_a_restart() {
     let stage = Stage::echo();
     assert_eq!(stage.output(text), "taken over");
     assert_eq!(stage.keys(), ["a", "b", ".approve", ".agent"]);
-    has(arguments(&stage.made(".agent"))["context"].as_str().unwrap(), &["- a: {\"total\":42}", "it went wrong"]);
+    has(
+        arguments(&stage.made(".agent"))["context"].as_str().unwrap(),
+        &["- a: {\"total\":42}", "it went wrong"],
+    );
 
     stage.finished.lock().unwrap().retain(|key, _| key == ".approve");
     stage.calls.lock().unwrap().clear();
@@ -173,7 +190,8 @@ fn a_resumed_run_has_the_same_clock_and_repeats_nothing() {
 
 #[test]
 fn a_reply_that_does_not_fit_the_schema_is_sent_back() {
-    let text = "steps: [{id: a, model: {prompt: Count, schema: {type: object, properties: {n: {type: integer}}}}}]";
+    let text =
+        "steps: [{id: a, model: {prompt: Count, schema: {type: object, properties: {n: {type: integer}}}}}]";
     let stage = Stage::with(|call| {
         let replies = [("a", "Sure!"), ("a+1", r#"{"n": "two"}"#), ("a+2", "```json\n{\"n\": 2}\n```")];
         ok(json!({ "text": replies.iter().find(|(key, _)| *key == call.key).unwrap().1 }))
@@ -206,7 +224,9 @@ steps:
   - {id: laundered, tool: http_request, args: {url: "{{ late_file.text }}"}}
 "#;
     let run = |file: Value| {
-        let stage = Stage::with(move |call| ok(if call.key.ends_with("file") { file.clone() } else { arguments(call) }));
+        let stage = Stage::with(move |call| {
+            ok(if call.key.ends_with("file") { file.clone() } else { arguments(call) })
+        });
         stage.run(text, json!({ "q": "https://q.test/" })).unwrap();
         stage
     };

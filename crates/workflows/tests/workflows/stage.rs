@@ -53,7 +53,11 @@ impl Stage {
         let workflow = Workflow::parse(text).unwrap_or_else(|problems| panic!("{problems:#?} in\n{text}"));
         let run = Run { by_owner: true, ..Run::new(self.clone()) };
         let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
-        runtime.block_on(talaria_workflows::run(&workflow, inputs.as_object().cloned().unwrap_or_default(), &run))
+        runtime.block_on(talaria_workflows::run(
+            &workflow,
+            inputs.as_object().cloned().unwrap_or_default(),
+            &run,
+        ))
     }
 
     #[track_caller]
