@@ -81,6 +81,7 @@ fn publish(
     // No front door has the question of a subagent in the background open, so it is offered as a draft is.
     if session.parent.is_some() {
         session.emit(crate::approvals::drafted(&pending));
+        session.notice(Level::Warning, format!("answer it with /approve {id} or /deny {id}"));
     }
     Ok(pending)
 }

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use talaria_protocol::{Journal, JournalError, SessionFilter, SessionInfo};
 
 /// The sources of sessions that nobody takes part in. A job's is `cron:NAME`.
-pub const UNATTENDED: [&str; 6] =
-    ["cron", "webhook", crate::errands::SOURCE, crate::SUBAGENT, "batch", "mcp"];
+pub const UNATTENDED: [&str; 7] =
+    ["cron", "webhook", crate::errands::SOURCE, crate::SUBAGENT, "batch", "mcp", "plugins"];
 
 /// Begins the source of a workflow that was run from the command line, `workflow:NAME`.
 pub const BY_HAND: &str = "workflow";

@@ -316,7 +316,9 @@ fn show(
         Command::Trust => approvals::trust(session)?,
         Command::Usage => usage(session, window)?,
         Command::Status => status(session, title(), &model),
-        Command::Stop if Children::stop(session)? > 0 => "Stopped the subagents in the background.".to_owned(),
+        Command::Stop if Children::stop(session)? > 0 => {
+            "Stopped the subagents in the background.".to_owned()
+        }
         Command::Stop
         | Command::New
         | Command::Undo

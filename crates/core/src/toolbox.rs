@@ -143,10 +143,19 @@ impl Toolbox {
         match unwrap_call(call, false) {
             Ok((name, _)) if name == SEARCH => {
                 let patiently = |source: Arc<dyn ToolSource>| async move {
-                    let late = |_| Err(format!("{} is still starting, so this search lacks its tools", toolset_of(&*source)));
+                    let late = |_| {
+                        Err(format!(
+                            "{} is still starting, so this search lacks its tools",
+                            toolset_of(&*source)
+                        ))
+                    };
                     tokio::time::timeout(SEARCH_PATIENCE, source.discover()).await.unwrap_or_else(late).err()
                 };
-                join_all(Vec::from(&*self.sources).into_iter().map(patiently)).await.into_iter().flatten().collect()
+                join_all(Vec::from(&*self.sources).into_iter().map(patiently))
+                    .await
+                    .into_iter()
+                    .flatten()
+                    .collect()
             }
             Ok((name, _)) if self.find(&name).is_none() => self.discover(Some(&name)).await,
             _ => Vec::new(),

@@ -71,7 +71,8 @@ impl Toolsets {
             let name = name.trim().to_lowercase();
             // A plugin such as `hermes-dreaming` is not every tool, as other names like it are.
             let plugin = format!("plugin:{name}");
-            let is_one = is_everything(&name) && name.starts_with("hermes-")
+            let is_one = is_everything(&name)
+                && name.starts_with("hermes-")
                 && self.sources.iter().any(|source| source.names().contains(&plugin));
             if is_one { plugin } else { name }
         };
@@ -86,7 +87,9 @@ impl Toolsets {
     fn unnamed_servers(&self, wanted: &[String]) -> Vec<String> {
         let servers = self.sources.iter().filter(|source| source.names().iter().any(|name| name == "mcp"));
         let (named, others): (Vec<_>, Vec<_>) = servers.partition(|server| {
-            wanted.iter().any(|name| ["all", "*"].contains(&&**name) || server.names().contains(name) || server.may_have(name))
+            wanted.iter().any(|name| {
+                ["all", "*"].contains(&&**name) || server.names().contains(name) || server.may_have(name)
+            })
         });
         others.into_iter().filter(|_| !named.is_empty()).map(|server| toolset_of(&**server)).collect()
     }
@@ -130,7 +133,8 @@ pub(crate) struct Selection {
 impl Selection {
     pub fn narrowed(&self, chosen: Option<&[String]>, withheld: &[&str]) -> Self {
         let mut narrowed = self.clone();
-        let chosen = chosen.map(|names| names.iter().map(|name| name.trim().to_lowercase()).collect::<Vec<_>>());
+        let chosen =
+            chosen.map(|names| names.iter().map(|name| name.trim().to_lowercase()).collect::<Vec<_>>());
         let mcp = chosen.iter().flatten().any(|name| name == NO_MCP).then_some("mcp");
         narrowed.unwanted.extend(withheld.iter().copied().chain(mcp).map(str::to_owned));
         narrowed.wanted.extend(chosen);
@@ -147,11 +151,13 @@ impl Selection {
     /// What names the part of an admitted source that is chosen: its own names, or those of single tools.
     pub fn part_of(&self, source: &dyn ToolSource) -> Vec<String> {
         let names = source.names();
-        let has_all = |wanted: &Vec<String>| wanted.iter().any(|name| is_everything(name) || names.contains(name));
+        let has_all =
+            |wanted: &Vec<String>| wanted.iter().any(|name| is_everything(name) || names.contains(name));
         if self.wanted.iter().all(has_all) {
             return names;
         }
-        let is_in_each = |name: &String| self.wanted.iter().all(|wanted| has_all(wanted) || wanted.contains(name));
+        let is_in_each =
+            |name: &String| self.wanted.iter().all(|wanted| has_all(wanted) || wanted.contains(name));
         let singles = self.wanted.iter().flatten().filter(|name| source.may_have(name) && is_in_each(name));
         singles.filter(|name| !self.unwanted.contains(name)).cloned().collect()
     }

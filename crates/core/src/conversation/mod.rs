@@ -45,7 +45,12 @@ impl Conversation {
         Self::start_as(agent, door, errand, None)
     }
 
-    fn start_as(agent: Arc<Agent>, door: Door, errand: Option<Errand>, parent: Option<Parent>) -> Result<Link, JournalError> {
+    fn start_as(
+        agent: Arc<Agent>,
+        door: Door,
+        errand: Option<Errand>,
+        parent: Option<Parent>,
+    ) -> Result<Link, JournalError> {
         let (ops_in, ops) = mpsc::unbounded_channel();
         let (events, events_out) = mpsc::unbounded_channel();
         let tools = agent.toolsets.select_without(door.toolsets.as_deref(), &door.withheld);
@@ -76,7 +81,8 @@ impl Conversation {
             None => self.begin(self.choice.clone(), self.door.carry_on).await,
         };
         // A door that only came to carry on would leave if it were told that the session is idle.
-        let mut awaits_report = self.door.carry_on && self.model.is_some() && delegation::is_awaited(&self.session);
+        let mut awaits_report =
+            self.door.carry_on && self.model.is_some() && delegation::is_awaited(&self.session);
         loop {
             Children::resume(&self.session, &self.tools, &self.choice);
             let tell = |()| errands::tell(&self.session.agent, &self.door, &self.session.events);

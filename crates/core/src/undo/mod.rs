@@ -213,6 +213,8 @@ pub(crate) async fn before_call(
     let mut paths: Vec<PathBuf> = declared.collect();
     if is_opaque {
         paths.push(session.info.workspace.clone());
+        let in_vault = rules.vault.iter().flat_map(|vault| &vault.limits);
+        paths.extend(in_vault.filter(|(_, limit)| *limit == Access::Write).map(|(folder, _)| folder.clone()));
         paths.extend(session.with_policy(rules, &ORDINARY, |policy| {
             policy.granted().filter_map(writable).collect::<Vec<_>>()
         }));

@@ -86,6 +86,7 @@ impl Chat<'_> {
                     Some(_) => {}
                 }
             }
+            EventKind::Marked { source } => self.state.marked = Some((session, source)),
             EventKind::Learnt { text } => self.tell(&literal(&text)).await?,
             EventKind::Report { markdown } => self.tell(&markdown).await?,
             EventKind::Notice { text, .. } if link.command.is_some() => self.tell(&literal(&text)).await?,
@@ -114,8 +115,12 @@ impl Chat<'_> {
     }
 
     fn answer_with(&self, text: &str) -> Done<Reply> {
+        let is_this =
+            |(session, _): &(String, String)| self.link.as_ref().is_some_and(|link| link.session == *session);
+        let marked = self.state.marked.clone().filter(is_this).map(|(_, source)| source);
         Ok(Reply {
             reply_to: self.state.reply_to.clone(),
+            outside: marked.or_else(|| (!self.is_owner()).then(|| "a guest's message".to_owned())),
             archive: true,
             ..self.reply(self.answer_key()?, text)
         })

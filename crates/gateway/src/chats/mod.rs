@@ -59,6 +59,8 @@ struct State {
     /// The sender's latest message, where all that is said must answer one to stay in its thread.
     thread_end: Option<String>,
     active_ms: i64,
+    /// The latest session that took in outside text here, and from where.
+    marked: Option<(String, String)>,
 }
 
 struct Chat<'a> {
@@ -139,6 +141,7 @@ impl<'a> Chat<'a> {
                 reply_to: None,
                 thread_end: None,
                 active_ms: at_ms,
+                marked: None,
             };
             Self { gateway, key, state, is_open: false, link: None }
         }))

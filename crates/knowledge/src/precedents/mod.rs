@@ -58,6 +58,8 @@ impl Default for Settings {
 
 pub struct Setup {
     pub home: PathBuf,
+    /// Where they are kept, if not in the home.
+    pub folder: Option<PathBuf>,
     pub settings: Settings,
     /// Whether saving or removing one is a proposal.
     pub write_approval: bool,
@@ -72,7 +74,14 @@ impl Setup {
     /// The default settings, with no embeddings and no way to reach the owner.
     pub fn new(home: PathBuf) -> Self {
         let propose = Box::new(|_: &Asker, _| Err("there is nowhere to keep a proposal".to_owned()));
-        Self { home, settings: Settings::default(), write_approval: false, embedder: None, propose }
+        Self {
+            home,
+            folder: None,
+            settings: Settings::default(),
+            write_approval: false,
+            embedder: None,
+            propose,
+        }
     }
 }
 
@@ -92,7 +101,11 @@ impl Precedents {
     /// It costs no I/O.
     pub fn new(setup: Setup) -> Self {
         let vectors = |embedder| Arc::new(Vectors::new(embedder, &setup.home.join("cache")));
-        Self { shelf: Shelf::new(&setup.home), vectors: setup.embedder.clone().map(vectors), setup }
+        Self {
+            shelf: Shelf::new(&setup.home, setup.folder.clone()),
+            vectors: setup.embedder.clone().map(vectors),
+            setup,
+        }
     }
 
     /// The likeliest, however unlikely. It waits for a download or an index.

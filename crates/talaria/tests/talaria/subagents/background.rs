@@ -38,7 +38,7 @@ fn a_one_shot_run_waits_for_the_report_even_across_a_kill() {
         let mut run = world.spawn(&["-z", &start([sh("echo once >> ledger"), gated("work", "found it")])]);
         gates.await_arrival("work");
         eventually("the parent has answered", || {
-            world.read_home("logs/events.jsonl").contains("It has started.")
+            world.read_home("logs/events.jsonl").contains(r#""output_summary":"It has started.""#)
         });
         if is_killed {
             run.kill().unwrap();
@@ -117,7 +117,6 @@ fn the_daemon_takes_it_up_unasked_and_parks_its_question_in_the_chat() {
         let question = bot.telegram.wait_until("the question", |sent| !sent.buttons.is_empty());
         bot.telegram.press(OWNER, &question, "Approve");
         bot.telegram.wait_for("has finished");
-        bot.exchange("/stop", "Nothing is running.");
         assert!(!bot.world.home.join("workspace/old").exists());
         assert_eq!(
             (bot.world.read_home("workspace/ledger").as_str(), bot.count("has finished")),

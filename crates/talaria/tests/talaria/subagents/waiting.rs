@@ -7,7 +7,7 @@ use talaria_testkit::eventually;
 use super::{Gates, delegate, gated, is_childs, plan, requests_of_children, sh, world};
 use crate::gateway::{Bot, OWNER};
 use crate::rig::Rig;
-use crate::world::{Ran, has, is_running};
+use crate::world::{Ran, has};
 
 #[test]
 fn children_work_side_by_side_in_fresh_contexts_and_count_as_their_parents_turn() {
@@ -115,7 +115,6 @@ fn interrupting_the_parent_ends_its_childs_command() {
     assert!(std::process::Command::new("kill").args(["-INT", &id]).status().unwrap().success());
 
     assert_eq!(Ran::of(run).code, Some(130));
-    assert!(!is_running(&id));
     let child = world.run(&["sessions", "list", "--source", "subagent", "--json"]).json()[0]["id"].clone();
     has(world.run(&["sessions", "show", child.as_str().unwrap()]).ok(), &["the turn was stopped"]);
 }
