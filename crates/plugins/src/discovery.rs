@@ -148,8 +148,8 @@ pub fn discover(setup: &Setup) -> Discovery {
         }
         None => all.account.push("the project's plugins need HERMES_ENABLE_PROJECT_PLUGINS=1".to_owned()),
     }
-    all.account.push(format!("looking for packages in {}", setup.environments().display()));
-    folders(&setup.environments()).iter().flat_map(|own| packaged(own)).for_each(|found| all.add(found));
+    all.account.push(format!("looking for packages in {}", setup.packages().display()));
+    folders(&setup.packages()).iter().flat_map(|own| packaged(own)).for_each(|found| all.add(found));
     for name in &setup.settings.enabled {
         if all.named(name).is_none() {
             all.account.push(format!("{name}: in no folder, so {} must have it", setup.settings.python()));
@@ -198,7 +198,7 @@ impl Discovery {
 
 /// The entry points of the package after which a virtual environment is named.
 pub fn packaged(environment: &Path) -> Vec<Found> {
-    let wanted = environment.file_name().unwrap_or_default().to_string_lossy().replace('+', "-");
+    let wanted = environment.file_name().unwrap_or_default().to_string_lossy();
     let sites = folders(&environment.join("lib")).into_iter().map(|python| python.join("site-packages"));
     let mut all = sites.flat_map(|site| in_site(&site)).collect::<Vec<_>>();
     all.retain(|found| same_name(&found.alias.replace('.', "-"), &wanted));

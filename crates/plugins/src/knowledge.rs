@@ -51,6 +51,8 @@ impl Knowledge for Plugins {
                 .map(|plugin| format!("- {}", text::markdown_literal(&plugin.summary())));
             return Some(Ok(Invoked::Report(lines.collect::<Vec<_>>().join("\n"))));
         }
+        // A command starts no recall, so it is here that an edit is noticed.
+        self.commanded_by(audience).for_each(|plugin| _ = plugin.is_due());
         // Chat platforms allow no `-` in a command.
         let spelling = |plugin: &Arc<Plugin>| {
             plugin
@@ -74,6 +76,9 @@ impl Plugins {
     pub async fn prepare(&self) -> Vec<String> {
         let due = self.enabled().iter().filter(|plugin| plugin.is_due());
         let loads = due.map(|plugin| async move {
+            if let Some(cause) = plugin.hang() {
+                return vec![cause];
+            }
             let told = plugin.known().map(|known| known.notes.clone()).unwrap_or_default();
             match plugin.connect().await {
                 Ok(_) => {
@@ -85,6 +90,17 @@ impl Plugins {
             }
         });
         join_all(loads).await.concat()
+    }
+
+    /// A sentence for each tool of the plugin's that an earlier plugin has too.
+    pub fn clashes(&self, plugin: &Plugin) -> Vec<String> {
+        let earlier = || self.enabled().iter().take_while(|other| other.name() != plugin.name());
+        let clash = |name: &String| {
+            let first =
+                earlier().find(|other| other.last_known().tools.iter().any(|tool| tool.name == *name))?;
+            Some(format!("its tool `{name}` is hidden by that of the plugin {}", first.name()))
+        };
+        plugin.last_known().tools.iter().filter_map(|tool| clash(&tool.name)).collect()
     }
 
     fn commanded_by<'a>(&'a self, audience: &'a Audience) -> impl Iterator<Item = &'a Arc<Plugin>> {
@@ -100,11 +116,12 @@ impl Plugin {
     pub fn summary(&self) -> String {
         let Some(known) = self.known() else { return format!("{}: not loaded yet", self.name()) };
         let tools = known.tools.iter().filter(|tool| tool.hindrance.is_none()).map(|tool| tool.name.clone());
-        let parts: [(&str, Vec<String>); 4] = [
+        let parts: [(&str, Vec<String>); 5] = [
             ("tools", tools.collect()),
             ("skills", known.skills.iter().map(|skill| format!("{}:{}", self.name(), skill.name)).collect()),
             ("commands", known.commands.iter().map(|command| format!("/{}", command.name)).collect()),
             ("command line", known.cli_commands.iter().map(|name| format!("talaria {name}")).collect()),
+            ("hooks", crate::hooks::PluginHooks::events(&known).map(str::to_owned).collect()),
         ];
         let parts = parts.iter().filter(|(_, names)| !names.is_empty());
         let parts: Vec<_> = parts.map(|(kind, names)| format!("{kind} {}", names.join(", "))).collect();

@@ -14,6 +14,7 @@ mod plugins;
 mod registered;
 mod services;
 mod settings;
+mod standing;
 mod tools;
 mod wire;
 

@@ -11,39 +11,17 @@ use talaria_protocol::ToolCx;
 
 use crate::discovery::Found;
 use crate::registered::{self, Cached};
+use crate::standing::{Kind, Setback, Standing};
 use crate::wire::{Caller, Connection, Failure};
 use crate::{Entry, Registered, Shared, launch};
-
-const MAX_BACKOFF: Duration = Duration::from_secs(300);
 
 pub struct Plugin {
     pub found: Found,
     pub entry: Entry,
     pub(crate) shared: Arc<Shared>,
     variables: OnceLock<BTreeMap<String, String>>,
-    state: OnceLock<Mutex<State>>,
+    state: OnceLock<Mutex<Standing>>,
     starting: tokio::sync::Mutex<()>,
-}
-
-#[derive(Default)]
-struct State {
-    /// What it last registered, here or in an earlier process.
-    registered: Option<Arc<Registered>>,
-    /// The cache's key for that, while it is taken to hold.
-    key: Option<String>,
-    /// Whether it has been loaded by this process.
-    is_fresh: bool,
-    connection: Option<Arc<Connection>>,
-    setback: Option<Setback>,
-    /// Setbacks since it last answered a request.
-    failures: u32,
-}
-
-struct Setback {
-    cause: String,
-    until: Instant,
-    /// Of its files, if it could not be loaded. An edit ends the wait.
-    load_key: Option<String>,
 }
 
 impl Plugin {
@@ -67,10 +45,9 @@ impl Plugin {
     /// What it registers, if that is known without starting it. One that could not be loaded registers nothing.
     pub fn known(&self) -> Option<Arc<Registered>> {
         let state = self.state();
-        match (&state.key, &state.setback) {
-            (Some(_), _) => state.registered.clone(),
-            (None, Some(Setback { load_key: Some(_), .. })) => Some(Arc::default()),
-            (None, _) => None,
+        match state.key {
+            Some(_) => Some(Arc::clone(&state.registered)),
+            None => state.load_failure().map(|_| Arc::default()),
         }
     }
 
@@ -141,34 +118,26 @@ impl Plugin {
 
     /// Why it could not be loaded, when that was last tried.
     pub fn failure(&self) -> Option<String> {
-        let state = self.state();
-        state
-            .setback
-            .as_ref()
-            .filter(|setback| setback.load_key.is_some())
-            .map(|setback| setback.cause.clone())
+        self.state().load_failure().map(|(cause, _)| cause.to_owned())
+    }
+
+    /// The same if it hung, in this process or an earlier one. It is then tried again with nobody waiting.
+    pub(crate) fn hang(self: &Arc<Self>) -> Option<String> {
+        let cause = self.state().load_failure().filter(|(_, has_hung)| *has_hung)?.0.to_owned();
+        let plugin = Arc::clone(self);
+        tokio::spawn(async move { plugin.start().await.map(drop) });
+        Some(cause)
     }
 
     /// What it last registered, though it may have changed since.
     pub fn last_known(&self) -> Arc<Registered> {
-        self.state().registered.clone().unwrap_or_default()
+        Arc::clone(&self.state().registered)
     }
 
     /// Whether what is known of it will not do for a turn. It looks at the disk, and so notices an edit.
     pub fn is_due(&self) -> bool {
         let key = self.key(&self.last_known());
-        let mut state = self.state();
-        if let Some(Setback { load_key: Some(failed), .. }) = &state.setback {
-            if *failed == key {
-                return false;
-            }
-            (state.setback, state.failures) = (None, 0);
-        }
-        if state.key.as_ref().is_some_and(|known| *known != key) {
-            (state.key, state.connection) = (None, None);
-        }
-        let is_generating = state.registered.iter().flat_map(|own| &own.skills).any(|skill| skill.generated);
-        state.key.is_none() || (is_generating && !state.is_fresh)
+        self.state().is_due(&key)
     }
 
     /// What was refused it in the sandbox, each with the cure.
@@ -192,14 +161,23 @@ impl Plugin {
         }
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
+    fn state(&self) -> MutexGuard<'_, Standing> {
         let from_cache = || {
-            let Cached { key, registered } = registered::read(&self.shared.setup, &self.cache_name())?;
-            let key = Some(key).filter(|key| *key == self.key(&registered));
-            Some(State { key, registered: Some(registered.into()), ..State::default() })
+            let cached = registered::read(&self.shared.setup, &self.cache_name())?;
+            let now = self.key(&cached.registered);
+            Some(Standing::restore(cached, now))
         };
         let state = self.state.get_or_init(|| from_cache().unwrap_or_default().into());
         state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Gives the key under which it is cached.
+    fn keep(&self, registered: &Registered, hung: Option<String>) -> String {
+        let cached = Cached { key: self.key(registered), registered: registered.clone(), hung };
+        if let Err(error) = registered::write(&self.shared.setup, &self.cache_name(), &cached) {
+            tracing::warn!(target: "plugin", plugin = %self.name(), "what it registers cannot be cached: {error}");
+        }
+        cached.key
     }
 
     fn blame(&self, what: &str) -> String {
@@ -232,19 +210,9 @@ impl Plugin {
     fn bury(&self, connection: &Arc<Connection>, cause: &str) -> String {
         let cause = self.blame(&format!("crashed: {cause}"));
         if self.retire(connection) {
-            self.set_back(&cause, None, Duration::ZERO);
+            self.state().set_back(&cause, Kind::Crash);
         }
         cause
-    }
-
-    /// The first restart is at once, and then the wait doubles from a second.
-    fn set_back(&self, cause: &str, load_key: Option<String>, least: Duration) {
-        tracing::error!(target: "plugin", "{cause}");
-        let mut state = self.state();
-        let doubled = state.failures.checked_sub(1).map_or(0, |earlier| 1 << earlier.min(16));
-        let until = Instant::now() + Duration::from_secs(doubled).max(least).min(MAX_BACKOFF);
-        state.failures += 1;
-        state.setback = Some(Setback { cause: cause.to_owned(), until, load_key });
     }
 
     fn running(&self) -> Option<Arc<Connection>> {
@@ -273,19 +241,20 @@ impl Plugin {
             return Err(format!("{cause}. It can be started again in {} s", left.as_secs() + 1));
         }
         let timeout = self.shared.setup.load_timeout;
-        let (cause, least) = match tokio::time::timeout(timeout, self.load()).await {
+        let (cause, has_hung) = match tokio::time::timeout(timeout, self.load()).await {
             Ok(Ok(connection)) => {
                 let mut state = self.state();
                 (state.connection, state.setback, state.is_fresh) =
                     (Some(Arc::clone(&connection)), None, true);
                 return Ok(connection);
             }
-            Ok(Err(cause)) => (cause, Duration::ZERO),
-            // Each try holds a turn up.
-            Err(_) => (format!("it took more than {} s", timeout.as_secs()), MAX_BACKOFF),
+            Ok(Err(cause)) => (cause, false),
+            Err(_) => (format!("it took more than {} s", timeout.as_secs()), true),
         };
         let cause = self.blame(&format!("cannot be loaded: {cause}"));
-        self.set_back(&cause, Some(self.key(&self.last_known())), least);
+        let last = self.last_known();
+        let key = if has_hung { self.keep(&last, Some(cause.clone())) } else { self.key(&last) };
+        self.state().set_back(&cause, Kind::Load { key, has_hung });
         Err(cause)
     }
 
@@ -301,19 +270,13 @@ impl Plugin {
         let mut registered: Registered = serde_json::from_value(described)
             .map_err(|error| format!("registered what cannot be read: {error}"))?;
         launch::vet(self, &mut registered);
-        let (cached, earlier) = (Cached { key: self.key(&registered), registered }, self.last_known());
-        if !self.state().is_fresh || earlier.notes != cached.registered.notes {
-            cached
-                .registered
-                .notes
-                .iter()
-                .for_each(|note| tracing::warn!(target: "plugin", plugin = %self.name(), "{note}"));
+        let (key, mut state) = (self.keep(&registered, None), self.state());
+        for note in
+            registered.notes.iter().filter(|note| !state.is_fresh || !state.registered.notes.contains(note))
+        {
+            tracing::warn!(target: "plugin", plugin = %self.name(), "{note}");
         }
-        if let Err(error) = registered::write(&self.shared.setup, &self.cache_name(), &cached) {
-            tracing::warn!(target: "plugin", plugin = %self.name(), "what it registers cannot be cached: {error}");
-        }
-        let mut state = self.state();
-        (state.key, state.registered) = (Some(cached.key), Some(cached.registered.into()));
+        (state.key, state.registered) = (Some(key), registered.into());
         Ok(())
     }
 }

@@ -16,7 +16,7 @@ use crate::discovery::Found;
 use crate::{Setup, embedded, file_name};
 
 const MAX_FILES: usize = 5_000;
-const WATCHED: [&str; 6] = ["py", "yaml", "yml", "toml", "md", "json"];
+const WATCHED: [&str; 4] = ["py", "yaml", "yml", "toml"];
 const UNWATCHED: [&str; 4] = ["__pycache__", "node_modules", "venv", "data"];
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -56,14 +56,16 @@ pub struct RegisteredSkill {
     pub text: String,
     /// Where its other files are, if it has a folder within the plugin.
     pub folder: Option<PathBuf>,
-    /// Whether the plugin may write other text the next time that it loads.
-    pub generated: bool,
+    /// `None` if it is generated: the plugin may write other text the next time that it loads.
+    pub file: Option<PathBuf>,
 }
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Cached {
     pub key: String,
     pub registered: Registered,
+    /// Why its last load was given up, if it took too long. No later start then waits for it.
+    pub hung: Option<String>,
 }
 
 fn path(setup: &Setup, plugin: &str) -> PathBuf {
@@ -102,7 +104,8 @@ pub(crate) fn key(
     digest.update(format!("{:?}", (embedded::digest(), loader, folder, environment, python, read)));
     digest.update(setup.config.to_string());
     let mut left = MAX_FILES;
-    for place in folder.as_ref().or(registered.folder.as_ref()).into_iter().chain(record) {
+    let skills = registered.skills.iter().filter_map(|skill| skill.file.as_ref());
+    for place in skills.chain(record).chain(folder.as_ref().or(registered.folder.as_ref())) {
         stamp(place, &mut digest, &mut left);
     }
     text::hex(&digest.finalize())

@@ -115,9 +115,14 @@ impl Setup {
         self.home.join("plugins")
     }
 
-    /// The virtual environments, each named after its plugin or package.
+    /// The virtual environments that hold the dependencies of folders, each named after its plugin.
     pub fn environments(&self) -> PathBuf {
         self.state().join("envs")
+    }
+
+    /// Those that hold packages, each named after its own.
+    pub fn packages(&self) -> PathBuf {
+        self.state().join("packages")
     }
 
     pub(crate) fn state(&self) -> PathBuf {

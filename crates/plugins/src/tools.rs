@@ -108,6 +108,9 @@ impl ToolSource for Source {
     }
 
     async fn discover(&self) -> Result<(), String> {
+        if let Some(cause) = self.plugin.hang() {
+            return Err(cause);
+        }
         let hinders = |known: &Registered| known.tools.iter().any(|tool| tool.hindrance.is_some());
         // A check may depend on anything, so a no is never taken from the cache.
         match self.plugin.known() {

@@ -37,6 +37,8 @@ def load(
     name: str, how: str, folder: str | None, manifest: dict[str, Any], profile: str, **rest: Any
 ) -> dict[str, Any]:
     host.update(rest)
+    os.chdir(rest["cwd"])
+    os.environ["PWD"] = rest["cwd"]
     if rest["debug"]:
         logging.getLogger().setLevel(logging.DEBUG)
     ctx.name, ctx.profile_name = name, profile

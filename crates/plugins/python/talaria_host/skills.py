@@ -32,7 +32,7 @@ def register_skill(name: str, path: Path | str, description: str = "", **_: Any)
         "description": str(description or ""),
         "text": text,
         "folder": str(file.parent) if is_own and file.name == "SKILL.md" else None,
-        "generated": not is_own or about.st_mtime >= loading.began - 0.01,
+        "file": str(file) if is_own and about.st_mtime < loading.began - 0.01 else None,
     }
 
 

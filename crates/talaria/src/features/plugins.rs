@@ -60,7 +60,7 @@ pub async fn prepare_aloud(kit: &Kit, loaded: &Loaded) -> Result<()> {
     Ok(())
 }
 
-fn is_on(loaded: &Loaded, variable: &str) -> bool {
+pub fn is_on(loaded: &Loaded, variable: &str) -> bool {
     let value =
         ["TALARIA", "HERMES"].iter().find_map(|prefix| loaded.env.get(&format!("{prefix}_{variable}")));
     value.is_some_and(|value| ["1", "true", "yes", "on"].contains(&value.trim().to_lowercase().as_str()))
@@ -114,7 +114,7 @@ pub fn project_folders(loaded: &Loaded, workspace: &Path) -> Vec<PathBuf> {
 }
 
 /// What of a plugin will not work, a sentence each.
-pub fn flaws(loaded: &Loaded, plugin: &Plugin) -> Vec<String> {
+pub fn flaws(loaded: &Loaded, plugins: &Plugins, plugin: &Plugin) -> Vec<String> {
     let known = plugin.last_known();
     let unset = plugin.found.names("requires_env").into_iter().filter(|name| loaded.env.get(name).is_none());
     let unset = unset.map(|name| format!("it needs {name}; run `talaria config set {name} VALUE`"));
@@ -124,7 +124,7 @@ pub fn flaws(loaded: &Loaded, plugin: &Plugin) -> Vec<String> {
     }
     let hidden =
         hidden.into_iter().map(|(why, tools)| format!("not offered, as {why}: {}", tools.join(", ")));
-    known.notes.iter().cloned().chain(unset).chain(hidden).collect()
+    known.notes.iter().cloned().chain(plugins.clashes(plugin)).chain(unset).chain(hidden).collect()
 }
 
 /// Plugins run here, whatever `terminal.backend` is.
@@ -184,7 +184,10 @@ impl ThisMachine {
         let mut rules = rules::build(&loaded.home, &loaded, data)?;
         (rules.allow, rules.package_hosts, rules.secrets, rules.sandboxed) =
             (Vec::new(), Vec::new(), Vec::new(), true);
-        let grants = entry.grants.iter().map(|grant| rules::right(grant, data)).collect::<Result<_>>()?;
+        let grants =
+            entry.grants.iter().map(|grant| rules::right(grant, data)).collect::<Result<Vec<_>>>()?;
+        // Those are in its environment, whether or not the config lists them under `secrets`.
+        let grants = grants.into_iter().filter(|grant| !matches!(grant, Right::Secret(_))).collect();
         let door = Door { grants, ..Door::new("plugins", data.to_owned()) };
         talaria_core::standing_bounds(rules.into(), &door).map_err(anyhow::Error::msg)
     }

@@ -13,7 +13,7 @@ pub async fn check_all(loaded: &Loaded, report: &mut Report) {
             report.add(Verdict::Failed, "plugin", cause);
             continue;
         }
-        let flaws = flaws(loaded, plugin);
+        let flaws = flaws(loaded, &kit.plugins, plugin);
         let verdict = if flaws.is_empty() { Verdict::Ok } else { Verdict::Warning };
         report.add(verdict, "plugin", [vec![plugin.summary()], flaws].concat().join("\n"));
     }

@@ -12,6 +12,13 @@ use talaria_protocol::text;
 use tokio::process::Command;
 
 const SEARCH_PATH: &str = "import json, sys; print(json.dumps(sys.path[1:]))";
+/// Before 3.11, only pip has a reader of TOML.
+const READ_PROJECT: &str = "import json, sys
+try: import tomllib
+except ImportError: from pip._vendor import tomli as tomllib
+all = tomllib.loads(open(sys.argv[1], encoding='utf-8-sig').read())
+own = all.get('project', {})
+print(json.dumps([own.get('name') or all.get('tool', {}).get('poetry', {}).get('name'), own.get('dependencies', [])]))";
 const PATIENCE: Duration = Duration::from_secs(20);
 
 /// The plugins that the owner's Python has. With no Python there are none.
@@ -24,6 +31,18 @@ pub async fn entry_points(setup: &Setup) -> Vec<Found> {
     sites.iter().flat_map(|site| discovery::in_site(site)).collect()
 }
 
+/// The name and the dependencies in a folder's `pyproject.toml`, if it has one.
+pub async fn project(setup: &Setup, folder: &Path) -> Result<(Option<String>, Vec<String>)> {
+    let (file, mut command) = (folder.join("pyproject.toml"), Command::new(setup.settings.python()));
+    if !file.is_file() {
+        return Ok(Default::default());
+    }
+    let printed = run(command.args(["-c", READ_PROJECT]).arg(&file).current_dir("/")).await;
+    printed
+        .and_then(|printed| Ok(serde_json::from_slice(&printed)?))
+        .context("cannot read its pyproject.toml")
+}
+
 /// Makes `place` an environment with what pip installs for `wanted`, and has `check` look at it. If any of
 /// that fails, what was there before is put back.
 pub async fn fill<T>(
@@ -32,21 +51,21 @@ pub async fn fill<T>(
     wanted: &[&OsStr],
     check: impl FnOnce() -> Result<T>,
 ) -> Result<T> {
-    let all = setup.environments();
-    std::fs::create_dir_all(&all).with_context(|| format!("cannot create {}", all.display()))?;
+    let all = place.parent().unwrap_or(place);
+    std::fs::create_dir_all(all).with_context(|| format!("cannot create {}", all.display()))?;
     // An environment cannot be moved once it is made, so it is the old one that stands aside.
-    let aside = tempfile::tempdir_in(&all)?;
+    let aside = tempfile::tempdir_in(all)?;
     let old = aside.path().join("old");
     if place.exists() {
         std::fs::rename(place, &old)?;
     }
     let made = async {
         let python = setup.settings.python();
-        run(Command::new(python).args(["-m", "venv"]).arg(place).current_dir(&all)).await.with_context(|| {
+        run(Command::new(python).args(["-m", "venv"]).arg(place).current_dir(all)).await.with_context(|| {
             format!("{python} cannot make a virtual environment; install Python 3.10 or later with its `venv` module")
         })?;
         let pip = ["-m", "pip", "install", "--quiet", "--no-input", "--disable-pip-version-check"];
-        run(Command::new(place.join("bin/python")).args(pip).args(wanted).current_dir(&all))
+        run(Command::new(place.join("bin/python")).args(pip).args(wanted).current_dir(all))
             .await
             .context("pip failed")?;
         check()

@@ -2,7 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::io::IsTerminal;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use talaria_plugins::discovery::{self, Found};
@@ -87,7 +87,7 @@ fn git_url(source: &str) -> Option<String> {
 }
 
 async fn from_package(setup: &Setup, package: &str, wanted: &OsStr, force: bool) -> Result<Vec<Found>> {
-    let place = setup.environments().join(package.to_lowercase().replace(['_', '.'], "-"));
+    let place = setup.packages().join(package.to_lowercase().replace(['_', '.'], "-"));
     ensure!(force || !place.exists(), "{package} is installed already; add --force to replace it");
     output::note(&format!("Installing {} with pip…", wanted.display()));
     let check = || {
@@ -102,9 +102,9 @@ async fn from_package(setup: &Setup, package: &str, wanted: &OsStr, force: bool)
 }
 
 async fn from_folder(setup: &Setup, folder: &Path, force: bool) -> Result<Vec<Found>> {
-    let project = std::fs::read_to_string(folder.join("pyproject.toml")).unwrap_or_default();
+    let (package, needed) = environment::project(setup, folder).await?;
     let is_plugin = discovery::manifest_in(folder).is_some() && folder.join("__init__.py").is_file();
-    if !is_plugin && let Some(package) = project_name(&project) {
+    if !is_plugin && let Some(package) = package.as_deref().filter(|name| discovery::is_name(name)) {
         return from_package(setup, package, folder.as_os_str(), force).await;
     }
     ensure!(
@@ -142,7 +142,7 @@ async fn from_folder(setup: &Setup, folder: &Path, force: bool) -> Result<Vec<Fo
         copy(folder, &copied, 0, &mut 0)?;
     }
 
-    let wanted = dependencies(&found, folder, &project)?;
+    let wanted = dependencies(&found, folder, needed)?;
     if !wanted.is_empty() {
         output::note("Installing its dependencies with pip…");
         let wanted: Vec<_> = wanted.iter().map(OsString::as_os_str).collect();
@@ -159,28 +159,15 @@ async fn from_folder(setup: &Setup, folder: &Path, force: bool) -> Result<Vec<Fo
 }
 
 /// pip's arguments for what a folder's plugin needs.
-fn dependencies(found: &Found, folder: &Path, project: &str) -> Result<Vec<OsString>> {
-    let named = ["pip_dependencies", "python_dependencies"].map(|list| found.names(list)).concat();
+fn dependencies(found: &Found, folder: &Path, of_project: Vec<String>) -> Result<Vec<OsString>> {
+    let mut named = ["pip_dependencies", "python_dependencies"].map(|list| found.names(list)).concat();
+    named.extend(of_project);
     if let Some(option) = named.iter().find(|name| name.trim_start().starts_with('-')) {
-        bail!("its plugin.yaml names `{option}` as a dependency, which is no package");
+        bail!("it names `{option}` as a dependency, which is no package");
     }
-    let mut wanted: Vec<OsString> = named.into_iter().map(Into::into).collect();
-    let listed: PathBuf = folder.join("requirements.txt");
-    if listed.is_file() {
-        wanted.extend(["--requirement".into(), listed.into()]);
-    } else if wanted.is_empty() && project_name(project).is_some() && project.contains("\ndependencies") {
-        wanted.push(folder.into());
-    }
-    Ok(wanted)
-}
-
-fn project_name(project: &str) -> Option<&str> {
-    let section =
-        project.lines().map(str::trim).skip_while(|line| !["[project]", "[tool.poetry]"].contains(line));
-    let mut fields =
-        section.skip(1).take_while(|line| !line.starts_with('[')).filter_map(|line| line.split_once('='));
-    let (_, value) = fields.find(|(key, _)| key.trim() == "name")?;
-    value.split(['"', '\'']).nth(1).filter(|name| discovery::is_name(name))
+    let listed = Some(folder.join("requirements.txt")).filter(|file| file.is_file());
+    let listed = listed.into_iter().flat_map(|file| ["--requirement".into(), file.into()]);
+    Ok(named.into_iter().map(Into::into).chain(listed).collect())
 }
 
 /// A link is copied as a link, so that nothing outside the folder is taken along.

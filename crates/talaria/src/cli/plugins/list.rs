@@ -41,7 +41,7 @@ pub async fn run(shelf: &Shelf, args: Args) -> Result<()> {
                 "tools": tools.map(|tool| &tool.name).collect::<Vec<_>>(),
                 "skills": known.skills.iter().map(|skill| format!("{}:{}", found.name, skill.name)).collect::<Vec<_>>(),
                 "commands": known.commands.iter().map(|command| &command.name).collect::<Vec<_>>(),
-                "warnings": plugin.map(|plugin| flaws(loaded, plugin)).unwrap_or_default(),
+                "warnings": plugin.map(|plugin| flaws(loaded, plugins, plugin)).unwrap_or_default(),
                 "error": plugin.and_then(|plugin| plugin.failure()).or(found.flaw.clone()),
             })
         };
@@ -65,7 +65,9 @@ pub async fn run(shelf: &Shelf, args: Args) -> Result<()> {
     output::table(["PLUGIN", "STATE", "VERSION", "FROM", "DOES"], shown.iter().map(row))?;
     for plugin in plugins.enabled() {
         output::print(format!("\n{}", plugin.summary()))?;
-        flaws(loaded, plugin).iter().try_for_each(|flaw| output::print(format!("  warning: {flaw}")))?;
+        flaws(loaded, plugins, plugin)
+            .iter()
+            .try_for_each(|flaw| output::print(format!("  warning: {flaw}")))?;
     }
     Ok(())
 }

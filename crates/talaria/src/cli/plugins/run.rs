@@ -44,7 +44,12 @@ pub async fn call(
         bail!("`{tool}` is not available: {why}");
     }
     let toolsets = Some([loaded.config.cli_toolsets(), vec!["plugins".to_owned()]].concat());
-    let door = Door { direct: true, toolsets, ..terms.door(backend::workspace(&loaded.config.terminal)?)? };
+    let door = Door {
+        direct: true,
+        toolsets,
+        source: "plugins".to_owned(),
+        ..terms.door(backend::workspace(&loaded.config.terminal)?)?
+    };
     let op =
         Op::Call { key: String::new(), text: format!("{tool} {arguments}"), call: Call { tool, arguments } };
     oneshot::run(agent.clone().connect(door)?, Some(op), Some(Format::Markdown), Noise::Silent).await

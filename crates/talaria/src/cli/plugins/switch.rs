@@ -74,7 +74,7 @@ pub async fn enable(shelf: &Shelf, name: &str, Narrowing { sandbox, allow }: Nar
         .await
         .map_err(|cause| anyhow!("{cause}. It stays enabled, and will load once that is mended"))?;
     output::print(plugin.summary())?;
-    flaws(&shelf.loaded, plugin).iter().for_each(|flaw| output::warning(flaw));
+    flaws(&shelf.loaded, &shelf.plugins, plugin).iter().for_each(|flaw| output::warning(flaw));
     let audience =
         shelf.agent.toolsets.select(None).audience(&Door::new("cli", Default::default()), String::new());
     if !audience.offers(&format!("plugin:{}", name.to_lowercase())) {

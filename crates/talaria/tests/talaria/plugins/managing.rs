@@ -96,13 +96,14 @@ fn a_package_is_installed_into_an_environment_of_its_own() {
     install(&world, &["packed==9", "--force"]).fails_with(&["pip failed"]);
     assert_eq!(run_tool(&world, "packed", json!({})).json(), 42);
     world.run(&["plugins", "remove", "packed", "-y"]).ok();
-    assert_eq!(world.home.join("plugin-state/envs").read_dir().unwrap().count(), 0);
+    assert_eq!(world.home.join("plugin-state/packages").read_dir().unwrap().count(), 0);
 }
 
 #[test]
 fn a_repository_is_installed_with_its_dependencies() {
     let world = with_wheels();
     world.write("repo/plugin.yaml", "name: cloned\npip_dependencies: [helper]\n");
+    world.write("repo/pyproject.toml", "[project]\nname = 'cloned'\ndependencies = []\n");
     world.write(
         "repo/__init__.py",
         format!("{PRELUDE}import helper\n@tool\ndef cloned(): return helper.ANSWER"),
