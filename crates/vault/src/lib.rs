@@ -8,6 +8,7 @@ pub mod ladder;
 pub mod names;
 pub mod note;
 pub mod read;
+pub mod routines;
 mod settings;
 pub mod storage;
 pub mod sync;

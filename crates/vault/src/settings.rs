@@ -23,6 +23,8 @@ pub struct Settings {
     pub contracts: Contracts,
     /// Whether the agent may move notes to the vault's trash.
     pub delete: bool,
+    /// The folder of the vault in which precedents are kept. The home's `precedents/` when unset.
+    pub precedents: Option<String>,
     pub rest: RestSettings,
 }
 
@@ -45,6 +47,7 @@ impl Default for Settings {
             folders: Ladder::default(),
             contracts: Contracts::default(),
             delete: false,
+            precedents: None,
             rest: RestSettings::default(),
         }
     }

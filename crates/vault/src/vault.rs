@@ -125,7 +125,7 @@ impl Vault {
 
     /// Whether strangers may have written some of the note, whose whole text this is.
     pub fn is_outside(&self, path: &str, text: &str) -> bool {
-        self.is_clipping(path) || text.contains(OUTSIDE_MARK)
+        self.is_clipping(path) || is_marked(text)
     }
 
     /// A note as text to show, whatever its encoding, and masked. To edit one, take its bytes from the storage.
@@ -167,4 +167,9 @@ impl Vault {
 /// Obsidian passes over such paths, as `.obsidian`, `.git` and `.trash`.
 pub fn is_dotted(path: &str) -> bool {
     path.split('/').any(|name| name.starts_with('.'))
+}
+
+/// A channel's archive says so in a field.
+pub(crate) fn is_marked(text: &str) -> bool {
+    text.contains(OUTSIDE_MARK) || text.contains("\noutside_text: ")
 }

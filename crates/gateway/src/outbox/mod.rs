@@ -87,12 +87,23 @@ pub struct Reply {
     pub files: Vec<PathBuf>,
     /// Whether the channel's archive gets a copy: for a turn's answer, but not for a notice.
     pub archive: bool,
+    /// Where outside text behind it came from, which that copy notes.
+    pub outside: Option<String>,
 }
 
 impl Reply {
     pub fn new(key: impl Into<String>, to: Address, text: impl Into<String>) -> Self {
         let (key, text) = (key.into(), text.into());
-        Self { key, to, text, reply_to: None, buttons: Vec::new(), files: Vec::new(), archive: false }
+        Self {
+            key,
+            to,
+            text,
+            reply_to: None,
+            buttons: Vec::new(),
+            files: Vec::new(),
+            archive: false,
+            outside: None,
+        }
     }
 }
 

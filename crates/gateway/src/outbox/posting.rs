@@ -43,10 +43,10 @@ impl Outbox {
     }
 
     pub(super) async fn post_reply(&self, reply: Reply) -> Result<(), String> {
-        let Reply { key, to, text, reply_to, buttons, files, archive } = reply;
+        let Reply { key, to, text, reply_to, buttons, files, archive, outside } = reply;
         let archive = self.routes().archive_of(&to).filter(|_| archive);
         let slip = Slip { archive, ..Slip::new(key, Kind::Reply, to, "reply".to_owned(), self.now_ms()) };
-        self.take_in(slip, Content { text, files, reply_to, buttons, ..Content::default() }).await
+        self.take_in(slip, Content { text, files, reply_to, buttons, outside, ..Content::default() }).await
     }
 
     pub(super) async fn post_settlement(&self, key: &str, outcome: &str) -> Result<(), String> {

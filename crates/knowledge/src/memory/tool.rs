@@ -31,6 +31,8 @@ struct Arguments {
     /// Several changes as one
     operations: Option<Vec<Operation>>,
     reason: Option<String>,
+    /// Leave it for the user to accept
+    propose: Option<bool>,
 }
 
 struct MemoryTool {
@@ -83,7 +85,8 @@ impl Tool for MemoryTool {
     }
 
     fn prepare(&self, arguments: Value, cx: &ToolCx) -> Result<Box<dyn Action>, ToolError> {
-        let Arguments { target, action, content, old_text, operations, reason } = parse_arguments(arguments)?;
+        let Arguments { target, action, content, old_text, operations, reason, propose } =
+            parse_arguments(arguments)?;
         let (memory, asker) = (&self.memory, &cx.asker);
         let shelf = memory.shelves_of(&asker.audience).into_iter().find(|shelf| shelf.target == target);
         let shelf =
@@ -114,7 +117,11 @@ impl Tool for MemoryTool {
             || asker.said.last().filter(|_| !asker.accepted).map(|said| format!("the user had said: {said}"));
         let reason = reason.filter(|reason| !reason.trim().is_empty()).or_else(prompted);
         edit.reason = text::preview(reason.as_deref().unwrap_or("no reason was given"), 200);
-        Ok(Box::new(Call { memory: memory.clone(), warrant: memory.warrant(asker, is_owners), edit }))
+        let warrant = match propose {
+            Some(true) => Warrant::Proposal("suggests a change to the memory".to_owned()),
+            _ => memory.warrant(asker, is_owners),
+        };
+        Ok(Box::new(Call { memory: memory.clone(), warrant, edit }))
     }
 }
 

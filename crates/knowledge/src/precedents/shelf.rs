@@ -37,8 +37,8 @@ pub(super) struct Entry {
 }
 
 impl Shelf {
-    pub fn new(home: &Path) -> Self {
-        Self { folder: home.join(FOLDER), known: Mutex::default() }
+    pub fn new(home: &Path, folder: Option<PathBuf>) -> Self {
+        Self { folder: folder.unwrap_or_else(|| home.join(FOLDER)), known: Mutex::default() }
     }
 
     pub fn list(&self) -> Listing {

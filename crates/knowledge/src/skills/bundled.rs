@@ -6,8 +6,12 @@ use super::Skill;
 
 const TEXTS: &[(&str, &str)] = &[
     ("debugging", include_str!("bundled/debugging/SKILL.md")),
+    ("decision-record", include_str!("bundled/decision-record/SKILL.md")),
     ("fact-check", include_str!("bundled/fact-check/SKILL.md")),
+    ("idea-to-project", include_str!("bundled/idea-to-project/SKILL.md")),
     ("tidy-folder", include_str!("bundled/tidy-folder/SKILL.md")),
+    ("vault-lookup", include_str!("bundled/vault-lookup/SKILL.md")),
+    ("work-log", include_str!("bundled/work-log/SKILL.md")),
     ("writing-skills", include_str!("bundled/writing-skills/SKILL.md")),
 ];
 

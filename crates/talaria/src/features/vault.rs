@@ -5,8 +5,9 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
-use talaria_protocol::{Access, Paths, Right};
+use talaria_protocol::{Access, Facts, Paths, Right};
 use talaria_vault::read::{self, Reader};
+use talaria_vault::sync::{self, Alarm};
 use talaria_vault::{Setup, Vault};
 
 use super::embedding::embedder;
@@ -30,8 +31,22 @@ pub fn add(kit: &mut Kit, loaded: &Loaded) -> Result<()> {
         *tool = read::marking_outside(&vault, tool.clone());
     }
     kit.toolsets.tools.extend(read::tools(&vault));
+    kit.toolsets.tools.extend(vault.folder().map(|folder| sync::tool(folder.to_owned(), alarm(&kit.models))));
     kit.knowledge.push(vault);
     Ok(())
+}
+
+pub fn alarm(models: &ConfiguredModels) -> Alarm {
+    const KEY: &str = "vault:conflict";
+    let models = models.clone();
+    Arc::new(move |alert| {
+        let raised = models
+            .store()
+            .and_then(|facts| facts.swap(KEY, facts.get(KEY)?.as_ref(), Some(&alert.into()), Some(alert)));
+        if let Err(error) = raised {
+            tracing::error!("{alert}\nThat could not be raised as an alert: {error}");
+        }
+    })
 }
 
 /// `None` if no vault is connected. It is for a short process, so the folder is not watched.

@@ -31,8 +31,9 @@ pub fn is_invoked_by(loaded: &Loaded, request: &str) -> bool {
 }
 
 /// The workflows that other features bring.
-fn bundled(_loaded: &Loaded) -> Vec<Bundled> {
-    Vec::new()
+fn bundled(loaded: &Loaded) -> Vec<Bundled> {
+    let routines = talaria_vault::routines::WORKFLOWS.iter().filter(|_| loaded.config.vault.is_connected());
+    routines.map(|(name, text)| Bundled { name, text }).collect()
 }
 
 fn library(loaded: &Loaded, skills: Arc<Skills>) -> Library {

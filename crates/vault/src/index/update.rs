@@ -10,7 +10,7 @@ use talaria_protocol::{query, text};
 use super::{Index, filter};
 use crate::note::{self, Note, scalars};
 use crate::storage::{Stamp, Storage};
-use crate::{OUTSIDE_MARK, Vault, names};
+use crate::{Vault, names};
 
 /// Files in one transaction, which bounds what an interrupted first run loses.
 const BATCH: usize = 1000;
@@ -156,7 +156,7 @@ fn learn(db: &Connection, id: i64, path: &str, text: &str) -> rusqlite::Result<(
     };
     db.prepare_cached("INSERT INTO texts VALUES (?1, ?2)")?.execute(params![id, text])?;
     db.prepare_cached("UPDATE files SET marked = ?2, lacks_vectors = 1 WHERE id = ?1")?
-        .execute(params![id, text.contains(OUTSIDE_MARK)])?;
+        .execute(params![id, crate::vault::is_marked(text)])?;
     let mut insert = db.prepare_cached("INSERT OR IGNORE INTO links VALUES (?1, ?2, ?3)")?;
     for link in note.links.iter().filter(|link| !link.target.is_empty()) {
         insert.execute(params![id, link.target, names::stem(&link.target)])?;

@@ -96,7 +96,7 @@ pub async fn run(home: &Home, args: Args) -> Result<()> {
             let cure =
                 if cause.contains("mcp login") { "; if it wants a login or a key, use --auth" } else { "" };
             // Its advice is for a server that is in the config.
-            let cause = ["; try it with", "; check its", "; run `"]
+            let cause = ["; check its", "; run `"]
                 .iter()
                 .fold(&*cause, |cause, advice| cause.rsplit_once(advice).map_or(cause, |(cause, _)| cause));
             let mask = crate::rules::keys::mask(home, &trial);

@@ -2,6 +2,7 @@
 
 mod add;
 mod login;
+mod serve;
 mod show;
 
 use anyhow::{Context, Result, bail};
@@ -44,6 +45,8 @@ enum Action {
     Remove { name: String },
     /// Log in to a server with OAuth, in a browser
     Login { name: String },
+    /// Offer Talaria's history, memory, skills, workflows and messaging to another agent, on stdio
+    Serve(serve::Args),
 }
 
 pub async fn run(home: &Home, Args { action }: Args) -> Result<()> {
@@ -63,6 +66,7 @@ pub async fn run(home: &Home, Args { action }: Args) -> Result<()> {
             Ok(output::print(format!("Removed {name}"))?)
         }
         Action::Login { name } => login::run(home, &name).await,
+        Action::Serve(args) => serve::run(home, args).await,
     }
 }
 

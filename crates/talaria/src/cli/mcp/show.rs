@@ -72,7 +72,7 @@ pub fn list(loaded: &Loaded, json: bool) -> Result<()> {
     )?)
 }
 
-pub fn tools(Catalog { offers, warnings }: &Catalog, json: bool) -> Result<()> {
+pub fn tools(Catalog { offers, permissions, warnings }: &Catalog, json: bool) -> Result<()> {
     warnings.iter().for_each(|warning| output::warning(warning));
     if json {
         let describe = |Offer { spec, own_name, act, open_world, granted, .. }: &Offer| {
@@ -89,13 +89,15 @@ pub fn tools(Catalog { offers, warnings }: &Catalog, json: bool) -> Result<()> {
             Act::Write => "write",
             Act::Destroy => "destroy",
         };
-        let asks = match (offer.granted, offer.act, offer.reaches_out()) {
-            (false, Act::Destroy, _) => "always",
-            (false, _, true) => "after outside text",
-            _ => "never",
+        let runs = match (offer.granted, offer.act, offer.reaches_out()) {
+            (_, Act::Write | Act::Destroy, _) if *permissions == Permissions::ReadOnly => "never",
+            (_, Act::Write | Act::Destroy, _) if *permissions == Permissions::Draft => "as a draft",
+            (false, Act::Destroy, _) => "with your yes",
+            (false, _, true) => "unasked until outside text",
+            _ => "unasked",
         };
         let schema = &offer.spec.schema;
-        [schema.name.clone(), effect.to_owned(), asks.to_owned(), text::preview(&schema.description, 50)]
+        [schema.name.clone(), effect.to_owned(), runs.to_owned(), text::preview(&schema.description, 50)]
     };
-    Ok(output::table(["TOOL", "EFFECT", "ASKS", "DOES"], offers.iter().map(row))?)
+    Ok(output::table(["TOOL", "EFFECT", "RUNS", "DOES"], offers.iter().map(row))?)
 }

@@ -2,8 +2,11 @@
 
 mod init;
 mod read;
+mod sync;
+mod writing;
 
 use std::path::PathBuf;
+use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
@@ -33,14 +36,24 @@ enum Verb {
     Search(read::SearchArgs),
     /// Print a note, or a heading or block of it
     Read(read::ReadArgs),
+    /// Commit, pull, rebase and push; a conflict keeps both sides
+    Sync,
+    #[command(flatten)]
+    Writing(writing::Action),
 }
 
-pub async fn run(home: &Home, Args { verb }: Args) -> Result<()> {
+pub async fn run(home: &Home, Args { verb }: Args) -> Result<ExitCode> {
     match verb {
         Verb::Init { path } => init::run(home, &path).await,
         Verb::Search(args) => read::search(&load_aloud(home)?, args).await,
+        Verb::Sync => sync::run(&load_aloud(home)?).await,
         Verb::Read(args) => read::read(&load_aloud(home)?, args).await,
+        Verb::Writing(action) => {
+            let loaded = load_aloud(home)?;
+            return writing::run(&loaded, connected(&loaded)?, action).await;
+        }
     }
+    .map(|()| ExitCode::SUCCESS)
 }
 
 fn connected(loaded: &Loaded) -> Result<Arc<Vault>> {
