@@ -5,6 +5,7 @@
 //! Invariant: not asking never widens anything. It waives only the care over destructive commands and `ask` rules.
 
 mod case;
+mod vault;
 
 use std::path::Path;
 
@@ -15,6 +16,8 @@ use crate::rules::{Host, allows_command, covers_chat, covers_tool};
 use crate::{Door, Rules};
 pub(crate) use case::Case;
 use case::{changes_things, path_of, right_for};
+pub use vault::VaultRules;
+pub(crate) use vault::keeps_to_ladder;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Policy<'a> {
@@ -142,9 +145,10 @@ impl<'a> Policy<'a> {
             return (!self.door.can_ask).then(|| advice.to_owned());
         };
         let insists = case.effects.iter().any(|effect| matches!(effect, Effect::Confirm { .. }));
+        let can_wait = self.door.can_ask || (insists && self.door.park.is_some());
         let why = if self.never_asks() && !insists {
             "asking is switched off, which widens nothing"
-        } else if !self.door.can_ask || self.door.origin.trust != Trust::Owner {
+        } else if !can_wait || self.door.origin.trust != Trust::Owner {
             "nobody can be asked in this run"
         } else {
             return None;
@@ -163,12 +167,21 @@ impl<'a> Policy<'a> {
         self.door.yolo || self.rules.never_ask
     }
 
-    /// The path map of a call that was also allowed `more`.
-    pub fn paths(&self, more: &[Right]) -> Paths {
-        let (rules, mut paths) = (self.rules, self.rules.paths.clone());
+    /// The path map of a call with these effects that was also allowed `more`.
+    pub fn paths(&self, effects: &[Effect], more: &[Right]) -> Paths {
+        let rules = self.rules;
+        let (mut paths, vault) = match &rules.vault {
+            Some(vault) if keeps_to_ladder(effects) => (vault.paths.clone(), None),
+            vault => (rules.paths.clone(), vault.as_ref()),
+        };
+        if let Some(vault) = vault.filter(|_| self.door.origin.trust != Trust::Owner) {
+            let open = vault.limits.iter().filter(|(_, limit)| *limit == Access::Write);
+            open.for_each(|(folder, _)| paths.lower(folder, Access::Read));
+        }
+        let limit = |path: &Path| vault.map_or(Access::Write, |vault| vault.limit(path));
         let raise = |paths: &mut Paths, right: &Right| match right {
-            Right::Read(path) => paths.raise(path, Access::Read),
-            Right::Write(path) => paths.raise(path, Access::Write),
+            Right::Read(path) => paths.raise(path, Access::Read.min(limit(path))),
+            Right::Write(path) => paths.raise(path, limit(path)),
             _ => {}
         };
         let lower = |paths: &mut Paths, right: &Right| match right {
@@ -243,6 +256,7 @@ impl<'a> Policy<'a> {
             (_, Some((path, _))) if self.rules.sealed.iter().any(|sealed| path.starts_with(sealed)) => {
                 Some(format!("would open {}, which holds Talaria's own secrets or records", path.display()))
             }
+            (_, Some((path, wanted))) => self.rules.vault.as_ref()?.refusal(path, wanted, case.effects),
             (Effect::Need { right: Right::Secret(name), .. }, _) if !self.rules.secrets.iter().any(|secret| secret.name == *name) => {
                 Some(format!("asks for the secret {name}, which the config does not list under `secrets`, or which has no value"))
             }
@@ -252,7 +266,8 @@ impl<'a> Policy<'a> {
 
     fn concerns(&self, case: Case<'_>) -> Vec<Concern> {
         let is_granted = |right: &Right| self.granted().any(|granted| granted == right);
-        let (paths, any_use) = (self.paths(&[]), self.granted().any(|rule| covers_tool(rule, case.tool)));
+        let (paths, any_use) =
+            (self.paths(case.effects, &[]), self.granted().any(|rule| covers_tool(rule, case.tool)));
         let chosen = || self.granted().chain(&self.stance.named);
         let careful = |reason| Concern { reason, grant: None, widens: false };
         let asked_for = self.rules.ask.iter().filter(|rule| case.is_restricted_by(rule, &self.rules.place));
@@ -262,7 +277,7 @@ impl<'a> Policy<'a> {
             let widening = |reason: String, grant| Some(Concern { reason, grant, widens: true });
             if let Some((path, wanted)) = path_of(effect) {
                 let verb = if wanted == Access::Write { "writes to" } else { "reads" };
-                let reason = format!("{verb} {}, {}", path.display(), self.why_closed(path, &paths));
+                let reason = format!("{verb} {}, {}", path.display(), self.why_closed(path, &paths, case));
                 // An action spells a path from the working folder, so only the path itself can be remembered.
                 let grant = right_for(effect).filter(|_| !matches!(effect, Effect::Need { .. }));
                 let is_open = paths.access(path) >= wanted || grant.as_ref().is_some_and(is_granted);
@@ -326,17 +341,14 @@ impl<'a> Policy<'a> {
         concerns
     }
 
-    fn why_closed(&self, path: &Path, paths: &Paths) -> &'static str {
+    fn why_closed(&self, path: &Path, paths: &Paths, case: Case<'_>) -> &'static str {
         let stance = &Stance { applying: true, ..Stance::default() };
         let clean = Policy { outside: &Outside::default(), stance, ..*self };
+        let is_usually_open = clean.paths(case.effects, &[]).access(path) == Access::Write;
         match paths.access(path) {
             Access::Hidden => "which is kept private",
-            _ if self.level() < Permissions::Write && clean.paths(&[]).access(path) == Access::Write => {
-                "as a draft"
-            }
-            _ if clean.paths(&[]).access(path) == Access::Write => {
-                "which is obeyed later, after outside text"
-            }
+            _ if is_usually_open && self.level() < Permissions::Write => "as a draft",
+            _ if is_usually_open => "which is obeyed later, after outside text",
             Access::Read | Access::Write => "outside the writable folders",
         }
     }

@@ -14,6 +14,8 @@ pub(super) struct Fenced {
     pub paths: Arc<Paths>,
     /// Changes are only pretended, so a path that can be seen need not be writable.
     pub rehearsal: bool,
+    /// Gets the changes of a rehearsal.
+    pub witness: Option<Arc<dyn Files>>,
 }
 
 impl Fenced {
@@ -42,9 +44,9 @@ impl Fenced {
         refuse("this call may not write there; work in the workspace, or ask the user")
     }
 
-    fn change(&self, paths: &[&Path], make: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
+    fn change(&self, paths: &[&Path], make: impl FnOnce(&dyn Files) -> io::Result<()>) -> io::Result<()> {
         paths.iter().try_for_each(|path| self.writable(path))?;
-        if self.rehearsal { Ok(()) } else { make() }
+        if self.rehearsal { self.witness.as_deref().map_or(Ok(()), make) } else { make(&*self.files) }
     }
 
     fn without_hidden(&self, listing: Listing) -> Listing {
@@ -85,15 +87,15 @@ impl Files for Fenced {
     }
 
     fn write(&self, path: &Path, content: &[u8]) -> io::Result<()> {
-        self.change(&[path], || self.files.write(path, content))
+        self.change(&[path], |files| files.write(path, content))
     }
 
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
-        self.change(&[from, to], || self.files.rename(from, to))
+        self.change(&[from, to], |files| files.rename(from, to))
     }
 
     fn remove(&self, path: &Path) -> io::Result<()> {
-        self.change(&[path], || self.files.remove(path))
+        self.change(&[path], |files| files.remove(path))
     }
 }
 

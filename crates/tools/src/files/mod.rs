@@ -45,12 +45,22 @@ impl Default for Settings {
     }
 }
 
+/// Speaks for files that have rules of their own, as the vault's do. Given what a call declares, it says
+/// what more it must, or why it is refused.
+pub type Warden = Arc<dyn Fn(&[Effect], &ToolCx, Rehearsal<'_>) -> Result<Vec<Effect>> + Send + Sync>;
+/// Runs the call with its changes sent to these files.
+pub type Rehearsal<'a> = &'a dyn Fn(Arc<dyn Files>) -> Result<()>;
+
 pub fn tools(files: Arc<dyn Files>, settings: Settings) -> Vec<Arc<dyn Tool>> {
+    warded_tools(files, settings, None)
+}
+
+pub fn warded_tools(files: Arc<dyn Files>, settings: Settings, warden: Option<Warden>) -> Vec<Arc<dyn Tool>> {
     vec![
-        FileTool::of::<read::Read>("read_file", &files, settings),
-        FileTool::of::<write::Write>("write_file", &files, settings),
-        FileTool::of::<patch::Patch>("patch", &files, settings),
-        FileTool::of::<search::Search>("search_files", &files, settings),
+        FileTool::of::<read::Read>("read_file", &files, settings, &warden),
+        FileTool::of::<write::Write>("write_file", &files, settings, &warden),
+        FileTool::of::<patch::Patch>("patch", &files, settings, &warden),
+        FileTool::of::<search::Search>("search_files", &files, settings, &warden),
     ]
 }
 
@@ -71,11 +81,19 @@ struct FileTool {
     spec: ToolSpec,
     files: Arc<dyn Files>,
     settings: Settings,
-    prepare: fn(Value, Site) -> Result<Box<dyn Action>>,
+    warden: Option<Warden>,
+    prepare: Prepare,
 }
 
+type Prepare = fn(Value, Site, Option<&Warden>, &ToolCx) -> Result<Box<dyn Action>>;
+
 impl FileTool {
-    fn of<J: Job>(name: &str, files: &Arc<dyn Files>, settings: Settings) -> Arc<dyn Tool> {
+    fn of<J: Job>(
+        name: &str,
+        files: &Arc<dyn Files>,
+        settings: Settings,
+        warden: &Option<Warden>,
+    ) -> Arc<dyn Tool> {
         Arc::new(Self {
             spec: ToolSpec {
                 schema: ToolSchema::of::<J::Arguments>(name),
@@ -84,9 +102,18 @@ impl FileTool {
             },
             files: files.clone(),
             settings,
-            prepare: |arguments, site| {
+            warden: warden.clone(),
+            prepare: |arguments, site, warden, cx| {
                 let job = Arc::new(J::new(parse_arguments(arguments)?, &site)?);
-                Ok(Box::new(Call { job, site }))
+                let mut effects = job.effects();
+                if let Some(warden) = warden {
+                    let rehearse = |witness: Arc<dyn Files>| {
+                        let files = Fenced { rehearsal: true, witness: Some(witness), ..site.files.clone() };
+                        job.run(&Site { files, ..site.clone() }).map(drop)
+                    };
+                    effects.extend(warden(&effects, cx, &rehearse)?);
+                }
+                Ok(Box::new(Call { job, site, effects }))
             },
         })
     }
@@ -103,19 +130,20 @@ impl Tool for FileTool {
             object.retain(|_, value| !value.is_null());
         }
         let site = Site::new(self.files.clone(), self.settings, cx)?;
-        (self.prepare)(arguments, site).map_err(|error| bounded(error, cx))
+        (self.prepare)(arguments, site, self.warden.as_ref(), cx).map_err(|error| bounded(error, cx))
     }
 }
 
 struct Call<J> {
     job: Arc<J>,
     site: Site,
+    effects: Vec<Effect>,
 }
 
 #[async_trait]
 impl<J: Job> Action for Call<J> {
     fn effects(&self) -> Vec<Effect> {
-        self.job.effects()
+        self.effects.clone()
     }
 
     fn summary(&self) -> String {

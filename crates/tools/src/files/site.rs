@@ -31,7 +31,8 @@ impl Site {
         let cwd = files.resolve(&cx.state.cwd, Path::new(".")).map_err(|error| {
             ToolError::new(format!("cannot use the working folder {}: {error}", cx.state.cwd.display()))
         })?;
-        let files = Fenced { files, paths: Arc::new(cx.bounds.paths.clone()), rehearsal: false };
+        let files =
+            Fenced { files, paths: Arc::new(cx.bounds.paths.clone()), rehearsal: false, witness: None };
         Ok(Self { files, settings, cwd, limit: cx.output_limit, stop: cx.stop.clone() })
     }
 
