@@ -35,7 +35,16 @@ pub(crate) fn conclude(session: &Session) -> Result<Option<Ending>, JournalError
     if session.fold().answer().is_none() {
         session.record(Some("agent"), Entry::Reply(Reply { text, ..Reply::default() }))?;
     }
-    Ok((!session.fold().has_unread_message()).then(|| Ending::new(EndReason::Answered, "")))
+    let goes_on = session.fold().has_unread_message() || has_handed_over(session);
+    Ok((!goes_on).then(|| Ending::new(EndReason::Answered, "")))
+}
+
+/// Whether the turn is a slash command that has left the model a message, as a plugin's may.
+fn has_handed_over(session: &Session) -> bool {
+    let fold = session.fold();
+    let Some(turn) = fold.turn.as_ref().filter(|turn| !turn.waiting.is_empty()) else { return false };
+    !session.door.direct
+        && fold.history.request(turn.seq).next().is_some_and(|request| request.starts_with('/'))
 }
 
 fn answer_in(content: &str) -> String {

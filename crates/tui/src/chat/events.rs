@@ -47,6 +47,9 @@ impl Chat {
                 if source.is_none() {
                     self.work.unacknowledged.pop_front();
                 }
+                if self.echoed.take().is_some_and(|line| line == text) {
+                    return;
+                }
                 let rows = blocks::message(&text, steering, source.as_deref(), width);
                 if self.work.reply.is_some() || self.work.reasoning.is_some() {
                     self.work.held.extend(rows);

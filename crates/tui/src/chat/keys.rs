@@ -187,6 +187,7 @@ impl Chat {
             _ => {
                 self.help_asked |= name == "help";
                 self.print(Block::Apart, blocks::message(&line, false, None, self.width));
+                self.echoed = Some(line.trim().to_owned());
                 self.ops.push(Op::Command { line });
             }
         }

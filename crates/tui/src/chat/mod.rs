@@ -57,6 +57,8 @@ pub struct Chat {
     quit_armed: bool,
     /// The next report answers `/help`.
     help_asked: bool,
+    /// The command that was last printed. If it starts a turn, that is not printed again.
+    echoed: Option<String>,
 }
 
 /// What the terminal must do after a key.
@@ -143,6 +145,7 @@ impl Chat {
             menu_closed: false,
             quit_armed: false,
             help_asked: false,
+            echoed: None,
         };
         chat.set_size(columns, rows);
         match options.history_file.map(History::open).transpose() {
