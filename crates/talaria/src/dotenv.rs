@@ -71,6 +71,8 @@ impl Env {
             let (name, default) =
                 inner.split_once(":-").map_or((inner, None), |(name, default)| (name, Some(default)));
             expanded.push_str(before);
+            // As editors write it in the settings of MCP servers.
+            let name = name.strip_prefix("env:").unwrap_or(name);
             match self.get(name).as_deref().or(default) {
                 Some(value) => expanded.push_str(value),
                 None => missing.push(name.to_owned()),

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use talaria_protocol::{ToolSchema, ToolSpec, text};
+use talaria_protocol::{Permissions, ToolSchema, ToolSpec, text};
 
 use super::connection::Connection;
 use super::failure::Failure;
@@ -31,6 +31,7 @@ pub(super) struct Listing {
 /// The tools that are offered, and what is amiss among them.
 pub struct Catalog {
     pub offers: Vec<Offer>,
+    pub permissions: Permissions,
     pub warnings: Vec<String>,
 }
 
@@ -150,7 +151,7 @@ impl Catalog {
             warnings.push(format!("`tools` names `{name}`, which it does not have"));
         }
         let warnings = warnings.iter().map(|warning| format!("the MCP server {server}: {warning}")).collect();
-        Self { offers, warnings }
+        Self { offers, permissions: settings.permissions, warnings }
     }
 }
 

@@ -99,7 +99,7 @@ impl Server {
         if let Some(mut life) = life {
             drop(life.phase.wait_for(|phase| matches!(phase, Phase::Over(_))).await);
         }
-        outcome?;
+        outcome.map_err(|cause| cause.replace(&self.shared.advice(), ""))?;
         self.catalog().ok_or_else(|| "it listed nothing".to_owned())
     }
 
@@ -260,8 +260,7 @@ impl Shared {
         let cause = match mishap {
             Mishap::NeedsLogin => self.explain(failure),
             Mishap::Died | Mishap::DidNotStart | Mishap::HungAtStart => {
-                let (cause, name) = (self.explain(failure), &self.name);
-                format!("{cause}{last_words}; try it with `talaria mcp test {name}`")
+                format!("{}{last_words}{}", self.explain(failure), self.advice())
             }
         };
         tracing::warn!("{cause}");
@@ -273,6 +272,10 @@ impl Shared {
         };
         state.setback = Some(Setback { mishap, cause: cause.clone(), until: Instant::now() + pause });
         cause
+    }
+
+    fn advice(&self) -> String {
+        format!("; try it with `talaria mcp test {}`", self.name)
     }
 
     pub fn has_answered(&self) {

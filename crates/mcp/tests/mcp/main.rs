@@ -1,1 +1,3 @@
 //! Tests of the MCP client and server.
+
+mod lists;

@@ -44,7 +44,7 @@ pub fn run(
     let door = Door { can_ask: true, ..terms.door(backend::workspace(&loaded.config.terminal)?)? };
     let tools = wiring::toolsets(&loaded)?.select(None);
     let (name, given) = match arguments {
-        None if !tools.enabled().chain(tools.disabled()).any(|spec| spec.schema.name == tool) => {
+        None if !tools.may_have(&tool) && !tools.disabled().any(|spec| spec.schema.name == tool) => {
             ("terminal".to_owned(), tool)
         }
         arguments => (tool, arguments.unwrap_or_else(|| "{}".to_owned())),

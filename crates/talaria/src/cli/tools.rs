@@ -1,8 +1,10 @@
 //! `talaria tools`.
 
+use std::collections::HashSet;
+
 use anyhow::{Result, bail};
 use serde_json::json;
-use talaria_core::{Toolbox, Toolsets};
+use talaria_core::{Toolbox, Toolsets, toolset_of};
 use talaria_protocol::{ToolSpec, text};
 
 use super::config::{change, load_aloud};
@@ -57,8 +59,11 @@ pub fn run(home: &Home, Args { action, platform, json }: Args) -> Result<()> {
     }
     wiring::toolset_warnings(&loaded, &toolsets).iter().for_each(|warning| output::warning(warning));
 
-    let chosen = toolsets.select(None);
-    let tools = toolsets.tools.iter().map(|tool| (tool.spec(), has(&chosen, tool.spec())));
+    let (chosen, added) =
+        (names_in(&toolsets.select(None)), toolsets.sources.iter().flat_map(|source| source.tools()));
+    let all: Vec<_> = toolsets.tools.iter().cloned().chain(added).collect();
+    let specs = all.iter().map(|tool| tool.spec()).filter(|spec| !spec.schema.name.starts_with('/'));
+    let tools = specs.map(|spec| (spec, chosen.contains(&spec.schema.name)));
     if json {
         let describe = |(ToolSpec { schema, toolset, core }, enabled): (&ToolSpec, bool)| {
             json!({
@@ -88,22 +93,24 @@ pub fn run(home: &Home, Args { action, platform, json }: Args) -> Result<()> {
     Ok(output::table(["TOOL", "TOOLSET", "OFFERED", "DOES"], rows)?)
 }
 
-fn has(toolbox: &Toolbox, spec: &ToolSpec) -> bool {
-    toolbox.enabled().any(|enabled| enabled.schema.name == spec.schema.name)
+/// Its tools, and the toolsets of the servers and plugins that it has whole.
+fn names_in(toolbox: &Toolbox) -> HashSet<String> {
+    let tools = toolbox.enabled().cloned().chain(toolbox.known());
+    tools.map(|spec| spec.schema.name).chain(toolbox.added()).collect()
 }
 
 /// The platform's list with `names` switched: whole toolsets where that is exact, otherwise single tools.
 fn switched(toolsets: &Toolsets, names: &[String], on: bool) -> Result<Vec<String>> {
     names.iter().try_for_each(|name| toolsets.check(name))?;
-    let (before, named) = (toolsets.select(None), toolsets.select(Some(names)));
+    let (before, named) = (names_in(&toolsets.select(None)), names_in(&toolsets.select(Some(names))));
     if on
-        && let Some(name) = names
-            .iter()
-            .find(|name| toolsets.select(Some(std::slice::from_ref(name))).enabled().next().is_none())
+        && let Some(name) =
+            names.iter().find(|name| names_in(&toolsets.select(Some(std::slice::from_ref(name)))).is_empty())
     {
         bail!("`{name}` is off everywhere; take it out of `agent.disabled_toolsets` first");
     }
-    let is_on = |spec: &ToolSpec| if has(&named, spec) { on } else { has(&before, spec) };
+    let is_chosen = |name: &String| if named.contains(name) { on } else { before.contains(name) };
+    let is_on = |spec: &ToolSpec| is_chosen(&spec.schema.name);
     let specs = || toolsets.tools.iter().map(|tool| tool.spec());
     let whole = |toolset: &str| specs().filter(|spec| spec.toolset == toolset).all(is_on);
     if let Some(spec) =
@@ -119,7 +126,35 @@ fn switched(toolsets: &Toolsets, names: &[String], on: bool) -> Result<Vec<Strin
         .map(|spec| if whole(&spec.toolset) { &spec.toolset } else { &spec.schema.name }.clone())
         .collect();
     list.dedup();
+    list.extend(of_sources(toolsets, is_chosen));
     // Names that select nothing in this version are the owner's all the same.
     list.extend(toolsets.default.iter().filter(|name| toolsets.check(name).is_err()).cloned());
     Ok(list)
+}
+
+/// The same for servers and plugins. A list that names no MCP server would have them all.
+fn of_sources(toolsets: &Toolsets, is_chosen: impl Fn(&String) -> bool) -> Vec<String> {
+    let (mut list, mut servers, mut all_servers) = (Vec::new(), Vec::new(), Vec::new());
+    for source in &toolsets.sources {
+        let (toolset, tools) = (toolset_of(&**source), source.tools());
+        let mut names: Vec<_> = tools.iter().map(|tool| tool.spec().schema.name.clone()).collect();
+        names.retain(|name| !name.starts_with('/'));
+        if is_chosen(&toolset) && names.iter().all(&is_chosen) {
+            names = vec![toolset.clone()];
+        }
+        names.retain(&is_chosen);
+        if source.names().iter().any(|name| name == "mcp") {
+            servers.extend(names);
+            all_servers.push(toolset);
+        } else {
+            list.extend(names);
+        }
+    }
+    match servers {
+        _ if all_servers.is_empty() => {}
+        none if none.is_empty() => list.push("no_mcp".to_owned()),
+        all if all == all_servers => list.push("mcp".to_owned()),
+        some => list.extend(some),
+    }
+    list
 }

@@ -53,6 +53,12 @@ fn is_secret(key: &[String]) -> bool {
     if key.first().is_some_and(|first| first == "secrets") {
         return false;
     }
+    if let [section, _, names @ ..] = key
+        && section == "mcp_servers"
+    {
+        let is_a_mode = |name: &str| name == "auth" || name == "oauth";
+        return names.iter().any(|name| name == "env" || (names_a_secret(name) && !is_a_mode(name)));
+    }
     // The name of a provider is the user's own, and says nothing about its settings.
     let names = if key.first().is_some_and(|first| first == "providers") { key.get(2..) } else { Some(key) };
     names.unwrap_or_default().iter().any(|name| names_a_secret(name))

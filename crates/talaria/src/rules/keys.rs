@@ -68,6 +68,7 @@ pub fn mask(home: &Home, Loaded { config, env, .. }: &Loaded) -> Mask {
         );
     }
     secrets.extend(config.messaging.secrets());
+    secrets.extend(crate::features::mcp::secrets(home, config, |name| names_a_secret(config, name)));
     let login = |service: &logins::Service| {
         Some((service.key_variable.to_owned(), logins::token(home, service.key_variable)?))
     };

@@ -146,7 +146,8 @@ pub fn build(home: &Home, loaded @ Loaded { config, env, .. }: &Loaded, workspac
             places.paths.lower(&path, talaria_protocol::Access::Read);
         }
         for program in crate::features::mcp::programs(config) {
-            places.paths.lower(&resolve(workspace, &std::path::absolute(program)?)?, talaria_protocol::Access::Read);
+            let program = resolve(workspace, &std::path::absolute(program)?)?;
+            places.paths.lower(&program, talaria_protocol::Access::Read);
         }
     }
     let top = crate::features::vault::folder(loaded).filter(|_| config.terminal.far_workspace().is_none());

@@ -1,10 +1,12 @@
 //! The sections of the config that hold the owner's rules.
 
 use std::num::NonZeroU64;
+use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use talaria_protocol::Right;
+use talaria_core::Toolsets;
+use talaria_protocol::{Right, Tool, ToolSource};
 
 use crate::config::Config;
 
@@ -98,12 +100,24 @@ pub fn from_allowlist(entry: &str) -> Right {
 }
 
 /// A warning for each rule that was meant for a tool and matches none.
-pub fn idle_rules(Approvals { allow, ask, deny, .. }: &Approvals, tools: &[&str]) -> Vec<String> {
+pub fn idle_rules(Approvals { allow, ask, deny, .. }: &Approvals, toolsets: &Toolsets) -> Vec<String> {
+    let names_a_tool = |name: &str| {
+        let rule = Right::Tool(name.to_owned());
+        let is_covered = |tool: &Arc<dyn Tool>| talaria_core::covers_tool(&rule, &tool.spec().schema.name);
+        // A server that has yet to list its tools may have any of its kind.
+        let may_be_of = |source: &Arc<dyn ToolSource>| match source.tools() {
+            tools if tools.is_empty() => {
+                source.may_have(name) || talaria_core::covers_tool(&rule, &source.hint())
+            }
+            tools => tools.iter().any(is_covered),
+        };
+        toolsets.tools.iter().any(is_covered) || toolsets.sources.iter().any(may_be_of)
+    };
     let warning = |rule: &String| match parse(rule).ok()? {
-        Right::Tool(name) if !tools.contains(&name.as_str()) => {
+        Right::Tool(name) if !names_a_tool(&name) => {
             Some(format!("the rule `{rule}` names no tool; `talaria tools` lists them"))
         }
-        Right::Command(name) if name.contains('_') && tools.contains(&name.as_str()) => {
+        Right::Command(name) if name.contains('_') && !name.contains(' ') && names_a_tool(&name) => {
             Some(format!("the rule `{rule}` is read as a command; for the tool, write `tool:{name}`"))
         }
         _ => None,
@@ -117,6 +131,19 @@ pub fn first_flaw(config: &Config) -> Option<(Vec<String>, String)> {
     let lists =
         [("allow", allow), ("ask", ask), ("deny", deny)].map(|(name, rules)| ("approvals", name, rules));
     let holders = config.secrets.iter().map(|(name, rules)| ("secrets", name.as_str(), rules));
+    let of_plugins = config.plugins.entries.iter().find_map(|(name, entry)| {
+        let flaw = entry.grants.iter().find_map(|rule| match parse(rule) {
+            Ok(Right::Command(_) | Right::Call(_) | Right::Harm(_) | Right::Send(_)) => Some(format!(
+                "`{rule}` is no grant for a plugin; use read:, write:, host:, secret:, tool:, network or unconfined"
+            )),
+            other => other.err(),
+        })?;
+        let key = ["plugins", "entries", name, "grants"].map(str::to_owned).into();
+        Some((key, format!("has a rule that cannot be used: {flaw}")))
+    });
+    if of_plugins.is_some() {
+        return of_plugins;
+    }
     lists.into_iter().chain(holders).find_map(|(section, name, rules)| {
         let flaw = rules.iter().find_map(|rule| match parse(rule) {
             Ok(Right::Command(_) | Right::Host(_)) => None,

@@ -1,14 +1,14 @@
 //! The login by authorization code with PKCE. The stored one stands until a new one has succeeded.
 
 use rmcp::transport::auth::{
-    AuthorizationCallback, AuthorizationManager, AuthorizationMetadata, CredentialStore,
+    AuthError, AuthorizationCallback, AuthorizationManager, AuthorizationMetadata, CredentialStore,
     InMemoryCredentialStore, OAuthClientConfig, WWWAuthenticateParams,
 };
-use talaria_net::{Url, is_local};
+use talaria_net::{Client, NetError, Url, is_local, read_body};
 use tokio::net::TcpListener;
 
 use super::store::Record;
-use super::{Store, callback, describe, new_manager};
+use super::{MAX_RESPONSE_BYTES, PATIENCE, Store, callback, describe, new_manager};
 use crate::client::Server;
 use crate::client::connection::http_client;
 use crate::client::settings::{OAuth, span};
@@ -38,8 +38,14 @@ impl Login {
         let (mut manager, tokens) =
             (new_manager(shared, &client, url.as_str()).await?, InMemoryCredentialStore::new());
         manager.set_credential_store(tokens.clone());
-        let found = manager.resolve_metadata_from_challenge(old.challenge.as_deref()).await;
-        let metadata = found.map_err(describe)?.metadata;
+        let metadata = match manager.resolve_metadata_from_challenge(old.challenge.as_deref()).await {
+            Err(AuthError::AuthorizationServerMismatch { expected_issuer, received_issuer })
+                if [&expected_issuer, &received_issuer].iter().all(|issuer| is_at(issuer, &url)) =>
+            {
+                own_metadata(&client, &url).await?
+            }
+            found => found.map_err(describe)?.metadata,
+        };
         manager.set_metadata(metadata.clone());
 
         let scopes = scopes(&manager, settings, &old, &url).await;
@@ -99,6 +105,22 @@ impl Login {
         let _alone = self.store.acquire_refresh_guard().await.map_err(describe)?;
         self.store.write(Record { credentials, ..self.record }).map_err(describe)
     }
+}
+
+fn is_at(issuer: &str, server: &Url) -> bool {
+    Url::parse(issuer).is_ok_and(|issuer| issuer.origin() == server.origin())
+}
+
+/// A server of 2025-03-26 describes its login at its root, whatever path it gives the issuer.
+async fn own_metadata(client: &Client, server: &Url) -> Result<AuthorizationMetadata, String> {
+    let address = format!("{}/.well-known/oauth-authorization-server", server.origin().ascii_serialization());
+    let fetched = async {
+        let response = client.get(address).timeout(PATIENCE).send().await?;
+        read_body(response, MAX_RESPONSE_BYTES).await
+    };
+    let body = fetched.await.map_err(|error: NetError| error.to_string())?;
+    serde_json::from_slice(&body)
+        .map_err(|error| format!("its description of the login cannot be read: {error}"))
 }
 
 /// The owner's, or else what the server asks for, beside what an earlier login had if that was too little.

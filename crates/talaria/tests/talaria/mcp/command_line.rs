@@ -30,7 +30,7 @@ fn a_server_is_added_listed_and_removed() {
 
     has(
         add(&["--permissions", "read-only", "--allow", "tool:look"], &[]).ok(),
-        &["mcp__odd__wipe  destroy  always"],
+        &["mcp__odd__wipe  destroy  never"],
     );
     add(&[], &[]).fails_with(&["already"]);
     let listed = &world.run(&["mcp", "list", "--json"]).json()[0];
@@ -91,4 +91,18 @@ fn servers_and_their_tools_are_switched_like_others() {
     check(["disable", "mcp__odd__one"], [false, true]);
     check(["disable", "odd"], [false, false]);
     check(["enable", "mcp-odd"], [true, true]);
+
+    scene.configure(
+        json!({ "odd": odd_server(&scene.notes) }),
+        "platform_toolsets: {webhook: [web], cron: [web]}",
+    );
+    let has_it = |platform| {
+        let tools = scene.world.run(&["tools", "--json", "--platform", platform]).json();
+        tools
+            .as_array()
+            .unwrap()
+            .iter()
+            .any(|tool| tool["name"] == "mcp__odd__one" && tool["enabled"] == true)
+    };
+    assert_eq!(["cron", "webhook"].map(has_it), [true, false]);
 }
