@@ -1,0 +1,1 @@
+//! Tests of the Agent Client Protocol, for editors.

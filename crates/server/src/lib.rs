@@ -1,0 +1,1 @@
+//! Internal to Talaria: the HTTP API. Not a public API.
