@@ -67,7 +67,9 @@ def _describe() -> dict[str, Any]:
 @method("hook")
 def _fire(event: str, arguments: dict[str, Any]) -> list[dict[str, Any]]:
     if event == TOOL_REQUEST:
-        arguments.update(original_args=dict(arguments["args"]), middleware_schema_version="hermes.middleware.v1")
+        arguments.update(
+            original_args=dict(arguments["args"]), middleware_schema_version="hermes.middleware.v1"
+        )
     elif event == "post_api_request":
         arguments["assistant_message"] = _with_attributes(arguments["assistant_message"])
     elif event == "pre_gateway_dispatch":

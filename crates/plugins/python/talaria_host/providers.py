@@ -55,11 +55,18 @@ class ContextEngine:
         return {name: getattr(self, name) for name in names}
 
     def update_model(self, model: str, context_length: int, *_: Any, **__: Any) -> None:
-        self.context_length, self.threshold_tokens = context_length, int(context_length * self.threshold_percent)
+        self.context_length, self.threshold_tokens = (
+            context_length,
+            int(context_length * self.threshold_percent),
+        )
 
 
 modules.provide("agent.memory_provider", MemoryProvider=MemoryProvider)
 modules.provide("agent.context_engine", ContextEngine=ContextEngine)
+modules.provide(
+    "hermes_state",
+    apply_wal_with_fallback=lambda database, **_: database.execute("PRAGMA journal_mode=WAL").fetchone()[0],
+)
 
 # By `memory_provider` and `context_engine`.
 _registered: dict[str, Any] = {}
@@ -160,13 +167,21 @@ class _Memory:
             return _use_tool(provider, given)
         # What it stores is told to later sessions, so after outside text it gets only the owner's words.
         if what == "post_llm_call":
-            answer, messages = (given["assistant_response"], given["conversation_history"]) if is_clean else ("", None)
+            answer, messages = (
+                (given["assistant_response"], given["conversation_history"]) if is_clean else ("", None)
+            )
             _call(provider, "sync_turn", given["user_message"], answer, session_id=id_, messages=messages)
             _call(provider, "queue_prefetch", given["user_message"], session_id=id_)
         elif what == "post_tool_call":
             for change in given["args"].get("operations") or [given["args"]]:
-                written = change.get("action") or "add", given["args"].get("target"), change.get("content") or ""
-                _call(provider, "on_memory_write", *written, metadata={"session_id": id_, "tool_name": "memory"})
+                written = (
+                    change.get("action") or "add",
+                    given["args"].get("target"),
+                    change.get("content") or "",
+                )
+                _call(
+                    provider, "on_memory_write", *written, metadata={"session_id": id_, "tool_name": "memory"}
+                )
         elif what == "subagent_start":
             self.goals[given["child_session_id"]] = given["child_goal"]
         elif what == "subagent_stop":
@@ -188,13 +203,17 @@ _memory = _Memory()
 def _ask_memory(what: str, session: dict[str, Any], arguments: dict[str, Any]) -> Any:
     provider = _find("memory_provider")
     with _memory.lock:
-        if _memory.session is None and not _call(provider, "is_available"):
-            if what in ("check", "recall", "tool"):
+        try:
+            if _memory.session is None and not _call(provider, "is_available"):
                 raise wire.RefusedError("its memory provider says that it is not available; check its keys")
+            if what == "check":
+                return None
+            _memory.enter(provider, session)
+        except Exception:
+            # Once a turn is enough to be told that it cannot start.
+            if what in ("check", "recall", "tool"):
+                raise
             return None
-        if what == "check":
-            return None
-        _memory.enter(provider, session)
         return _memory.answer(provider, what, session, arguments)
 
 
@@ -209,9 +228,13 @@ def _engine_for(session: dict[str, Any]) -> Any:
         try:
             engine = copy.deepcopy(_find("context_engine"))
         except TypeError as error:
-            logging.getLogger("host").info("sessions share the context engine, which cannot be copied: %s", error)
+            logging.getLogger("host").info(
+                "sessions share the context engine, which cannot be copied: %s", error
+            )
             engine = _find("context_engine")
-        _call(engine, "on_session_start", session["id"], hermes_home=host["home"], platform=session["platform"])
+        _call(
+            engine, "on_session_start", session["id"], hermes_home=host["home"], platform=session["platform"]
+        )
     _engines[session["id"]] = engine
     if len(_engines) > MAX_ENGINES:
         del _engines[next(iter(_engines))]

@@ -93,8 +93,8 @@ impl Provider {
         parts.map(|part| Arc::new(Recall(Arc::clone(self), part)) as _).collect()
     }
 
-    /// Starts it, and says why it cannot be used if it cannot.
-    pub async fn check(&self) -> Result<(), String> {
+    /// Starts it, and says why it cannot be used, or else what of it is not supported.
+    pub async fn check(&self) -> Result<Vec<String>, String> {
         let plugin = self.plugin()?;
         if self.local_only && !is_offline(&plugin) {
             return Err(self.blame(&format!(
@@ -103,7 +103,7 @@ impl Provider {
             )));
         }
         let cx = context(&Audience::owner(String::new()));
-        self.ask(&cx, false, "check", &json!({})).await.map(drop)
+        self.ask(&cx, false, "check", &json!({})).await.map(|_| plugin.last_known().notes.clone())
     }
 
     pub(super) fn plugin(&self) -> Result<Arc<Plugin>, String> {

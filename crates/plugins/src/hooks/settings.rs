@@ -150,7 +150,8 @@ impl ShellHook {
             Err(_) => {
                 let has_ending =
                     word.extension().is_some_and(|end| SCRIPT_ENDINGS.iter().any(|own| end == *own));
-                has_ending || (*index == 0 && word.components().count() > 1)
+                let is_program = *index == 0 && word.components().count() > 1;
+                is_program || (has_ending && !word.to_string_lossy().contains(['&', ';', '|']))
             }
         };
         let all = words.iter().cloned().chain(inner).enumerate();

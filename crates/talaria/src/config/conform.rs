@@ -84,7 +84,7 @@ pub fn suggest(key: &[String]) -> Option<Key> {
 /// Wrong indentation moves a key by one level. Only a name of several words is rare enough to be sought further.
 fn misplaced(section: &[String], name: &str) -> Option<Key> {
     let sections = SCHEMA["properties"].as_object()?;
-    if section.len() == 1 && name != "model" && sections.contains_key(name) {
+    if section.len() == 1 && !["model", "context"].contains(&name) && sections.contains_key(name) {
         return Some(vec![name.to_owned()]);
     }
     let may_be_far = section.is_empty() || (section.len() == 1 && name.contains('_'));

@@ -18,7 +18,11 @@ pub async fn check_all(loaded: &Loaded, report: &mut Report) {
         report.add(Verdict::Ok, "hooks", format!("{ready} ready; `talaria hooks list` shows them"));
     }
     for provider in hooks::providers(loaded, &plugins) {
-        let outcome = provider.check().await.map(|()| format!("`{}` loads", provider.name));
-        report.outcome(provider.kind.setting(), outcome.map_err(anyhow::Error::msg));
+        let (verdict, text) = match provider.check().await {
+            Ok(notes) if notes.is_empty() => (Verdict::Ok, format!("`{}` loads", provider.name)),
+            Ok(notes) => (Verdict::Warning, format!("`{}` loads\n{}", provider.name, notes.join("\n"))),
+            Err(cause) => (Verdict::Failed, cause),
+        };
+        report.add(verdict, provider.kind.setting(), text);
     }
 }
