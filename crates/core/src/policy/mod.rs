@@ -277,11 +277,11 @@ impl<'a> Policy<'a> {
             let widening = |reason: String, grant| Some(Concern { reason, grant, widens: true });
             if let Some((path, wanted)) = path_of(effect) {
                 let verb = if wanted == Access::Write { "writes to" } else { "reads" };
-                let reason = format!("{verb} {}, {}", path.display(), self.why_closed(path, &paths, case));
+                let reason = || format!("{verb} {}, {}", path.display(), self.why_closed(path, &paths, case));
                 // An action spells a path from the working folder, so only the path itself can be remembered.
                 let grant = right_for(effect).filter(|_| !matches!(effect, Effect::Need { .. }));
                 let is_open = paths.access(path) >= wanted || grant.as_ref().is_some_and(is_granted);
-                return widening(reason, grant).filter(|_| !is_open);
+                return if is_open { None } else { widening(reason(), grant) };
             }
             match effect {
                 Effect::Destroy { reason, by } => {

@@ -14,7 +14,7 @@ mod work;
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
@@ -22,7 +22,7 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde_json::{Map, Value};
 use talaria_protocol::{CancellationToken, Relay, Report, ToolStatus, text};
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, watch};
 
 use crate::Workflow;
 use crate::language::{Frontier, Step};
@@ -58,6 +58,7 @@ pub struct Finished {
 pub async fn run(workflow: &Workflow, given: Map<String, Value>, run: &Run) -> Result<Finished, String> {
     let kept = run.relay.keep(".now", Timestamp::now().to_string().into()).await;
     let now = kept.as_str().and_then(|text| text.parse().ok()).unwrap_or_else(Timestamp::now);
+    let (latest, lines) = watch::channel(String::new());
     let engine = Engine {
         workflow,
         run,
@@ -67,12 +68,17 @@ pub async fn run(workflow: &Workflow, given: Map<String, Value>, run: &Run) -> R
         held: AtomicUsize::new(0),
         finished: AtomicUsize::new(0),
         total: workflow.steps.iter().filter(|step| !step.is_fallback).count(),
+        latest,
         notes: Mutex::default(),
     };
     if let Some(handover) = engine.earlier_handover().await {
         return engine.hand_over(handover).await;
     }
-    engine.run_steps().await;
+    tokio::select! {
+        biased;
+        () = engine.report_progress(lines) => {}
+        () = engine.run_steps() => {}
+    }
     engine.conclude().await
 }
 
@@ -87,6 +93,7 @@ struct Engine<'a> {
     held: AtomicUsize,
     finished: AtomicUsize,
     total: usize,
+    latest: watch::Sender<String>,
     notes: Mutex<Notes>,
 }
 
@@ -100,7 +107,6 @@ struct Notes {
     partly: Vec<String>,
     /// Whether a file turned out to hold outside text, as a clipped page does.
     read_outside: bool,
-    last_progress: Option<Instant>,
 }
 
 #[derive(Debug, Clone)]
@@ -175,15 +181,18 @@ impl Engine<'_> {
     }
 
     fn progress(&self, step: &Step, items: Option<(usize, usize)>) {
-        let mut notes = self.notes();
-        if notes.last_progress.is_some_and(|last| last.elapsed() < PROGRESS_EVERY) {
-            return;
-        }
-        notes.last_progress = Some(Instant::now());
-        drop(notes);
         let number = (self.finished.load(Ordering::Relaxed) + 1).min(self.total);
         let items = items.map(|(done, all)| format!(": {done} of {all}")).unwrap_or_default();
-        (self.run.progress)(format!("[{number}/{}] {}{items}", self.total, step.id));
+        self.latest.send_replace(format!("[{number}/{}] {}{items}", self.total, step.id));
+    }
+
+    /// Shows the latest line a few times a second, and sleeps while there is no new one.
+    async fn report_progress(&self, mut lines: watch::Receiver<String>) {
+        while lines.changed().await.is_ok() {
+            let line = lines.borrow_and_update().clone();
+            (self.run.progress)(line);
+            tokio::time::sleep(PROGRESS_EVERY).await;
+        }
     }
 
     /// The steps that have a value, in order.

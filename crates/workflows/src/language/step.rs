@@ -284,7 +284,7 @@ fn check_code(source: &str) -> Result<(), String> {
                 is_between_values = is_closed('"') && is_closed('\'');
             }
             Piece::Value(tag) if is_between_values && tag.replace(' ', "").ends_with("|tojson") => {}
-            Piece::Value(_) | Piece::Block(_) => {
+            Piece::Value(_) | Piece::Block(_) | Piece::Unclosed => {
                 return Err("a value would become code here; write `name = {{ value | tojson }}`".to_owned());
             }
         }

@@ -190,7 +190,8 @@ impl Reader<'_> {
 
     /// Where in a text of several lines `words` stand, in a tag if possible.
     fn line_of(&self, words: &str, first: usize, source: &str) -> usize {
-        let lines = self.lines.iter().zip(1..).skip(first.saturating_sub(1)).take(source.lines().count() + 1);
+        let rest = self.lines.get(first.saturating_sub(1)..).unwrap_or_default();
+        let lines = rest.iter().zip(first..).take(source.lines().count() + 1);
         let found =
             lines.filter(|(line, _)| line.contains(words)).min_by_key(|(line, _)| !tags::has_tags(line));
         found.filter(|_| source.trim_end().contains('\n')).map_or(first, |(_, number)| number)
@@ -204,7 +205,7 @@ pub(crate) fn cure<'a>(name: &str, known: impl Iterator<Item = &'a str>) -> Stri
     match scored.filter(|(score, _)| *score > 0.85).max_by(|a, b| a.0.total_cmp(&b.0)) {
         Some((_, near)) => format!("did you mean `{near}`?"),
         None if known.is_empty() => "there are none".to_owned(),
-        None => format!("there are: {}", text::preview(&known.join(", "), 300)),
+        None => format!("there are: {}", text::preview(&known.join(", "), 200)),
     }
 }
 

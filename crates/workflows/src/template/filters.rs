@@ -39,6 +39,8 @@ pub(super) static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(||
     env.set_fuel(Some(FUEL));
     env.set_recursion_limit(50);
     env.remove_global("debug");
+    // With it, a loop could nest a value until the stack runs out.
+    env.remove_global("namespace");
     env.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
     env.set_formatter(|out, _, value| match value.as_str() {
         Some(text) => Ok(out.write_str(text)?),

@@ -94,6 +94,7 @@ enum Form {
 impl Formula {
     pub fn compile(source: &str) -> Result<Self, String> {
         let (pieces, failed) = (tags::pieces(source), |error| explain(source, &error));
+        tags::check_size(&pieces)?;
         let form = match pieces[..] {
             [Piece::Value(inner)] => {
                 Form::Typed(ENVIRONMENT.compile_expression_owned(inner.to_owned()).map_err(failed)?.into())
@@ -108,7 +109,7 @@ impl Formula {
         let paths = ENVIRONMENT.template_from_str(&outline).map_err(failed)?.undeclared_variables(true);
         let mut used = pieces.iter().flat_map(|piece| match piece {
             Piece::Value(tag) | Piece::Block(tag) => tags::filters(tag),
-            Piece::Text(_) => tags::filters(""),
+            Piece::Text(_) | Piece::Unclosed => tags::filters(""),
         });
         if let Some(unknown) = used.find(|filter| !filters::exists(filter)) {
             return Err(format!("there is no filter `{unknown}`"));

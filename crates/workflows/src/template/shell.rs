@@ -12,6 +12,8 @@ use super::tags::{self, Piece};
 use super::{Formula, Scope};
 
 const STAND_IN: &str = "talaria_value";
+const MAX_VALUES: usize = 100;
+const MAX_NESTING: usize = 60;
 /// They join their arguments and run them as code.
 const EVALUATORS: [&str; 5] = ["eval", "let", "ssh", "trap", "watch"];
 /// They run the argument after `-c` or `-e` as code.
@@ -49,12 +51,15 @@ impl Command {
                     skeleton.push_str(STAND_IN);
                     found.push((std::mem::take(&mut lead), inner, place));
                 }
-                Piece::Block(_) => {
+                Piece::Block(_) | Piece::Unclosed => {
                     return Err("a command cannot hold `{% … %}`; a list gives an argument for each item, \
                                 so write `{{ ['-v'] if loud else [] }}`"
                         .to_owned());
                 }
             }
+        }
+        if found.len() > MAX_VALUES {
+            return Err(format!("a command may hold {MAX_VALUES} values at most; pass a list as one"));
         }
         skeleton.push_str(&lead);
         let mut parser = Parser::new();
@@ -116,9 +121,10 @@ fn quoting(root: Node<'_>, source: &str, place: Range<usize>) -> Result<Quoting,
     let (before, after) = (&source[..place.start], &source[place.end..]);
     let leaf = root.descendant_for_byte_range(place.start, place.end).unwrap_or(root);
     let (mut inner, mut is_pattern) = (leaf, false);
-    for node in std::iter::successors(Some(leaf), Node::parent) {
+    for (depth, node) in std::iter::successors(Some(leaf), Node::parent).enumerate() {
         let text = &source[node.byte_range()];
         match node.kind() {
+            _ if depth > MAX_NESTING => return Err(format!("so deep in the command; {BY_VARIABLE}")),
             "heredoc_body" | "heredoc_start" | "heredoc_end" => {
                 return Err("in a here-document; write `printf '%s\\n' {{ value }} | COMMAND`".to_owned());
             }

@@ -11,7 +11,13 @@ pub(crate) enum Piece<'a> {
     Value(&'a str),
     /// What is inside `{% %}`.
     Block(&'a str),
+    /// A tag with no end, and all that follows it.
+    Unclosed,
 }
+
+/// In one `{{ }}`, and in all the `{% %}` of a text together.
+const MAX_TOKENS: usize = 800;
+const BLOCKS: [&str; 9] = ["if", "elif", "else", "for", "set", "with", "filter", "break", "continue"];
 
 type Pattern = LazyLock<Option<Regex>>;
 
@@ -27,7 +33,6 @@ pub(crate) fn has_tags(source: &str) -> bool {
     source.contains("{{") || source.contains("{%")
 }
 
-/// A tag that is not closed is left as text; compiling the source reports it.
 pub(crate) fn pieces(source: &str) -> Vec<Piece<'_>> {
     let (mut pieces, mut rest) = (Vec::new(), source);
     while let Some(found) = START.as_ref().and_then(|start| start.captures(rest)) {
@@ -38,7 +43,7 @@ pub(crate) fn pieces(source: &str) -> Vec<Piece<'_>> {
             (Some(raw), _) => (Piece::Text(raw.as_str()), 0),
             (None, Some(end)) if closer == "}}" => (Piece::Value(inner(&after[..end])), end + 2),
             (None, Some(end)) => (Piece::Block(inner(&after[..end])), end + 2),
-            (None, None) => break,
+            (None, None) => (Piece::Unclosed, after.len()),
         };
         pieces.extend([Piece::Text(before), piece]);
         rest = &after[length..];
@@ -71,6 +76,34 @@ fn end_of_tag(source: &str, closer: &str) -> Option<usize> {
     None
 }
 
+/// MiniJinja recurses over expressions and over values, so nothing may build either without bound.
+pub(super) fn check_size(pieces: &[Piece<'_>]) -> Result<(), String> {
+    let tokens = |tag| TOKEN.iter().flat_map(move |token| token.find_iter(tag)).map(|token| token.as_str());
+    let count = |tag| tokens(tag).filter(|token| !token.trim().is_empty()).count();
+    let (mut in_blocks, mut in_a_value) = (0, 0);
+    for piece in pieces {
+        match *piece {
+            Piece::Text(_) => {}
+            Piece::Unclosed => {
+                return Err("a `{{` or `{%` is not closed; check the quotes and brackets after it".to_owned());
+            }
+            Piece::Value(tag) => in_a_value = in_a_value.max(count(tag)),
+            Piece::Block(tag) => {
+                let word = tokens(tag).next().unwrap_or_default();
+                if !BLOCKS.contains(&word.trim_start_matches("end")) || tag.ends_with("recursive") {
+                    let (tag, known) = (talaria_protocol::text::preview(tag, 40), BLOCKS.join(", "));
+                    return Err(format!("`{tag}` is not supported; the blocks are {known}"));
+                }
+                in_blocks += count(tag);
+            }
+        }
+    }
+    match in_blocks.max(in_a_value) > MAX_TOKENS {
+        true => Err(format!("this has more than {MAX_TOKENS} words and signs; split it into `value` steps")),
+        false => Ok(()),
+    }
+}
+
 /// The filters that a tag applies.
 pub(crate) fn filters(tag: &str) -> impl Iterator<Item = &str> {
     FILTER.iter().flat_map(move |filter| filter.captures_iter(tag)).filter_map(|it| Some(it.get(1)?.as_str()))
@@ -97,7 +130,7 @@ pub(super) fn without_slices(pieces: &[Piece<'_>]) -> String {
         plain
     };
     let tags = pieces.iter().map(|piece| match piece {
-        Piece::Text(_) => String::new(),
+        Piece::Text(_) | Piece::Unclosed => String::new(),
         Piece::Value(tag) => format!("{{{{ {} }}}}", indexed(tag)),
         Piece::Block(tag) => format!("{{% {} %}}", indexed(tag)),
     });

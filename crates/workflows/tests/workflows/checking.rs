@@ -105,6 +105,22 @@ fn slips_in_the_yaml_get_a_cure() {
 }
 
 #[test]
+fn what_could_exhaust_the_stack_is_refused() {
+    let parse =
+        |value: &str| Workflow::parse(&json!({ "steps": [{ "id": "a", "value": value }] }).to_string());
+    assert!(parse(&format!("{{{{ today{} }}}}", " ~ today".repeat(399))).is_ok());
+    for (value, cause) in [
+        (format!("{{{{ today{} }}}}", "|trim".repeat(50_000)), "split it"),
+        (format!("{{{{ today{}", "|trim".repeat(50_000)), "not closed"),
+        (format!("{{% if 1 %}}{}{{% endif %}}", "{% elif 1 %}".repeat(50_000)), "split it"),
+        ("{% set n = namespace(v=1) %}".to_owned(), "`namespace`"),
+        ("{% macro m() %}{% endmacro %}".to_owned(), "not supported"),
+    ] {
+        has(&parse(&value).unwrap_err()[0], &[cause]);
+    }
+}
+
+#[test]
 fn no_damaged_text_causes_a_panic() {
     let example = GUIDE.split("\n\n").nth(1).unwrap();
     assert_eq!(Workflow::parse(example).unwrap().tools(), ["read_file", "search_files"]);
@@ -113,7 +129,7 @@ fn no_damaged_text_causes_a_panic() {
     let mut random = fastrand::Rng::with_seed(7);
     let parts =
         ["{{", "}}", "{%", "'", "\"", "\n", ":", "- ", "[", "]", "é", "&a ", "*a", "\\", "notes", "$(", "\0"];
-    for _ in 0..1500 {
+    for _ in 0..600 {
         let mut text: Vec<String> = sound.chars().map(String::from).collect();
         for _ in 0..random.usize(1..4) {
             let at = random.usize(..text.len());

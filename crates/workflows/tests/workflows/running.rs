@@ -4,6 +4,7 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use serde_json::{Value, json};
 use talaria_protocol::{Done, ToolStatus, Work};
+use talaria_workflows::Run;
 
 use crate::stage::{Stage, arguments, has, ok};
 
@@ -46,6 +47,7 @@ fn the_filters() {
         ),
         ("{{ today | date('%A') }} {{ 0 | date }}", json!("Sunday 1970-01-01")),
         ("${#a} {#id} {{ ' a '.strip() }}{{ 'x' if false }} {{ true }}", json!("${#a} {#id} a true")),
+        ("{% set v = 1 %}{% for i in range(3) %}{% set v = [v] %}{{ v }}{% endfor %}", json!("[1][1][1]")),
         ("{% raw %}{{ .Names }}{% endraw %}", json!("{{ .Names }}")),
         ("{{ 'abcd'[::2] }}{{ 'abcd'[1:] }}{{ {'a': {'b': 1}}.a.b }}", json!("acbcd1")),
     ] {
@@ -94,6 +96,17 @@ steps:
   - {id: each, foreach: all, tool: t, args: {n: "{{ all[index].n }}"}}
 output: "{{ each | map(attribute='n') | sum }}""#;
     assert_eq!(Stage::echo().output(text), 19_999 * 10_000);
+}
+
+#[test]
+fn progress_shows_where_the_run_waits() {
+    let lines = std::sync::Arc::new(std::sync::Mutex::new(Vec::new()));
+    let (stage, shown) = (Stage::echo(), lines.clone());
+    let text = "steps: [{id: a, value: 1}, {id: b, foreach: [1, 2], needs: a, tool: failed, retries: 2}]";
+    let progress = std::sync::Arc::new(move |line| shown.lock().unwrap().push(line));
+    assert!(stage.run_as(text, json!({}), Run { progress, ..Run::new(stage.clone()) }).is_err());
+    assert!(lines.lock().unwrap().contains(&"[2/2] b: 0 of 2".to_owned()), "{lines:?}");
+    assert!(!stage.made("b.0").fixed, "it is not the owner's");
 }
 
 #[test]

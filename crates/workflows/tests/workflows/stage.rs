@@ -50,8 +50,11 @@ impl Stage {
     }
 
     pub fn run(self: &Arc<Self>, text: &str, inputs: Value) -> Result<Finished, String> {
+        self.run_as(text, inputs, Run { by_owner: true, ..Run::new(self.clone()) })
+    }
+
+    pub fn run_as(&self, text: &str, inputs: Value, run: Run) -> Result<Finished, String> {
         let workflow = Workflow::parse(text).unwrap_or_else(|problems| panic!("{problems:#?} in\n{text}"));
-        let run = Run { by_owner: true, ..Run::new(self.clone()) };
         let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
         runtime.block_on(talaria_workflows::run(
             &workflow,

@@ -77,11 +77,14 @@ pub fn check(loaded: &Loaded, library: &Library, names: &[String]) -> Result<()>
 fn problems(source: &Source, tools: &Toolbox, library: &Library) -> Vec<String> {
     // The library knows what the text cannot show, such as that the file could not be read.
     let saved = source.saved.as_ref().and_then(|name| library.find(name).ok());
-    if let Some(Err(problems)) = saved.as_ref().map(|saved| &saved.workflow) {
-        return source.lines(problems);
+    let mut problems = saved.and_then(|saved| saved.workflow.clone().err()).unwrap_or_default();
+    if problems.is_empty() || !source.text.is_empty() {
+        let known = Known { tools: &tools.known(), may_have: &|tool| tools.may_have(tool), library };
+        problems.extend(Workflow::check(&source.text, &known));
     }
-    let known = Known { tools: &tools.known(), may_have: &|tool| tools.may_have(tool), library };
-    source.lines(&Workflow::check(&source.text, &known))
+    problems.sort();
+    problems.dedup();
+    source.lines(&problems)
 }
 
 #[derive(Serialize)]
