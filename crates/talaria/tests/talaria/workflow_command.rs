@@ -25,7 +25,7 @@ description: Asks before it writes.
 steps:
   - {id: first, tool: terminal, args: {command: "echo first >> ledger"}}
   - {id: ask, needs: [first], approve: "Send the report?"}
-  - {id: last, needs: [ask], tool: write_file, args: {path: "~/report", content: sent}}
+  - {id: last, needs: [ask], tool: write_file, args: {path: "~/report/sent", content: sent}}
 output: Sent.
 "#;
 
@@ -178,7 +178,7 @@ fn a_gateway_chat_gets_only_the_output() {
 
 #[test]
 fn a_gateway_chat_is_offered_only_the_first_drafts() {
-    let bot = Bot::new("approvals: {permissions: draft}");
+    let bot = Bot::new("permissions: draft");
     furnish(&bot.world);
     let _daemon = bot.start();
     bot.exchange("/notes count=30", "30 notes");

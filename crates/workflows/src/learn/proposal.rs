@@ -49,6 +49,7 @@ impl Proposal {
         findings
             .extend(strange_hosts(&text, evidence).map(|host| format!("No run called on the host {host}.")));
         let mut find = |is_so: bool, finding: String| findings.extend(is_so.then_some(finding));
+        find(!file["name"].is_string(), "The file needs a `name`.".to_owned());
         find(!file["match"].is_null(), "Leave `match` out; the owner may add it.".to_owned());
         find(workflow.model_steps() > 1, "There may be one `model` step at most.".to_owned());
         let name = &workflow.name;

@@ -100,15 +100,15 @@ async fn calls_must_be_the_same_and_no_step_may_hide() {
 
 #[tokio::test]
 async fn order_is_kept_only_where_it_matters() {
-    let ordered = [run(vec![sh("ls", ""), sh("make", ""), sh("ship", "")], "")];
+    let ordered = [run(vec![sh("task ls", ""), sh("task make", ""), sh("task ship", "")], "")];
     let step = |id: &str, needs: &str| {
-        format!("  - {{id: {id}, needs: [{needs}], tool: terminal, args: {{command: {id}}}}}\n")
+        format!("  - {{id: {id}, needs: [{needs}], tool: terminal, args: {{command: task {id}}}}}\n")
     };
     let with =
         |needs| format!("steps:\n{}{}{}output: ''", step("ls", ""), step("make", "ls"), step("ship", needs));
     check(&ordered, &with("make"), "").await;
     check(&ordered, &with("ls"), "`ship` can start before").await;
-    let each = "steps: [{id: all, foreach: [ls, make, ship], tool: terminal, args: {command: '{{ item }}'}}]\noutput: ''";
+    let each = "steps: [{id: all, foreach: [ls, make, ship], tool: terminal, args: {command: 'task {{ item }}'}}]\noutput: ''";
     check(&ordered, each, "can start before").await;
     check(&ordered, &format!("concurrency: 1\n{each}"), "").await;
 

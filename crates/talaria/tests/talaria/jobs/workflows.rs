@@ -155,7 +155,7 @@ const ASK: &str = r#"
 steps:
   - {id: first, tool: terminal, args: {command: "echo first >> ledger"}}
   - {id: ask, needs: [first], approve: "Send the report?"}
-  - {id: last, needs: [ask], tool: write_file, args: {path: "~/report", content: sent}}
+  - {id: last, needs: [ask], tool: write_file, args: {path: "~/report/sent", content: sent}}
 output: Sent.
 "#;
 
@@ -170,7 +170,7 @@ fn an_approval_waits_through_a_restart_and_the_job_keeps_its_grants() {
     has(desk.run(&["approvals", "approve", desk.waiting()[0]["id"].as_str().unwrap()]).ok(), &["Answered"]);
     let _daemon = Daemon::of(desk.command(&["gateway", "run"]));
     eventually("it is delivered", || desk.messages().iter().any(|message| message.contains("Sent.")));
-    assert_eq!(std::fs::read_to_string(desk.user().join("report")).unwrap(), "sent");
+    assert_eq!(std::fs::read_to_string(desk.user().join("report/sent")).unwrap(), "sent");
     assert_eq!(desk.read_home("workspace/ledger"), "first\n");
 }
 
