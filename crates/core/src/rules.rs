@@ -7,7 +7,7 @@ use std::time::Duration;
 use glob::{MatchOptions, Pattern};
 use talaria_protocol::{Paths, Permissions, Right};
 
-use crate::Mask;
+use crate::{Mask, VaultRules};
 
 /// Where the rules come from. It is asked before every call, so an edit holds at once.
 pub trait RuleBook: Send + Sync {
@@ -38,6 +38,7 @@ pub struct Rules {
     pub sealed: Vec<PathBuf>,
     /// What the agent or the user's own tools will obey later, and outside text must not shape.
     pub obeyed: Vec<PathBuf>,
+    pub vault: Option<VaultRules>,
     /// Hosts that commands may always download from.
     pub package_hosts: Vec<Right>,
     pub private_addresses: bool,

@@ -124,7 +124,7 @@ fn within_the_ladder_nothing_asks_even_after_outside_text_and_undo_takes_it_back
 }
 
 #[test]
-fn a_change_elsewhere_waits_until_it_is_promoted_with_no_model_or_from_a_chat() {
+fn a_change_elsewhere_waits_until_it_is_promoted_with_no_model_and_from_any_folder() {
     let scene = Scene::new("../notes", "");
     let set = call("vault_write", json!({ "action": "set", "path": "Plan", "fields": { "status": "done" } }));
     let patch = call(
@@ -139,8 +139,8 @@ fn a_change_elsewhere_waits_until_it_is_promoted_with_no_model_or_from_a_chat() 
     has(scene.vault(&["drafts", &drafts[0]]).ok(), &["needs update", "-status: open", "+status: done"]);
     scene.vault(&["promote", &drafts[0]]).ok();
     assert_eq!(scene.world.model.requests().len(), requests);
-    let mut chat = scene.world.command(&["chat", "-q", &format!("/approve {}", drafts[1])]);
-    Ran::of(chat.current_dir(&scene.vault).spawn().unwrap()).ok();
+    let mut elsewhere = scene.world.command(&["vault", "promote", &drafts[1]]);
+    Ran::of(elsewhere.current_dir(&scene.vault).spawn().unwrap()).ok();
 
     assert_eq!(scene.text("Projects/Plan.md"), PLAN.replace("open", "done").replace("Ship", "Sell"));
     scene.vault(&["promote", &drafts[0]]).fails_with(&["nothing waits"]);
@@ -157,6 +157,16 @@ fn a_draft_never_overwrites_what_the_owner_wrote_meanwhile() {
 
     scene.vault(&["promote", &scene.drafts()[0]]).fails_with(&["changed since"]);
     assert_eq!((scene.text("Projects/Plan.md"), scene.drafts().len()), (edited, 1));
+}
+
+#[test]
+fn write_file_does_not_overwrite_what_changed_since_it_was_read() {
+    let scene = Scene::new("../notes", "  folders: {Scratch: update}\n");
+    let read = call("read_file", json!({ "path": scene.at("Scratch/Keep.md") }));
+    let edit = scene.sh("echo more >> Scratch/Keep.md");
+    let results = scene.act(&[], [read, edit, scene.write_file("Scratch/Keep.md", "other")]);
+    has(&results[2], &["since you read it"]);
+    assert_eq!(scene.text("Scratch/Keep.md"), "kept\nmore\n");
 }
 
 #[test]
@@ -269,6 +279,7 @@ fn a_job_logs_unasked_and_another_checks_the_vault_and_is_silent_while_it_is_cle
     cron(&[
         "create",
         "every day at 7am",
+        "--script=check.sh",
         "--script-text",
         "talaria vault check",
         "--no-agent",
@@ -299,6 +310,7 @@ fn scripts_append_under_the_same_rules_with_no_model() {
 
     scene.vault(&["append", "Inbox/New", "x"]).fails_with(&["contract", "source"]);
     scene.vault(&["append", "Inbox/New", "x", "--field", "source=cron"]).ok();
+    scene.vault(&["append", "Inbox/New", "--jsno"]).fails_with(&["no option"]);
     scene.vault(&["append", "Inbox/New", KEY]).fails_with(&["secret"]);
     assert_eq!(scene.vault(&["append", "Plan", "More."]).code, Some(3));
     scene.vault(&["promote", &scene.drafts()[0]]).ok();

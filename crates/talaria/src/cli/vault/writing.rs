@@ -139,6 +139,10 @@ async fn append(
     json: bool,
 ) -> Result<ExitCode> {
     let content = match text.filter(|text| text != "-") {
+        // A text may begin with a hyphen, as a list does, so a misspelt option would pass for one.
+        Some(text) if text.starts_with("--") && !text.contains(char::is_whitespace) && text != "---" => {
+            bail!("there is no option {text}; to add that very text, pipe it in")
+        }
         Some(text) => text,
         None if io::stdin().is_terminal() => bail!("give the text to add, or pipe it in"),
         None => stdin::read(false)?,

@@ -5,7 +5,7 @@ mod moves;
 mod rules;
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -28,20 +28,7 @@ impl Desk {
         let top = folder.path().canonicalize().unwrap().join("vault");
         std::fs::create_dir(&top).unwrap();
         let settings = Settings { path: Some(top.clone()), ..serde_json::from_value(settings).unwrap() };
-        let setup = Setup {
-            settings: settings.clone(),
-            cache: top.with_file_name("cache"),
-            rest_key: None,
-            embedder: None,
-            mask: Box::new(str::to_owned),
-            watch: false,
-        };
-        let vault = Vault::new(setup).unwrap();
-        let writer = Writer::new(vault.clone(), move || Terms {
-            settings: settings.clone(),
-            holds_secret: Box::new(|text| text.contains(SECRET)),
-            now: "2027-01-02T08:05:00+00:00[UTC]".parse().unwrap(),
-        });
+        let (vault, writer) = connect(settings, &top);
         let desk = Self { top, vault, writer, _folder: folder };
         files.iter().for_each(|(path, text)| desk.put(path, text));
         desk
@@ -80,6 +67,24 @@ impl Desk {
         }
         action.run(&self.cx()).await.map(|output| output.content).map_err(|error| error.message)
     }
+}
+
+fn connect(settings: Settings, top: &Path) -> (Arc<Vault>, Arc<Writer>) {
+    let setup = Setup {
+        settings: settings.clone(),
+        cache: top.with_file_name("cache"),
+        rest_key: Some(crate::obsidian::KEY.to_owned()),
+        embedder: None,
+        mask: Box::new(str::to_owned),
+        watch: false,
+    };
+    let vault = Vault::new(setup).unwrap();
+    let writer = Writer::new(vault.clone(), move || Terms {
+        settings: settings.clone(),
+        holds_secret: Box::new(|text| text.contains(SECRET)),
+        now: "2027-01-02T08:05:00+00:00[UTC]".parse().unwrap(),
+    });
+    (vault, writer)
 }
 
 #[track_caller]

@@ -7,7 +7,8 @@ use talaria_protocol::Paths;
 use talaria_vault::OUTSIDE_MARK;
 use talaria_vault::write::{Caller, Edit, Fields};
 
-use super::{Desk, SECRET, refused};
+use super::{Desk, SECRET, connect, refused};
+use crate::obsidian::Obsidian;
 
 const WRITE: &str = "vault_write";
 
@@ -150,6 +151,21 @@ async fn the_mark_of_outside_text_is_added_once_and_cannot_be_edited_away() {
     assert_eq!(desk.text("Inbox/n.md"), format!("- a\n- b\n\n{OUTSIDE_MARK}\n"));
     desk.call(WRITE, change("Inbox/n", OUTSIDE_MARK, "")).await.unwrap();
     assert!(desk.text("Inbox/n.md").contains(OUTSIDE_MARK));
+}
+
+#[tokio::test]
+async fn the_same_rules_hold_through_the_plugin_with_no_folder() {
+    let mut desk =
+        Desk::new(json!({}), &[("Inbox/a.md", "\u{feff}[[b]]\r\n"), ("Inbox/b.md", "b"), ("Kept/k.md", "")]);
+    let plugin = Obsidian::serving(&desk.top, true);
+    let rest = json!({ "url": plugin.url, "certificate": plugin.certificate });
+    let settings = json!({ "rest": rest, "folders": { "Inbox": "update" } });
+    (desk.vault, desk.writer) = connect(serde_json::from_value(settings).unwrap(), &desk.top);
+
+    desk.call(WRITE, add("inbox/A", "more")).await.unwrap();
+    desk.call("vault_move", json!({ "moves": [{ "path": "b", "to": "inbox/乙" }] })).await.unwrap();
+    refused(desk.call(WRITE, add("Kept/k", "x")).await, "draft");
+    assert_eq!([desk.text("Inbox/a.md"), desk.text("Inbox/乙.md")], ["\u{feff}[[乙]]\r\n\r\nmore\r\n", "b"]);
 }
 
 #[tokio::test]
