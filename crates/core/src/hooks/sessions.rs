@@ -39,7 +39,7 @@ pub(crate) fn conversation_ended(session: &Session, has_left: bool) {
     tell(
         session,
         "talaria:conversation_end",
-        || json!({ "session_id": id, "messages": messages::history(session) }),
+        || json!({ "session_id": id, "reason": reason, "messages": messages::history(session) }),
     );
     tell(
         session,

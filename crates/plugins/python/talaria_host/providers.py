@@ -193,6 +193,11 @@ class _Memory:
         elif what == "talaria:conversation_end":
             del self.turns[id_]
             _call(provider, "on_session_end", given["messages"] if is_clean else [])
+            # Talaria waits for this, and not for a process that is ending.
+            if given["reason"] == "shutdown" and not self.turns:
+                self.session = None
+                atexit.unregister(_call)
+                _call(provider, "shutdown")
         return None
 
 

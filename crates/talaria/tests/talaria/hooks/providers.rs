@@ -21,6 +21,7 @@ class Diary(MemoryProvider):
     def sync_turn(self, user_content, assistant_content, *, session_id=""): log("sync", user_content, assistant_content)
     def on_memory_write(self, action, target, content): log(action, target, content)
     def on_session_end(self, messages): log("end", bool(messages))
+    def shutdown(self): time.sleep(0.3); log("shutdown")
 def more():
     ctx.register_memory_provider(Diary())
 "#;
@@ -47,7 +48,8 @@ fn a_memory_provider_is_asked_before_a_turn_and_told_after_it() {
         ["initialize", "cli"],
         ["add", "user", "Likes tea"],
         ["sync", "drinks", "Tea."],
-        ["end", true]
+        ["end", true],
+        ["shutdown"]
     ]);
     assert_eq!(json!(heard(&world)), expected);
 
@@ -80,7 +82,7 @@ fn after_outside_text_it_is_told_only_the_owners_words() {
     world.configure(&format!("{CHOSEN}security: {{allow_private_urls: true}}\n"));
     world.ask("Read it");
     has(&world.results()[1], &["refused", "after outside text"]);
-    assert_eq!(json!(heard(&world)[1..]), json!([["sync", "Read it", ""], ["end", false]]));
+    assert_eq!(json!(heard(&world)[1..]), json!([["sync", "Read it", ""], ["end", false], ["shutdown"]]));
 }
 
 #[test]
