@@ -34,6 +34,7 @@ impl Vault {
                 warnings.push(format!("`vault.index_notes` has {name}, which is no note that can be read"));
             }
         }
+        warnings.extend(self.folder().into_iter().flat_map(|top| self.settings.folders.idle_entries(top)));
         warnings.extend(self.rest().and_then(|rest| rest.probe().err()).map(|error| error.to_string()));
         Ok(Survey { notes: notes.iter().filter(|note| note.flaw.is_none()).count(), warnings })
     }

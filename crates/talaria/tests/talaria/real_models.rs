@@ -85,6 +85,12 @@ pub fn run_with_hub(world: &World, args: &[&str]) -> Ran {
     Ran::of(command.spawn().unwrap())
 }
 
+/// A search's JSON. A search waits only so long for the embedding model, which a busy machine may not have loaded by then.
+pub fn search_by_meaning(world: &World, args: &[&str]) -> Value {
+    let mut answers = (0..20).map(|_| run_with_hub(world, args).json());
+    answers.find(|found| !found.to_string().contains("did not answer in time")).unwrap()
+}
+
 /// llama.cpp's server with the test model, for as long as this lives.
 pub struct LlamaServer {
     child: Child,

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use talaria_testkit::{Server, call, reply_json, say};
 
-use crate::real_models::run_with_hub;
+use crate::real_models::{run_with_hub, search_by_meaning};
 use crate::world::{World, has};
 
 fn search(world: &World, arguments: &[&str]) -> Value {
@@ -121,7 +121,7 @@ fn the_real_embedding_model_finds_a_message_from_another_language() {
     has(run_with_hub(&world, &["review"]).ok(), &["indexed by meaning: 6"]);
 
     for (query, expected) in [("领养小狗", said[0]), ("cancelled flight", said[2])] {
-        let found = run_with_hub(&world, &["sessions", "search", "--json", query]).json();
+        let found = search_by_meaning(&world, &["sessions", "search", "--json", query]);
         assert_eq!(found["results"][0]["messages"][0]["content"], expected, "{found}");
     }
 }

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use serde_json::json;
 use talaria_testkit::{Response, call, say};
 
-use crate::real_models::run_with_hub;
+use crate::real_models::{run_with_hub, search_by_meaning};
 use crate::stand_in::StandIn;
 use crate::world::{World, has};
 
@@ -132,7 +132,7 @@ fn the_real_embedding_model_finds_a_passage_by_its_meaning() {
     );
     has(run_with_hub(&world, &["review"]).ok(), &["vault indexed by meaning: 7"]);
     for (query, expected) in [("领养小狗", "[[Life#April]]"), ("cancelled flight", "[[Life#May]]")] {
-        let found = run_with_hub(&world, &["vault", "search", "--json", query]).json();
+        let found = search_by_meaning(&world, &["vault", "search", "--json", query]);
         assert_eq!(found["results"][0]["cite"], expected, "{found}");
     }
 }

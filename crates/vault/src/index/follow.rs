@@ -5,6 +5,7 @@
 //! events, as when the system allows no more watches, every catch-up is a walk.
 
 use std::collections::BTreeSet;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -48,8 +49,6 @@ struct Heard {
     paths: BTreeSet<String>,
     /// The file whose event is waited for.
     awaited: Option<PathBuf>,
-    /// Whether some folder could not be watched.
-    is_deaf: bool,
 }
 
 impl Follower {
@@ -94,24 +93,21 @@ impl Follower {
         Ok(())
     }
 
+    /// If it has not, the watch is set up afresh, since a folder may be missing from it.
     fn has_heard_all(&self, state: &mut State, folder: &Path, cache: &Path) -> bool {
-        let inode = std::fs::metadata(folder).ok().map(|found| std::os::unix::fs::MetadataExt::ino(&found));
-        let ticks = cache.join("ticks");
-        if state.watched != inode || !ticks.exists() {
-            state.watched = inode;
-            let watcher = self.watch(folder, &ticks);
-            state.watcher =
-                watcher.inspect_err(|error| tracing::warn!("cannot watch the vault: {error}")).ok();
-            return false;
+        let (inode, ticks) = (std::fs::metadata(folder).ok().map(|found| found.ino()), cache.join("ticks"));
+        if state.watched == inode {
+            let Some(watcher) = &mut state.watcher else { return false };
+            // Its answer comes once it has begun to watch the folders that are new.
+            let is_level = self.news.tick(&ticks) && watcher.configure(Config::default()).is_ok();
+            if is_level && !self.news.heard().paths.contains("") {
+                return true;
+            }
         }
-        let Some(watcher) = &mut state.watcher else { return false };
-        let mut heard = self.news.heard();
-        let Ok(tick) = tempfile::NamedTempFile::new_in(&ticks) else { return false };
-        heard.awaited = Some(tick.path().to_owned());
-        let waited = self.news.arrived.wait_timeout_while(heard, EVENT_WAIT, |heard| heard.awaited.is_some());
-        let has_arrived = waited.is_ok_and(|(heard, _)| heard.awaited.is_none());
-        // Its answer comes once it has begun to watch the folders that are new.
-        has_arrived && watcher.configure(Config::default()).is_ok() && !self.news.heard().is_deaf
+        (state.watched, state.watcher) = (inode, None);
+        let watcher = self.watch(folder, &ticks);
+        state.watcher = watcher.inspect_err(|error| tracing::warn!("cannot watch the vault: {error}")).ok();
+        false
     }
 
     fn watch(&self, folder: &Path, ticks: &Path) -> notify::Result<RecommendedWatcher> {
@@ -121,7 +117,6 @@ impl Follower {
         let mut watcher = RecommendedWatcher::new(move |event| news.hear(&root, event), config)?;
         watcher.watch(ticks, RecursiveMode::NonRecursive)?;
         watcher.watch(folder, RecursiveMode::Recursive)?;
-        self.news.heard().is_deaf = false;
         Ok(watcher)
     }
 
@@ -143,18 +138,18 @@ impl News {
         self.heard.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// Makes a file in `folder`, and says whether its event came.
+    fn tick(&self, folder: &Path) -> bool {
+        let mut heard = self.heard();
+        let Ok(tick) = tempfile::NamedTempFile::new_in(folder) else { return false };
+        heard.awaited = Some(tick.path().to_owned());
+        let waited = self.arrived.wait_timeout_while(heard, EVENT_WAIT, |heard| heard.awaited.is_some());
+        waited.is_ok_and(|(heard, _)| heard.awaited.is_none())
+    }
+
     fn hear(&self, root: &Path, event: notify::Result<Event>) {
         let mut heard = self.heard();
-        let event = match event {
-            Ok(event) => event,
-            Err(error) => {
-                heard.is_deaf |= matches!(error.kind, notify::ErrorKind::MaxFilesWatch);
-                return heard.add("");
-            }
-        };
-        if event.need_rescan() {
-            heard.add("");
-        }
+        let Some(event) = event.ok().filter(|event| !event.need_rescan()) else { return heard.add("") };
         for place in &event.paths {
             if heard.awaited.as_ref().is_some_and(|tick| tick.file_name() == place.file_name()) {
                 heard.awaited = None;

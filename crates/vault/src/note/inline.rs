@@ -77,7 +77,8 @@ fn wikilinks(text: &str) -> Vec<Link> {
         let (target, anchor) = address.split_once('#').unwrap_or((address, ""));
         let at = start + 2 + target.len() - target.trim_start().len();
         let (target, anchor, is_embed) = (target.trim(), anchor.trim(), text[..start].ends_with('!'));
-        if !(target.is_empty() && anchor.is_empty()) && !target.contains(['[', ']']) {
+        let is_blank = target.is_empty() && anchor.is_empty();
+        if !is_blank && !target.contains(['[', ']']) {
             links.push(Link {
                 range: start - usize::from(is_embed)..end + 2,
                 target: target.to_owned(),

@@ -82,6 +82,10 @@ impl Reader {
         if next < total {
             content["next_offset"] = next.into();
         }
+        if is_folder && total == 0 {
+            content["remarks"] =
+                json!(["no such folder has a file that can be read; give its path from the top"]);
+        }
         Ok(Answer { content, tally: counted(total, noun), outside })
     }
 

@@ -6,6 +6,7 @@
 use std::time::{Duration, Instant};
 
 use talaria_protocol::{Embedder, text};
+use tokio::time::timeout_at;
 
 use super::Reader;
 use super::search::is_literal;
@@ -65,17 +66,18 @@ impl Reader {
     async fn embed_query(&self, embedder: &dyn Embedder, query: &str) -> Result<Meaning, String> {
         self.with_index(|_, _| Ok(())).await?;
         let texts = [text::head(&(self.vault.mask)(query), 1500).to_owned()];
-        let both = async {
-            let vector = embedder.embed(&texts).await?.pop().ok_or("no vector came back")?;
-            let is_behind = self.embed_some(embedder, AT_A_SEARCH).await? == Some(AT_A_SEARCH);
-            let warning = "some notes are not yet indexed by meaning; `talaria review` does that";
-            Ok(Meaning {
-                vector: Some((embedder.name().to_owned(), vector)),
-                warning: is_behind.then(|| warning.to_owned()),
-            })
-        };
+        let deadline = tokio::time::Instant::now() + SEARCH_TIMEOUT;
         let late = |_| format!("{} did not answer in time", embedder.name());
-        tokio::time::timeout(SEARCH_TIMEOUT, both).await.map_err(late)?
+        let vector = timeout_at(deadline, embedder.embed(&texts)).await.map_err(late)??.pop();
+        let is_behind = match timeout_at(deadline, self.embed_some(embedder, AT_A_SEARCH)).await {
+            Ok(made) => made? == Some(AT_A_SEARCH),
+            Err(_) => true,
+        };
+        let warning = "some notes are not yet indexed by meaning; `talaria review` does that";
+        Ok(Meaning {
+            vector: Some((embedder.name().to_owned(), vector.ok_or("no vector came back")?)),
+            warning: is_behind.then(|| warning.to_owned()),
+        })
     }
 
     /// How many vectors it made. `None` if no note was waiting.

@@ -1,6 +1,6 @@
 //! Ranks notes by words and by meaning, and then picks the best passages of the best notes.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{HashMap, HashSet, hash_map};
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -175,9 +175,9 @@ fn add_by_meaning(
         candidates.iter().enumerate().map(|(place, it)| (it.file.id, place)).collect();
     let mut rank = 0;
     for (id, passage, _) in nearest {
-        if !places.contains_key(&id) {
+        if let hash_map::Entry::Vacant(place) = places.entry(id) {
             let Some(file) = admit(id)? else { continue };
-            places.insert(id, candidates.len());
+            place.insert(candidates.len());
             candidates.push(Candidate { file, score: 0.0, has_words: false, alike: Vec::new() });
         }
         let candidate = &mut candidates[places[&id]];

@@ -34,7 +34,10 @@ fn every_outside_edit_counts_at_the_very_next_search() {
 
         std::fs::remove_dir_all(&shelf.root).unwrap();
         has(shelf.try_call("vault_list", json!({})).unwrap_err(), &["cannot read the vault", "vault.path"]);
-        for word in ["cloned", "edited"] {
+        for word in ["cloned", "edited", "replaced", "amended"] {
+            if word == "replaced" {
+                std::fs::remove_dir_all(&shelf.root).unwrap();
+            }
             shelf.write("c.md", word);
             assert_eq!(shelf.cites(word), ["[[c]]"]);
         }

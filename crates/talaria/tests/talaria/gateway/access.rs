@@ -40,7 +40,7 @@ fn the_owner_is_the_one_listed_id_or_is_named() {
 #[test]
 fn a_guest_has_nothing_of_the_owners() {
     let config = "telegram: {allow_all_users: true, user_allowed_commands: [/tools, resume]}\ngroup_sessions_per_user: false";
-    let bot = Bot::new(config);
+    let bot = Bot::new(&format!("{config}\nvault: {{path: notes}}"));
     bot.world.write("taxes.txt", "owed");
     let _daemon = bot.start();
     bot.telegram.post(Said::new(OWNER, "my secret").in_chat("-100"));
@@ -49,6 +49,7 @@ fn a_guest_has_nothing_of_the_owners() {
     bot.telegram.wait_for("re: a guest here");
     let request = bot.request_for("a guest here");
     assert!(!request.body.contains("my secret"), "{}", request.body);
+    assert!(bot.request_for("my secret").body.contains("vault_") && !request.body.contains("vault_"));
 
     for tool in ["terminal", "read_file", "cronjob", "send_message", "session_search"] {
         assert!(!request.tools().contains(&tool));
