@@ -1,7 +1,8 @@
 //! Tests of workflows, and learning them from runs.
+#![allow(clippy::unwrap_used)]
 
 mod checking;
 mod commands;
+mod learning;
 mod running;
 mod stage;
-mod learning;
