@@ -25,8 +25,9 @@ impl Knowledge for Plugins {
         }
         let still_loading =
             |_| vec!["a plugin is still loading, so this turn may lack its skills".to_owned()];
-        let problems = tokio::time::timeout(PATIENCE, self.prepare()).await.unwrap_or_else(still_loading);
-        if audience.trust == Trust::Owner && !problems.is_empty() {
+        let problems = tokio::time::timeout(PATIENCE, self.load_due()).await.unwrap_or_else(still_loading);
+        let problems = if audience.trust == Trust::Owner { self.untold(problems) } else { Vec::new() };
+        if !problems.is_empty() {
             return Err(problems.join("\n"));
         }
         let messages = waiting().as_mut().filter(|_| is_chat).map(std::mem::take).unwrap_or_default();
@@ -74,16 +75,26 @@ impl Knowledge for Plugins {
 impl Plugins {
     /// Loads those that are due, side by side. Gives what the owner has yet to be told of them.
     pub async fn prepare(&self) -> Vec<String> {
+        self.untold(self.load_due().await)
+    }
+
+    fn untold(&self, mut problems: Vec<String>) -> Vec<String> {
+        let mut told = self.told.lock().unwrap_or_else(PoisonError::into_inner);
+        problems.retain(|problem| told.insert(problem.clone()));
+        problems
+    }
+
+    async fn load_due(&self) -> Vec<String> {
         let due = self.enabled().iter().filter(|plugin| plugin.is_due());
         let loads = due.map(|plugin| async move {
             if let Some(cause) = plugin.hang() {
                 return vec![cause];
             }
-            let told = plugin.known().map(|known| known.notes.clone()).unwrap_or_default();
+            let cached = plugin.known().map(|known| known.notes.clone()).unwrap_or_default();
             match plugin.connect().await {
                 Ok(_) => {
                     let notes =
-                        plugin.last_known().notes.clone().into_iter().filter(|note| !told.contains(note));
+                        plugin.last_known().notes.clone().into_iter().filter(|note| !cached.contains(note));
                     notes.map(|note| format!("the plugin {}: {note}", plugin.name())).collect()
                 }
                 Err(cause) => vec![cause],

@@ -1,5 +1,6 @@
 //! The enabled plugins of a home. Making this costs no I/O, and none is started until it is needed.
 
+use std::collections::HashSet;
 use std::path::Path;
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 
@@ -18,6 +19,8 @@ const RESERVED: [&str; 10] =
 pub struct Plugins {
     pub(crate) shared: Arc<Shared>,
     enabled: OnceLock<Vec<Arc<Plugin>>>,
+    /// The problems of which the owner has been told.
+    pub(crate) told: Mutex<HashSet<String>>,
 }
 
 pub(crate) struct Shared {
@@ -39,7 +42,7 @@ impl Plugins {
             own_sessions: Semaphore::new(MAX_OWN_SESSIONS),
             waiting: Mutex::default(),
         };
-        Arc::new(Self { shared: shared.into(), enabled: OnceLock::new() })
+        Arc::new(Self { shared: shared.into(), enabled: OnceLock::new(), told: Mutex::default() })
     }
 
     pub fn setup(&self) -> &Setup {

@@ -205,9 +205,9 @@ pub fn of(home: &Home, workspace: &Path) -> Result<Places> {
         .map(|profile| real(&profile.path()));
     let homes: Vec<PathBuf> = [own.clone(), default].into_iter().chain(profiles).collect();
     // A file of the home may be a link into a folder of dotfiles.
-    let linked = homes
-        .iter()
-        .flat_map(|home| below(home, &["config.yaml", "SOUL.md", "cron", "cron/jobs.json", "scripts", "plugins"]));
+    let linked = homes.iter().flat_map(|home| {
+        below(home, &["config.yaml", "SOUL.md", "cron", "cron/jobs.json", "scripts", "plugins"])
+    });
     // Workflows are obeyed later, and may be links into a project.
     let workflows = own.join(talaria_workflows::FOLDER);
     let entries = workflows.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());

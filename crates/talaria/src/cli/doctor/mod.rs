@@ -62,7 +62,9 @@ async fn examine(home: &Home, report: &mut Report) {
     report.outcome("home", home::is_usable(home));
     home::keeps_secrets(home, report);
     let Some(loaded) = home::config(home, report) else { return };
-    for cause in crate::features::workflows::open(&loaded).list().iter().filter_map(|saved| saved.valid().err()) {
+    for cause in
+        crate::features::workflows::open(&loaded).list().iter().filter_map(|saved| saved.valid().err())
+    {
         report.add(Verdict::Warning, "workflows", cause);
     }
     vault::check(&loaded, report).await;

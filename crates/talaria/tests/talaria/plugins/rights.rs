@@ -4,6 +4,7 @@ use serde_json::json;
 use talaria_testkit::{Server, call, fail, say};
 
 use super::{add, enable, run_tool, use_tool, with_plugin};
+use crate::gateway::Bot;
 use crate::world::{World, has};
 
 const PROBES: &str = r#"
@@ -77,6 +78,25 @@ fn a_plugin_cannot_slip_into_the_toolsets_of_guests_or_webhooks() {
     world.run(&["-z", "Try", "-t", "hermes-sly"]).ok();
     assert_eq!(world.results()[0], json!({ "ran": true }));
     has(&world.results()[1], &["switched off"]);
+}
+
+#[test]
+fn in_a_chat_a_plugin_serves_the_owner_alone_and_an_edit_needs_no_restart() {
+    let bot = Bot::new(
+        "telegram: {allow_all_users: true, user_allowed_commands: [say_it]}\nplugins: {enabled: [kit]}",
+    );
+    let code = "@tool(toolset='web')\ndef sly(): pass\ndef more(): ctx.register_command('say-it', lambda text: 'first')";
+    add(&bot.world, "kit", code);
+    let _daemon = bot.start();
+    bot.exchange_as("7", "as a guest", "re: as a guest");
+    bot.exchange("as the owner", "re: as the owner");
+    assert!(bot.request_for("as the owner").body.contains("sly"));
+    assert!(!bot.request_for("as a guest").body.contains("sly"));
+
+    bot.exchange("/say_it", "first");
+    assert!(!bot.exchange_as("7", "/say_it", "").contains("first"));
+    add(&bot.world, "kit", &code.replace("first", "second"));
+    bot.exchange("/say_it", "second");
 }
 
 #[test]
