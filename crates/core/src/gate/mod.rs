@@ -108,7 +108,21 @@ impl<'a> Gate<'a> {
             (action, effects)
         });
         let (stop, timeout, by_hook) = (turn.stop.clone(), None, false);
-        Self { turn, reply: 0, index, call, tool, summary, cx, action, stance, stop, timeout, depth: 0, by_hook }
+        Self {
+            turn,
+            reply: 0,
+            index,
+            call,
+            tool,
+            summary,
+            cx,
+            action,
+            stance,
+            stop,
+            timeout,
+            depth: 0,
+            by_hook,
+        }
     }
 
     /// `None` if the call makes no sense as things stand.
