@@ -18,6 +18,7 @@ from .measure import new_home
 from .report import Row
 
 RUNS = 5
+FLUSHES = 500
 LIMIT_MS = 2
 PLUGIN = """
 def register(ctx):
@@ -49,6 +50,7 @@ def main() -> int:
         tools, counts = ("read_file", "look", "change"), (1, args.calls + 1)
         # In turns, so that a busy moment of the machine weighs on all alike.
         rounds = [{(t, n): run(talaria, home, n, t) for t in tools for n in counts} for _ in range(RUNS)]
+        flush = flush_ms(home / "flushed")
 
     def typical(tool: str, calls: int) -> float:
         return median(times[tool, calls] for times in rounds) * 1e3
@@ -62,11 +64,23 @@ def main() -> int:
     rows = [
         Row("A call of read_file", "ms", built_in),
         added("Added by a plugin's tool that only reads", look),
-        added("Added by any other, with its flush", change),
+        Row("Added by any other", "ms", change - built_in),
+        Row("A flush on this disk, as before any call that changes things", "ms", flush),
+        added("Added by any other, less one flush", change - flush),
         Row("Added by starting the plugin's process", "ms", typical("look", 1) - typical("read_file", 1)),
     ]
     print(json.dumps([asdict(row) for row in rows], indent=2) if args.json else report.as_table(rows))
     return 0 if all(row.met for row in rows) else 1
+
+
+def flush_ms(path: Path) -> float:
+    """The mean, as the calls' figure is one, for about as much as a call adds to the journal."""
+    with path.open("wb", buffering=0) as file:
+        began = time.perf_counter()
+        for _ in range(FLUSHES):
+            file.write(bytes(16_384))
+            os.fsync(file.fileno())
+    return (time.perf_counter() - began) / FLUSHES * 1e3
 
 
 def run(talaria: Path, home: Path, calls: int, tool: str) -> float:
