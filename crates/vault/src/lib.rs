@@ -11,8 +11,8 @@ pub mod read;
 pub mod routines;
 mod settings;
 pub mod storage;
-pub mod sync;
 mod survey;
+pub mod sync;
 mod vault;
 pub mod write;
 
