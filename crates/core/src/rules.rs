@@ -45,6 +45,7 @@ pub struct Rules {
     /// Whether commands run in the sandbox.
     pub sandboxed: bool,
     pub secrets: Vec<Secret>,
+    pub path_maps: crate::policy::PathMaps,
 }
 
 #[derive(Clone)]

@@ -5,6 +5,7 @@
 //! Invariant: not asking never widens anything. It waives only the care over destructive commands and `ask` rules.
 
 mod case;
+mod paths;
 mod vault;
 
 use std::path::Path;
@@ -16,6 +17,7 @@ use crate::rules::{Host, allows_command, covers_chat, covers_tool};
 use crate::{Door, Rules};
 pub(crate) use case::Case;
 use case::{changes_things, path_of, right_for};
+pub use paths::PathMaps;
 pub use vault::VaultRules;
 pub(crate) use vault::keeps_to_ladder;
 
@@ -165,46 +167,6 @@ impl<'a> Policy<'a> {
 
     fn never_asks(&self) -> bool {
         self.door.yolo || self.rules.never_ask
-    }
-
-    /// The path map of a call with these effects that was also allowed `more`.
-    pub fn paths(&self, effects: &[Effect], more: &[Right]) -> Paths {
-        let rules = self.rules;
-        let (mut paths, vault) = match &rules.vault {
-            Some(vault) if keeps_to_ladder(effects) => (vault.paths.clone(), None),
-            vault => (rules.paths.clone(), vault.as_ref()),
-        };
-        if let Some(vault) = vault.filter(|_| self.door.origin.trust != Trust::Owner) {
-            let open = vault.limits.iter().filter(|(_, limit)| *limit == Access::Write);
-            open.for_each(|(folder, _)| paths.lower(folder, Access::Read));
-        }
-        let limit = |path: &Path| vault.map_or(Access::Write, |vault| vault.limit(path));
-        let raise = |paths: &mut Paths, right: &Right| match right {
-            Right::Read(path) => paths.raise(path, Access::Read.min(limit(path))),
-            Right::Write(path) => paths.raise(path, limit(path)),
-            _ => {}
-        };
-        let lower = |paths: &mut Paths, right: &Right| match right {
-            Right::Read(path) => paths.lower(path, Access::Hidden),
-            Right::Write(path) => paths.lower(path, Access::Read),
-            _ => {}
-        };
-        self.spill_dir.into_iter().for_each(|folder| paths.raise(folder, Access::Read));
-        self.granted().for_each(|right| raise(&mut paths, right));
-        if self.influence().is_some() {
-            let unless_granted = rules.obeyed.iter().map(|path| Right::Write(path.clone()));
-            unless_granted
-                .filter(|own| !self.granted().any(|right| right == own))
-                .for_each(|own| lower(&mut paths, &own));
-        }
-        rules.ask.iter().filter(|_| !self.never_asks()).for_each(|right| lower(&mut paths, right));
-        more.iter().for_each(|right| raise(&mut paths, right));
-        rules.deny.iter().for_each(|right| lower(&mut paths, right));
-        rules.sealed.iter().for_each(|path| paths.lower(path, Access::Hidden));
-        if self.level() < Permissions::Write {
-            paths.lower(Path::new("/"), Access::Read);
-        }
-        paths
     }
 
     /// The secrets that the call gets without asking: those whose holders cover all that it runs or reaches.

@@ -169,6 +169,7 @@ pub fn build(home: &Home, loaded @ Loaded { config, env, .. }: &Loaded, workspac
         private_addresses: config.security.allow_private_urls,
         sandboxed: config.sandbox.enabled,
         secrets,
+        path_maps: Default::default(),
     })
 }
 
