@@ -3,7 +3,7 @@
 //! The first of a name wins. A file is parsed again only when its stamp changes, and one that is broken
 //! is listed with its problems and affects no other.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io::Read;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use talaria_protocol::text;
 
-use crate::language::{MAX_BYTES, check_name, cure};
+use crate::language::{MAX_BYTES, Step, check_name, cure};
 use crate::{Problem, Workflow};
 
 /// The folder of workflows, in the home and in a skill.
@@ -121,6 +121,20 @@ impl Library {
             };
             format!("there is no workflow `{}`; {cure}", text::preview(name, 60))
         })
+    }
+
+    /// Whether it has an `approve` step, or runs a workflow that has.
+    pub(crate) fn asks(&self, name: &str) -> bool {
+        let (mut open, mut seen) = (vec![name.to_owned()], HashSet::new());
+        while let Some(name) = open.pop() {
+            let Ok(workflow) = self.find(&name).and_then(|saved| saved.valid()) else { continue };
+            if workflow.steps.iter().any(Step::approves) {
+                return true;
+            }
+            let inner = workflow.steps.iter().flat_map(Step::workflows).map(str::to_owned);
+            open.extend(inner.filter(|name| seen.insert(name.clone())));
+        }
+        false
     }
 
     fn seen(&self) -> MutexGuard<'_, Seen> {

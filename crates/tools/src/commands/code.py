@@ -96,6 +96,8 @@ def main() -> None:
     code = tools.job["code"]
     linecache.cache[FILE] = (len(code), None, code.splitlines(keepends=True), FILE)
     script = sys.modules["__main__"] = types.ModuleType("__main__")
+    # So that JSON can stand in the code, which is how a workflow passes values.
+    vars(script).update(true=True, false=False, null=None)
     sys.argv = [FILE]
     try:
         exec(compile(code, FILE, "exec", dont_inherit=True), vars(script))

@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use talaria_protocol::{Assignment, Relayed, ToolStatus, Work, text};
 
-use super::{Engine, Finished};
-use crate::language::{Action, OnError};
+use super::{Engine, Finished, Stopped};
+use crate::language::OnError;
 use crate::template::data::{self, Data};
 
 const KEY: &str = ".handover";
@@ -20,7 +20,7 @@ const GOAL: &str = "A workflow has stopped at a step that failed. Do what is lef
 pub(super) struct Handover {
     cause: String,
     state: String,
-    /// The `approve` steps that the agent would otherwise pass by.
+    /// The steps that ask for a yes, which the agent would otherwise pass by.
     unapproved: Vec<String>,
 }
 
@@ -45,14 +45,15 @@ impl Engine<'_> {
             finished.collect::<String>(),
             self.passed().into_iter().chain([cause.clone()]).collect::<Vec<_>>().join("\n"),
         );
-        let steps = self.workflow.steps.iter().filter(|step| matches!(step.action, Action::Approve(_)));
+        let steps =
+            self.workflow.steps.iter().filter(|step| step.approves() || step.workflows().any(&self.run.asks));
         let unapproved = steps.filter(|step| self.scope.get(&step.id).is_none()).map(|step| step.id.clone());
         let handover = Handover { cause, state, unapproved: unapproved.collect() };
         self.run.relay.keep(KEY, json!(handover)).await;
         handover
     }
 
-    pub(super) async fn hand_over(&self, handover: Handover) -> Result<Finished, String> {
+    pub(super) async fn hand_over(&self, handover: Handover) -> Result<Finished, Stopped> {
         let Handover { cause, state, unapproved } = handover;
         (self.run.progress)("handing over to the agent".to_owned());
         if !unapproved.is_empty() {
@@ -61,13 +62,15 @@ impl Engine<'_> {
                 format!("{cause}\nLet the agent finish the workflow? It will not stop to ask at `{steps}`.");
             let done = self.run.relay.call(Relayed::new(".approve", Work::Approve { text })).await;
             if done.status != ToolStatus::Ok {
-                return Err(format!("{cause}\nit was not handed over to the agent: {}", done.detail));
+                let message = format!("{cause}\nit was not handed over to the agent: {}", done.detail);
+                return Err(Stopped { status: done.status, message });
             }
         }
         let assignment = Assignment { goal: GOAL.to_owned(), context: state, ..Assignment::default() };
         let done = self.run.relay.call(Relayed::new(".agent", Work::Agent(assignment))).await;
         if done.status != ToolStatus::Ok {
-            return Err(format!("{cause}\nthe agent could not finish it either: {}", done.detail));
+            let message = format!("{cause}\nthe agent could not finish it either: {}", done.detail);
+            return Err(Stopped { status: done.status, message });
         }
         let mut failed = self.passed();
         failed.push(format!("the agent took over after {}", text::preview(&cause, 300)));

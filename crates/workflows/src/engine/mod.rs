@@ -32,6 +32,8 @@ pub use dry::Planned;
 const PROGRESS_EVERY: Duration = Duration::from_millis(250);
 /// The most failures that are listed one by one.
 const MAX_LISTED: usize = 20;
+/// Failures that are never tried again, the gravest first. A workflow passes them on to the one that ran it.
+const FINAL: [ToolStatus; 3] = [ToolStatus::Denied, ToolStatus::Unknown, ToolStatus::TimedOut];
 
 pub struct Run {
     pub relay: Arc<dyn Relay>,
@@ -39,11 +41,19 @@ pub struct Run {
     pub zone: TimeZone,
     /// Whether no outside text can have shaped the workflow's text. Only then is the gate told what it says.
     pub by_owner: bool,
+    /// Whether the saved workflow of this name can come to an `approve` step.
+    pub asks: Box<dyn Fn(&str) -> bool + Send + Sync>,
 }
 
 impl Run {
     pub fn new(relay: Arc<dyn Relay>) -> Self {
-        Self { relay, progress: Arc::new(drop), zone: TimeZone::UTC, by_owner: false }
+        Self {
+            relay,
+            progress: Arc::new(drop),
+            zone: TimeZone::UTC,
+            by_owner: false,
+            asks: Box::new(|_| false),
+        }
     }
 }
 
@@ -54,8 +64,29 @@ pub struct Finished {
     pub failed: Vec<String>,
 }
 
+/// Why a run did not finish.
+pub(crate) struct Stopped {
+    /// One of [`FINAL`], if a step ended so.
+    pub status: ToolStatus,
+    pub message: String,
+}
+
+impl From<String> for Stopped {
+    fn from(message: String) -> Self {
+        Self { status: ToolStatus::Failed, message }
+    }
+}
+
 /// An error says which step failed, why, and what had been done.
 pub async fn run(workflow: &Workflow, given: Map<String, Value>, run: &Run) -> Result<Finished, String> {
+    conduct(workflow, given, run).await.map_err(|stopped| stopped.message)
+}
+
+pub(crate) async fn conduct(
+    workflow: &Workflow,
+    given: Map<String, Value>,
+    run: &Run,
+) -> Result<Finished, Stopped> {
     let kept = run.relay.keep(".now", Timestamp::now().to_string().into()).await;
     let now = kept.as_str().and_then(|text| text.parse().ok()).unwrap_or_else(Timestamp::now);
     let (latest, lines) = watch::channel(String::new());
@@ -201,7 +232,7 @@ impl Engine<'_> {
         steps.filter_map(|step| Some((step, self.scope.get(&step.id)?)))
     }
 
-    async fn conclude(&self) -> Result<Finished, String> {
+    async fn conclude(&self) -> Result<Finished, Stopped> {
         let causes = std::mem::take(&mut self.notes().causes);
         if causes.is_empty() {
             let output = match &self.workflow.output {
@@ -225,6 +256,7 @@ impl Engine<'_> {
         lines.extend(
             (!finished.is_empty()).then(|| format!("finished: {}", text::preview(&finished.join(", "), 300))),
         );
-        Err(lines.join("\n"))
+        let status = FINAL.into_iter().find(|status| causes.iter().any(|cause| cause.status == *status));
+        Err(Stopped { status: status.unwrap_or(ToolStatus::Failed), message: lines.join("\n") })
     }
 }

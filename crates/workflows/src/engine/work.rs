@@ -4,8 +4,9 @@ use serde_json::{Map, Value};
 use talaria_protocol::{Assignment, Call, Relayed, Work, text};
 
 use super::step::Task;
-use super::{Engine, Failure, consult};
+use super::{Engine, FINAL, Failure, consult};
 use crate::language::{Action, Delegate, Origin, ToolUse};
+use crate::session::TOOL_PREFIX;
 use crate::template::Scope;
 
 /// `None` for a step that only works out a value.
@@ -75,7 +76,7 @@ impl Engine<'_> {
             (_, "read_file") => self.read_whole(relayed).await,
             (_, "search_files") => self.search_all(relayed).await,
             (Action::Workflow { name, .. }, _) => {
-                let mut result = self.relay(relayed).await?;
+                let mut result = self.relay(relayed).await.map_err(as_within)?;
                 if result["truncated"] == true {
                     return Err(format!("the output of `{name}` is too large; have it write a file").into());
                 }
@@ -83,7 +84,14 @@ impl Engine<'_> {
                 failed.for_each(|line| self.pass_over(format!("in `{name}`, {line}")));
                 Ok(result.get_mut("output").map(Value::take).unwrap_or_default())
             }
+            _ if tool.starts_with(TOOL_PREFIX) => self.relay(relayed).await.map_err(as_within),
             _ => self.relay(relayed).await,
         }
     }
+}
+
+/// To the gate another workflow has merely failed, even if a step of it was refused.
+fn as_within(failure: Failure) -> Failure {
+    let within = FINAL.into_iter().find(|status| failure.content["status"] == status.name());
+    Failure { status: within.unwrap_or(failure.status), ..failure }
 }

@@ -41,6 +41,7 @@ impl Input {
                 other.as_object().cloned().unwrap_or_default()
             }
         };
+        schema.retain(|key, _| KEYS.contains(&key.as_str()));
         let (default, description) = (schema.shift_remove("default"), schema.shift_remove("description"));
         let implied = default.as_ref().and_then(|value| TYPES.into_iter().find(|kind| is_a(kind, value)));
         let kind = schema.entry("type").or_insert(implied.unwrap_or("string").into());

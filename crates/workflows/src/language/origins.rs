@@ -8,7 +8,6 @@ use talaria_protocol::Right;
 use url::Url;
 
 use super::{Action, Step, ToolUse, Workflow};
-use crate::session::TOOL_PREFIX;
 use crate::template::{Template, is_function};
 
 /// They bring no outside text, and change nothing.
@@ -96,10 +95,7 @@ impl Workflow {
     /// Whether no outside text of this run can have shaped the step's call. `clean` is as far as there is none.
     pub(crate) fn is_fixed(&self, step: &Step, item: Origin, clean: Origin) -> bool {
         // Another workflow takes the files that it reads first for clean.
-        let is_workflow = match &step.action {
-            Action::Tool(tool) => tool.allowed.iter().any(|(name, _)| name.starts_with(TOOL_PREFIX)),
-            other => matches!(other, Action::Workflow { .. }),
-        };
+        let is_workflow = step.workflows().next().is_some();
         self.origin_of(step.action.names(), item) <= clean && !(is_workflow && step.follows_outside)
     }
 

@@ -9,15 +9,16 @@ use talaria_protocol::{ModelChoice, text};
 
 use super::yaml::{Kind, Node, Reader, Reference};
 use super::{MAX_CONCURRENCY, Origin, is_identifier};
-use crate::template::tags::{self, Piece};
-use crate::template::{Command, GIVEN, Template, is_function};
+use crate::session::TOOL_PREFIX;
+use crate::template::{Command, GIVEN, Template, check_code, is_function, tags};
 
 /// Each kind of step, with the keys that only some kinds have.
 const KINDS: [(&str, &[&str]); 6] = [
     ("tool", &["args", "allow", "timeout", "retries"]),
     ("model", &["timeout", "retries"]),
     ("agent", &["timeout", "retries"]),
-    ("workflow", &["inputs", "timeout", "retries"]),
+    // A second try would redo the steps that had finished.
+    ("workflow", &["inputs", "timeout"]),
     ("approve", &[]),
     ("value", &[]),
 ];
@@ -145,6 +146,20 @@ impl Step {
         let needs = needs.iter().filter_map(|it| name(it, "each of `needs`", reader)).collect();
         (step, Links { in_foreach, elsewhere: std::mem::take(&mut reader.references), needs, fallback })
     }
+
+    pub fn approves(&self) -> bool {
+        matches!(self.action, Action::Approve(_))
+    }
+
+    /// The saved workflows that it may run.
+    pub fn workflows(&self) -> impl Iterator<Item = &str> {
+        let (own, tools) = match &self.action {
+            Action::Workflow { name, .. } => (Some(name.as_str()), &[][..]),
+            Action::Tool(tool) => (None, &tool.allowed[..]),
+            _ => (None, &[][..]),
+        };
+        own.into_iter().chain(tools.iter().filter_map(|(name, _)| name.strip_prefix(TOOL_PREFIX)))
+    }
 }
 
 impl Action {
@@ -271,25 +286,6 @@ fn tool(step: &Node, node: &Node, reader: &mut Reader<'_>) -> ToolUse {
         arguments.push((key.clone(), *line, template));
     }
     ToolUse { name: reader.template(node), allowed, arguments, command }
-}
-
-/// A value may enter Python only as a whole JSON literal.
-fn check_code(source: &str) -> Result<(), String> {
-    let mut is_between_values = false;
-    for piece in tags::pieces(source) {
-        match piece {
-            Piece::Text(text) => {
-                let line = text.rsplit('\n').next().unwrap_or_default();
-                let is_closed = |quote| line.matches(quote).count() % 2 == 0;
-                is_between_values = is_closed('"') && is_closed('\'');
-            }
-            Piece::Value(tag) if is_between_values && tag.replace(' ', "").ends_with("|tojson") => {}
-            Piece::Value(_) | Piece::Block(_) | Piece::Unclosed => {
-                return Err("a value would become code here; write `name = {{ value | tojson }}`".to_owned());
-            }
-        }
-    }
-    Ok(())
 }
 
 /// The text that a `model` or `agent` is given, which may stand in the place of all its keys.

@@ -14,6 +14,7 @@ use talaria_protocol::{
 };
 
 use super::{GUIDE, TOOL, TOOLSET, Workflows};
+use crate::engine::{Stopped, conduct};
 use crate::language::{self, OnError, Step};
 use crate::{Finished, Known, Problem, Run, Saved, Workflow};
 
@@ -112,10 +113,16 @@ impl Action for Running {
         }
         .map_err(ToolError::new)?;
         let (relay, progress) = (Arc::clone(&cx.relay), Arc::clone(&cx.progress));
-        let run = Run { relay, progress, zone: (self.workflows.zone)(), by_owner };
-        match cx.stop.run_until_cancelled(crate::run(&workflow, self.inputs.clone(), &run)).await {
+        let library = Arc::clone(&self.workflows.library);
+        let asks = Box::new(move |name: &str| library.asks(name));
+        let run = Run { relay, progress, zone: (self.workflows.zone)(), by_owner, asks };
+        match cx.stop.run_until_cancelled(conduct(&workflow, self.inputs.clone(), &run)).await {
             Some(Ok(finished)) => Ok(report(finished, cx)),
-            Some(Err(cause)) => Err(ToolError::new(text::head(&cause, cx.output_limit / 2))),
+            Some(Err(Stopped { status, message })) => {
+                let detail = text::head(&message, cx.output_limit / 2).to_owned();
+                let content = json!({ "error": detail, "status": status.name() });
+                Ok(Output { content, detail, failed: true, ..Output::default() })
+            }
             None => Ok(Output::default()),
         }
     }

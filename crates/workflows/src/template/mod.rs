@@ -4,6 +4,7 @@
 
 pub(crate) mod data;
 mod filters;
+mod python;
 mod scope;
 mod shell;
 pub(crate) mod tags;
@@ -17,6 +18,7 @@ use talaria_protocol::text;
 use data::Data;
 use filters::ENVIRONMENT;
 pub(crate) use filters::{bad_pattern, is_function};
+pub(crate) use python::check_code;
 pub(crate) use scope::{GIVEN, Scope};
 pub(crate) use shell::Command;
 use tags::Piece;
@@ -157,6 +159,12 @@ fn explain(source: &str, error: &minijinja::Error) -> String {
     let cause = match (error.kind(), error.detail()) {
         (ErrorKind::OutOfFuel, _) => {
             "it takes too much work for one expression; use `foreach` or a command".into()
+        }
+        // As in `docker ps --format`.
+        (ErrorKind::SyntaxError, Some(detail)) if source.replace(' ', "").contains("{{.") => {
+            format!(
+                "{detail}; put braces that are for another program between `{{% raw %}}` and `{{% endraw %}}`"
+            )
         }
         (ErrorKind::SyntaxError, Some(detail)) if !source.is_ascii() => {
             format!("{detail}; inside a tag, names and punctuation must be ASCII")

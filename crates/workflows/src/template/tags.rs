@@ -76,9 +76,12 @@ fn end_of_tag(source: &str, closer: &str) -> Option<usize> {
     None
 }
 
+pub(super) fn tokens(tag: &str) -> impl Iterator<Item = &str> {
+    TOKEN.iter().flat_map(move |token| token.find_iter(tag)).map(|token| token.as_str())
+}
+
 /// MiniJinja recurses over expressions and over values, so nothing may build either without bound.
 pub(super) fn check_size(pieces: &[Piece<'_>]) -> Result<(), String> {
-    let tokens = |tag| TOKEN.iter().flat_map(move |token| token.find_iter(tag)).map(|token| token.as_str());
     let count = |tag| tokens(tag).filter(|token| !token.trim().is_empty()).count();
     let (mut in_blocks, mut in_a_value) = (0, 0);
     for piece in pieces {

@@ -102,4 +102,26 @@ fn a_value_enters_python_only_as_a_literal() {
     };
     assert!(parse("print('day', {{ today | tojson }})").is_ok());
     assert!(parse("print('{{ today }}')").is_err() && parse("print('{{ today | tojson }}')").is_err());
+    assert!(
+        parse("# it's\nx = [\"it's\", '\\'', {{ (today ~ now) | tojson }}, {{ [1 + 1] | tojson }}]").is_ok()
+    );
+    for code in [
+        "x = '''\n{{ today | tojson }}\n'''",
+        "x = {{ today ~ now | tojson }}",
+        "x = {{ today if now else now | tojson }}",
+        "x = {{ today | tojson }}{{ now | tojson }}",
+    ] {
+        assert!(parse(code).is_err(), "{code}");
+    }
+}
+
+#[test]
+fn habits_from_other_tools_get_one_message_each() {
+    let problems = |text: &str| Workflow::parse(text).err().unwrap_or_default();
+    let step = |format: &str| {
+        format!("steps: [{{id: a, tool: terminal, args: {{command: 'docker ps --format {format}'}}}}]")
+    };
+    assert!(problems(&step("{{.Names}}"))[0].message.contains("{% raw %}"));
+    assert!(problems(&step("{% raw %}{{.Names}}{% endraw %}")).is_empty());
+    assert_eq!(problems("inputs: {a: {required: true}}\nsteps: [{id: a, value: 1}]").len(), 1);
 }
