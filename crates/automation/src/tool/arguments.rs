@@ -53,6 +53,7 @@ pub(super) struct Arguments {
     /// Whether the chat knows of a delivered result; true by default.
     attach_to_session: Option<bool>,
     /// Such as `host:api.example.com`, `secret:NAME`, `write:~/notes`, `send:slack:#ops`. The owner approves once.
+    /// Grant every host that a run will fetch from, its API's too: after one page, other addresses are refused.
     #[serde(default, deserialize_with = "list")]
     grants: Option<Vec<String>>,
     permissions: Option<Permissions>,

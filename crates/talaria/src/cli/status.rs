@@ -1,6 +1,7 @@
 //! `talaria status`: what is known to be wrong, without calling any model.
 
 mod gateway;
+mod in_use;
 
 use anyhow::Result;
 use serde::Serialize;
@@ -55,7 +56,8 @@ pub async fn run(home: &Home, Args { json }: Args) -> Result<()> {
     let (gateway, jobs) = (Report::read(&loaded, &models)?, jobs::summary(&loaded, store.clone()));
     let approvals = Pending::all(&*store, now.timestamp().as_millisecond())?;
     let servers = super::mcp::states(&loaded)?;
-    let hooks = super::hooks::list(&loaded, &crate::features::plugins::open(&loaded));
+    let plugins = crate::features::plugins::open(&loaded);
+    let (hooks, in_use) = (super::hooks::list(&loaded, &plugins), in_use::InUse::read(&loaded, &plugins));
     let hook_problems: Vec<_> = hooks.iter().filter_map(super::hooks::Listed::complaint).collect();
     if json {
         let approval = |pending: &Pending| {
@@ -73,6 +75,7 @@ pub async fn run(home: &Home, Args { json }: Args) -> Result<()> {
             "jobs": jobs.map_or_else(|error| json!({ "error": format!("{error:#}") }), |jobs| json!(jobs)),
             "approvals": approvals.iter().map(approval).collect::<Vec<_>>(),
             "mcp_servers": servers,
+            "in_use": in_use,
             "hook_problems": hook_problems,
             "alerts": alerts,
         }));
@@ -114,6 +117,7 @@ pub async fn run(home: &Home, Args { json }: Args) -> Result<()> {
             servers.iter().map(|server| format!("{} ({})", server.name, server.state)).collect();
         output::print(format!("\nMCP servers: {}.", states.join(", ")))?;
     }
+    in_use.lines().try_for_each(|line| output::print(format!("\n{line}")))?;
     hook_problems.iter().try_for_each(|problem| output::print(format!("\n{problem}")))?;
     output::print(match approvals.len() {
         0 => "\nNothing waits for your approval.".to_owned(),

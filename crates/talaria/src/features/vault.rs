@@ -31,7 +31,7 @@ pub fn add(kit: &mut Kit, loaded: &Loaded) -> Result<()> {
         *tool = read::marking_outside(&vault, tool.clone());
     }
     kit.toolsets.tools.extend(read::tools(&vault));
-    kit.toolsets.tools.extend(vault.folder().map(|folder| sync::tool(folder.to_owned(), alarm(&kit.models))));
+    kit.toolsets.tools.extend(vault.folder().map(|_| sync::tool(vault.clone(), alarm(&kit.models))));
     kit.knowledge.push(vault);
     Ok(())
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use serde_json::{Value, json};
-use talaria_testkit::{Received, Response, Server, call, calls, eventually, reply_json, say};
+use talaria_testkit::{Received, Response, Server, call, eventually, reply_json, say};
 
 use crate::gateway::{Bot, OWNER};
 use crate::mcp_serve::drive;
@@ -41,6 +41,12 @@ fn note(folder: PathBuf, part: &str) -> (String, String) {
     (file.file_stem().unwrap().to_str().unwrap().to_owned(), std::fs::read_to_string(file).unwrap())
 }
 
+/// The config of a zone in which it is about noon, far from midnight and from any job's hour.
+fn noon() -> String {
+    let hour = jiff::ZonedDateTime::new(jiff::Timestamp::now(), jiff::tz::TimeZone::UTC).hour();
+    format!("timezone: Etc/GMT{:+}\n", hour - 12)
+}
+
 fn run_as_job(world: &World, workflow: &str) {
     world.run(&["cron", "create", "0 3 1 1 *", "--workflow", workflow, "--name", workflow]).ok();
     world.run(&["cron", "run", workflow]).ok();
@@ -56,19 +62,19 @@ fn one_sentence_gives_a_job_a_valid_note_and_one_short_message() {
         }
     });
     let [releases, issues] = ["releases", "issues"].map(|path| format!("{}/{path}", project.origin));
-    let prompt = format!("Check {releases} and {issues}, and write the work log.");
+    let prompt = format!("Check the releases and issues of {}, and write the work log.", project.origin);
+    let grant = project.origin.replace("http://", "host:");
     let model = move |request: &Received| -> Response {
         let is_the_job = request.texts("user").iter().any(|text| text.contains(&prompt));
         match (is_the_job, &request.results()[..]) {
             (false, []) => call(
                 "cronjob",
-                json!({ "action": "create", "name": "watch", "schedule": "every day at 8am", "prompt": prompt, "skills": ["work-log"] }),
+                json!({ "action": "create", "name": "watch", "schedule": "every day at 8am", "prompt": prompt, "skills": ["work-log"], "grants": [grant] }),
             ),
             (false, _) => say("It runs every day at 8."),
-            (true, []) => calls(&[
-                ("a", "http_request", json!({ "url": releases })),
-                ("b", "http_request", json!({ "url": issues })),
-            ]),
+            (true, []) => call("http_request", json!({ "url": releases })),
+            // An address of the model's own, after outside text.
+            (true, [_]) => call("web_extract", json!({ "urls": [issues] })),
             (true, [_, _]) => call(
                 "vault_log",
                 json!({ "task": "Project watch", "summary": "v2.1 is out.", "next": ["Upgrade"] }),
@@ -78,14 +84,17 @@ fn one_sentence_gives_a_job_a_valid_note_and_one_short_message() {
     };
     let bot = Bot::with(Server::with(model), "");
     let (config, folder) = vault(&bot.world, json!({}));
-    bot.configure(&config);
+    bot.configure(&(config + &noon()));
     let _daemon = bot.start();
     let sentence = format!(
         "every day at 8, check the releases and issues of {}, log it in Obsidian and send me a summary on Telegram",
         project.origin
     );
-    bot.exchange(&sentence, "It runs every day at 8.");
+    has(bot.exchange(&sentence, "/approve or /deny"), &["host:127.0.0.1"]);
+    bot.exchange("/approve", "It runs every day at 8.");
     has(bot.world.read_home("cron/jobs.json"), &["0 8 * * *"]);
+    // Messages to a chat keep their order, so all that there was to say has come before this answer.
+    bot.session();
     let before = bot.telegram.sent().len();
 
     bot.world.run(&["cron", "run", "watch"]).ok();
@@ -95,11 +104,16 @@ fn one_sentence_gives_a_job_a_valid_note_and_one_short_message() {
     has(&message.text, &[&format!("{name}]]")]);
     has(
         &text,
-        &["type: work-log", &format!("<{}/releases>", project.origin), "- [ ] Upgrade", "from outside text"],
+        &[
+            "type: work-log",
+            &format!("<{}/issues>", project.origin),
+            "## Evidence\n\nNone.",
+            "- [ ] Upgrade",
+            "from outside text",
+        ],
     );
     assert_eq!(bot.world.run(&["vault", "check"]).ok(), "");
-    // Messages to a chat keep their order, so whatever else the run had to say has come before this.
-    bot.exchange("/whoami", "Session: ");
+    bot.session();
     assert_eq!(bot.telegram.sent().len(), before + 2, "{:?}", bot.telegram.texts());
     assert_eq!(bot.world.run(&["approvals", "list", "--json"]).json(), json!([]));
     has(
@@ -132,7 +146,7 @@ fn the_logs_facts_are_the_journals_and_begin_after_the_last_log() {
     has(section("Files changed"), &["[[fix]].txt`"]);
     has(section("Evidence"), &["`echo 2 failed; exit 1`: failed, `exit code 1`"]);
     has(section("Done"), &["- 修好了"]);
-    ["Summary", "Risks", "Next", "Memory candidates", "Skill candidates"].map(section);
+    has(&first, &["## Summary", "## Risks", "## Next", "## Memory candidates", "## Skill candidates"]);
     let (_, second) = note(folder.join("Logs"), "Again");
     assert!(second.contains("echo second") && !second.contains("bug.txt"), "{second}");
     assert_eq!(world.run(&["vault", "check"]).ok(), "");
@@ -148,11 +162,8 @@ fn the_nightly_log_the_weekly_review_and_the_distillation_run_as_jobs_unasked() 
         say(&review.to_string()),
         say(&facts.to_string()),
     ]);
-    // Far from midnight, whenever this runs.
-    let hours =
-        12 - i64::from(jiff::ZonedDateTime::new(jiff::Timestamp::now(), jiff::tz::TimeZone::UTC).hour());
     let (config, folder) = vault(&world, json!({}));
-    world.configure(&format!("{config}timezone: Etc/GMT{:+}\n", -hours));
+    world.configure(&(config + &noon()));
     assert_eq!(world.run(&["workflow", "run", "weekly-review"]).ok().trim(), "");
     world.ask("写一个计划");
     run_as_job(&world, "nightly-log");
@@ -193,6 +204,22 @@ fn sync_runs_by_hand_and_as_a_job_and_a_conflict_is_an_alert() {
     run_as_job(&world, "vault-sync");
     assert_eq!([note(folder.clone(), "a.md").1, note(folder, "conflict").1], ["theirs\n", "ours\n"]);
     has(world.run(&["status"]).stdout, &["kept both sides"]);
+}
+
+#[test]
+fn status_names_the_vault_workflows_and_plugins_only_where_there_are_any() {
+    let world = World::new([]);
+    let bare = world.run(&["status"]);
+    assert!(!["Vault:", "Workflows:", "Plugins:"].iter().any(|word| bare.ok().contains(word)), "{bare:?}");
+    let (config, folder) = vault(&world, json!({}));
+    world.configure(&format!("{config}plugins: {{enabled: [quiet]}}\n"));
+    world.write_home("plugins/quiet/plugin.yaml", "name: quiet\n");
+    world.write_home("plugins/quiet/__init__.py", "def register(ctx): pass\n");
+    world.write_home("workflows/broken.yaml", "steps: [");
+    let vault = format!("Vault: {}.", folder.display());
+    has(world.run(&["status"]).ok(), &[&vault, "Workflows: 1, of which 1 cannot run", "Plugins: quiet."]);
+    std::fs::remove_dir_all(folder).unwrap();
+    assert_eq!(world.run(&["status", "--json"]).json()["in_use"]["vault"]["missing"], true);
 }
 
 #[test]

@@ -6,13 +6,12 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use serde::Serialize;
 use talaria_protocol::text;
 
 use super::git::Git;
 
 /// Both sides changed `note` in the same place. It has the remote's text, and `copy` has this clone's.
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Conflict {
     pub note: String,
     /// `None` if one side deleted it. The other side's text then stays.

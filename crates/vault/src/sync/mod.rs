@@ -7,23 +7,25 @@ mod git;
 mod join;
 mod tool;
 
+use std::ffi::{OsStr, OsString};
 use std::fs::File;
-use std::path::{Path, PathBuf};
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::sync::Arc;
 
-use serde::Serialize;
-
+use crate::Vault;
 use git::Git;
 pub use join::Conflict;
 pub use tool::{Alarm, tool};
 
 /// A round is lost to an edit here, or to a push from elsewhere, that came in the middle of it.
 const ROUNDS: usize = 5;
-/// It holds the plugin's key.
-const NEVER_COMMITTED: &str = ":(exclude).obsidian/plugins/obsidian-local-rest-api/data.json";
+/// It holds the plugin's key. A pattern, since `git add` fails on a plain path that is also ignored.
+const NEVER_COMMITTED: &str = ":(exclude,glob)**/.obsidian/plugins/obsidian-local-rest-api/data.json";
 const UNFINISHED: [&str; 5] =
     ["rebase-merge", "rebase-apply", "MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD"];
 
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default)]
 pub struct Synced {
     /// Files.
     pub committed: usize,
@@ -55,8 +57,8 @@ fn warning(conflicts: &[Conflict]) -> Option<String> {
 }
 
 /// `alarm` is told of conflicts as soon as the folder holds them. An error is the cause and the cure.
-pub async fn sync(folder: &Path, alarm: &Alarm) -> Result<Synced, String> {
-    let mut checkout = Checkout::open(folder).await?;
+pub async fn sync(vault: &Arc<Vault>, alarm: &Alarm) -> Result<Synced, String> {
+    let mut checkout = Checkout::open(vault).await?;
     let mut cause = String::new();
     for _ in 0..ROUNDS {
         match checkout
@@ -72,6 +74,7 @@ pub async fn sync(folder: &Path, alarm: &Alarm) -> Result<Synced, String> {
 }
 
 struct Checkout {
+    vault: Arc<Vault>,
     git: Git,
     git_dir: PathBuf,
     branch: String,
@@ -82,8 +85,13 @@ struct Checkout {
 }
 
 impl Checkout {
-    async fn open(folder: &Path) -> Result<Self, String> {
-        let mut git = Git::new(folder);
+    async fn open(vault: &Arc<Vault>) -> Result<Self, String> {
+        let folder =
+            vault.folder().ok_or("a sync needs the vault's folder; run `talaria vault init PATH`")?;
+        if !folder.is_dir() {
+            return Err(format!("{} is missing; mount it, or mend `vault.path`", folder.display()));
+        }
+        let mut git = Git::new(folder).with(&["submodule.recurse=false", "fetch.recurseSubmodules=false"]);
         let git_dir =
             git.run(&["rev-parse", "--absolute-git-dir"]).await.map(PathBuf::from).map_err(|cause| {
                 format!(
@@ -91,6 +99,16 @@ impl Checkout {
                     folder.display()
                 )
             })?;
+        // Such as the dotfiles of a home, whose remote may be public.
+        let is_borrowed = !git.run(&["rev-parse", "--show-prefix"]).await?.is_empty();
+        if is_borrowed && git.bytes(&["ls-files"]).await?.is_empty() {
+            return Err(format!(
+                "{} lies in the repository {}, which has none of its files; run `git init` in the vault, \
+                 or `git add .` there to make it a part of that one",
+                folder.display(),
+                git_dir.display()
+            ));
+        }
         let unlockable = |error: std::io::Error| format!("cannot write to {}: {error}", git_dir.display());
         let lock = File::create(git_dir.join("talaria-sync.lock")).map_err(unlockable)?;
         let locked = tokio::task::spawn_blocking(move || lock.lock().map(|()| lock)).await;
@@ -114,6 +132,7 @@ impl Checkout {
         let theirs = setting("merge").await.unwrap_or_else(|| format!("refs/heads/{branch}"));
         let synced = Synced { has_remote: remote.is_some(), ..Synced::default() };
         Ok(Self {
+            vault: vault.clone(),
             git,
             git_dir,
             branch,
@@ -149,20 +168,46 @@ impl Checkout {
         self.git.run(&["rev-parse", "--verify", "HEAD"]).await.ok()
     }
 
-    async fn count(&self, listing: &[&str]) -> Result<usize, String> {
+    async fn count(&self, listing: &[impl AsRef<OsStr>]) -> Result<usize, String> {
         Ok(self.git.bytes(listing).await?.iter().filter(|byte| **byte == 0).count())
     }
 
     /// The vault may be one folder of a repository, whose other work is left as it is.
     async fn commit(&mut self) -> Result<(), String> {
-        self.git.run(&["add", "--all", "--", ".", NEVER_COMMITTED]).await?;
-        let files =
-            self.count(&["diff", "--cached", "--name-only", "-z", "--", ".", NEVER_COMMITTED]).await?;
+        let _writers = self.hold_writers().await?;
+        let nested = self.nested_repositories().await?;
+        let on_notes = |command: &[&str]| -> Vec<OsString> {
+            command
+                .iter()
+                .chain(&["--", ".", NEVER_COMMITTED])
+                .map(OsString::from)
+                .chain(nested.clone())
+                .collect()
+        };
+        self.git.bytes(&on_notes(&["add", "--all"])).await?;
+        let files = self.count(&on_notes(&["diff", "--cached", "--name-only", "-z"])).await?;
         if files > 0 {
-            self.git.run(&["commit", "--quiet", "-m", "Sync the vault", "--", ".", NEVER_COMMITTED]).await?;
+            self.git.bytes(&on_notes(&["commit", "--quiet", "-m", "Sync the vault"])).await?;
             self.synced.committed += files;
         }
         Ok(())
+    }
+
+    /// So that no commit has half of a batch, and no write lands between git's look at a note and its change.
+    async fn hold_writers(&self) -> Result<File, String> {
+        self.vault.off_thread(Vault::write_lock).await
+    }
+
+    /// A pathspec that leaves out each. Git would obey its config, which a sandboxed command may have written.
+    async fn nested_repositories(&self) -> Result<Vec<OsString>, String> {
+        let known = self.git.bytes(&["ls-files", "--stage", "-z"]).await?;
+        let known = known.split(|byte| *byte == 0).filter(|row| row.starts_with(b"160000 "));
+        let known = known.filter_map(|row| row.splitn(2, |byte| *byte == b'\t').nth(1));
+        let new = self.git.bytes(&["ls-files", "--others", "--exclude-standard", "-z"]).await?;
+        let new = new.split(|byte| *byte == 0).filter_map(|path| path.strip_suffix(b"/"));
+        let leave_out =
+            |path: &[u8]| OsStr::from_bytes(&[&b":(exclude,literal)"[..], path].concat()).to_owned();
+        Ok(known.chain(new).map(leave_out).collect())
     }
 
     /// `None` while the remote has no such branch.
@@ -189,6 +234,7 @@ impl Checkout {
             Some(ours) => self.count(&["diff", "--name-only", "-z", ours, &next]).await?,
             None => self.count(&["ls-tree", "-r", "--name-only", "-z", &next]).await?,
         };
+        let _writers = self.hold_writers().await?;
         if self.head().await != ours {
             return Ok(Some("something else is committing in the vault; switch that off".to_owned()));
         }

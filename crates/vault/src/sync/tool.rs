@@ -1,6 +1,5 @@
 //! The `vault_sync` tool, by which a job or a conversation syncs.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,6 +7,8 @@ use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde_json::{Value, json};
 use talaria_protocol::{Action, Effect, Output, Permissions, Tool, ToolCx, ToolError, ToolSchema, ToolSpec};
+
+use crate::Vault;
 
 /// Raises an alert for the owner.
 pub type Alarm = Arc<dyn Fn(&str) + Send + Sync>;
@@ -19,14 +20,14 @@ struct Arguments {}
 #[derive(Clone)]
 struct Syncing {
     spec: ToolSpec,
-    folder: PathBuf,
+    vault: Arc<Vault>,
     alarm: Alarm,
 }
 
-pub fn tool(folder: PathBuf, alarm: Alarm) -> Arc<dyn Tool> {
+pub fn tool(vault: Arc<Vault>, alarm: Alarm) -> Arc<dyn Tool> {
     let spec =
         ToolSpec { schema: ToolSchema::of::<Arguments>("vault_sync"), toolset: "vault".into(), core: false };
-    Arc::new(Syncing { spec, folder, alarm })
+    Arc::new(Syncing { spec, vault, alarm })
 }
 
 impl Tool for Syncing {
@@ -48,7 +49,7 @@ impl Action for Syncing {
     }
 
     fn summary(&self) -> String {
-        self.folder.display().to_string()
+        self.vault.folder().map(|folder| folder.display().to_string()).unwrap_or_default()
     }
 
     fn timeout(&self) -> Option<Duration> {
@@ -56,9 +57,9 @@ impl Action for Syncing {
     }
 
     async fn run(&self, _: &ToolCx) -> Result<Output, ToolError> {
-        let synced = super::sync(&self.folder, &self.alarm).await.map_err(ToolError::new)?;
-        let (detail, mut content) = (synced.summary(), json!(synced));
-        content["conflicts"].as_array_mut().into_iter().for_each(|conflicts| conflicts.truncate(10));
-        Ok(Output { content, detail, ..Output::default() })
+        let synced = super::sync(&self.vault, &self.alarm).await.map_err(ToolError::new)?;
+        // Only the owner's alert names the notes, which may be in a closed folder.
+        let content = json!({ "result": synced.summary(), "conflicts": synced.conflicts.len() });
+        Ok(Output { content, detail: synced.summary(), ..Output::default() })
     }
 }

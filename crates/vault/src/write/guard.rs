@@ -152,7 +152,7 @@ impl Files for Guard {
         };
         let desk = self.writer.desk(&self.caller);
         let write = || {
-            let _lock = self.writer.lock()?;
+            let _lock = self.writer.vault.write_lock()?;
             let plan = desk.plan_content(&path, content)?;
             if locked(&self.opened)
                 .remove(place)

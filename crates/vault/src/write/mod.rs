@@ -81,17 +81,22 @@ impl Writer {
     /// Edits one note and returns its path. What the ladder does not allow is an error here; only a call
     /// of `vault_write` becomes a draft, and can be undone. Blocks.
     pub fn write(&self, note: &str, edit: &Edit, caller: &Caller) -> Result<String, String> {
-        let (desk, _lock) = (self.desk(caller), self.lock()?);
+        let (desk, _lock) = (self.desk(caller), self.vault.write_lock()?);
         let path = desk.locate(note, edit)?;
         desk.carry_out(&desk.plan_edit(&path, edit, "")?).map(|()| path)
     }
 
+    fn desk<'a>(&'a self, caller: &'a Caller) -> Desk<'a> {
+        Desk { vault: &self.vault, terms: (self.terms)(), caller }
+    }
+}
+
+impl Vault {
     /// Keeps every other Talaria process of this home from writing, until it is dropped. Blocks.
-    pub fn lock(&self) -> Result<File, String> {
-        let (path, began) = (self.vault.cache.join("write.lock"), Instant::now());
+    pub fn write_lock(&self) -> Result<File, String> {
+        let (path, began) = (self.cache.join("write.lock"), Instant::now());
         let failed = |error| format!("cannot lock {}: {error}", path.display());
-        let file =
-            std::fs::create_dir_all(&self.vault.cache).and_then(|()| File::create(&path)).map_err(failed)?;
+        let file = std::fs::create_dir_all(&self.cache).and_then(|()| File::create(&path)).map_err(failed)?;
         loop {
             match file.try_lock() {
                 Ok(()) => return Ok(file),
@@ -104,10 +109,6 @@ impl Writer {
                 Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(10)),
             }
         }
-    }
-
-    fn desk<'a>(&'a self, caller: &'a Caller) -> Desk<'a> {
-        Desk { vault: &self.vault, terms: (self.terms)(), caller }
     }
 }
 

@@ -217,7 +217,7 @@ impl Change {
     }
 
     fn carry_out(&self, caller: &Caller) -> Result<Plan, String> {
-        let (desk, _lock) = (self.writer.desk(caller), self.writer.lock()?);
+        let (desk, _lock) = (self.writer.desk(caller), self.writer.vault.write_lock()?);
         let plan = self.request.plan(&desk)?;
         // The owner may have been shown the first plan, and have taken a while to say yes.
         if !plan.paths().is_subset(&self.plan.paths()) || !plan.replaced().eq(self.plan.replaced()) {

@@ -64,7 +64,7 @@ impl Shelf {
     }
 }
 
-fn setup(root: &std::path::Path, cache: &std::path::Path, mut settings: Value) -> Setup {
+pub fn setup(root: &std::path::Path, cache: &std::path::Path, mut settings: Value) -> Setup {
     settings["path"] = json!(root);
     Setup {
         settings: serde_json::from_value(settings).unwrap(),

@@ -3,8 +3,13 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
+use talaria_vault::Vault;
 use talaria_vault::sync::{Alarm, Synced, sync};
+use tokio::time::timeout;
+
+use crate::shelf::setup;
 
 const NOTE: &str = "---\ntags: [会议]\n---\n一\n\n二\n\n三\n\n四\n";
 
@@ -30,6 +35,10 @@ fn get(clone: &Path, name: &str) -> String {
     std::fs::read_to_string(clone.join(name)).unwrap()
 }
 
+fn vault(clone: &Path) -> Arc<Vault> {
+    Vault::new(setup(clone, &clone.with_extension("cache"), serde_json::json!({}))).unwrap()
+}
+
 fn hook(clone: &Path, name: &str, script: &str) {
     let path = clone.join(".git/hooks").join(name);
     put(clone, path.to_str().unwrap(), &format!("#!/bin/sh\nrm \"$0\"\n{script}\n"));
@@ -53,7 +62,7 @@ impl Pair {
     async fn sync(&self, clone: &Path) -> Result<Synced, String> {
         let alerts = self.alerts.clone();
         let alarm: Alarm = Arc::new(move |alert| alerts.lock().unwrap().push(alert.to_owned()));
-        sync(clone, &alarm).await
+        sync(&vault(clone), &alarm).await
     }
 
     /// Syncs until both have everything, and gives all the text that they then hold.
@@ -149,6 +158,64 @@ async fn two_clones_that_edit_and_sync_at_once_lose_no_line() {
     }
     let text = pair.settle().await;
     assert!(written.iter().all(|line| text.contains(line)), "{text}");
+}
+
+#[tokio::test]
+async fn no_write_gets_in_while_git_commits_or_moves_the_folder() {
+    let pair = Pair::new().await;
+    pair.edit(&pair.a, "一", "from-a");
+    pair.sync(&pair.a).await.unwrap();
+    for name in ["post-checkout", "post-commit"] {
+        let wait = "for i in $(seq 1200); do [ -e ../in-hook ] || break; sleep 0.05; done";
+        hook(&pair.b, name, &format!("touch ../in-hook; {wait}"));
+        let is_held = async {
+            let sign = pair.b.with_file_name("in-hook");
+            while !sign.exists() {
+                tokio::time::sleep(Duration::from_millis(10)).await;
+            }
+            let lock = std::fs::File::open(pair.b.with_extension("cache").join("write.lock"));
+            let is_held = lock.is_ok_and(|lock| lock.try_lock().is_err());
+            std::fs::remove_file(sign).map(|()| is_held).unwrap()
+        };
+        let (synced, is_held) = tokio::join!(pair.sync(&pair.b), timeout(Duration::from_secs(120), is_held));
+        assert!(synced.is_ok() && is_held == Ok(true), "{name}: {synced:?}");
+        put(&pair.b, "other.md", name);
+    }
+}
+
+#[tokio::test]
+async fn a_vault_may_ignore_obsidians_own_folder() {
+    let pair = Pair::new().await;
+    put(&pair.a, ".obsidian/plugins/obsidian-local-rest-api/data.json", "the-plugins-key");
+    for ignored in [".obsidian/", ".obsidian/plugins/obsidian-local-rest-api/data.json"] {
+        put(&pair.a, ".gitignore", ignored);
+        assert_eq!(pair.sync(&pair.a).await.unwrap().committed, 1);
+    }
+}
+
+#[tokio::test]
+async fn a_repository_inside_the_vault_is_left_alone() {
+    let pair = Pair::new().await;
+    let (inner, sign) = (pair.a.join("项目/inner"), pair.a.with_file_name("ran"));
+    git(&pair.a, &["clone", "--quiet", "../remote", "项目/inner"]);
+    git(&pair.a, &["init", "--quiet", "empty"]);
+    git(&pair.a, &["add", "项目/inner"]);
+    git(&inner, &["config", "core.fsmonitor", &format!("touch {sign:?}; false")]);
+    pair.edit(&pair.a, "一", "from-a");
+    pair.edit(&pair.b, "四", "from-b");
+    assert!(pair.settle().await.contains("from-a") && !sign.exists());
+}
+
+#[tokio::test]
+async fn a_vault_is_pushed_with_the_repository_around_it_only_once_it_is_a_part_of_that() {
+    let pair = Pair::new().await;
+    let inside = pair.a.join("Notes");
+    put(&inside, "Diary.md", "one");
+    assert!(pair.sync(&inside).await.unwrap_err().contains("none of its files"));
+    git(&inside, &["add", "."]);
+    put(&pair.a, "unrelated.txt", "x");
+    let synced = pair.sync(&inside).await.unwrap();
+    assert_eq!((synced.committed, synced.pushed), (1, true));
 }
 
 #[tokio::test]

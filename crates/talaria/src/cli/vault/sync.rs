@@ -1,6 +1,6 @@
 //! `talaria vault sync`.
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use talaria_vault::sync;
 
 use crate::cli::output;
@@ -9,13 +9,12 @@ use crate::features;
 use crate::models::ConfiguredModels;
 
 pub async fn run(loaded: &Loaded) -> Result<()> {
-    let folder = features::vault::folder(loaded);
-    let folder = folder.context("no vault's folder is connected; run `talaria vault init PATH`")?;
+    let vault = super::connected(loaded)?;
     let alert = features::vault::alarm(&ConfiguredModels::new(&loaded.home, loaded));
     let alarm: sync::Alarm = std::sync::Arc::new(move |warning| {
         output::warning(warning);
         alert(warning);
     });
-    let synced = sync::sync(&folder, &alarm).await.map_err(anyhow::Error::msg)?;
+    let synced = sync::sync(&vault, &alarm).await.map_err(anyhow::Error::msg)?;
     Ok(output::print(synced.summary())?)
 }
