@@ -23,3 +23,4 @@ pub use plugins::Plugins;
 use plugins::Shared;
 pub use registered::{Registered, RegisteredSkill, RegisteredTool};
 pub use settings::{Enclosure, Entry, Settings, Setup, Site, file_name, same_name};
+pub use tools::output_of_text;

@@ -213,6 +213,11 @@ fn plain(said: String) -> Output {
     Output { detail: text::preview(&said, 300), content: json!({ "output": said }), ..Output::default() }
 }
 
+/// The output of a function that has returned `text`, by the rules for a plugin's tools.
+pub fn output_of_text(text: String, cx: &ToolCx) -> Output {
+    output_of(Returned { text, images: Vec::new() }, cx)
+}
+
 /// A JSON object is passed on as it is, and has failed if it has an `error`.
 pub(crate) fn output_of(Returned { text: said, mut images }: Returned, cx: &ToolCx) -> Output {
     let object = serde_json::from_str(&said).ok().filter(Value::is_object);

@@ -72,6 +72,14 @@ impl Root {
 }
 
 impl Home {
+    /// The home in this very folder, which may be a profile's.
+    pub fn at(folder: &Path) -> Result<Self> {
+        let path = std::path::absolute(expand_tilde(folder)).context("the home's path cannot be used")?;
+        let is_profile = path.parent().is_some_and(|parent| parent.ends_with("profiles"));
+        let profile = path.file_name().and_then(|name| name.to_str()).filter(|_| is_profile);
+        Ok(Self { profile: profile.unwrap_or(DEFAULT_PROFILE).to_owned(), path })
+    }
+
     /// Only the owner may look inside: it holds keys and conversations.
     pub fn create(&self) -> Result<()> {
         DirBuilder::new().recursive(true).mode(0o700).create(&self.path).map_err(|error| {

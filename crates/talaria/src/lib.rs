@@ -1,4 +1,17 @@
 //! Talaria, a self-hosted personal agent, as a library.
+//!
+//! An [`Agent`] uses a home that `talaria setup` has prepared, with the same loop, journal, sandbox and
+//! rules as the program. Only what is documented here is public; the `talaria-*` crates are internal.
+//!
+//! ```no_run
+//! fn main() -> Result<(), talaria::Error> {
+//!     talaria::init();
+//!     let mut agent = talaria::Agent::builder().toolsets(&["file"]).build()?;
+//!     println!("{}", agent.ask("What is in this folder?")?.text);
+//!     Ok(())
+//! }
+//! ```
+#![warn(missing_docs)]
 
 mod backend;
 mod cli;
@@ -7,15 +20,27 @@ mod daemon;
 mod dotenv;
 mod features;
 mod home;
+mod library;
 mod logging;
 mod logins;
 mod models;
 mod rules;
+mod shelf;
 mod sources;
 mod upkeep;
 mod wiring;
 
 use std::process::ExitCode;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+pub use library::{
+    Agent, Answer, Approval, Builder, Decision, Error, ErrorKind, Event, Interrupter, Permissions, Tool, Turn,
+};
+
+/// Whether the running program can be started again as a helper.
+static HAS_HELPERS: AtomicBool = AtomicBool::new(false);
+/// Whether it can be started again with Talaria's command line, as one that embeds Talaria cannot.
+static HAS_COMMAND_LINE: AtomicBool = AtomicBool::new(false);
 
 /// Call this first in `main`, before any thread is started or any argument is read.
 ///
@@ -26,10 +51,12 @@ pub fn init() {
     talaria_host::remote::run_bridge_if_asked();
     talaria_tools::web::run_reader_if_asked();
     talaria_local::embed::run_embedder_if_asked();
+    HAS_HELPERS.store(true, Ordering::Relaxed);
 }
 
 /// The `talaria` program itself. It is not part of the library's promise.
 #[doc(hidden)]
 pub fn command_line() -> ExitCode {
+    HAS_COMMAND_LINE.store(true, Ordering::Relaxed);
     cli::run()
 }

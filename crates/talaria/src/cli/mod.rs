@@ -1,5 +1,6 @@
 //! The command line. Results go to stdout, all else to stderr, and any failure exits non-zero.
 
+mod acp;
 mod approvals;
 mod ask;
 mod auth;
@@ -17,6 +18,7 @@ mod history;
 mod hooks;
 mod images;
 mod insights;
+mod keys;
 mod logs;
 mod mcp;
 mod memory;
@@ -31,6 +33,7 @@ mod profile;
 mod progress;
 mod prompt_size;
 mod reference;
+mod remote;
 mod resume;
 mod review;
 mod search;
@@ -42,8 +45,10 @@ pub mod single;
 mod skills;
 mod status;
 mod stdin;
+mod stdio;
 mod terms;
 mod tools;
+mod trace;
 mod transcript;
 mod undo;
 mod vault;
@@ -118,6 +123,8 @@ enum Command {
     Tools(tools::Args),
     /// Add, list, try or remove MCP servers
     Mcp(mcp::Args),
+    /// Serve an editor by the Agent Client Protocol, on standard input and output
+    Acp,
     /// Show models, spending, platforms, undelivered messages, jobs, approvals and alerts
     Status(status::Args),
     /// Show tokens, cache hits and cost by day, model, task, source and session
@@ -130,6 +137,8 @@ enum Command {
     Policy(policy::Args),
     /// Run the daemon that serves chat platforms and jobs
     Gateway(gateway::Args),
+    /// Make, list, narrow or remove the keys of the HTTP API
+    Keys(keys::Args),
     /// Send a message or a file to a chat, with no model
     Send(send::Args),
     /// Let people write to the agent, by a code that they were sent
@@ -140,6 +149,8 @@ enum Command {
     Batch(Box<batch::Args>),
     /// Run, check and learn workflows: repeated work that needs no model
     Workflow(Box<workflow::Args>),
+    /// Show a session's steps, with how long each took and what failed
+    Trace(trace::Args),
     /// Show a log
     Logs(logs::Args),
     /// Show where the tokens of a new session's prompt go
@@ -149,6 +160,9 @@ enum Command {
     /// Print the reference of commands, settings and tools, as Markdown
     #[command(hide = true)]
     Reference,
+    /// Serve one session as JSON lines, for the Python package
+    #[command(hide = true)]
+    Stdio,
 }
 
 pub fn run() -> ExitCode {
@@ -211,19 +225,23 @@ fn dispatch(Cli { profile, accept_hooks, chat, command }: Cli) -> Result<ExitCod
         Some(Command::Profile(args)) => profile::run(&root, profile.as_deref(), args)?,
         Some(Command::Tools(args)) => tools::run(&home()?, args)?,
         Some(Command::Mcp(args)) => block_on(mcp::run(&home()?, args))?,
+        Some(Command::Acp) => acp::run(&home()?)?,
         Some(Command::Status(args)) => block_on(status::run(&home()?, args))?,
         Some(Command::Insights(args)) => insights::run(&home()?, args)?,
         Some(Command::Approvals(args)) => return block_on(approvals::run(&home()?, args)),
         Some(Command::Webhook(args)) => block_on(webhook::run(&home()?, args))?,
         Some(Command::Policy(args)) => policy::run(&home()?, args)?,
         Some(Command::Gateway(args)) => return block_on(gateway::run(&root, &home()?, args)),
+        Some(Command::Keys(args)) => keys::run(&home()?, args)?,
         Some(Command::Send(args)) => return block_on(send::run(&home()?, args)),
         Some(Command::Pairing(args)) => pairing::run(&home()?, args)?,
         Some(Command::Cron(args)) => block_on(cron::run(&home()?, *args))?,
         Some(Command::Batch(args)) => return block_on(batch::run(&home()?, *args)),
         Some(Command::Workflow(args)) => return block_on(workflow::run(&home()?, *args)),
+        Some(Command::Trace(args)) => trace::run(&home()?, args)?,
         Some(Command::Logs(args)) => logs::run(&home()?, args)?,
         Some(Command::PromptSize(args)) => block_on(prompt_size::run(&home()?, args))?,
+        Some(Command::Stdio) => block_on(stdio::run())?,
         Some(Command::Reference) => reference::run(Cli::command())?,
         Some(Command::Completion { shell }) => {
             let mut script = Vec::new();
@@ -234,7 +252,7 @@ fn dispatch(Cli { profile, accept_hooks, chat, command }: Cli) -> Result<ExitCod
     Ok(ExitCode::SUCCESS)
 }
 
-fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+pub(crate) fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let outcome = runtime.block_on(work);
     // A thread that is stuck in a read must not keep the process alive.

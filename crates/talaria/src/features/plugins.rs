@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use anyhow::Result;
+use talaria_core::closest;
 use talaria_host::LocalProcesses;
 use talaria_knowledge::skills::{Provided, ProvidedSkill};
 use talaria_plugins::{Enclosure, Entry, Plugin, Plugins, Setup, Site, discovery, same_name};
@@ -42,7 +44,7 @@ pub fn open(loaded: &Loaded) -> Arc<Plugins> {
         settings: loaded.config.plugins.clone(),
         project: is_on(loaded, "ENABLE_PROJECT_PLUGINS").then(std::env::current_dir).and_then(Result::ok),
         config: loaded.written.clone(),
-        program: std::env::current_exe().ok(),
+        program: std::env::current_exe().ok().filter(|_| crate::HAS_COMMAND_LINE.load(Ordering::Relaxed)),
         debug: is_on(loaded, "PLUGINS_DEBUG"),
         load_timeout: LOAD_TIMEOUT,
         site: Arc::new(ThisMachine(loaded.clone())),
@@ -124,7 +126,18 @@ pub fn flaws(loaded: &Loaded, plugins: &Plugins, plugin: &Plugin) -> Vec<String>
     }
     let hidden =
         hidden.into_iter().map(|(why, tools)| format!("not offered, as {why}: {}", tools.join(", ")));
-    known.notes.iter().cloned().chain(plugins.clashes(plugin)).chain(unset).chain(hidden).collect()
+    let notes = known.notes.iter().cloned().chain(misspelt_narrowing(plugins, plugin));
+    notes.chain(plugins.clashes(plugin)).chain(unset).chain(hidden).collect()
+}
+
+/// An entry that was meant to narrow this plugin, and names none.
+fn misspelt_narrowing(plugins: &Plugins, plugin: &Plugin) -> Option<String> {
+    let narrowing = plugins.setup().settings.entries.iter().filter(|(_, entry)| entry.is_narrowed());
+    let near = closest(plugin.name(), narrowing.map(|(name, _)| name.as_str()))?;
+    let is_astray = !plugin.entry.is_narrowed() && discovery::discover(plugins.setup()).named(near).is_none();
+    is_astray.then(|| {
+        format!("it is not narrowed, as `plugins.entries.{near}` names no plugin; write `{}`", plugin.name())
+    })
 }
 
 /// Plugins run here, whatever `terminal.backend` is.

@@ -1,6 +1,7 @@
 //! The whole product, through its binary where that can be done.
 #![allow(clippy::unwrap_used)]
 
+mod api;
 mod approvals;
 mod auth;
 mod backends;
@@ -27,6 +28,7 @@ mod gateway;
 mod hooks;
 mod jobs;
 mod learning;
+mod libraries;
 mod mcp;
 mod mcp_serve;
 mod memory;
