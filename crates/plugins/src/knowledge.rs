@@ -105,10 +105,8 @@ impl Plugins {
 
     /// A sentence for each tool of the plugin's that an earlier plugin has too.
     pub fn clashes(&self, plugin: &Plugin) -> Vec<String> {
-        let earlier = || self.enabled().iter().take_while(|other| other.name() != plugin.name());
         let clash = |name: &String| {
-            let first =
-                earlier().find(|other| other.last_known().tools.iter().any(|tool| tool.name == *name))?;
+            let first = self.shared.owner_of(name).filter(|first| first.name() != plugin.name())?;
             Some(format!("its tool `{name}` is hidden by that of the plugin {}", first.name()))
         };
         plugin.last_known().tools.iter().filter_map(|tool| clash(&tool.name)).collect()

@@ -27,6 +27,7 @@ pub(crate) struct Shared {
     pub setup: Setup,
     /// The names of the built-in tools and toolsets.
     reserved: OnceLock<Vec<String>>,
+    enabled: OnceLock<Vec<Weak<Plugin>>>,
     pub sessions: OnceLock<Weak<dyn Sessions>>,
     pub own_sessions: Semaphore,
     /// Injected messages for the terminal chat's next turn, if there is such a chat.
@@ -38,6 +39,7 @@ impl Plugins {
         let shared = Shared {
             setup,
             reserved: OnceLock::new(),
+            enabled: OnceLock::new(),
             sessions: OnceLock::new(),
             own_sessions: Semaphore::new(MAX_OWN_SESSIONS),
             waiting: Mutex::default(),
@@ -49,7 +51,8 @@ impl Plugins {
         &self.shared.setup
     }
 
-    /// In the order of discovery. With none enabled, it looks at nothing.
+    /// In the order of discovery, but the narrowed last, so that they take no name from the others.
+    /// With none enabled, it looks at nothing.
     pub fn enabled(&self) -> &[Arc<Plugin>] {
         let settings = &self.setup().settings;
         self.enabled.get_or_init(|| {
@@ -58,11 +61,11 @@ impl Plugins {
             } else {
                 discovery::discover(self.setup()).found
             };
-            found
-                .into_iter()
-                .filter(|found| found.is_enabled(settings))
-                .map(|found| self.adopt(found))
-                .collect()
+            let enabled = found.into_iter().filter(|found| found.is_enabled(settings));
+            let mut enabled: Vec<_> = enabled.map(|found| self.adopt(found)).collect();
+            enabled.sort_by_key(|plugin| plugin.entry.is_narrowed());
+            self.shared.enabled.get_or_init(|| enabled.iter().map(Arc::downgrade).collect());
+            enabled
         })
     }
 
@@ -95,6 +98,12 @@ impl Plugins {
 }
 
 impl Shared {
+    /// The first enabled plugin that has a tool of this name, and so the one that is called.
+    pub fn owner_of(&self, tool: &str) -> Option<Arc<Plugin>> {
+        let mut enabled = self.enabled.get()?.iter().filter_map(Weak::upgrade);
+        enabled.find(|plugin| plugin.last_known().tools.iter().any(|own| own.name == tool))
+    }
+
     pub fn is_reserved(&self, name: &str) -> bool {
         let name = name.to_lowercase();
         RESERVED.contains(&name.as_str())

@@ -69,8 +69,8 @@ pub(crate) fn ruling(session: &Session, answers: Answers) -> Ruling {
             }
         };
         let message = words(&answer, "message").map(|message| session.agent.rule_book.mask().hide(message));
-        match (answer["action"].as_str(), &ruling) {
-            (Some("block"), _) => {
+        match (answer["action"].as_str().map(|word| word.trim().to_lowercase()).as_deref(), &ruling) {
+            (Some("block" | "deny"), _) => {
                 let message = message.unwrap_or("a hook of the owner's blocked this call".into());
                 return Ruling::Block(message.chars().take(MAX_REASON_CHARS).collect());
             }

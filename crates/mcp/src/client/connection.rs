@@ -160,7 +160,12 @@ async fn shake_hands(
 
 pub(super) fn http_client(url: &Url, settings: &Settings, ground: &Ground) -> Result<Client, String> {
     let read = |file: &str| {
-        std::fs::read(expand_tilde(file)).map_err(|error| format!("cannot read {file}: {error}"))
+        let bytes =
+            std::fs::read(expand_tilde(file)).map_err(|error| format!("cannot read {file}: {error}"))?;
+        match String::from_utf8_lossy(&bytes).contains("-----BEGIN ") {
+            true => Ok(bytes),
+            false => Err(format!("{file} is no PEM file; convert it, for example with openssl")),
+        }
     };
     let mut peering = Peering::default();
     if let Some(verify) = &settings.ssl_verify {

@@ -85,7 +85,8 @@ impl PluginHooks {
             // That has been logged, and costs only its own tools and hooks.
             Err(_) => return Ok(Vec::new()),
         };
-        let is_own = || registered.tools.iter().any(|tool| arguments["tool_name"] == *tool.name);
+        let owner = || plugin.shared.owner_of(arguments["tool_name"].as_str()?);
+        let is_own = || owner().is_some_and(|owner| Arc::ptr_eq(&owner, plugin));
         let may_hear = !plugin.entry.is_narrowed() || event == GUARD || is_own();
         if !may_hear || !Self::events(&registered).any(|own| own == event) {
             return Ok(Vec::new());

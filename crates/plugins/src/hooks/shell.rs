@@ -97,7 +97,9 @@ impl Shell {
         let (status, stdout, stderr) =
             tokio::time::timeout(patience, self.run(written, folder, &input)).await.map_err(too_slow)??;
         let answer = read(event, &stdout);
-        if status.success() || answer.as_ref().is_ok_and(|answer| answer.get("action").is_some()) {
+        // Some exit with an error to say no. Any other answer of a hook that failed is not believed.
+        let says_no = |answer: &Value| answer["action"] == "block" || answer["action"] == "skip";
+        if status.success() || answer.as_ref().is_ok_and(says_no) {
             return answer.map(Some);
         }
         Err(format!("failed ({status}) {}", text::preview(text::tail(&stderr, 400), 400))
@@ -214,7 +216,10 @@ fn read(event: &str, stdout: &str) -> Result<Value, String> {
             "printed `{start}`, which is no JSON object; have it print anything else to stderr"
         ));
     };
-    if answer.get("decision").is_some_and(|decision| decision == "block") {
+    let says = |field, word| {
+        answer.get(field).and_then(Value::as_str).is_some_and(|own| own.trim().eq_ignore_ascii_case(word))
+    };
+    if says("decision", "block") || (event == GUARD && says("decision", "deny")) {
         answer.insert("action".to_owned(), "block".into());
     }
     if let Some(reason) = answer.get("reason").cloned() {

@@ -95,3 +95,28 @@ fn the_owner_chooses_the_tools_and_the_level() {
     world.run(&["mcp", "serve", "-t", "memry"]).fails_with(&["did you mean `memory`"]);
     world.pipe("", &["mcp", "serve"]).fails_with(&["no MCP client"]);
 }
+
+#[test]
+fn it_lists_the_chats_and_sends_only_to_the_home_channel_or_a_granted_one() {
+    let (world, (telegram, config)) = (World::new([]), crate::delivery::telegram());
+    world.configure(&config);
+    let send = |target, message| json!([["messages_send", { "target": target, "message": message }]]);
+    let calls = json!([
+        [["channels_list", {}]],
+        send("telegram", "到家了"),
+        send("telegram:7", "refused"),
+        send("telegram:8", "granted"),
+    ]);
+    let (_, results) = drive(&world, &["--allow", "send:telegram:8"], calls);
+    has(&results[0], &["telegram:42"]);
+    let failed: Vec<_> = results.iter().map(|result| result["failed"] == true).collect();
+    assert_eq!(failed, [false, false, true, false], "{results:#?}");
+    assert_eq!(telegram.texts(), ["到家了", "granted"]);
+}
+
+#[test]
+fn a_server_that_hangs_does_not_keep_the_other_tools_from_being_offered() {
+    let world = World::new([]);
+    world.configure("mcp_servers: {mute: {command: sleep, args: ['900'], connect_timeout: 900}}\n");
+    assert_eq!(drive(&world, &["-t", "mcp,memory_read"], json!([])).0, ["memory_read"]);
+}

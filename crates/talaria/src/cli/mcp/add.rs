@@ -93,8 +93,7 @@ pub async fn run(home: &Home, args: Args) -> Result<()> {
         Err(error) => {
             server.forget()?;
             let cause = error.to_string();
-            let cure =
-                if cause.contains("mcp login") { "; if it wants a login or a key, use --auth" } else { "" };
+            let cure = cure(&args, &cause);
             // Its advice is for a server that is in the config.
             let cause = ["; check its", "; run `"]
                 .iter()
@@ -117,6 +116,21 @@ pub async fn run(home: &Home, args: Args) -> Result<()> {
         output::note("Its program runs with your rights, outside the sandbox.");
     }
     Ok(())
+}
+
+fn cure(Args { command, args, .. }: &Args, cause: &str) -> String {
+    // Such a word may as well be a subcommand or a module, so it was not written out.
+    let is_here = |word: &&String| !word.contains(['/', '.']) && Path::new(word).exists();
+    match command {
+        None if cause.contains("mcp login") => "; if it wants a login or a key, use --auth".to_owned(),
+        None => String::new(),
+        Some(command) if command.trim().contains(' ') && !Path::new(command).exists() => {
+            "; give --command the program alone, and its arguments after --args".to_owned()
+        }
+        Some(_) => args.iter().find(is_here).map_or_else(String::new, |word| {
+            format!("; it starts in a folder of its own, so if `{word}` is a path, write ./{word}")
+        }),
+    }
 }
 
 fn entry(args: &Args) -> Result<Value> {

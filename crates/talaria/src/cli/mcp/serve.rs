@@ -1,5 +1,7 @@
 //! `talaria mcp serve`.
 
+use std::time::Duration;
+
 use anyhow::{Result, bail, ensure};
 use serde_json::json;
 use talaria_core::Door;
@@ -13,6 +15,8 @@ use crate::home::Home;
 use crate::{backend, features, wiring};
 
 const SOURCE: &str = "mcp";
+/// For servers and plugins to list their tools. Many clients give up on a handshake after 30 s.
+const PATIENCE: Duration = Duration::from_secs(20);
 const OFFERED: [&str; 7] =
     ["session_search", "memory", "skills_list", "skill_view", "skill_manage", "workflows", "messaging"];
 
@@ -37,7 +41,9 @@ pub async fn run(home: &Home, Args { toolsets, terms }: Args) -> Result<()> {
     toolsets.iter().flatten().try_for_each(|name| kit.toolsets.check(name))?;
     let chosen = toolsets.unwrap_or_else(|| OFFERED.map(str::to_owned).into());
     let offered = kit.toolsets.select(Some(&chosen));
-    offered.discover(None).await.iter().for_each(|warning| output::warning(warning));
+    let late = |_| vec!["a server or plugin is slow to start, so its tools are left out".to_owned()];
+    let warnings = tokio::time::timeout(PATIENCE, offered.discover(None)).await.unwrap_or_else(late);
+    warnings.iter().for_each(|warning| output::warning(warning));
     kit.toolsets.tools.push(serve::tool(offered.known()));
     // A workflow's steps have the tools that they would have in a terminal.
     let usable = [kit.toolsets.default.clone(), chosen, vec![SERVE.to_owned()]].concat();

@@ -29,6 +29,7 @@ def on_session_reset(reason, **_):
     add_plugin(&bot.world, code);
     let _daemon = bot.start();
     bot.telegram.say("7", "spam");
+    eventually("the stranger is heard of", || !heard(&bot.world).is_empty());
     bot.telegram.say(OWNER, "spam");
     bot.exchange("gm", "re: good morning someone");
     assert_eq!((bot.telegram.sent().len(), bot.telegram.calls("editMessageText")), (1, 0));

@@ -43,10 +43,20 @@ fn a_guard_reads_the_call_and_blocks_it_in_either_spelling() {
 }
 
 #[test]
+fn a_guard_that_says_no_in_other_words_is_obeyed() {
+    for answer in [r#"{"action": "Block"}"#, r#"{"action": "deny"}"#, r#"{"decision": "DENY"}"#] {
+        let world = accepted([write("made"), say("Done.")], "pre_tool_call", "", &format!("echo '{answer}'"));
+        world.ask("Go");
+        has(&world.results()[0], &["blocked this call"]);
+    }
+}
+
+#[test]
 fn a_guard_that_gives_no_clear_answer_blocks_the_call() {
     for (more, script, cause) in [
         ("", "echo 'jq: not found' >&2; exit 127", "jq: not found"),
         ("", "echo fine", "no JSON object"),
+        ("", r#"echo '{"action": "allow"}'; exit 1"#, "failed"),
         ("", "head -c 2000000 /dev/zero", "more than 1 MB"),
         ("timeout: 1", "sleep 600", "no answer in 1 s"),
         ("matcher: '*'", "", "matcher `*`"),

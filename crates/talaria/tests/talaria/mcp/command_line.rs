@@ -26,6 +26,9 @@ fn a_server_is_added_listed_and_removed() {
     world
         .run(&["mcp", "add", "odd", "--command", "no-such-program"])
         .fails_with(&["not found", "nothing was added"]);
+    world.run(&["mcp", "add", "odd", "--command", "true -y odd"]).fails_with(&["after --args"]);
+    world.write("diary/today", "");
+    world.run(&["mcp", "add", "odd", "--command", "ls", "--args", "diary"]).fails_with(&["write ./diary"]);
     assert!(!world.read_home("config.yaml").contains("mcp_servers"));
 
     has(

@@ -8,7 +8,7 @@ use std::process::{Command, Stdio};
 use serde_json::{Value, json};
 use talaria_testkit::{call, eventually};
 
-use super::{Scene, begin_login, node, packages, visit};
+use super::{Scene, begin_login, node, packages, search, visit};
 use crate::world::{Ran, has};
 
 /// Extensions of the protocol that Talaria lacks. `docs/mcp.md` explains them.
@@ -73,8 +73,11 @@ fn checks_of(results: &Path, name: &str) -> Vec<Value> {
 
 fn perform(name: &str, url: &str, context: &Value) {
     let scene = Scene::new();
-    let mut settings = json!({ "url": url, "open_world": false });
+    // Two scenarios need the client's GET stream to be open before the call. So no name is looked up
+    // on the way there, and a search that starts the connection comes first.
+    let mut settings = json!({ "url": url.replace("localhost", "127.0.0.1"), "open_world": false });
     if name.starts_with("auth/") {
+        settings["url"] = url.into();
         settings["auth"] = "oauth".into();
         settings["oauth"] =
             json!({ "client_id": context["client_id"], "client_secret": context["client_secret"] });
@@ -90,15 +93,14 @@ fn perform(name: &str, url: &str, context: &Value) {
         page.iter().for_each(|page| visit(page));
         Ran::of(child)
     };
-    let use_tool =
-        |tool: &str, arguments| scene.play(&[], [call(&format!("mcp__s__{tool}"), arguments)]).remove(0);
+    let script = |tool: &str, arguments| [search(tool), call(&format!("mcp__s__{tool}"), arguments)];
+    let use_tool = |tool: &str, arguments| scene.play(&[], script(tool, arguments)).remove(1);
     match name {
         "initialize" => drop(scene.world.run(&["mcp", "test", "s"]).ok()),
         "tools_call" => has(use_tool("add_numbers", json!({ "a": 2, "b": 3 })), &["5"]),
         "sse-retry" => has(use_tool("test_reconnection", json!({})), &["completed successfully"]),
         "elicitation-sep1034-client-defaults" => {
-            let turn = scene
-                .start(&["--park", "600"], [call("mcp__s__test_client_elicitation_defaults", json!({}))]);
+            let turn = scene.start(&["--park", "600"], script("test_client_elicitation_defaults", json!({})));
             scene.answer("John Doe", "Use the defaults");
             Ran::of(turn).ok();
         }

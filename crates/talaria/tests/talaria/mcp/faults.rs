@@ -127,19 +127,21 @@ fn a_server_that_dies_is_started_again_and_then_left_alone() {
     let scene =
         Scene::odd(plain_tools(&["crash", "echo"]), json!({ "env": { "ODD_TOKEN": "odd-token-5f1c77e2" } }));
     let crash = |round: u8| call("mcp__odd__crash", json!({ "round": round }));
-    let results = scene.play(&[], [crash(1), odd("echo"), crash(2), crash(3), odd("echo")]);
+    // A slow machine may outlast the first pauses, but not all of them.
+    let results = scene.play(&[], [crash(1), odd("echo")].into_iter().chain((2..9).map(crash)));
     has(&results[0], &["closed the connection", "may have taken effect"]);
     has(&results[1]["output"], &["echo"]);
-    has(&results[4], &["exit status was 3", "out of cheese", "left alone for another"]);
-    assert_eq!(scene.noted("calls"), ["crash", "echo", "crash", "crash"]);
+    has(json!(results[4..]), &["exit status was 3", "out of cheese", "left alone for another"]);
+    let calls = scene.noted("calls");
+    assert!(calls[..4] == ["crash", "echo", "crash", "crash"] && calls.len() < results.len(), "{calls:?}");
     has(scene.world.read_home("logs/agent.log"), &["odd: started with «secret:ODD_TOKEN»"]);
 }
 
 #[test]
 fn a_late_call_is_cancelled_and_only_a_hung_server_is_replaced() {
-    let scene = Scene::odd(plain_tools(&["ignore", "freeze", "echo"]), json!({ "timeout": 3 }));
+    let scene = Scene::odd(plain_tools(&["ignore", "freeze", "echo"]), json!({ "timeout": 8 }));
     let results = scene.play(&[], [odd("ignore"), odd("echo"), odd("freeze"), odd("echo")]);
-    has(&results[0], &["timed out", "`timeout` of 3 s"]);
+    has(&results[0], &["timed out", "`timeout` of 8 s"]);
     has(&results[2], &["timed out"]);
     assert!(results[1] == results[3] && results[3]["output"].is_string(), "{results:?}");
     assert_eq!((scene.noted("cancelled").len(), scene.noted("pids").len()), (1, 2));

@@ -6,6 +6,7 @@ mod containment;
 mod faults;
 mod oauth;
 mod reference;
+mod tls;
 
 use std::collections::VecDeque;
 use std::io::{BufRead, BufReader};
