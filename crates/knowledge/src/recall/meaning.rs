@@ -16,6 +16,8 @@ const BATCH: usize = 32;
 /// Of each text. Small models read no further.
 const MAX_BYTES: usize = 1500;
 const QUERY_TIMEOUT: Duration = Duration::from_secs(15);
+/// A local model may have to be loaded first.
+const LOCAL_TIMEOUT: Duration = Duration::from_secs(60);
 /// Below this, the nearest text is merely the least unrelated.
 const LEAST_LIKENESS: f32 = 0.3;
 /// The usual constant of reciprocal rank fusion.
@@ -78,7 +80,8 @@ impl Recall {
             return Err("the embedding model is not downloaded yet; `talaria review` fetches it".to_owned());
         }
         let texts = [self.to_embed(query)];
-        let vectors = tokio::time::timeout(QUERY_TIMEOUT, embedder.embed(&texts));
+        let patience = if embedder.is_local() { LOCAL_TIMEOUT } else { QUERY_TIMEOUT };
+        let vectors = tokio::time::timeout(patience, embedder.embed(&texts));
         match seeker.stop.run_until_cancelled(vectors).await {
             Some(Ok(vectors)) => vectors?.pop().map(Some).ok_or_else(|| "no vector came back".to_owned()),
             _ => Err(format!("{} did not answer in time", embedder.name())),

@@ -87,7 +87,7 @@ pub fn run_with_hub(world: &World, args: &[&str]) -> Ran {
 
 /// A search's JSON. A search waits only so long for the embedding model, which a busy machine may not have loaded by then.
 pub fn search_by_meaning(world: &World, args: &[&str]) -> Value {
-    let mut answers = (0..20).map(|_| run_with_hub(world, args).json());
+    let mut answers = (0..5).map(|_| run_with_hub(world, args).json());
     answers.find(|found| !found.to_string().contains("did not answer in time")).unwrap()
 }
 

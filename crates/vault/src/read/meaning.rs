@@ -14,6 +14,8 @@ use super::search::is_literal;
 const BATCH: usize = 32;
 const AT_A_SEARCH: usize = 16;
 const SEARCH_TIMEOUT: Duration = Duration::from_secs(15);
+/// A local model may have to be loaded first.
+const LOCAL_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub(super) struct Meaning {
@@ -66,7 +68,8 @@ impl Reader {
     async fn embed_query(&self, embedder: &dyn Embedder, query: &str) -> Result<Meaning, String> {
         self.with_index(|_, _| Ok(())).await?;
         let texts = [text::head(&(self.vault.mask)(query), 1500).to_owned()];
-        let deadline = tokio::time::Instant::now() + SEARCH_TIMEOUT;
+        let patience = if embedder.is_local() { LOCAL_TIMEOUT } else { SEARCH_TIMEOUT };
+        let deadline = tokio::time::Instant::now() + patience;
         let late = |_| format!("{} did not answer in time", embedder.name());
         let vector = timeout_at(deadline, embedder.embed(&texts)).await.map_err(late)??.pop();
         let is_behind = match timeout_at(deadline, self.embed_some(embedder, AT_A_SEARCH)).await {
