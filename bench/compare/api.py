@@ -121,7 +121,11 @@ async def gateway(agent: Agent) -> AsyncIterator[Path]:
         tempfile.TemporaryFile() as log,
     ):
         environment = agent.configure(Path(folder), f"http://127.0.0.1:{MODEL_PORT}/v1")
-        environment |= {"API_SERVER_ENABLED": "true", "API_SERVER_KEY": load.KEY, "API_SERVER_PORT": f"{PORT}"}
+        environment |= {
+            "API_SERVER_ENABLED": "true",
+            "API_SERVER_KEY": load.KEY,
+            "API_SERVER_PORT": f"{PORT}",
+        }
         home = Path(environment[f"{agent.name.upper()}_HOME"])
         command = [str(agent.program), "gateway", "run"]
         if agent.name == "Hermes":

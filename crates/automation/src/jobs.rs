@@ -40,6 +40,11 @@ impl Jobs {
         &self.file.zone
     }
 
+    /// Where a job with no `workdir` runs.
+    pub fn usual_workspace(&self) -> &Path {
+        &self.ground.workspace
+    }
+
     pub fn list(&self) -> Result<Listing, String> {
         self.file.read()
     }

@@ -48,7 +48,7 @@ pub use attended::{BY_HAND, UNATTENDED, is_attended, is_by_hand, latest_attended
 pub use budget::{BudgetSettings, days_up_to};
 pub use compact::CompressionSettings;
 pub use confine::standing_bounds;
-pub use delegation::{DelegationSettings, SUBAGENT, delegate_tool};
+pub use delegation::{DelegationSettings, SUBAGENT, delegate_tool, subagent_session};
 pub use errands::{ReviewSettings, announce, errands_are_due};
 pub use explain::{Explanation, explain};
 pub use fold::Fold;

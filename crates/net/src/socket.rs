@@ -9,7 +9,7 @@ use tokio_tungstenite::tungstenite::handshake::{client::generate_key, derive_acc
 use tokio_tungstenite::tungstenite::protocol::{Role, WebSocketConfig};
 use tokio_tungstenite::tungstenite::{Error, Message};
 
-use crate::{Http, Method, NetError, StatusCode, Url, header, is_loopback};
+use crate::{Http, Method, NetError, Response, StatusCode, Url, header, is_loopback};
 
 const PATIENCE: Duration = Duration::from_secs(30);
 const MAX_MESSAGE_BYTES: usize = 16 << 20;
@@ -31,7 +31,18 @@ pub enum Frame {
 
 impl Http {
     /// Connects to a `ws://` or `wss://` URL.
-    pub async fn socket(&self, mut url: Url) -> Result<Socket, NetError> {
+    pub async fn socket(&self, url: Url) -> Result<Socket, NetError> {
+        self.socket_with(url, None).await?.map_err(|refusal| {
+            passing(format!("the server did not open a WebSocket (HTTP {})", refusal.status().as_u16()))
+        })
+    }
+
+    /// The same with a bearer token. The inner error is the answer of a server that refuses.
+    pub async fn socket_with(
+        &self,
+        mut url: Url,
+        token: Option<&str>,
+    ) -> Result<Result<Socket, Response>, NetError> {
         let scheme = match url.scheme() {
             "ws" => "http",
             "wss" => "https",
@@ -46,18 +57,19 @@ impl Http {
             .header(header::UPGRADE, "websocket")
             .header(header::SEC_WEBSOCKET_VERSION, "13")
             .header(header::SEC_WEBSOCKET_KEY, &key);
+        let request = token.into_iter().fold(request, |request, token| request.bearer_auth(token));
         let response = tokio::time::timeout(PATIENCE, request.send()).await.map_err(|_| silent())??;
         let (status, accept) = (response.status(), response.headers().get(header::SEC_WEBSOCKET_ACCEPT));
         if status != StatusCode::SWITCHING_PROTOCOLS
             || accept.is_none_or(|accept| *accept != derive_accept_key(key.as_bytes()))
         {
-            return Err(passing(format!("the server did not open a WebSocket (HTTP {})", status.as_u16())));
+            return Ok(Err(response));
         }
         let limits = WebSocketConfig::default()
             .read_buffer_size(READ_BUFFER_BYTES)
             .max_message_size(Some(MAX_MESSAGE_BYTES));
         let stream = response.upgrade().await?;
-        Ok(Socket(WebSocketStream::from_raw_socket(stream, Role::Client, Some(limits)).await))
+        Ok(Ok(Socket(WebSocketStream::from_raw_socket(stream, Role::Client, Some(limits)).await)))
     }
 }
 

@@ -1,7 +1,7 @@
 //! Gives a session one owner at a time. The kernel lets go of the lock when its process dies.
 
 use std::fs::{File, OpenOptions, TryLockError};
-use std::io::{self, Write};
+use std::io::Write;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -37,18 +37,16 @@ fn lock(path: &Path) -> Result<File, TryLockError> {
             OpenOptions::new().append(true).create(true).open(path).map_err(TryLockError::Error)?;
         file.try_lock()?;
         // The last owner may have removed the file between our opening and our locking it.
-        if is_at(&file, path).map_err(TryLockError::Error)? {
-            file.set_len(0)
-                .and_then(|()| write!(file, "{}", std::process::id()))
-                .map_err(TryLockError::Error)?;
+        let about = file.metadata().map_err(TryLockError::Error)?;
+        if path.metadata().is_ok_and(|named| named.ino() == about.ino()) {
+            // ext4 writes out a file that was truncated, even from nothing, as it is closed.
+            if about.len() > 0 {
+                file.set_len(0).map_err(TryLockError::Error)?;
+            }
+            write!(file, "{}", std::process::id()).map_err(TryLockError::Error)?;
             return Ok(file);
         }
     }
-}
-
-fn is_at(file: &File, path: &Path) -> io::Result<bool> {
-    let inode = file.metadata()?.ino();
-    Ok(path.metadata().is_ok_and(|named| named.ino() == inode))
 }
 
 impl Drop for SessionLock {

@@ -58,8 +58,8 @@ impl Ledger for Store {
 pub(crate) fn count(connection: &Connection, session: &SessionInfo, record: &Record) -> rusqlite::Result<()> {
     let place = (session.id.as_str(), session.source.as_str(), record.seq.cast_signed(), record.at_ms);
     match &record.entry {
-        // The same charge is an entry of its parent's.
-        _ if record.origin.source.as_deref() == Some("subagent") => Ok(()),
+        // The same charge is an entry of its parent's, or of the session that was forked.
+        _ if matches!(record.origin.source.as_deref(), Some("subagent" | "copy")) => Ok(()),
         Entry::Reply(reply) if !reply.is_the_agents() => {
             insert(connection, place, &Charge::of(Task::Chat, reply))
         }

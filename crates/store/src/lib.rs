@@ -6,6 +6,7 @@
 
 mod claim;
 mod facts;
+mod flush;
 mod ledger;
 mod open;
 mod rows;
@@ -13,7 +14,6 @@ mod search;
 mod snapshots;
 
 use std::ffi::OsString;
-use std::fs::File;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -35,7 +35,7 @@ pub struct Store {
     locks: PathBuf,
     connection: Mutex<Connection>,
     /// `None` on a shared disk, where every commit is flushed as it is made.
-    wal: Option<Arc<File>>,
+    wal: Option<Arc<flush::Wal>>,
 }
 
 impl Store {
@@ -52,6 +52,12 @@ impl Store {
             transaction.execute("DELETE FROM sessions WHERE id = ?1", [session])?;
             transaction.commit()?;
             connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")
+        })
+    }
+
+    pub fn remove_title(&self, session: &str) -> Result<(), JournalError> {
+        self.with(|connection| {
+            connection.execute("UPDATE sessions SET title = NULL WHERE id = ?1", [session]).map(drop)
         })
     }
 
@@ -115,11 +121,8 @@ impl Journal for Store {
     }
 
     async fn sync(&self) -> Result<(), JournalError> {
-        let Some(wal) = self.wal.clone() else { return Ok(()) };
-        let flushed = tokio::task::spawn_blocking(move || wal.sync_data())
-            .await
-            .unwrap_or_else(|error| Err(error.into()));
-        flushed.map_err(|error| {
+        let Some(wal) = &self.wal else { return Ok(()) };
+        wal.flush().await.map_err(|error| {
             JournalError(format!("cannot flush {} to disk: {error}; check the disk", self.path.display()))
         })
     }
@@ -163,7 +166,7 @@ impl Journal for Store {
     fn find(&self, name: &str) -> Result<SessionInfo, JournalError> {
         let name = name.trim();
         for condition in
-            ["WHERE id = ?1", "WHERE title = ?1", "WHERE ?1 != '' AND substr(id, 1, length(?1)) = ?1 LIMIT 2"]
+            ["WHERE id = ?1", "WHERE title = ?1", "WHERE ?1 != '' AND id > ?1 AND id < ?1 || char(1114111) LIMIT 2"]
         {
             let mut found = self.select(condition, [name])?;
             match found.pop() {

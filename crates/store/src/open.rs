@@ -4,12 +4,13 @@ use std::fs::{File, OpenOptions};
 use std::io;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
-use std::sync::{Arc, Mutex};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use rusqlite::Connection;
 use talaria_protocol::JournalError;
 
+use crate::flush::Wal;
 use crate::{Store, explain};
 
 /// How long a write waits for other processes.
@@ -68,6 +69,8 @@ impl Store {
 
         let connection = Connection::open(&path).map_err(failed)?;
         connection.busy_timeout(BUSY_TIMEOUT).map_err(failed)?;
+        // With the default of 16, a turn's statements would push each other out.
+        connection.set_prepared_statement_cache_capacity(64);
         let version: u32 =
             connection.pragma_query_value(None, "user_version", |row| row.get(0)).map_err(failed)?;
         let Some(pending) = MIGRATIONS.get(version as usize..) else {
@@ -99,7 +102,7 @@ impl Store {
             name.push("-wal");
             File::open(name)
         });
-        let wal = wal.transpose().map_err(unwritable)?.map(Arc::new);
+        let wal = wal.transpose().map_err(unwritable)?.map(Wal::new);
         Ok(Self { path, locks, connection: Mutex::new(connection), wal })
     }
 }

@@ -39,6 +39,8 @@ pub struct Options {
     pub show_reasoning: bool,
     /// The profile that a suggested command must name.
     pub profile: Option<String>,
+    /// The URL that such a command must name, if the agent is on another machine.
+    pub remote: Option<String>,
     /// Sent with the first message.
     pub images: Vec<Image>,
 }

@@ -33,6 +33,11 @@ pub(super) struct Child {
     door: Door,
 }
 
+/// The id of the session of the subagent that `parent` relayed at its entry `seq`.
+pub fn subagent_session(parent: &str, seq: Seq) -> String {
+    format!("sub_{}", text::hex(&Sha256::digest(format!("{parent}/{seq}"))[..8]))
+}
+
 impl Child {
     /// As it runs in the background. `tools` and `choice` are the parent's.
     pub fn new(
@@ -44,7 +49,7 @@ impl Child {
     ) -> Result<Self, ToolError> {
         let closed = || ToolError::new("the session has been closed");
         let (settings, own) = (&session.agent.delegation, &session.door);
-        let id = format!("sub_{}", text::hex(&Sha256::digest(format!("{}/{seq}", session.info.id))[..8]));
+        let id = subagent_session(&session.info.id, *seq);
         let may_delegate = assignment.may_delegate && session.depth() + 1 < settings.max_spawn_depth.get();
         let wanted = assignment.toolsets.as_deref();
         let is_named =

@@ -26,6 +26,7 @@ use crate::turn::Turn;
 pub(crate) use background::{Children, Detached, Report, is_awaited, next_report};
 use child::Child;
 pub(crate) use parent::{DEEDS, Deeds, Parent};
+pub use child::subagent_session;
 pub use tool::delegate_tool;
 
 /// A child's source is this, a colon, and the id of the session that it works for.

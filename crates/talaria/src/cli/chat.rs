@@ -9,12 +9,13 @@ use std::time::Duration;
 use anyhow::{Result, bail, ensure};
 use talaria_core::{Door, Toolsets, UnknownToolset};
 use talaria_models::Target;
-use talaria_protocol::{Learning, ModelChoice, Op, Role, Seq};
+use talaria_protocol::{Image, Learning, ModelChoice, Op, Role, Seq};
 
 use super::oneshot::{self, Format, Noise};
+use super::remote::Remote;
 use super::terms::Terms;
 use super::{images, output, resume, stdin};
-use crate::config::LogLevel;
+use crate::config::{Loaded, LogLevel};
 use crate::home::{DEFAULT_PROFILE, Home, Root};
 use crate::models::ConfiguredModels;
 use crate::{backend, upkeep, wiring};
@@ -61,6 +62,9 @@ pub struct ChatArgs {
     /// Log at DEBUG level, and show every phase of a one-shot run
     #[arg(short, long)]
     verbose: bool,
+    /// Talk to the gateway at this URL, with the key in TALARIA_REMOTE_KEY
+    #[arg(long, value_name = "URL")]
+    remote: Option<String>,
 }
 
 /// The options that shape the prompt.
@@ -81,6 +85,14 @@ pub struct Choices {
     /// Skills or bundles to put in the prompt whole, with commas between; may be repeated
     #[arg(short, long, value_name = "NAMES", value_delimiter = ',')]
     skills: Vec<String>,
+}
+
+/// What the options and the standard input come to.
+struct Request<'a> {
+    resume: Option<&'a str>,
+    asked: Option<&'a str>,
+    interactive: bool,
+    message: Option<String>,
 }
 
 impl ChatArgs {
@@ -107,7 +119,37 @@ impl ChatArgs {
             park: self.park.or(earlier.park),
             source: self.source.or(earlier.source),
             verbose: self.verbose || earlier.verbose,
+            remote: self.remote.or(earlier.remote),
         }
+    }
+
+    fn noise(&self) -> Noise {
+        match (self.oneshot.is_some(), self.quiet, self.verbose) {
+            (true, ..) => Noise::Silent,
+            (_, true, _) => Noise::Quiet,
+            (_, _, true) => Noise::Phases,
+            _ => Noise::Tools,
+        }
+    }
+
+    fn request(&self) -> Result<Request<'_>> {
+        let resume = self.resume.as_deref().or(self.carry_on.as_deref());
+        let asked = self.query.as_deref().or(self.oneshot.as_deref());
+        let interactive = asked.is_none()
+            && !self.quiet
+            && self.output.is_none()
+            && io::stdin().is_terminal()
+            && io::stdout().is_terminal();
+        let message = if interactive { None } else { message(asked, resume.is_some())? };
+        ensure!(
+            interactive || message.is_some() || (resume.is_some() && asked.is_none()),
+            "there is nothing to do; give a request with -q TEXT, pipe one in, or run `talaria` in a terminal"
+        );
+        ensure!(
+            interactive || message.is_some() || self.image.is_empty(),
+            "an image needs a request; give one with -q TEXT"
+        );
+        Ok(Request { resume, asked, interactive, message })
     }
 }
 
@@ -162,6 +204,9 @@ fn request(text: &str) -> Result<String, String> {
 pub fn run(home: Result<Home>, args: ChatArgs) -> Result<ExitCode> {
     let (format, learns) = (args.output, args.oneshot.is_none());
     let outcome = home.and_then(|home| {
+        if let Some(url) = args.remote.clone() {
+            return super::block_on(chat_remotely(&home, &url, args));
+        }
         let code = super::block_on(chat(&home, args))?;
         // The runtime is gone by now, and with it the claim on any review that it had begun.
         if learns && let Err(error) = upkeep::leave_behind(&home) {
@@ -189,22 +234,7 @@ async fn chat(home: &Home, args: ChatArgs) -> Result<ExitCode> {
     let chosen_toolsets = args.choices.toolsets(&kit.toolsets)?;
     crate::features::skills::check(&loaded, &args.choices.role().skills, "cli")?;
 
-    let resume = args.resume.as_deref().or(args.carry_on.as_deref());
-    let asked = args.query.as_deref().or(args.oneshot.as_deref());
-    let interactive = asked.is_none()
-        && !args.quiet
-        && args.output.is_none()
-        && io::stdin().is_terminal()
-        && io::stdout().is_terminal();
-    let message = if interactive { None } else { message(asked, resume.is_some())? };
-    ensure!(
-        interactive || message.is_some() || (resume.is_some() && asked.is_none()),
-        "there is nothing to do; give a request with -q TEXT, pipe one in, or run `talaria` in a terminal"
-    );
-    ensure!(
-        interactive || message.is_some() || args.image.is_empty(),
-        "an image needs a request; give one with -q TEXT"
-    );
+    let Request { resume, asked, interactive, message } = args.request()?;
     // Piped text is material, and invokes nothing.
     let invokes = asked.is_some_and(|asked| {
         crate::features::skills::is_invoked_by(&loaded, asked)
@@ -228,7 +258,7 @@ async fn chat(home: &Home, args: ChatArgs) -> Result<ExitCode> {
     let workspace = backend::workspace(&loaded.config.terminal)?;
     let resume = resume.map(|name| resume::find(&*agent.journal, name, &workspace)).transpose()?;
     let link = agent.connect(Door {
-        source: args.source.unwrap_or_else(|| "cli".to_owned()),
+        source: args.source.clone().unwrap_or_else(|| "cli".to_owned()),
         can_ask: interactive || args.park.is_some(),
         park: args.park.map(|seconds| Duration::from_secs(seconds.get())),
         model: args.choices.model(),
@@ -246,28 +276,46 @@ async fn chat(home: &Home, args: ChatArgs) -> Result<ExitCode> {
     })?;
 
     if interactive {
-        let history_file = Some(home.path.join("history"));
-        let options = talaria_tui::Options {
-            history_file,
-            color: output::use_color(),
-            show_reasoning: loaded.config.display.show_reasoning,
-            profile: profile_to_name(home)?,
-            images,
-        };
-        talaria_tui::run(link, options).await?;
+        talaria_tui::run(link, terminal_options(&loaded, images)?).await?;
         return Ok(ExitCode::SUCCESS);
     }
-    let noise = match (args.oneshot.is_some(), args.quiet, args.verbose) {
-        (true, ..) => Noise::Silent,
-        (_, true, _) => Noise::Quiet,
-        (_, _, true) => Noise::Phases,
-        _ => Noise::Tools,
-    };
     let input = message.map(|text| match invokes {
         true => Op::Command { line: text },
         false => Op::Input { key: String::new(), text, images },
     });
-    oneshot::run(link, input, args.output, noise).await
+    oneshot::run(link, input, args.output, args.noise()).await
+}
+
+async fn chat_remotely(home: &Home, url: &str, args: ChatArgs) -> Result<ExitCode> {
+    let limits = (args.max_turns, args.time_limit, args.park, &args.source);
+    ensure!(
+        args.choices == Choices::default() && args.terms == Terms::default() && limits == (None, None, None, &None),
+        "with --remote, the key and the config there set the model, tools and limits; \
+         only -q, -z, -Q, -v, -r, -c, --image and --output apply"
+    );
+    let (loaded, request) = (super::config::load_aloud(home)?, args.request()?);
+    let (remote, images) = (Remote::new(url, &loaded.env, request.interactive)?, images::read(&args.image)?);
+    let address = remote.address().to_owned();
+    let (link, bridge) = remote.connect(request.resume, request.message.is_some()).await?;
+    if request.interactive {
+        let options = talaria_tui::Options { remote: Some(address), ..terminal_options(&loaded, images)? };
+        talaria_tui::run(link, options).await?;
+        // Ctrl-C gives up the wait for the other side.
+        return if bridge.is_finished() { bridge.await?.map(|()| ExitCode::SUCCESS) } else { Ok(ExitCode::SUCCESS) };
+    }
+    let input = request.message.map(|text| Op::Input { key: String::new(), text, images });
+    oneshot::run(link, input, args.output, args.noise()).await
+}
+
+fn terminal_options(loaded: &Loaded, images: Vec<Image>) -> Result<talaria_tui::Options> {
+    Ok(talaria_tui::Options {
+        history_file: Some(loaded.home.path.join("history")),
+        color: output::use_color(),
+        show_reasoning: loaded.config.display.show_reasoning,
+        profile: profile_to_name(&loaded.home)?,
+        remote: None,
+        images,
+    })
 }
 
 /// The profile, if a command must name it to be sure of this home.

@@ -1,14 +1,13 @@
 //! `talaria sessions`.
 
 use std::fs::OpenOptions;
-use std::io::{self, Write};
+use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use talaria_core::{UNATTENDED, is_by_hand, latest_by_hand};
 use talaria_protocol::{Journal, SessionFilter, SessionInfo};
-use talaria_store::SnapshotStore;
 
 use super::output;
 use super::resume::State;
@@ -16,7 +15,7 @@ use super::transcript::{Transcript, about, local_time};
 use crate::config::Loaded;
 use crate::dotenv::Env;
 use crate::home::Home;
-use crate::{config, wiring};
+use crate::{config, shelf, wiring};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -189,19 +188,7 @@ pub fn run(home: &Home, Args { action, json }: Args) -> Result<()> {
                 &format!("Delete session {} ({})?", info.id, info.title.as_ref().unwrap_or(&info.preview)),
                 yes,
             )?;
-            let source = Some(format!("{}:{}", talaria_core::SUBAGENT, info.id));
-            let subagents = store.list(&SessionFilter { source, ..SessionFilter::default() })?;
-            for id in [&info].into_iter().chain(&subagents).map(|session| &session.id) {
-                store.delete(id)?;
-                SnapshotStore::new(&home.path, Default::default(), Default::default()).forget(id)?;
-                let stored_output = home.outputs().join(id);
-                match std::fs::remove_dir_all(&stored_output) {
-                    Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-                    outcome => {
-                        outcome.with_context(|| format!("cannot delete {}", stored_output.display()))?
-                    }
-                }
-            }
+            shelf::erase(home, &store, &info.id)?;
             output::print(format!("Deleted {}", info.id))?;
         }
     }

@@ -29,6 +29,7 @@ pub struct Chat {
     show_reasoning: bool,
     /// How a suggested command starts.
     program: String,
+    remote: Option<String>,
     /// What waits for the first message.
     images: Vec<Image>,
     /// One less than the columns: terminals disagree on what follows a write to the last one.
@@ -125,6 +126,7 @@ impl Chat {
         let mut chat = Chat {
             color: options.color,
             show_reasoning: options.show_reasoning,
+            remote: options.remote,
             program: options.profile.map_or("talaria".to_owned(), |name| format!("talaria -p {name}")),
             images: options.images,
             width: 0,
@@ -191,7 +193,7 @@ impl Chat {
         self.end_streams();
         if let Some(id) = self.resumable.take() {
             let line = Line::new("Resume with: ", Style::DIM)
-                .with(&format!("{} -r {id}", self.program), Style::CYAN);
+                .with(&format!("{}{} -r {id}", self.program, self.remote.as_ref().map_or(String::new(), |url| format!(" --remote {url}"))), Style::CYAN);
             self.print(Block::Apart, vec![line]);
         }
         self.bare_frame()
