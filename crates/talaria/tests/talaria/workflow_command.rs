@@ -82,6 +82,18 @@ fn mistakes_are_named_before_anything_runs() {
 }
 
 #[test]
+fn a_workflow_with_no_name_goes_by_its_files() {
+    let (world, text) = (world(), "steps: [{id: a, value: 1}]");
+    world.write_home("workflows/kept.yaml", text);
+    world.write("loose.yaml", text);
+    for (given, name) in [("kept", "kept"), ("./loose.yaml", "loose")] {
+        world.run(&["workflow", "run", given]).ok();
+        assert!(runs(&world).iter().any(|run| run["workflow"] == name));
+        assert!(world.run(&["workflow", "show", given]).ok().starts_with(name));
+    }
+}
+
+#[test]
 fn a_file_runs_as_windows_saves_it_and_on_the_given_terms() {
     let world = world();
     world.write("mine.yml", format!("\u{feff}{}", NOTES.replace('\n', "\r\n")));
@@ -154,11 +166,12 @@ fn at_a_terminal_questions_are_asked_and_a_long_run_stays_short() {
     let world = World::new([]);
     furnish(&world);
     let tmux = Tmux::shell(&world);
-    tmux.send(&format!("{TALARIA} workflow run ask --allow write:~/report"));
+    tmux.send(&format!("{TALARIA} workflow run ask --allow write:~/report; echo over $?"));
     tmux.wait_for("Answer y");
     tmux.send("y");
     tmux.wait_for("Sent.");
     tmux.wait_for("\nrun 2");
+    tmux.wait_for("over 0");
     tmux.send(&format!("clear; {TALARIA}"));
     tmux.wait_for("scripted");
     tmux.send("/notes count=100");
@@ -183,4 +196,23 @@ fn a_gateway_chat_is_offered_only_the_first_drafts() {
     let _daemon = bot.start();
     bot.exchange("/notes count=30", "30 notes");
     assert_eq!((bot.count("Answer"), bot.count("more drafts")), (10, 1));
+}
+
+#[test]
+fn what_is_typed_after_an_answer_is_left_to_the_shell() {
+    let world = world();
+    let wait = "touch began; until [ -e go ]; do sleep 0.05; done";
+    let text = format!(
+        "steps: [{{id: a, approve: Go?}}, {{id: b, needs: a, tool: terminal, args: {{command: '{wait}'}}}}]"
+    );
+    world.write("slow.yaml", text);
+    let tmux = Tmux::shell(&world);
+    tmux.send(&format!("{TALARIA} workflow run slow.yaml --quiet"));
+    tmux.wait_for("Answer y");
+    tmux.send("y");
+    eventually("the step runs", || world.workspace.join("began").exists());
+    tmux.send("echo ahead > typed");
+    tmux.wait_for("echo ahead");
+    world.write("go", "");
+    eventually("the shell has run it", || world.read("typed") == "ahead\n");
 }

@@ -77,7 +77,10 @@ pub async fn follow(
             event = events.recv() => event,
             answer = typed => {
                 match answer.zip(ops.as_ref()) {
-                    Some((answer, ops)) => drop(ops.send(answer)),
+                    Some((answer, ops)) => {
+                        drop(ops.send(answer));
+                        run.question = None;
+                    }
                     None => ops = None,
                 }
                 continue;

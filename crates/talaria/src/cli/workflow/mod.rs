@@ -165,7 +165,14 @@ impl Source {
     }
 
     fn parse(&self) -> Result<Workflow> {
-        Workflow::parse(&self.text).map_err(|problems| anyhow!("{}", self.lines(&problems).join("\n")))
+        let mut workflow = Workflow::parse(&self.text)
+            .map_err(|problems| anyhow!("{}", self.lines(&problems).join("\n")))?;
+        if workflow.name.is_empty() {
+            let stem =
+                || Path::new(&self.place).file_stem().unwrap_or_default().to_string_lossy().into_owned();
+            workflow.name = self.saved.clone().unwrap_or_else(stem);
+        }
+        Ok(workflow)
     }
 
     /// As compilers write them, so that an editor can jump there.

@@ -1,34 +1,28 @@
 //! A step's question at the terminal. It reads whole lines, so that other steps go on meanwhile, and an answer
 //! from elsewhere leaves the terminal as it was.
 
-use std::io::{self, BufRead};
+use std::io;
 
 use rustix::termios::{QueueSelector, tcflush};
 use talaria_protocol::text::preview;
 use talaria_protocol::{Answer, Question};
 use talaria_tui::reveal;
-use tokio::sync::mpsc;
+use tokio::sync::oneshot;
 
 use crate::cli::output;
 
 const CHOICES: &str =
     "Answer y (once), s (for the rest of this run), a (always), or n. Ctrl-D leaves it for later.";
 
+/// The line that is being read. One is read only for a question, so what is typed ahead for the shell is left to it.
 #[derive(Default)]
-pub struct Keyboard(Option<mpsc::UnboundedReceiver<String>>);
+pub struct Keyboard(Option<oneshot::Receiver<Option<String>>>);
 
 impl Keyboard {
     pub fn put(&mut self, question: &Question) {
         // What was typed before the question is no answer to it.
         let _ = tcflush(io::stdin(), QueueSelector::IFlush);
-        let lines = self.0.get_or_insert_with(|| {
-            let (sender, lines) = mpsc::unbounded_channel();
-            std::thread::spawn(move || {
-                io::stdin().lock().lines().map_while(Result::ok).try_for_each(|line| sender.send(line))
-            });
-            lines
-        });
-        while lines.try_recv().is_ok() {}
+        self.0.take_if(|line| line.try_recv() != Err(oneshot::error::TryRecvError::Empty));
         output::note(&match question {
             Question::Approval { tool, action, reason, grants } => {
                 let action = reveal(action).replace('\n', "\n  │ ");
@@ -47,10 +41,21 @@ impl Keyboard {
         });
     }
 
+    async fn line(&mut self) -> Option<String> {
+        let reading = self.0.get_or_insert_with(|| {
+            let (sender, line) = oneshot::channel();
+            std::thread::spawn(move || sender.send(io::stdin().lines().next().and_then(Result::ok)));
+            line
+        });
+        let line = reading.await;
+        self.0 = None;
+        line.ok()?
+    }
+
     /// `None` at the end of input.
     pub async fn answer(&mut self, question: &Question) -> Option<Answer> {
         loop {
-            let line = self.0.as_mut()?.recv().await?;
+            let line = self.line().await?;
             return Some(match (question, line.trim().to_lowercase().as_str()) {
                 (_, "") => continue,
                 (Question::Clarify { choices, .. }, word) => {

@@ -151,6 +151,30 @@ output: Paid.
     }
 }
 
+#[test]
+fn a_daemon_that_is_stopped_leaves_its_workflow_for_the_next() {
+    let pay = r#"
+steps:
+  - {id: first, tool: terminal, args: {command: "echo first >> ledger"}}
+  - {id: think, needs: [first], model: {prompt: "Say ok"}}
+  - {id: last, tool: terminal, args: {command: "echo {{ think.text }} >> ledger"}}
+output: Paid.
+"#;
+    let desk = Desk::new([talaria_testkit::unfinished(&[]).then_stall(), say("ok")], "");
+    desk.write_home("workflows/chore.yaml", pay);
+    desk.cron(&["create", "--watch", ".", "--workflow", "chore", "--deliver", "webhook:me"]).ok();
+    let daemon = Daemon::of(desk.command(&["gateway", "run"]));
+    desk.write("new.txt", "go");
+    eventually("it waits for the model", || desk.model.requests().iter().any(|it| it.method == "POST"));
+    daemon.terminate();
+    assert_eq!(daemon.exit_code(), Some(0));
+    assert!(desk.messages().is_empty(), "{:?}", desk.messages());
+    let _next = Daemon::of(desk.command(&["gateway", "run"]));
+    eventually("it is delivered", || !desk.messages().is_empty());
+    has(&desk.messages()[0], &["Paid."]);
+    assert_eq!(desk.read_home("workspace/ledger"), "first\nok\n");
+}
+
 const ASK: &str = r#"
 steps:
   - {id: first, tool: terminal, args: {command: "echo first >> ledger"}}

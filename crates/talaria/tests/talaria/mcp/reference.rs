@@ -136,3 +136,21 @@ fn filesystem_works_over_http() {
     let (_server, settings) = OverHttp::start(&["filesystem", scene.notes.to_str().unwrap()]);
     use_filesystem(&scene, settings);
 }
+
+#[test]
+fn a_workflows_steps_call_a_server_with_no_model() {
+    let scene = Scene::new();
+    scene.configure(json!({ "everything": over_stdio("everything", "stdio") }), "");
+    let text = r#"
+steps:
+  - {id: sums, foreach: [1, 2], tool: mcp__everything__get_sum, args: {a: "{{ item }}", b: 40}}
+  - {id: weather, tool: mcp__everything__get_structured_content, args: {location: Chicago}}
+output: {sums: "{{ sums | map(attribute='output') | list }}", weather: "{{ weather.structured }}"}
+"#;
+    scene.world.write_home("workflows/ask.yaml", text);
+    scene.world.run(&["workflow", "check", "ask"]).ok();
+    let output = scene.world.run(&["workflow", "run", "ask"]).json();
+    has(&output["sums"][1], &["42"]);
+    assert!(output["weather"]["temperature"].is_number(), "{output}");
+    assert!(scene.world.model.requests().is_empty());
+}

@@ -16,7 +16,7 @@ fn children_work_side_by_side_in_fresh_contexts_and_count_as_their_parents_turn(
     let call =
         json!(["delegate_task", { "tasks": [task("a"), task("b"), task("c")], "context": "shared facts" }]);
     let run = world.spawn(&["chat", "-q", &format!("{} private words", plan([call])), "--output", "json"]);
-    ["a", "b"].iter().for_each(|gate| gates.await_arrival(gate));
+    eventually("two are at work", || requests_of_children(&world).len() >= 2);
     assert_eq!(requests_of_children(&world).len(), 2);
     ["a", "b", "c"].iter().for_each(|gate| gates.open(gate));
     let ran = Ran::of(run);

@@ -104,3 +104,45 @@ fn a_step_is_stopped_at_its_timeout() {
     let text = "steps: [{id: slow, tool: terminal, args: {command: sleep 600}, timeout: 1, retries: 5}]";
     world_with("slow", text, []).run(&["workflow", "run", "slow"]).fails_with(&["step `slow`", "timed out"]);
 }
+
+#[test]
+fn a_refusal_in_another_workflow_is_neither_tried_again_nor_handed_over() {
+    let inner = r#"
+steps:
+  - {id: pay, tool: terminal, args: {command: echo paid >> ledger}}
+  - {id: stray, needs: pay, tool: write_file, args: {path: ~/stray, content: x}}
+"#;
+    let world = world_with("inner", inner, []);
+    for step in ["workflow: inner", "tool: workflow__inner, retries: 2"] {
+        world.write("ledger", "");
+        world.write("outer.yaml", format!("steps: [{{id: a, {step}, on_error: agent}}]"));
+        world.run(&["workflow", "run", "outer.yaml"]).fails_with(&["refused"]);
+        assert_eq!(world.read("ledger"), "paid\n");
+    }
+    assert!(world.model.requests().iter().all(|request| request.method != "POST"));
+    world.write("outer.yaml", "steps: [{id: a, workflow: inner, retries: 2}]");
+    world.run(&["workflow", "run", "outer.yaml"]).fails_with(&["outer.yaml:1", "retries"]);
+}
+
+#[test]
+fn the_agent_does_not_take_over_past_the_approval_of_another_workflow() {
+    let inner =
+        "steps: [{id: a, tool: terminal, args: {command: 'false'}}, {id: b, needs: a, approve: Send?}]";
+    let world = world_with("inner", inner, []);
+    world.write_home("workflows/middle.yaml", "steps: [{id: a, workflow: inner}]");
+    world.write("outer.yaml", "steps: [{id: send, workflow: middle, on_error: agent}]");
+    assert_eq!(world.run(&["workflow", "run", "outer.yaml"]).code, Some(75));
+    has(world.run(&["approvals", "list", "--json"]).ok(), &["will not stop to ask at `send`"]);
+}
+
+#[test]
+fn any_value_can_be_passed_to_a_script() {
+    let text = r#"
+inputs: {given: object}
+steps: [{id: a, tool: execute_code, args: {code: "print({{ inputs.given | tojson }})"}}]
+output: "{{ a.output }}"
+"#;
+    let given = r#"given={"a": [true, false, null], "b": "\"); 天"}"#;
+    let ran = world_with("script", text, []).run(&["workflow", "run", "script", "--input", given]);
+    assert_eq!(ran.ok().trim(), r#"{'a': [True, False, None], 'b': '"); 天'}"#);
+}
