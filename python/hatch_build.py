@@ -19,7 +19,7 @@ class ProgramHook(BuildHookInterface):  # type: ignore[type-arg]
             raise RuntimeError(f"{program} is not a file; set TALARIA_BINARY to the program's absolute path")
         build_data["shared_scripts"] = {str(program): "talaria"}
         build_data["pure_python"] = False
-        # The first names this machine's C library or system, the oldest that the build is sure to run on.
+        # The program needs no particular Python, but this machine's system and processor.
         build_data["tag"] = f"py3-none-{next(iter(platform_tags()))}"
 
 

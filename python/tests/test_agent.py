@@ -166,9 +166,10 @@ class Gate(Case):
 
     def test_a_call_that_timed_out_does_not_begin_late(self):
         self.configure("agent:\n  tool_timeout: 1\n")
-        events = self.agent(tools=[self.pay]).stream(steps(call("pay", amount=1), ["say", "ok"]))
+        agent = self.agent(tools=[self.pay])
+        events = agent.stream(steps(call("pay", amount=1), ["say", "ok"]))
         next(events)
-        eventually(lambda: "timed_out" in (self.home / "logs/events.jsonl").read_text())
+        eventually(lambda: any(m["type"] == "function_cancel" for m in agent._session.process._inbox.copy()))
         self.assertEqual((list(events)[-1].tool_calls[0].status, self.paid), ("timed_out", []))
 
 
