@@ -4,7 +4,7 @@ use std::fs::{File, OpenOptions};
 use std::io::{self, Write};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use anyhow::{Context, Result};
 use talaria_core::RuleBook;
@@ -15,6 +15,7 @@ use tracing_subscriber::fmt::writer::{MakeWriter, MakeWriterExt};
 use crate::config::{LogLevel, Logging};
 use crate::home::Home;
 
+pub const ACCESS: &str = "access.log";
 pub const AGENT: &str = "agent.log";
 pub const ERRORS: &str = "errors.log";
 pub const EVENTS: &str = "events.jsonl";
@@ -51,6 +52,20 @@ pub fn start(
 pub fn start_for_daemon(home: &Home, settings: &Logging, hide: &Hide) -> Result<()> {
     let own = open(home, GATEWAY, settings, hide)?.with_filter(|about| about.target() != "talaria");
     trace(home, settings, hide, own)
+}
+
+/// What keeps the API's log, which is opened at its first line.
+pub fn access(home: &Home, settings: &Logging, hide: &Hide) -> impl Fn(&str) + Send + Sync + use<> {
+    let (home, settings, hide, log) = (home.clone(), settings.clone(), hide.clone(), OnceLock::new());
+    move |line| {
+        let opened =
+            || open(&home, ACCESS, &settings, &hide).inspect_err(|error| tracing::warn!("{error:#}"));
+        if let Ok(log) = log.get_or_init(opened)
+            && let Err(error) = log.lock().unwrap_or_else(PoisonError::into_inner).write_all(line.as_bytes())
+        {
+            tracing::warn!("cannot write {ACCESS}: {error}");
+        }
+    }
 }
 
 fn trace(

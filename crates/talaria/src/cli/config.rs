@@ -169,7 +169,8 @@ fn check(home: &Home, json: bool) -> Result<()> {
         let toolsets = wiring::toolsets(&loaded)?;
         let unknown_tools = wiring::toolset_warnings(&loaded, &toolsets);
         let of_gateway = crate::daemon::warnings(&loaded, &crate::daemon::view(&loaded, None)?, &toolsets);
-        Ok([loaded.warnings, unknown_tools, of_gateway].concat())
+        let of_api = crate::features::api::check(&loaded, &toolsets)?;
+        Ok([loaded.warnings, unknown_tools, of_gateway, of_api].concat())
     });
     match &warnings {
         Ok(warnings) if json => output::json(&json!({ "ok": true, "error": null, "warnings": warnings }))?,

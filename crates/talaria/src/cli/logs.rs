@@ -50,11 +50,17 @@ enum Name {
     Events,
     #[value(alias = logging::GATEWAY)]
     Gateway,
+    #[value(alias = logging::ACCESS)]
+    Access,
 }
 
 pub fn run(home: &Home, args: Args) -> Result<()> {
-    ensure!(args.name != Name::Events || args.level.is_none(), "events have no level; leave out --level");
+    ensure!(
+        !matches!(args.name, Name::Events | Name::Access) || args.level.is_none(),
+        "that log has no levels; leave out --level"
+    );
     let path = home.logs().join(match args.name {
+        Name::Access => logging::ACCESS,
         Name::Agent => logging::AGENT,
         Name::Errors => logging::ERRORS,
         Name::Events => logging::EVENTS,
@@ -102,6 +108,9 @@ fn fields(line: &str) -> Value {
     serde_json::from_str(line).ok().filter(Value::is_object).unwrap_or_else(|| {
         let (ts, rest) = line.split_once(' ').unwrap_or((line, ""));
         let (level, message) = rest.trim_start().split_once(' ').unwrap_or_default();
+        // The access log has none.
+        let (level, message) =
+            if LogLevel::from_str(level, true).is_ok() { (level, message) } else { ("", rest) };
         json!({ "ts": ts, "level": level, "message": message })
     })
 }

@@ -56,6 +56,7 @@ pub struct Config {
     pub platform_toolsets: BTreeMap<String, Vec<String>>,
     #[serde(flatten)]
     pub messaging: talaria_gateway::settings::Settings,
+    pub api_server: talaria_server::Settings,
     pub terminal: TerminalSettings,
     pub code_execution: talaria_tools::commands::CodeSettings,
     pub web: talaria_tools::web::Settings,
@@ -162,6 +163,10 @@ pub struct Logging {
     pub max_size_mb: NonZeroU64,
     /// How many rotated files of each log are kept.
     pub backup_count: u8,
+    /// Where the gateway posts the lines of `events.jsonl`. Nowhere when unset.
+    pub webhook_url: Option<String>,
+    /// Signs what is posted there. It has 16 characters or more.
+    pub webhook_secret: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, PartialOrd, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
@@ -188,7 +193,7 @@ impl Default for ToolOutput {
 
 impl Default for Logging {
     fn default() -> Self {
-        Self { level: LogLevel::Info, max_size_mb: const { NonZeroU64::new(5).unwrap() }, backup_count: 3 }
+        Self { level: LogLevel::Info, max_size_mb: const { NonZeroU64::new(5).unwrap() }, backup_count: 3, webhook_url: None, webhook_secret: None }
     }
 }
 
@@ -259,7 +264,7 @@ pub fn interpret(path: &Path, text: &str, env: Env) -> Result<Loaded> {
 
 /// Whether `platform_toolsets` can have a list of this name.
 pub fn is_front_door(name: &str) -> bool {
-    ["cli", "cron"].contains(&name)
+    ["cli", "cron", talaria_server::DOOR].contains(&name)
         || talaria_gateway::platforms::PLATFORMS.iter().any(|platform| platform.id == name)
 }
 

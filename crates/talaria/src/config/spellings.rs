@@ -27,6 +27,9 @@ pub const MOVED: &[(&[&str], &[&str])] = &[
     (&["agent", "reasoning_effort"], &["model", "reasoning_effort"]),
     (&["prompt_caching", "cache_ttl"], &["model", "cache_ttl"]),
     (&["memory", "nudge_interval"], &["review", "every_turns"]),
+    (&["platforms", "api_server"], &["api_server"]),
+    (&["gateway", "api_server"], &["api_server"]),
+    (&["api_server", "extra"], &["api_server"]),
     (&["auxiliary", "background_review"], &["auxiliary", "review"]),
 ];
 

@@ -3,7 +3,9 @@
 //! It runs on one thread, with helpers for the disk. Nothing here must happen at a stop: a kill only costs the next start
 //! some catching up.
 
+mod api;
 mod checks;
+mod export;
 mod footprint;
 mod lock;
 mod profile;
@@ -49,7 +51,7 @@ pub async fn run(root: &Root, home: &Home, replace: bool) -> Result<()> {
 
     let others =
         if loaded.config.messaging.gateway.multiplex_profiles { other_homes(root, home) } else { Vec::new() };
-    let mut profiles = vec![Profile::open(loaded, &masks)?];
+    let mut profiles = vec![Profile::open(loaded.clone(), &masks)?];
     for other in others {
         let opened = lock::take(&other, replace)
             .await
@@ -63,6 +65,8 @@ pub async fn run(root: &Root, home: &Home, replace: bool) -> Result<()> {
         }
     }
     let (stop, mut tasks) = (CancellationToken::new(), JoinSet::new());
+    tasks.spawn(api::serve(&loaded, &profiles[0], &profiles[1..], &hide, stop.clone()));
+    drop(loaded);
     for profile in profiles {
         let line = profile.describe();
         tracing::info!("{line}");

@@ -4,6 +4,7 @@ use std::sync::{Arc, PoisonError};
 use std::time::Duration;
 
 use anyhow::Result;
+use futures_util::future::OptionFuture;
 use serde_json::{Value, json};
 use talaria_automation::Scheduler;
 use talaria_core::Agent;
@@ -11,13 +12,15 @@ use talaria_gateway::outbox::Outbox;
 use talaria_gateway::settings::View;
 use talaria_gateway::{Gateway, Ground, Served, SetVariables};
 use talaria_protocol::{CancellationToken, Facts};
+use talaria_server::{Api, Metrics};
 use talaria_store::Store;
 use tokio::sync::watch;
 
+use super::export::{self, Export};
 use super::watch::Watch;
 use super::{Masks, view, warn, warnings, workspace};
 use crate::config::{self, Loaded};
-use crate::features::{jobs, messaging};
+use crate::features::{api, jobs, messaging};
 use crate::home::Home;
 use crate::{dotenv, rules, upkeep, wiring};
 
@@ -26,7 +29,8 @@ const BETWEEN_UPKEEPS: Duration = Duration::from_secs(60);
 const LONGEST_BETWEEN_UPKEEPS: Duration = Duration::from_secs(6 * 3600);
 
 pub struct Profile {
-    store: Arc<Store>,
+    pub store: Arc<Store>,
+    pub api: Arc<Api>,
     outbox: Arc<Outbox>,
     scheduler: Arc<Scheduler>,
     gateway: Arc<Gateway>,
@@ -38,6 +42,7 @@ pub struct Profile {
 struct Generation {
     loaded: Loaded,
     agent: Arc<Agent>,
+    export: Option<Export>,
 }
 
 impl Profile {
@@ -47,10 +52,19 @@ impl Profile {
         let store = kit.models.store()?;
         let outbox = messaging::outbox(&loaded, &kit.models, messaging::routes(&loaded, &view)?)
             .map_err(anyhow::Error::msg)?;
-        let generation = Generation { agent: wiring::agent(&loaded, kit)?, loaded };
+        let metrics = Arc::new(Metrics::default());
+        let generation = Generation::new(loaded, kit, &metrics)?;
+        export::begin(generation.export.as_ref(), &*store)?;
         let served = generation.served(view, masks)?;
         let scheduler =
             jobs::scheduler(&generation.loaded, generation.agent.clone(), outbox.clone(), store.clone())?;
+        let api = api::open(
+            &generation.loaded,
+            store.clone(),
+            scheduler.clone(),
+            metrics,
+            generation.served_by_api()?,
+        );
         let ground = Ground {
             rows: store.clone(),
             journal: store.clone(),
@@ -64,7 +78,7 @@ impl Profile {
             set_variables: variable_setter(home),
         };
         let (gateway, current) = (Gateway::new(ground, served), watch::Sender::new(Arc::new(generation)));
-        Ok(Self { store, outbox, scheduler, gateway, masks: masks.clone(), current })
+        Ok(Self { store, api, outbox, scheduler, gateway, masks: masks.clone(), current })
     }
 
     pub fn describe(&self) -> String {
@@ -82,6 +96,7 @@ impl Profile {
                 self.scheduler.clone().run(stop.clone()),
                 stop.run_until_cancelled(self.follow_config()),
                 stop.run_until_cancelled(self.keep_up()),
+                stop.run_until_cancelled(self.export_events()),
             );
             others_ended.cancel();
         };
@@ -121,8 +136,10 @@ impl Profile {
         }
         let view = view(&loaded, Some(&self.gateway.served().view))?;
         let routes = messaging::routes(&loaded, &view)?;
-        let generation = Generation { agent: wiring::agent(&loaded, wiring::kit(&loaded)?)?, loaded };
-        let served = generation.served(view, &self.masks)?;
+        let kit = wiring::kit(&loaded)?;
+        let generation = Generation::new(loaded, kit, &self.api.ground.metrics)?;
+        let (served, by_api) = (generation.served(view, &self.masks)?, generation.served_by_api()?);
+        export::begin(generation.export.as_ref(), &*self.store)?;
         jobs::reload(
             &self.scheduler,
             &generation.loaded,
@@ -132,9 +149,21 @@ impl Profile {
         )?;
         self.outbox.reload(routes);
         self.gateway.reload(served);
+        self.api.reload(by_api);
         self.current.send_replace(Arc::new(generation));
         tracing::info!("reloaded the config; {}", self.describe());
         Ok(())
+    }
+
+    async fn export_events(&self) {
+        let mut generations = self.current.subscribe();
+        loop {
+            let current = generations.borrow_and_update().clone();
+            tokio::select! {
+                Some(()) = OptionFuture::from(current.export.as_ref().map(|it| it.run(&*self.store))) => {}
+                _ = generations.changed() => {}
+            }
+        }
     }
 
     /// Work that stays due is failing, so it is tried ever more rarely.
@@ -156,9 +185,22 @@ impl Profile {
 }
 
 impl Generation {
+    fn new(loaded: Loaded, kit: wiring::Kit, metrics: &Arc<Metrics>) -> Result<Self> {
+        Ok(Self {
+            export: export::configured(&loaded)?,
+            agent: api::counted_agent(&loaded, kit, metrics)?,
+            loaded,
+        })
+    }
+
+    fn served_by_api(&self) -> Result<talaria_server::Served> {
+        api::check(&self.loaded, &self.agent.toolsets)?.iter().for_each(|warning| warn(warning));
+        api::served(&self.loaded, &self.agent)
+    }
+
     /// Also gives the log its secrets, and then the warnings.
     fn served(&self, view: View, masks: &Masks) -> Result<Served> {
-        let (Self { loaded, agent }, config) = (self, &self.loaded.config);
+        let (Self { loaded, agent, .. }, config) = (self, &self.loaded.config);
         let mask = Arc::new(rules::keys::mask(&loaded.home, loaded));
         masks
             .lock()

@@ -1,5 +1,7 @@
 //! Builds each feature's tools and knowledge from the config.
 
+pub mod api;
+pub mod api_jobs;
 pub mod curator;
 pub mod embedding;
 pub mod hooks;

@@ -68,6 +68,8 @@ pub fn mask(home: &Home, Loaded { config, env, .. }: &Loaded) -> Mask {
         );
     }
     secrets.extend(config.messaging.secrets());
+    secrets.extend(config.logging.webhook_secret.clone().map(|key| ("webhook_secret".to_owned(), key)));
+    secrets.extend(config.api_server.key.clone().map(|key| ("API_SERVER_KEY".to_owned(), key)));
     secrets.extend(crate::features::mcp::secrets(home, config, |name| names_a_secret(config, name)));
     let login = |service: &logins::Service| {
         Some((service.key_variable.to_owned(), logins::token(home, service.key_variable)?))

@@ -101,6 +101,7 @@ const RUN_BY_THE_USER: &[&str] = &[".envrc", ".vscode/tasks.json"];
 const SEALED: &[&str] = &[
     ".env",
     "logins.json",
+    talaria_server::keys::FILE,
     "webhook_subscriptions.json",
     "talaria.db",
     "talaria.db-wal",

@@ -34,8 +34,9 @@ pub fn keeps_secrets(home: &Home, report: &mut Report) {
 /// `None` if it cannot be read, which leaves nothing else to check.
 pub fn config(home: &Home, report: &mut Report) -> Option<Loaded> {
     let read = config::load(home).and_then(|mut loaded| {
-        let unknown_tools = wiring::toolset_warnings(&loaded, &wiring::toolsets(&loaded)?);
-        loaded.warnings.extend(unknown_tools);
+        let toolsets = wiring::toolsets(&loaded)?;
+        let of_api = crate::features::api::check(&loaded, &toolsets)?;
+        loaded.warnings.extend([wiring::toolset_warnings(&loaded, &toolsets), of_api].concat());
         Ok(loaded)
     });
     let loaded = read.map_err(|error| report.outcome("config", Err(error))).ok()?;

@@ -12,7 +12,7 @@ use talaria_protocol::text;
 use super::SHOWN;
 use crate::config::Loaded;
 use crate::daemon;
-use crate::features::messaging;
+use crate::features::{api, messaging};
 use crate::models::ConfiguredModels;
 
 #[derive(Serialize)]
@@ -33,6 +33,9 @@ struct Line {
     state: &'static str,
     cause: Option<String>,
     home: Option<String>,
+    /// Of the API.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    url: Option<String>,
 }
 
 impl Report {
@@ -49,7 +52,8 @@ impl Report {
                 (Some(_), Some(state)) if state.connected => ("connected", None),
                 (Some(_), state) => ("not connected", state.map(|state| state.cause.clone())),
             };
-            Line { platform: open.id, state, cause, home: open.home.as_ref().map(ToString::to_string) }
+            let home = open.home.as_ref().map(ToString::to_string);
+            Line { platform: open.id, state, cause, home, url: None }
         });
         let broken = view.broken.iter().cloned();
         let broken = broken.map(|(platform, cause)| Line {
@@ -57,6 +61,15 @@ impl Report {
             state: "misconfigured",
             cause: Some(cause),
             home: None,
+            url: None,
+        });
+        let api = api::state(loaded, &*models.store()?, pid.is_some()).map(|url| {
+            let (state, cause) = match (&url, pid) {
+                (Err(error), _) => ("misconfigured", Some(format!("{error:#}"))),
+                (Ok(_), Some(_)) => ("connected", None),
+                (Ok(_), None) => ("configured", None),
+            };
+            Line { platform: talaria_server::DOOR, state, cause, home: None, url: url.ok() }
         });
         let outbox = messaging::outbox(loaded, models, messaging::routes(loaded, &view)?)
             .map_err(anyhow::Error::msg)?;
@@ -64,7 +77,7 @@ impl Report {
             running: pid.is_some(),
             pid,
             error,
-            platforms: open.chain(broken).collect(),
+            platforms: open.chain(broken).chain(api).collect(),
             waiting: outbox.waiting().map_err(anyhow::Error::msg)?,
             dropped: outbox.dropped().map_err(anyhow::Error::msg)?,
         })
@@ -82,8 +95,9 @@ impl fmt::Display for Report {
             None if self.platforms.is_empty() => write!(out, " No platform is configured.")?,
             None => {}
         }
-        for Line { platform, state, cause, home } in &self.platforms {
+        for Line { platform, state, cause, home, url } in &self.platforms {
             write!(out, "\n  {platform}: {state}")?;
+            url.iter().try_for_each(|url| write!(out, "; {url}"))?;
             home.iter().try_for_each(|home| write!(out, "; home channel {home}"))?;
             cause.iter().try_for_each(|cause| write!(out, "; {cause}"))?;
         }
