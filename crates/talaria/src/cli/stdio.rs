@@ -91,7 +91,11 @@ async fn serve() -> Result<()> {
         };
         let read = |line| serde_json::from_value(line).context("a line is neither an `Op` nor a request");
         match line.map_or(Ok(Request::Leave), |line| line.and_then(read)) {
-            Ok(Request::Op(op)) => drop(ops.as_ref().map(|ops| ops.send(op))),
+            Ok(Request::Op(op)) => {
+                if let Some(ops) = &ops {
+                    drop(ops.send(op));
+                }
+            }
             Ok(Request::FunctionResult { id, text, failed }) => {
                 let waiting = calls.waiting().remove(&id);
                 drop(waiting.map(|waiting| waiting.send(if failed { Err(text) } else { Ok(text) })));
