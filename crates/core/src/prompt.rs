@@ -97,7 +97,7 @@ pub fn build_prefix(
         Some(soul) => add("SOUL.md", fit("SOUL.md", &soul)),
         None => add("identity", if small { SMALL_IDENTITY } else { IDENTITY }.to_owned()),
     }
-    if !small && !tools.sent().is_empty() {
+    if !small && tools.sent().next().is_some() {
         add("tool rules", tool_rules(tools));
         if ANNOUNCERS.iter().any(|family| model.name.to_lowercase().contains(family)) {
             add("model hints", ANNOUNCER_HINT.to_owned());
@@ -124,7 +124,7 @@ pub fn build_prefix(
     audience.role.prompt.iter().for_each(|prompt| add("role", fit("the channel's prompt", prompt)));
     contract.into_iter().for_each(|text| add(CONTRACT, contract_section(&text)));
     sections.extend(briefings.into_iter().flat_map(|briefing| briefing.sections));
-    (Prefix { sections, tools: tools.sent(), small }, warnings)
+    (Prefix { sections, tools: tools.sent().cloned().collect(), small }, warnings)
 }
 
 pub(crate) fn contract_section(rules: &str) -> String {
@@ -135,6 +135,7 @@ pub(crate) fn contract_section(rules: &str) -> String {
 fn setting(Audience { door, chat, trust, .. }: &Audience, system: &str) -> String {
     let place = match (door.as_str(), chat) {
         ("cli", _) => format!("You are in a terminal on {system}, which shows Markdown."),
+        ("acp", _) => format!("You are in a code editor on {system}, which shows Markdown."),
         ("cron" | "webhook", _) | (_, None) => {
             format!("You run unattended on {system}; your answer is delivered.")
         }

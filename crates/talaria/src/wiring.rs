@@ -37,14 +37,20 @@ pub fn toolsets(loaded: &Loaded) -> Result<Toolsets> {
     Ok(kit(loaded)?.toolsets)
 }
 
-pub fn agent(loaded: &Loaded, Kit { toolsets, knowledge, hooks, models, plugins }: Kit) -> Result<Arc<Agent>> {
+pub fn agent(loaded: &Loaded, kit: Kit) -> Result<Arc<Agent>> {
+    adapted_agent(loaded, kit, |_| {})
+}
+
+/// `adapt` may replace parts before anything else knows of the agent.
+pub fn adapted_agent(loaded: &Loaded, kit: Kit, adapt: impl FnOnce(&mut Agent)) -> Result<Arc<Agent>> {
+    let Kit { toolsets, knowledge, hooks, models, plugins } = kit;
     let home = &loaded.home;
     let (config, store) = (&loaded.config, models.store()?);
     let rule_book = Arc::new(HomeRules::new(home, loaded));
     let reach = backend::reach(&config.terminal);
     let zone = config.time_zone()?;
     let (sources_home, terminal) = (home.clone(), config.terminal.clone());
-    let agent = Arc::new(Agent {
+    let mut agent = Agent {
         journal: store.clone(),
         ledger: store.clone(),
         facts: store,
@@ -66,7 +72,9 @@ pub fn agent(loaded: &Loaded, Kit { toolsets, knowledge, hooks, models, plugins 
         sources: Box::new(move |workspace| sources::read(&sources_home, &terminal, workspace)),
         clock: Box::new(move || jiff::ZonedDateTime::new(jiff::Timestamp::now(), zone.clone())),
         log_step: Box::new(logging::start(home, &config.logging, rule_book)?),
-    });
+    };
+    adapt(&mut agent);
+    let agent = Arc::new(agent);
     plugins.attach(Arc::<Agent>::downgrade(&agent));
     Ok(agent)
 }

@@ -112,10 +112,14 @@ fn usable(config: &Config) -> impl Iterator<Item = (&String, &Settings)> {
 
 /// Why a server cannot be used.
 pub fn flaw(config: &Config, name: &str, settings: &Settings) -> Option<String> {
-    let is_alike = |other: &&String| client::prefix(other).eq_ignore_ascii_case(&client::prefix(name));
-    let twin = config.mcp_servers.keys().take_while(|other| *other != name).find(is_alike);
+    let twin = config.mcp_servers.keys().take_while(|other| *other != name).find(|other| are_alike(other, name));
     twin.map(|twin| format!("its tools would be named as those of `{twin}`; rename it"))
         .or_else(|| settings.flaw())
+}
+
+/// Whether the tools of two servers would have the same names.
+pub fn are_alike(one: &str, other: &str) -> bool {
+    client::prefix(one).eq_ignore_ascii_case(&client::prefix(other))
 }
 
 pub fn warnings(config: &Config) -> Vec<String> {

@@ -7,7 +7,7 @@ mod repository;
 pub mod settings;
 mod vault;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -31,6 +31,8 @@ pub struct HomeRules {
     terminal: TerminalSettings,
     /// For a daemon: what stands while the files cannot be read.
     last_good: Option<Mutex<Loaded>>,
+    /// MCP servers that the config does not name, whose programs and keys are guarded all the same.
+    servers: BTreeMap<String, talaria_mcp::client::Settings>,
     known: Mutex<Known>,
 }
 
@@ -53,8 +55,13 @@ impl HomeRules {
             home: home.clone(),
             terminal: loaded.config.terminal.clone(),
             last_good,
+            servers: BTreeMap::new(),
             known: Mutex::new(known),
         }
+    }
+
+    pub fn with_servers(self, servers: BTreeMap<String, talaria_mcp::client::Settings>) -> Self {
+        Self { servers, ..self }
     }
 
     fn load(&self) -> Result<Loaded> {
@@ -82,6 +89,7 @@ impl HomeRules {
         }
         let mut loaded = self.load()?;
         loaded.config.terminal = self.terminal.clone();
+        loaded.config.mcp_servers.extend(self.servers.clone());
         let (rules, mask) =
             (Arc::new(build(&self.home, &loaded, workspace)?), keys::mask(&self.home, &loaded));
         let mut known = self.known();
