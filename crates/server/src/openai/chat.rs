@@ -78,7 +78,8 @@ struct ChatUsage {
 
 #[derive(Serialize, JsonSchema)]
 pub(super) struct CachedTokens {
-    pub cached_tokens: u64,
+    cached_tokens: u64,
+    cache_write_tokens: u64,
 }
 
 struct Chat {
@@ -224,13 +225,19 @@ fn finish_reason(outcome: &Outcome) -> &'static str {
     if outcome.reason == EndReason::CutOff { "length" } else { "stop" }
 }
 
+impl From<Usage> for CachedTokens {
+    fn from(Usage { cached_tokens, cache_write_tokens, .. }: Usage) -> Self {
+        Self { cached_tokens, cache_write_tokens }
+    }
+}
+
 impl From<Usage> for ChatUsage {
-    fn from(Usage { input_tokens, output_tokens, cached_tokens, .. }: Usage) -> Self {
+    fn from(usage @ Usage { input_tokens, output_tokens, .. }: Usage) -> Self {
         Self {
             prompt_tokens: input_tokens,
             completion_tokens: output_tokens,
             total_tokens: input_tokens.saturating_add(output_tokens),
-            prompt_tokens_details: CachedTokens { cached_tokens },
+            prompt_tokens_details: usage.into(),
         }
     }
 }

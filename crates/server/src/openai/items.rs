@@ -114,11 +114,11 @@ impl Builder {
     pub fn response(&self) -> ResponseObject<'_> {
         let outcome = self.outcome.as_ref();
         let is_cut = outcome.is_some_and(|outcome| outcome.reason == EndReason::CutOff);
-        let usage = |Usage { input_tokens, output_tokens, cached_tokens, .. }| ResponseUsage {
+        let usage = |usage @ Usage { input_tokens, output_tokens, .. }| ResponseUsage {
             input_tokens,
             output_tokens,
             total_tokens: input_tokens.saturating_add(output_tokens),
-            input_tokens_details: CachedTokens { cached_tokens },
+            input_tokens_details: usage.into(),
             output_tokens_details: json!({ "reasoning_tokens": 0 }),
         };
         ResponseObject {

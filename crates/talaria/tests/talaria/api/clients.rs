@@ -39,7 +39,7 @@ fn openais_node_sdk_works_unchanged() {
 #[test]
 fn schemathesis_finds_no_failure_and_no_breach_of_the_document() {
     // Whatever it makes up, no tool is offered and no address is let through.
-    let backend = Backend::new("toolsets: [none]\napprovals: {deny: ['host:*']}");
+    let backend = Backend::new("toolsets: [none]\npermissions: read-only\napprovals: {deny: ['host:*']}");
     let document = backend.client.get("/openapi.json").ok();
     backend.world.write("openapi.json", document.to_string());
     let checks =

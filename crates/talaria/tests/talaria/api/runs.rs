@@ -63,6 +63,18 @@ fn a_run_that_is_killed_mid_reply_goes_on_and_so_does_the_one_behind_it() {
 }
 
 #[test]
+fn a_stop_of_the_daemon_only_puts_a_run_off() {
+    let mut backend = Backend::new("");
+    let run = backend.client.start("stall for long");
+    backend.client.get(&format!("{run}/events")).event().unwrap();
+    let daemon = backend.daemon.take().unwrap();
+    daemon.terminate();
+    assert_eq!(daemon.exit_code(), Some(0));
+    backend.restart();
+    assert_eq!(backend.client.until(&run, "completed")["output"], "re: stall for long");
+}
+
+#[test]
 fn a_command_that_a_kill_cut_short_is_not_run_again() {
     let mut backend = Backend::new("");
     let run = backend.client.start("run echo paid >> ledger; sleep 100");
