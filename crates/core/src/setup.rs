@@ -20,7 +20,7 @@ pub(crate) fn renewed(
     toolsets: &Option<Vec<String>>,
 ) -> Option<Setup> {
     let (agent, door, workspace) = (&session.agent, &session.door, &session.info.workspace);
-    let (audience, mask, sent) = (session.audience(tools), agent.rule_book.mask(), tools.sent());
+    let (audience, mask) = (session.audience(tools), agent.rule_book.mask());
     let listener = Listener { audience: &audience, knowledge: &agent.knowledge };
     let for_guest = door.origin.trust != Trust::Owner;
     let has_contract = |setup: &Setup| {
@@ -33,14 +33,14 @@ pub(crate) fn renewed(
     let fits = |setup: &Setup| {
         (&setup.model, &setup.toolsets, setup.prefix.small) == (choice, toolsets, model.small)
             && (setup.permissions, &setup.role, setup.for_guest) == (door.permissions, &door.role, for_guest)
-            && setup.prefix.tools.iter().map(|tool| &tool.name).eq(sent.iter().map(|tool| &tool.name))
             && !setup.prefix.sections.is_empty()
             && has_contract(setup)
     };
     {
         let fold = session.fold();
         let is_cached = fold.cached_at_ms.is_some_and(|at| session.now_ms() - at < LONG_IDLE_MS);
-        if (is_cached || fold.turn.is_some()) && fold.setup.as_ref().is_some_and(fits) {
+        let has_tools = || fold.tools.iter().map(|tool| &tool.name).eq(tools.sent().map(|tool| &tool.name));
+        if (is_cached || fold.turn.is_some()) && has_tools() && fold.setup.as_ref().is_some_and(fits) {
             return None;
         }
     }

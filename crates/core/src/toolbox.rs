@@ -3,7 +3,7 @@
 //! The bridge's two schemas never change, so adding tools leaves the cached prefix alone.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use async_trait::async_trait;
 use futures_util::future::join_all;
@@ -190,14 +190,13 @@ impl Toolbox {
     }
 
     /// The schemas that go with every request.
-    pub(crate) fn sent(&self) -> Vec<ToolSchema> {
-        let mut schemas: Vec<_> =
-            self.enabled().filter(|spec| spec.core).map(|spec| spec.schema.clone()).collect();
-        if !self.sources.is_empty() || self.enabled().any(|spec| !spec.core) {
-            schemas
-                .extend([ToolSchema::of::<SearchArguments>(SEARCH), ToolSchema::of::<CallArguments>(CALL)]);
-        }
-        schemas
+    pub(crate) fn sent(&self) -> impl Iterator<Item = &ToolSchema> {
+        static BRIDGE: LazyLock<[ToolSchema; 2]> = LazyLock::new(|| {
+            [ToolSchema::of::<SearchArguments>(SEARCH), ToolSchema::of::<CallArguments>(CALL)]
+        });
+        let has_more = !self.sources.is_empty() || self.enabled().any(|spec| !spec.core);
+        let bridge = has_more.then(|| &*BRIDGE).into_iter().flatten();
+        self.enabled().filter(|spec| spec.core).map(|spec| &spec.schema).chain(bridge)
     }
 
     /// The name of the tool that `call` means, and its action. `cut_off` says that the output cap ended the call.

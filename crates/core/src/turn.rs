@@ -221,7 +221,7 @@ impl Turn<'_> {
     async fn request(&self) -> Result<Reply, ModelError> {
         let (system, tools, messages, memo, size) = {
             let fold = self.session.fold();
-            let tools = fold.setup.as_ref().map(|setup| setup.prefix.tools.clone()).unwrap_or_default();
+            let tools = Arc::clone(&fold.tools);
             let messages = Arc::clone(&fold.history.messages);
             (Arc::clone(&fold.system), tools, messages, Arc::clone(&fold.memo), fold.prompt_tokens())
         };

@@ -151,7 +151,8 @@ pub fn routes() -> Vec<Route> {
         Route::new("GET /api/jobs", "jobs", "The jobs", list)
             .query::<bool>("include_disabled", "Also those that are paused or done")
             .gives::<JobList>(200),
-        Route::new("DELETE /api/jobs/{job_id}", "job_delete", "Remove a job", remove).gives::<JobRemoved>(200),
+        Route::new("DELETE /api/jobs/{job_id}", "job_delete", "Remove a job", remove)
+            .gives::<JobRemoved>(200),
     ];
     let of_one = of_one.map(|route| route.gives::<JobReply>(200));
     others.into_iter().chain(of_one).map(Route::for_full_keys).collect()

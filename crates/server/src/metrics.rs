@@ -89,7 +89,10 @@ impl Histogram {
 }
 
 pub fn routes() -> Vec<Route> {
-    vec![Route::new("GET /metrics", "metrics", "Counts for Prometheus", metrics).gives_other(200, "text/plain")]
+    vec![
+        Route::new("GET /metrics", "metrics", "Counts for Prometheus", metrics)
+            .gives_other(200, "text/plain"),
+    ]
 }
 
 async fn metrics(Request { api, .. }: Request) -> Result<Response> {
@@ -110,7 +113,9 @@ async fn metrics(Request { api, .. }: Request) -> Result<Response> {
     page.family("tokens_total", "counter", "Tokens. Those that were cached are among the input too.");
     for (model, spent) in &spent {
         let usage = spent.usage;
-        for (kind, count) in [("input", usage.input_tokens), ("cached", usage.cached_tokens), ("output", usage.output_tokens)] {
+        for (kind, count) in
+            [("input", usage.input_tokens), ("cached", usage.cached_tokens), ("output", usage.output_tokens)]
+        {
             page.sample("", &[("model", model), ("kind", kind)], count);
         }
     }

@@ -22,6 +22,8 @@ impl Wal {
     }
 
     pub async fn flush(self: &Arc<Self>) -> Result<(), String> {
+        // The other sessions that are ready to commit do so first, and then share this flush.
+        tokio::task::yield_now().await;
         let mut outcome = self.join();
         let outcome = outcome.wait_for(Option::is_some).await.ok().and_then(|outcome| outcome.clone());
         outcome.unwrap_or_else(|| Err("the flush was cancelled".to_owned()))

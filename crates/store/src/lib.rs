@@ -165,9 +165,11 @@ impl Journal for Store {
 
     fn find(&self, name: &str) -> Result<SessionInfo, JournalError> {
         let name = name.trim();
-        for condition in
-            ["WHERE id = ?1", "WHERE title = ?1", "WHERE ?1 != '' AND id > ?1 AND id < ?1 || char(1114111) LIMIT 2"]
-        {
+        for condition in [
+            "WHERE id = ?1",
+            "WHERE title = ?1",
+            "WHERE ?1 != '' AND id > ?1 AND id < ?1 || char(1114111) LIMIT 2",
+        ] {
             let mut found = self.select(condition, [name])?;
             match found.pop() {
                 Some(only) if found.is_empty() => return Ok(only),

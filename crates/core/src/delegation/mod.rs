@@ -25,8 +25,8 @@ use crate::UnknownToolset;
 use crate::turn::Turn;
 pub(crate) use background::{Children, Detached, Report, is_awaited, next_report};
 use child::Child;
-pub(crate) use parent::{DEEDS, Deeds, Parent};
 pub use child::subagent_session;
+pub(crate) use parent::{DEEDS, Deeds, Parent};
 pub use tool::delegate_tool;
 
 /// A child's source is this, a colon, and the id of the session that it works for.

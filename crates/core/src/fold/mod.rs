@@ -4,6 +4,7 @@
 //! results join it together, in the order of its calls, and messages sent meanwhile wait for them.
 
 mod calls;
+mod shared;
 
 use std::collections::HashSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -12,7 +13,7 @@ use std::sync::Arc;
 
 use talaria_protocol::{
     Answer, Charge, Compaction, Entry, EventKind, Journal, JournalError, Memo, Message, Question, Record,
-    Reply, Right, Seq, SessionInfo, Setup, Task, ToolState, Trust, Usage, tokens,
+    Reply, Right, Seq, SessionInfo, Setup, Task, ToolSchema, ToolState, Trust, Usage, tokens,
 };
 
 use crate::Timeline;
@@ -27,7 +28,9 @@ const CORRECTION: (f64, f64) = (0.8, 3.0);
 #[derive(Default)]
 pub struct Fold {
     pub(crate) seq: Seq,
+    /// Its prefix has no tools: they are in `tools`.
     pub(crate) setup: Option<Setup>,
+    pub(crate) tools: Arc<[ToolSchema]>,
     pub(crate) system: Arc<str>,
     pub(crate) history: History,
     pub(crate) memo: Arc<Memo>,
@@ -83,6 +86,7 @@ impl Fold {
         Self {
             seq: self.seq,
             setup: self.setup.clone(),
+            tools: Arc::clone(&self.tools),
             system: Arc::clone(&self.system),
             history: self.history.clone(),
             state: self.state.clone(),
@@ -111,6 +115,11 @@ impl Fold {
         self.setup.as_ref()
     }
 
+    /// Those of the prefix, which [`Fold::setup`] lacks.
+    pub fn tools(&self) -> &[ToolSchema] {
+        &self.tools
+    }
+
     pub fn usage(&self) -> Usage {
         self.usage
     }
@@ -119,9 +128,10 @@ impl Fold {
     pub fn apply(&mut self, record: Record) -> Option<EventKind> {
         self.seq = record.seq;
         match record.entry {
-            Entry::Setup(setup) => {
+            Entry::Setup(mut setup) => {
                 self.system = setup.prefix.system().into();
-                self.prefix_tokens = tokens::of_prefix(&self.system, &setup.prefix.tools);
+                (self.tools, self.prefix_tokens) = shared::tools(std::mem::take(&mut setup.prefix.tools));
+                self.prefix_tokens += tokens::of_text(&self.system);
                 (self.setup, self.cached_at_ms) = (Some(setup), Some(record.at_ms));
                 self.memo = Arc::default();
                 None

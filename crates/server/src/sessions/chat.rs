@@ -19,9 +19,15 @@ use crate::{Api, ApiError, Request, Result, now_ms, reply};
 pub fn routes() -> [Route; 2] {
     let once = "With the same key and body, the request is answered again and not run again";
     [
-        Route::new("POST /api/sessions/{session_id}/chat", "session_chat", "Run a turn", whole).gives::<Answered>(200),
-        Route::new("POST /api/sessions/{session_id}/chat/stream", "session_chat_stream", "Stream a turn", streamed)
-            .streams(),
+        Route::new("POST /api/sessions/{session_id}/chat", "session_chat", "Run a turn", whole)
+            .gives::<Answered>(200),
+        Route::new(
+            "POST /api/sessions/{session_id}/chat/stream",
+            "session_chat_stream",
+            "Stream a turn",
+            streamed,
+        )
+        .streams(),
     ]
     .map(|route| route.takes::<SessionChat>().header("Idempotency-Key", once))
 }
@@ -131,7 +137,9 @@ impl Teller {
     fn end(&mut self, outcome: &Outcome) -> String {
         let messages = match outcome.failure().cloned().map_or_else(|| self.messages(), Err) {
             Ok(messages) => messages,
-            Err(error) => return self.frame("error", json!({ "message": error.message, "code": error.code })),
+            Err(error) => {
+                return self.frame("error", json!({ "message": error.message, "code": error.code }));
+            }
         };
         let (completed, partial) = (outcome.status() == Status::Completed, outcome.error.is_some());
         let said = json!({ "content": outcome.answer, "completed": completed, "partial": partial, "interrupted": false });
@@ -143,8 +151,13 @@ impl Teller {
     fn messages(&self) -> Result<Vec<MessageObject>> {
         let about = &self.run.about;
         let records = self.api.ground.shelf.standing(&about.session)?.into_iter();
-        let own = records.skip_while(|it| !matches!(&it.entry, Entry::Input { key, .. } if *key == about.id)).skip(1);
-        Ok(view::messages(&about.session_name, own.take_while(|it| !matches!(it.entry, Entry::Ended(_))).collect()))
+        let own = records
+            .skip_while(|it| !matches!(&it.entry, Entry::Input { key, .. } if *key == about.id))
+            .skip(1);
+        Ok(view::messages(
+            &about.session_name,
+            own.take_while(|it| !matches!(it.entry, Entry::Ended(_))).collect(),
+        ))
     }
 
     fn frame(&mut self, name: &str, mut data: Value) -> String {

@@ -21,9 +21,14 @@ pub fn routes() -> [Route; 2] {
         Route::new("POST /api/sessions", "session_create", "Begin a session", create)
             .takes::<NewSession>()
             .gives::<One>(201),
-        Route::new("POST /api/sessions/{session_id}/fork", "session_fork", "Copy the turns that have ended", fork)
-            .takes::<Naming>()
-            .gives::<One>(201),
+        Route::new(
+            "POST /api/sessions/{session_id}/fork",
+            "session_fork",
+            "Copy the turns that have ended",
+            fork,
+        )
+        .takes::<Naming>()
+        .gives::<One>(201),
     ]
 }
 
@@ -124,11 +129,19 @@ async fn store(
         }
     }
     let (source, at_ms) = (caller.source(), now_ms());
-    let session =
-        SessionInfo { id, title: None, preview, source, workspace, started_at_ms: at_ms, updated_at_ms: at_ms };
+    let session = SessionInfo {
+        id,
+        title: None,
+        preview,
+        source,
+        workspace,
+        started_at_ms: at_ms,
+        updated_at_ms: at_ms,
+    };
     // By itself, so that a copy of old entries is listed as new.
     api.ground.journal.append(&session, &[])?;
-    let filled = title.iter().filter(|it| !it.trim().is_empty()).try_for_each(|it| rename(request, &session.id, it));
+    let filled =
+        title.iter().filter(|it| !it.trim().is_empty()).try_for_each(|it| rename(request, &session.id, it));
     let filled = filled.and_then(|()| Ok(api.ground.journal.append(&session, records)?));
     if let Err(error) = filled.and_then(|()| Label { name, ..label }.write(api, &session)) {
         api.ground.shelf.delete(&session.id).map_err(ApiError::internal)?;

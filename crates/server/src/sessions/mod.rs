@@ -7,7 +7,9 @@ mod view;
 use axum::response::Response;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use talaria_protocol::{Event, JournalError, Ledger, Record, RowWrite, Seq, SessionFilter, SessionInfo, text};
+use talaria_protocol::{
+    Event, JournalError, Ledger, Record, RowWrite, Seq, SessionFilter, SessionInfo, text,
+};
 
 use crate::jobs::cleared;
 use crate::routes::Route;
@@ -46,8 +48,13 @@ pub fn routes() -> Vec<Route> {
             .gives::<One>(200),
         Route::new("DELETE /api/sessions/{session_id}", "session_delete", "Erase a session", delete)
             .gives::<SessionDeleted>(200),
-        Route::new("GET /api/sessions/{session_id}/messages", "session_messages", "All that was said", messages)
-            .gives::<MessageList>(200),
+        Route::new(
+            "GET /api/sessions/{session_id}/messages",
+            "session_messages",
+            "All that was said",
+            messages,
+        )
+        .gives::<MessageList>(200),
     ];
     routes.extend(create::routes().into_iter().chain(chat::routes()));
     routes
@@ -102,7 +109,8 @@ async fn list(request: Request) -> Result<Response> {
     let is_wanted = |session: &SessionInfo| {
         let door = session.source.split(':').next().unwrap_or_default();
         let is_shown = with_children == Some(true) || !["subagent", "review"].contains(&door);
-        caller.may_reach(session) && source.as_ref().map_or(is_shown, |it| it == door || *it == session.source)
+        caller.may_reach(session)
+            && source.as_ref().map_or(is_shown, |it| it == door || *it == session.source)
     };
     let only_own = !caller.key.is_full() || source.as_deref() == Some(DOOR);
     let needed = offset.saturating_add(limit + 1);
@@ -162,7 +170,11 @@ fn rename(Request { api, .. }: &Request, session: &str, title: &str) -> Result<(
 async fn delete(request: Request) -> Result<Response> {
     let (api, session) = (&request.api, request.caller.session(&request.api, &request.id)?);
     if api.runs.is_busy(&session.id) {
-        return Err(ApiError::new(409, "session_busy", "a turn of this session is under way; stop it, or wait"));
+        return Err(ApiError::new(
+            409,
+            "session_busy",
+            "a turn of this session is under way; stop it, or wait",
+        ));
     }
     api.runs.released(&session.id).await;
     api.ground.shelf.delete(&session.id).map_err(|cause| ApiError::new(409, "session_unavailable", cause))?;

@@ -91,7 +91,8 @@ impl SessionObject {
                 _ => {}
             }
         }
-        let (messages, spent) = (messages("", records), api.ground.shelf.ledger().total(Scope::Session(&session.id))?);
+        let (messages, spent) =
+            (messages("", records), api.ground.shelf.ledger().total(Scope::Session(&session.id))?);
         let is_the_apis = session.source.split(':').next() == Some(DOOR);
         Ok(Self {
             id: name.unwrap_or_else(|| session.id.clone()),
@@ -144,7 +145,11 @@ pub fn messages(session: &str, records: Vec<Record>) -> Vec<MessageObject> {
             }),
             Entry::ToolFinished { call, tool, result, .. } if !is_relayed(&call) => {
                 let (tool_call_id, tool_name) = (Some(call), Some(tool));
-                messages.push(MessageObject { tool_call_id, tool_name, ..said("tool", result.content.into()) });
+                messages.push(MessageObject {
+                    tool_call_id,
+                    tool_name,
+                    ..said("tool", result.content.into())
+                });
             }
             Entry::Rewound { turn } => messages.truncate(messages.partition_point(|it| it.id < turn)),
             _ => {}
@@ -161,9 +166,7 @@ pub fn content(text: String, images: &[Image]) -> Value {
     if images.is_empty() {
         return text.into();
     }
-    let image = |Image { media_type, base64, .. }: &Image| {
-        json!({ "type": "image_url", "image_url": { "url": format!("data:{media_type};base64,{base64}") } })
-    };
+    let image = |Image { media_type, base64, .. }: &Image| json!({ "type": "image_url", "image_url": { "url": format!("data:{media_type};base64,{base64}") } });
     [json!({ "type": "text", "text": text })].into_iter().chain(images.iter().map(image)).collect()
 }
 

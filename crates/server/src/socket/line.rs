@@ -107,13 +107,16 @@ impl Line {
         let Ok(Ok(stream)) = timeout(PATIENCE, upgrade).await else { return };
         self.hang_up(TAKEN_OVER, "the session was opened elsewhere").await;
         let most = Some(MAX_FRAME_BYTES);
-        let limits = WebSocketConfig::default().read_buffer_size(8192).max_message_size(most).max_frame_size(most);
-        self.client = Some(WebSocketStream::from_raw_socket(TokioIo::new(stream), Role::Server, Some(limits)).await);
+        let limits =
+            WebSocketConfig::default().read_buffer_size(8192).max_message_size(most).max_frame_size(most);
+        self.client =
+            Some(WebSocketStream::from_raw_socket(TokioIo::new(stream), Role::Server, Some(limits)).await);
         let stored = match after {
             Seq::MAX => Ok(Vec::new()),
             after => self.api.ground.shelf.events(&self.picture.session, after),
         };
-        let (stored, trouble) = stored.map_or_else(|error| (Vec::new(), Some(error.0)), |events| (events, None));
+        let (stored, trouble) =
+            stored.map_or_else(|error| (Vec::new(), Some(error.0)), |events| (events, None));
         for event in self.picture.welcome(stored) {
             self.send_event(&event).await;
         }
@@ -137,7 +140,8 @@ impl Line {
                 self.hang_up(NORMAL, "").await;
             }
             Some(Err(Error::Capacity(_))) => {
-                self.hang_up(TOO_BIG, &format!("a frame may have {}", text::size(MAX_FRAME_BYTES as u64))).await;
+                self.hang_up(TOO_BIG, &format!("a frame may have {}", text::size(MAX_FRAME_BYTES as u64)))
+                    .await;
             }
             Some(Err(_)) | None => self.client = None,
         }

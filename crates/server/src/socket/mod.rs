@@ -53,9 +53,16 @@ impl Lines {
 pub fn stands_for_an_entry(kind: &EventKind) -> bool {
     use EventKind::*;
     match kind {
-        Input { .. } | Reply { .. } | ToolStarted { .. } | ToolFinished { .. } | Asked { .. } | Answered { .. } => true,
+        Input { .. }
+        | Reply { .. }
+        | ToolStarted { .. }
+        | ToolFinished { .. }
+        | Asked { .. }
+        | Answered { .. } => true,
         Marked { .. } | Rewound | Undone { .. } | Redone { .. } | Ended { .. } => true,
-        Hello { .. } | Session { .. } | Titled { .. } | Model { .. } | Busy | Idle | Restart | Step(_) => false,
+        Hello { .. } | Session { .. } | Titled { .. } | Model { .. } | Busy | Idle | Restart | Step(_) => {
+            false
+        }
         TextDelta { .. } | ThinkingDelta { .. } | ToolOutput { .. } | Download { .. } | Unknown => false,
         Drafted { .. } | Learnt { .. } | Report { .. } | Notice { .. } => false,
     }
@@ -87,7 +94,10 @@ async fn open(mut request: Request) -> Result<Response> {
         }
     } else {
         if api.lines.count() >= MAX_LINES {
-            return Err(ApiError::too_many(format!("{MAX_LINES} sessions are open on WebSockets; close one"), 5));
+            return Err(ApiError::too_many(
+                format!("{MAX_LINES} sessions are open on WebSockets; close one"),
+                5,
+            ));
         }
         let served = api.served();
         let mut door = caller.door(&served, stored.transpose()?)?;
@@ -109,12 +119,15 @@ fn find(Request { api, caller, .. }: &Request, name: &str) -> Result<SessionInfo
 }
 
 fn handshake(request: &Request) -> Result<String> {
-    let is = |name, value: &str| request.parts.headers.get(name).is_some_and(|it| it.as_bytes().eq_ignore_ascii_case(value.as_bytes()));
+    let is = |name, value: &str| {
+        request.parts.headers.get(name).is_some_and(|it| it.as_bytes().eq_ignore_ascii_case(value.as_bytes()))
+    };
     let key = request.parts.headers.get(header::SEC_WEBSOCKET_KEY);
     let key = key.filter(|_| is(header::UPGRADE, "websocket") && is(header::SEC_WEBSOCKET_VERSION, "13"));
     let key = key.ok_or_else(not_a_socket)?;
     if request.number("version")? != Some(WIRE_VERSION) {
-        let message = format!("this server speaks `version={WIRE_VERSION}`; ask for that, or upgrade the older side");
+        let message =
+            format!("this server speaks `version={WIRE_VERSION}`; ask for that, or upgrade the older side");
         return Err(ApiError::new(400, "unsupported_version", message));
     }
     Ok(derive_accept_key(key.as_bytes()))

@@ -53,7 +53,10 @@ impl Picture {
             EventKind::Answered { call: done, .. } | EventKind::ToolFinished { call: done, .. } => {
                 self.question.take_if(|open| matches!(open, EventKind::Asked { call, .. } if *call == done));
             }
-            EventKind::Drafted { .. } | EventKind::Learnt { .. } | EventKind::Report { .. } | EventKind::Notice { .. }
+            EventKind::Drafted { .. }
+            | EventKind::Learnt { .. }
+            | EventKind::Report { .. }
+            | EventKind::Notice { .. }
                 if !was_told =>
             {
                 self.untold.push_back(kind);
@@ -78,7 +81,9 @@ impl Picture {
         let draft = (!self.draft.is_empty()).then(|| EventKind::TextDelta { text: self.draft.clone() });
         let state = if self.is_idle { EventKind::Idle } else { EventKind::Busy };
         let now = [Some(state), draft, self.question.clone()].into_iter().flatten();
-        events.extend(self.model.clone().into_iter().chain(self.untold.drain(..)).chain(now).map(live(self.seq)));
+        events.extend(
+            self.model.clone().into_iter().chain(self.untold.drain(..)).chain(now).map(live(self.seq)),
+        );
         events
     }
 }

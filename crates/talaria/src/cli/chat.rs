@@ -289,7 +289,9 @@ async fn chat(home: &Home, args: ChatArgs) -> Result<ExitCode> {
 async fn chat_remotely(home: &Home, url: &str, args: ChatArgs) -> Result<ExitCode> {
     let limits = (args.max_turns, args.time_limit, args.park, &args.source);
     ensure!(
-        args.choices == Choices::default() && args.terms == Terms::default() && limits == (None, None, None, &None),
+        args.choices == Choices::default()
+            && args.terms == Terms::default()
+            && limits == (None, None, None, &None),
         "with --remote, the key and the config there set the model, tools and limits; \
          only -q, -z, -Q, -v, -r, -c, --image and --output apply"
     );
@@ -301,7 +303,11 @@ async fn chat_remotely(home: &Home, url: &str, args: ChatArgs) -> Result<ExitCod
         let options = talaria_tui::Options { remote: Some(address), ..terminal_options(&loaded, images)? };
         talaria_tui::run(link, options).await?;
         // Ctrl-C gives up the wait for the other side.
-        return if bridge.is_finished() { bridge.await?.map(|()| ExitCode::SUCCESS) } else { Ok(ExitCode::SUCCESS) };
+        return if bridge.is_finished() {
+            bridge.await?.map(|()| ExitCode::SUCCESS)
+        } else {
+            Ok(ExitCode::SUCCESS)
+        };
     }
     let input = request.message.map(|text| Op::Input { key: String::new(), text, images });
     oneshot::run(link, input, args.output, args.noise()).await

@@ -81,7 +81,8 @@ pub fn begin(export: Option<&Export>, facts: &dyn Facts) -> Result<()> {
     match (export, facts.get(PLACE)?) {
         (Some(export), None) => {
             let newest = export.open()?.into_iter().next();
-            let end = newest.map(|(name, file)| file.metadata().map(|it| Place { file: Some(name), offset: it.len() }));
+            let end = newest
+                .map(|(name, file)| file.metadata().map(|it| Place { file: Some(name), offset: it.len() }));
             facts.swap(PLACE, None, Some(&json!(end.transpose()?.unwrap_or_default())), None)?;
         }
         (None, Some(old)) => drop(facts.swap(PLACE, Some(&old), None, None)?),

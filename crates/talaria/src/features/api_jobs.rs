@@ -38,7 +38,8 @@ impl talaria_server::Jobs for ApiJobs {
     }
 
     fn save(&self, job: Option<&str>, change: JobChange) -> Result<Value> {
-        let (jobs, old, enabled) = (self.scheduler.jobs(), job.map(|job| self.find(job)).transpose()?, change.enabled);
+        let (jobs, old, enabled) =
+            (self.scheduler.jobs(), job.map(|job| self.find(job)).transpose()?, change.enabled);
         let new = jobs.edited(old.as_ref().unwrap_or(&Job::default()), &edit(change), jobs.usual_workspace());
         let new = new.map_err(ApiError::invalid)?;
         let saved = match &old {

@@ -192,8 +192,14 @@ impl Chat {
     pub fn farewell(&mut self) -> String {
         self.end_streams();
         if let Some(id) = self.resumable.take() {
-            let line = Line::new("Resume with: ", Style::DIM)
-                .with(&format!("{}{} -r {id}", self.program, self.remote.as_ref().map_or(String::new(), |url| format!(" --remote {url}"))), Style::CYAN);
+            let line = Line::new("Resume with: ", Style::DIM).with(
+                &format!(
+                    "{}{} -r {id}",
+                    self.program,
+                    self.remote.as_ref().map_or(String::new(), |url| format!(" --remote {url}"))
+                ),
+                Style::CYAN,
+            );
             self.print(Block::Apart, vec![line]);
         }
         self.bare_frame()

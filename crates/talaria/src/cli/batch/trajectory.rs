@@ -64,7 +64,7 @@ impl Recorder<'_> {
             }
             fold.apply(record);
         })?;
-        let sent = fold.setup().map_or(&[][..], |setup| &setup.prefix.tools);
+        let sent = fold.tools();
         let mut conversations = conversations(sent, fold.transcript());
         self.mask.hide_in_json(&mut conversations);
         let toolsets: BTreeSet<_> = self.offered.iter().map(|spec| &spec.toolset).collect();

@@ -141,12 +141,17 @@ impl Bridge {
         self.unanswered = None;
         match &event.kind {
             EventKind::Hello { version, .. } => {
-                ensure!(*version == WIRE_VERSION, "the server speaks version {version}; upgrade the older Talaria");
+                ensure!(
+                    *version == WIRE_VERSION,
+                    "the server speaks version {version}; upgrade the older Talaria"
+                );
                 self.show(event);
                 return Ok(());
             }
             EventKind::Session { id, .. } if self.is_catching_up && *id == self.session => return Ok(()),
-            EventKind::Session { id, .. } => (self.session, self.seq, self.is_catching_up) = (id.clone(), 0, false),
+            EventKind::Session { id, .. } => {
+                (self.session, self.seq, self.is_catching_up) = (id.clone(), 0, false)
+            }
             // If it is still open, it is sent again.
             EventKind::Asked { .. } if was_replayed => return Ok(()),
             _ if was_replayed => event.replayed = !self.is_catching_up,
@@ -181,13 +186,19 @@ impl Bridge {
         if std::mem::take(&mut self.has_draft) {
             self.say(EventKind::Restart);
         }
-        self.notice(Level::Warning, format!("the connection to {} is lost; trying again", self.remote.address()));
+        self.notice(
+            Level::Warning,
+            format!("the connection to {} is lost; trying again", self.remote.address()),
+        );
         let mut session = Some(self.session.clone()).filter(|id| !id.is_empty());
         let socket = loop {
             sleep(pause).await;
             pause = (pause * 2).min(LONGEST_PAUSE);
             if self.ops.is_closed() {
-                ensure!(self.unstored.is_empty() && self.ops.is_empty(), "what you sent last may not have arrived");
+                ensure!(
+                    self.unstored.is_empty() && self.ops.is_empty(),
+                    "what you sent last may not have arrived"
+                );
                 return Ok(None);
             }
             let refusal = match self.remote.dial(session.as_deref(), Some(self.seq), true).await {

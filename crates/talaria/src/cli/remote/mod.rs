@@ -38,7 +38,8 @@ impl Remote {
         let url = url.strip_suffix("/v1").unwrap_or(url);
         let url = url.strip_prefix("ws").map_or(url.to_owned(), |rest| format!("http{rest}"));
         let base = Url::parse(&url).ok().filter(|url| ["http", "https"].contains(&url.scheme()));
-        let mut base = base.context("--remote takes a URL such as https://agent.example.org or http://127.0.0.1:8642")?;
+        let mut base =
+            base.context("--remote takes a URL such as https://agent.example.org or http://127.0.0.1:8642")?;
         ensure!(
             base.username().is_empty() && base.password().is_none() && base.query().is_none(),
             "other users can read a command line, so the URL may hold no key; put that in {KEY}"
@@ -48,7 +49,9 @@ impl Remote {
             format!("set {KEY}, in the environment or in .env, to a key that `talaria keys add NAME` has made there")
         })?;
         if base.scheme() == "http" && !is_loopback(&base) {
-            output::warning("over http:// the key and the chat are not encrypted; use https://, a VPN or an SSH tunnel");
+            output::warning(
+                "over http:// the key and the chat are not encrypted; use https://, a VPN or an SSH tunnel",
+            );
         }
         Ok(Self { base, key, http: models::http(env), can_ask })
     }
@@ -59,18 +62,28 @@ impl Remote {
 
     /// An empty `session` is the key's latest. With a `message` to come, no past is shown and no turn goes on.
     /// The task ends with the link, and says why if that was not asked for.
-    pub async fn connect(self, session: Option<&str>, has_message: bool) -> Result<(Link, JoinHandle<Result<()>>)> {
+    pub async fn connect(
+        self,
+        session: Option<&str>,
+        has_message: bool,
+    ) -> Result<(Link, JoinHandle<Result<()>>)> {
         let session = match session {
             Some("") => Some(self.latest().await?),
             named => named.map(str::to_owned),
         };
         let after = (!has_message).then_some(0);
-        let socket = self.dial(session.as_deref(), after, !has_message).await.map_err(|it| self.explain(it))?;
+        let socket =
+            self.dial(session.as_deref(), after, !has_message).await.map_err(|it| self.explain(it))?;
         let ((ops, to_send), (heard, events)) = (mpsc::unbounded_channel(), mpsc::unbounded_channel());
         Ok((Link { ops, events }, tokio::spawn(bridge::run(self, socket, to_send, heard))))
     }
 
-    async fn dial(&self, session: Option<&str>, after: Option<Seq>, carry_on: bool) -> Result<Socket, Refusal> {
+    async fn dial(
+        &self,
+        session: Option<&str>,
+        after: Option<Seq>,
+        carry_on: bool,
+    ) -> Result<Socket, Refusal> {
         let mut url = self.url("v1/socket");
         let _ = url.set_scheme(if self.base.scheme() == "https" { "wss" } else { "ws" });
         url.query_pairs_mut()
@@ -90,14 +103,16 @@ impl Remote {
         url.set_query(Some("source=api_server&limit=1"));
         let listed = async {
             let request = self.http.private_request(Method::GET, url, is_loopback(&self.base))?;
-            let response = request.bearer_auth(&self.key).timeout(PATIENCE).send().await.map_err(NetError::from)?;
+            let response =
+                request.bearer_auth(&self.key).timeout(PATIENCE).send().await.map_err(NetError::from)?;
             match response.status().is_success() {
                 true => Ok(json_of(response).await),
                 false => Err(Refusal::read(response).await),
             }
         };
         let listed = listed.await.map_err(|refusal| self.explain(refusal))?;
-        let id = listed["data"][0]["id"].as_str().context("this key has no session there yet; leave out -c")?;
+        let id =
+            listed["data"][0]["id"].as_str().context("this key has no session there yet; leave out -c")?;
         Ok(id.to_owned())
     }
 

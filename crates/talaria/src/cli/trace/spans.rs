@@ -5,7 +5,9 @@ use std::collections::HashMap;
 use anyhow::Result;
 use serde::Serialize;
 use talaria_core::subagent_session;
-use talaria_protocol::{Answer, Compaction, EndReason, Entry, Journal, Question, Record, Seq, ToolStatus, Usage, Work, text};
+use talaria_protocol::{
+    Answer, Compaction, EndReason, Entry, Journal, Question, Record, Seq, ToolStatus, Usage, Work, text,
+};
 
 const SUMMARY_CHARS: usize = 200;
 const UNFINISHED: &str = "unfinished";
@@ -75,7 +77,9 @@ impl Span {
 impl Reader {
     fn take(&mut self, session: &str, Record { seq, at_ms, entry, .. }: Record) {
         let (at, since_ms) = ((seq, at_ms), self.since_ms);
-        if !matches!(entry, Entry::Input { .. } | Entry::Noted { .. } | Entry::Charged(_)) || self.turn.is_none() {
+        if !matches!(entry, Entry::Input { .. } | Entry::Noted { .. } | Entry::Charged(_))
+            || self.turn.is_none()
+        {
             self.since_ms = at_ms;
         }
         match entry {
@@ -88,7 +92,8 @@ impl Reader {
                 self.planned = reply.calls.iter().map(|call| (call.id.clone(), call.name.clone())).collect();
                 if !reply.is_the_agents() {
                     let names: Vec<_> = reply.calls.iter().map(|call| call.name.as_str()).collect();
-                    let said = if names.is_empty() { reply.text } else { format!("calls {}", names.join(", ")) };
+                    let said =
+                        if names.is_empty() { reply.text } else { format!("calls {}", names.join(", ")) };
                     let span = self.add("model", &reply.model, &said, (seq, since_ms), self.turn);
                     self.spans[span].end(at_ms, if reply.cut_off { "cut_off" } else { "ok" });
                     self.spans[span].usage = Some(reply.usage);
@@ -102,7 +107,8 @@ impl Reader {
             }
             Entry::ToolStarted { call, tool, summary, .. } => {
                 let span = self.call(&call, at);
-                (self.spans[span].name, self.spans[span].summary) = (tool, text::preview(&summary, SUMMARY_CHARS));
+                (self.spans[span].name, self.spans[span].summary) =
+                    (tool, text::preview(&summary, SUMMARY_CHARS));
             }
             Entry::ToolFinished { call, tool, summary, result } => {
                 let span = self.call(&call, at);
@@ -175,7 +181,14 @@ impl Reader {
         self.spans[span].end(at.1, "ok");
     }
 
-    fn add(&mut self, kind: &'static str, name: &str, summary: &str, at: (Seq, i64), parent: Option<usize>) -> usize {
+    fn add(
+        &mut self,
+        kind: &'static str,
+        name: &str,
+        summary: &str,
+        at: (Seq, i64),
+        parent: Option<usize>,
+    ) -> usize {
         self.spans.push(Span {
             kind,
             name: name.to_owned(),
