@@ -24,7 +24,7 @@ fn crates_depend_one_way() {
         let name = package["name"].as_str().unwrap();
         let allowed: &[&str] = match name.trim_start_matches("talaria-") {
             "protocol" | "net" => &[],
-            "host" | "models" | "local" | "tools" | "knowledge" | "gateway" | "mcp" | "server" | "vault" => {
+            "host" | "models" | "local" | "tools" | "knowledge" | "gateway" | "mcp" | "vault" => {
                 &["talaria-protocol", "talaria-net"]
             }
             "testkit" => continue,
