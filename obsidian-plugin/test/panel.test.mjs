@@ -38,10 +38,10 @@ const reply = (turn) => turn.querySelector(".talaria-reply");
 test("a conversation has the note, then the selection, and a new one has neither", async () => {
   const note = { path: "茶.md", text: "whole note", selection: "" };
   const { root, ask, button } = await panel(note);
-  assert.match(reply(await ask("first request")).textContent, /whole note/);
-  assert.doesNotMatch((await ask("unchanged")).textContent, /whole note/);
+  assert.match((await ask("first request")).textContent, /With the note 茶.md.*re: first request/);
+  assert.doesNotMatch((await ask("unchanged")).textContent, /With the note/);
   note.selection = "chosen words";
-  assert.match(reply(await ask("second request")).textContent, /chosen words/);
+  assert.match((await ask("second request")).textContent, /With a selection.*re: second request/);
   button("New conversation").click();
   assert.match(reply(await ask("third request")).textContent, /third request/);
   assert.doesNotMatch(root.textContent, /first request/);

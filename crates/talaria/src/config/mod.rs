@@ -264,7 +264,7 @@ pub fn interpret(path: &Path, text: &str, env: Env) -> Result<Loaded> {
 
 /// Whether `platform_toolsets` can have a list of this name.
 pub fn is_front_door(name: &str) -> bool {
-    ["cli", "cron", talaria_server::DOOR].contains(&name)
+    ["acp", "cli", "cron", talaria_server::DOOR].contains(&name)
         || talaria_gateway::platforms::PLATFORMS.iter().any(|platform| platform.id == name)
 }
 

@@ -22,6 +22,7 @@ mod curator;
 mod delivery;
 mod discovery;
 mod doctor;
+mod editors;
 mod failures;
 mod fallback;
 mod gateway;
