@@ -170,7 +170,9 @@ impl Line {
         if !matches!(op, Op::Interrupt | Op::Answer { .. }) {
             self.api.keyring.charge(&self.caller).map_err(|refusal| refusal.message)?;
         }
-        drop(self.ops.as_ref().map(|ops| ops.send(op)));
+        if let Some(ops) = &self.ops {
+            drop(ops.send(op));
+        }
         Ok(())
     }
 

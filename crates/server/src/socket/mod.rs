@@ -93,11 +93,10 @@ async fn open(mut request: Request) -> Result<Response> {
             return Err(ApiError::new(409, "session_busy", "the session is open elsewhere; close it there"));
         }
     } else {
-        if api.lines.count() >= MAX_LINES {
-            return Err(ApiError::too_many(
-                format!("{MAX_LINES} sessions are open on WebSockets; close one"),
-                5,
-            ));
+        // Narrowed keys cannot shut the owner out.
+        let most = if caller.key.is_full() { MAX_LINES } else { MAX_LINES / 2 };
+        if api.lines.count() >= most {
+            return Err(ApiError::too_many(format!("{most} sessions are open on WebSockets; close one"), 5));
         }
         let served = api.served();
         let mut door = caller.door(&served, stored.transpose()?)?;

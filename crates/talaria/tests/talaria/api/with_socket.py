@@ -1,4 +1,4 @@
-"""Drives /v1/socket with the `websockets` library. The arguments are the address, a full key and a narrowed one."""
+"""Drives /v1/socket with the `websockets` library. Takes the address, a full key and a narrowed one."""
 
 import json
 import pathlib
@@ -86,3 +86,16 @@ with dial("ask=true", key=narrowed) as bot:
     assert "narrowed" in until(bot, "idle")[0]["text"]
     send(bot, "call", key="c", text="x", call={"tool": "terminal", "arguments": {"command": "true"}})
     assert "narrowed" in until(bot, "idle")[0]["text"]
+
+# However many a narrowed key opens, the owner has room.
+held = []
+try:
+    while len(held) <= 100:
+        held.append(dial(key=narrowed))
+except InvalidStatus as error:
+    assert error.response.status_code == 429
+assert 90 < len(held) <= 100
+with dial() as own:
+    until(own, "idle")
+for link in held:
+    link.close_socket()
