@@ -63,6 +63,13 @@ class Turns(Case):
         self.assertIn("pirate", sent(echo, "system")[0])
         self.assertEqual({"add", "read_file", "terminal"} & set(offered(echo)), {"add", "read_file"})
 
+    def test_a_resumed_session_is_offered_a_function_as_it_is_now(self):
+        with self.agent(tools=[Tool(lambda a=0: a, name="add")]) as first:
+            first.ask("Hello")
+        schema = offered(self.agent(resume=first.session_id, tools=[add]).ask(steps(ECHO)))["add"]
+        self.assertEqual(schema["description"], "Add two numbers.")
+        self.assertEqual(list(schema["parameters"]["properties"]), ["a", "b"])
+
     def test_failures_say_why_and_keep_the_session(self):
         agent = self.agent(tools=[add], max_turns=2)
         with self.assertRaisesRegex(TurnError, "out of sorts"):

@@ -97,6 +97,17 @@ class Schemas(unittest.TestCase):
             town = {"type": "string", "description": "Where to look."}
             self.assertEqual(declared["parameters"]["properties"], {"town": town})
 
+    def test_only_the_hints_that_the_model_needs_must_resolve(self):
+        def query(speed: Speed, link: Connection) -> Frame: ...  # noqa: F821
+
+        class Asker:
+            def __call__(self, speed: Speed) -> Frame: ...  # noqa: F821
+
+        for function in [functools.partial(functools.cache(query), link=None), Asker(), Asker().__call__]:
+            properties = Tool(function)._declaration["parameters"]["properties"]
+            self.assertEqual(properties, {"speed": {"type": "string", "enum": ["slow", "fast"]}})
+        self.assertRaisesRegex(TypeError, "Connection", Tool, query)
+
     def test_a_parameter_with_no_schema_is_named(self):
         def bare(thing): ...
         def either(thing: int | str): ...

@@ -39,7 +39,7 @@ pub(crate) fn renewed(
     {
         let fold = session.fold();
         let is_cached = fold.cached_at_ms.is_some_and(|at| session.now_ms() - at < LONG_IDLE_MS);
-        let has_tools = || fold.tools.iter().map(|tool| &tool.name).eq(tools.sent().map(|tool| &tool.name));
+        let has_tools = || fold.tools.iter().eq(tools.sent());
         if (is_cached || fold.turn.is_some()) && has_tools() && fold.setup.as_ref().is_some_and(fits) {
             return None;
         }

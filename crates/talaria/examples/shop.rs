@@ -5,12 +5,14 @@
 use std::collections::HashMap;
 use std::process::ExitCode;
 use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Duration;
 
 use serde::Deserialize;
 use serde_json::json;
 use talaria::{Agent, Decision, Error, ErrorKind, Event, Interrupter, Tool};
 
 const LONGEST_REPLY: usize = 2000;
+const PATIENCE: Duration = Duration::from_secs(300);
 
 static INTERRUPTER: OnceLock<Interrupter> = OnceLock::new();
 
@@ -68,8 +70,19 @@ fn converse() -> Result<(), Error> {
             outcome => outcome?,
         }
     }
-    println!("In short: {}", agent.ask("Sum that up in one line.")?.text);
+    println!("In short: {}", sum_up(agent));
     Ok(())
+}
+
+/// The async calls work on any runtime. To drop the future, as a timeout does, interrupts the turn.
+#[tokio::main]
+async fn sum_up(mut agent: Agent) -> String {
+    let asked = async move { agent.ask_async("Sum that up in one line.").await };
+    match tokio::time::timeout(PATIENCE, asked).await {
+        Ok(Ok(answer)) => answer.text,
+        Ok(Err(error)) => format!("no answer: {error}"),
+        Err(_) => "no answer in time".to_owned(),
+    }
 }
 
 fn show(agent: &mut Agent, message: &str) -> Result<(), Error> {

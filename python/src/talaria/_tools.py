@@ -5,6 +5,7 @@ import enum
 import functools
 import inspect
 import json
+import types
 import typing
 from collections.abc import Callable
 from typing import Any
@@ -42,12 +43,12 @@ class Tool:
             inner = inner.func
         self.function = function
         self.name: str = name or getattr(inner, "__name__", type(inner).__name__)
-        given = {n: p for n, p in inspect.signature(function).parameters.items() if n not in bound}
+        parameters = inspect.signature(function).parameters
+        given = {n: p for n, p in parameters.items() if n not in bound and not _is_rest(p)}
         summary, about = _docstrings.split(inspect.getdoc(inner) or "", given)
         try:
-            hinted = inner if inspect.isroutine(inner) or inspect.isclass(inner) else type(inner).__call__
-            hints = typing.get_type_hints(hinted, include_extras=True)
-            fields = {n: _field(p, hints, about.get(n, "")) for n, p in given.items() if not _is_rest(p)}
+            hints = _hints_of(inner, given)
+            fields = {n: _field(p, hints, about.get(n, "")) for n, p in given.items()}
             schema, self._read = _hints.record(fields)
         except (TypeError, NameError) as error:
             raise TypeError(f"{self.name} cannot be a tool: {error}") from None
@@ -69,6 +70,15 @@ class Tool:
 
 def _is_rest(parameter: inspect.Parameter) -> bool:
     return parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+
+
+def _hints_of(function: Callable[..., object], given: dict[str, inspect.Parameter]) -> dict[str, Any]:
+    """Only those that the model fills in: the others may name what is imported for type checkers alone."""
+    module = inspect.getmodule(function)
+    code = function if inspect.isroutine(function) else type(function).__call__
+    scope = getattr(inspect.unwrap(code), "__globals__", vars(module) if module else {})
+    written = {name: p.annotation for name, p in given.items() if p.annotation is not p.empty}
+    return typing.get_type_hints(types.SimpleNamespace(__annotations__=written), scope, include_extras=True)
 
 
 def _field(parameter: inspect.Parameter, hints: dict[str, Any], about: str) -> _hints.Field:

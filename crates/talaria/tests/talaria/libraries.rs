@@ -80,6 +80,14 @@ fn a_rust_turn_stops_when_it_is_interrupted_or_dropped() {
 }
 
 #[test]
+fn a_rust_program_that_has_not_called_init_is_told_so() {
+    let world = World::new([]);
+    let error = talaria::Agent::builder().home(&world.home).build().unwrap_err();
+    assert_eq!(error.kind(), talaria::ErrorKind::Setup);
+    has(error.to_string(), &["talaria::init()"]);
+}
+
+#[test]
 fn stdio_refuses_another_version_and_what_is_not_its_protocol() {
     let world = World::new([]);
     let open = json!({ "type": "open", "version": 1, "options": {}, "tools": [] });
