@@ -18,6 +18,7 @@ class ProgramHook(BuildHookInterface):  # type: ignore[type-arg]
         if not (program.is_absolute() and program.is_file()):
             raise RuntimeError(f"{program} is not a file; set TALARIA_BINARY to the program's absolute path")
         build_data["shared_scripts"] = {str(program): "talaria"}
+        build_data["extra_metadata"] = {str(Path(self.root).parent / "LICENSE"): "LICENSE"}
         build_data["pure_python"] = False
         # The program needs no particular Python, but this machine's system and processor.
         build_data["tag"] = f"py3-none-{next(iter(platform_tags()))}"
