@@ -27,7 +27,7 @@ pub fn latest_attended(
     workspace: Option<PathBuf>,
     limit: u32,
 ) -> Result<Vec<SessionInfo>, JournalError> {
-    latest(journal, workspace, limit, is_attended)
+    latest_where(journal, workspace, limit, is_attended)
 }
 
 pub fn latest_by_hand(
@@ -35,10 +35,11 @@ pub fn latest_by_hand(
     workspace: Option<PathBuf>,
     limit: u32,
 ) -> Result<Vec<SessionInfo>, JournalError> {
-    latest(journal, workspace, limit, is_by_hand)
+    latest_where(journal, workspace, limit, is_by_hand)
 }
 
-fn latest(
+/// The same for those that `counts`.
+pub fn latest_where(
     journal: &dyn Journal,
     workspace: Option<PathBuf>,
     limit: u32,

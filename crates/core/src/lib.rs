@@ -44,7 +44,9 @@ mod undo;
 
 pub use agent::{Agent, AgentSettings};
 pub use approvals::describe;
-pub use attended::{BY_HAND, UNATTENDED, is_attended, is_by_hand, latest_attended, latest_by_hand};
+pub use attended::{
+    BY_HAND, UNATTENDED, is_attended, is_by_hand, latest_attended, latest_by_hand, latest_where,
+};
 pub use budget::{BudgetSettings, days_up_to};
 pub use compact::CompressionSettings;
 pub use confine::standing_bounds;

@@ -137,8 +137,11 @@ impl Provider {
     /// Whether it may hear of this session.
     pub(super) fn serves(&self, audience: &Audience) -> bool {
         let is_local = self.local_only || audience.local_only;
+        // It recalls other sessions, and writes whatever the level. No narrowed key has the search.
+        let is_kept_apart = audience.door == "api_server" && !audience.offers("session_search");
+        let is_left_out = is_kept_apart || UNATTENDED.contains(&audience.door.as_str());
         audience.trust == Trust::Owner
-            && (self.kind == Kind::Context || !UNATTENDED.contains(&audience.door.as_str()))
+            && (self.kind == Kind::Context || !is_left_out)
             && (!is_local || self.plugin().is_ok_and(|plugin| is_offline(&plugin)))
     }
 

@@ -12,7 +12,7 @@ use talaria_protocol::{EndReason, Usage};
 
 use super::content::{Dialogue, Item};
 use super::threads::Thread;
-use super::{Echo, SESSION_ID, SESSION_KEY, starting};
+use super::{Echo, SESSION_ID, starting};
 use crate::reply::{self, frame};
 use crate::routes::Route;
 use crate::run::{self, Order, Outcome, Place, Run, Speaker, StepKind, Update};
@@ -96,12 +96,7 @@ async fn create(request: Request) -> Result<Response> {
     }
     let (Request { api, caller, .. }, echo) = (&request, Echo::new(&request, &unread)?);
     let (name, dialogue) = (request.header(SESSION_ID)?, Dialogue::read(&request, None, messages).await?);
-    let client = [
-        &caller.key.id,
-        request.header(SESSION_KEY)?.unwrap_or_default(),
-        user.as_deref().unwrap_or_default(),
-    ];
-    let before = Thread::before(client, &dialogue);
+    let before = Thread::before(&request, user.as_deref(), model.as_deref(), &dialogue)?;
     let Dialogue { history, message } = dialogue;
     let thread = name.is_none().then(|| before.and(Speaker::User, &message.text, &message.images));
     let run = run::start(&request, "chatcmpl-", || {

@@ -11,7 +11,7 @@ use serde_json::{Map, Value};
 use super::content::{Dialogue, Input, Item};
 use super::items::{Builder, ResponseObject};
 use super::threads::Thread;
-use super::{Echo, SESSION_ID, SESSION_KEY, starting};
+use super::{Echo, SESSION_ID, starting};
 use crate::routes::Route;
 use crate::run::{self, Message, Order, Outcome, Place, Run, Speaker, StepKind, Update};
 use crate::{ApiError, Request, Result, checked_name, reply};
@@ -74,7 +74,7 @@ struct DeletedResponse {
 
 async fn create(request: Request) -> Result<Response> {
     let given: ResponseRequest = request.json()?;
-    let (Request { api, caller, .. }, echo) = (&request, Echo::new(&request, &given.unread)?);
+    let (api, echo) = (&request.api, Echo::new(&request, &given.unread)?);
     let name = match &given.conversation {
         Some(_) if given.previous_response_id.is_some() => {
             return Err(ApiError::invalid("give `conversation` or `previous_response_id`, not both"));
@@ -86,9 +86,7 @@ async fn create(request: Request) -> Result<Response> {
     };
     let items = given.conversation_history.into_iter().flatten().chain(given.input.items()).collect();
     let dialogue = Dialogue::read(&request, given.instructions, items).await?;
-    let user = given.user.as_deref().unwrap_or_default();
-    let before =
-        Thread::before([&caller.key.id, request.header(SESSION_KEY)?.unwrap_or_default(), user], &dialogue);
+    let before = Thread::before(&request, given.user.as_deref(), given.model.as_deref(), &dialogue)?;
     let is_stateless = name.is_none() && given.previous_response_id.is_none();
     let Message { text, images, .. } = &dialogue.message;
     let thread = is_stateless.then(|| before.and(Speaker::User, text, images));

@@ -8,9 +8,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use talaria_protocol::{Image, Row, RowWrite};
 
+use super::SESSION_KEY;
 use super::content::Dialogue;
 use crate::run::{Outcome, Place, Said, Speaker};
-use crate::{Api, Result, digest, now_ms};
+use crate::{Api, Request, Result, digest, now_ms};
 
 pub const BOOK: &str = "api-histories";
 
@@ -28,10 +29,19 @@ struct Known {
 }
 
 impl Thread {
-    /// Of all before the message. `client` is whatever tells one client from another.
-    pub fn before(client: [&str; 3], Dialogue { history, message }: &Dialogue) -> Self {
-        let start = Self(digest(client.into_iter().chain(message.instructions.as_deref())));
-        history.iter().fold(start, |thread, Said { by, text, images }| thread.and(*by, text, images))
+    /// Of all before the message, and of whatever tells one client from another.
+    pub fn before(
+        request: &Request,
+        user: Option<&str>,
+        model: Option<&str>,
+        Dialogue { history, message }: &Dialogue,
+    ) -> Result<Self> {
+        // A session keeps its route, so a client that goes back to the usual model needs another.
+        let route = model.filter(|name| request.api.served().settings.model_routes.contains_key(*name));
+        let client = [Some(&*request.caller.key.id), request.header(SESSION_KEY)?, user, route];
+        let parts = client.map(Option::unwrap_or_default).into_iter().chain(message.instructions.as_deref());
+        let start = Self(digest(parts));
+        Ok(history.iter().fold(start, |thread, Said { by, text, images }| thread.and(*by, text, images)))
     }
 
     pub fn and(&self, by: Speaker, text: &str, images: &[Image]) -> Self {

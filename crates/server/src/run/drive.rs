@@ -145,7 +145,11 @@ impl Driver {
             EventKind::Marked { source } => self.outside = Some(source),
             _ if replayed => {}
             EventKind::Notice { level: Level::Error, text } => self.last_error = Some(text),
-            EventKind::Input { source: None, .. } => log.send_modify(|log| log.began = true),
+            EventKind::Input { source: None, .. } => {
+                // A failure is logged, and the turn is under way.
+                let _ = stored::begin(&self.api, &self.run.about);
+                log.send_modify(|log| log.began = true);
+            }
             _ if !began => {}
             EventKind::TextDelta { text } => log.send_modify(|log| log.draft.push_str(&text)),
             EventKind::ThinkingDelta { text } => self.reasoning.push_str(&text),

@@ -24,6 +24,9 @@ pub use log::{Log, Outcome, Status, Step, StepKind};
 pub use place::{Place, Said, Speaker};
 pub(crate) use stored::{BOOK, forget, recover};
 
+/// For the requests of all runs that have not ended.
+const MAX_HELD_BYTES: usize = 300_000_000;
+
 /// What a route asks for.
 #[derive(Default)]
 pub struct Order {
@@ -74,6 +77,9 @@ pub struct About {
     detailed: bool,
     /// Of the request, if it had an `Idempotency-Key`.
     fingerprint: Option<String>,
+    /// Of the request, or of its message if downloads have made that larger.
+    #[serde(default)]
+    bytes: usize,
 }
 
 /// The runs that have not ended.
@@ -130,6 +136,11 @@ pub fn start(request: &Request, prefix: &str, order: impl FnOnce() -> Result<Ord
     }
     let Order { place, mut message, model, can_ask, kept, detached, detailed } = order()?;
     message.check()?;
+    let bytes = request.body.len().max(message.images.iter().map(|image| image.base64.len()).sum());
+    if api.runs.live().runs.values().map(|run| run.about.bytes).sum::<usize>() + bytes > MAX_HELD_BYTES {
+        let limit = text::size(MAX_HELD_BYTES as u64);
+        return Err(ApiError::too_many(format!("the turns under way may hold {limit}; try again"), 1));
+    }
     message.text = (served.hide)(&message.text);
     message.instructions =
         message.instructions.filter(|it| !it.trim().is_empty()).map(|it| (served.hide)(&it));
@@ -144,6 +155,7 @@ pub fn start(request: &Request, prefix: &str, order: impl FnOnce() -> Result<Ord
         kept: kept || key.is_some(),
         detailed,
         fingerprint,
+        bytes,
     };
     place.seed(api, &served, caller)?;
     stored::open(api, &about, &message)?;

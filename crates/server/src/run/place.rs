@@ -69,9 +69,12 @@ impl Place {
             return Ok((Self { name: run.about.session_name.clone(), ..place }, None));
         }
         let (mut history, mut instructions, mut is_its, mut is_past) = (Vec::new(), None, false, false);
+        let mut is_local_only = false;
         api.ground.journal.replay(session, &mut |record| match record.entry {
             _ if is_past || (!is_its && record.at_ms > outcome.at_ms) => {}
-            Entry::Setup(setup) => instructions = setup.role.prompt,
+            Entry::Setup(setup) => {
+                (instructions, is_local_only) = (setup.role.prompt, setup.model.local_only)
+            }
             Entry::Input { key, text, images, .. } if record.origin.source.is_none() => {
                 is_its |= key == *id;
                 history.push(Said { by: Speaker::User, text, images });
@@ -82,6 +85,10 @@ impl Place {
             Entry::Ended(_) => is_past = is_its,
             _ => {}
         })?;
+        if is_local_only {
+            let message = "its session is local-only and has moved on; name that session, or fork it";
+            return Err(ApiError::new(409, "session_local_only", message));
+        }
         Ok((Self { outside: outcome.outside, ..Self::new(history) }, instructions))
     }
 

@@ -16,13 +16,18 @@ pub(crate) const BOOK: &str = "api-runs";
 #[derive(Serialize, Deserialize)]
 struct Kept {
     about: About,
-    /// Only until it ends.
+    /// Only until the journal has it.
     message: Option<Message>,
     outcome: Option<Outcome>,
 }
 
 pub(super) fn open(api: &Api, about: &About, message: &Message) -> Result<()> {
     put(api, about, || Kept { about: about.clone(), message: Some(message.clone()), outcome: None })
+}
+
+/// From now on, a session without the run's message is one that was deleted.
+pub(super) fn begin(api: &Api, about: &About) -> Result<()> {
+    put(api, about, || Kept { about: about.clone(), message: None, outcome: None })
 }
 
 /// It needs no flush: if it is lost, the next start reads the same outcome in the journal.
@@ -80,6 +85,10 @@ pub(crate) fn recover(api: &Arc<Api>) -> Result<()> {
         }
         match (api.keyring.by_id(&about.owner), read(api, &about)) {
             (_, Ok(Log { outcome: Some(outcome), .. })) => close(api, &about, &outcome)?,
+            // To begin again would repeat what it had done.
+            (_, Ok(Log { began: false, .. })) if message.is_none() => {
+                api.ground.rows.write(&[RowWrite::Delete(BOOK, &about.id)])?;
+            }
             (Some(caller), Ok(log)) => {
                 drive::spawn(api, caller, about, true, log, message.unwrap_or_default());
             }

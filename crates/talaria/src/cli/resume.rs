@@ -61,8 +61,12 @@ pub fn find(journal: &dyn Journal, name: &str, workspace: &Path) -> Result<Sessi
 
 /// Among this folder's sessions, or all if it has none: the latest unfinished one, or else the latest.
 fn to_continue(journal: &dyn Journal, workspace: &Path) -> Result<SessionInfo> {
+    // A key's prompt and unfinished turn must not come by the rights of this door unasked.
+    let counts = |session: &SessionInfo| {
+        talaria_core::is_attended(session) && session.source.split(':').next() != Some(talaria_server::DOOR)
+    };
     for workspace in [Some(workspace.to_owned()), None] {
-        let sessions = talaria_core::latest_attended(journal, workspace, SEARCHED)?;
+        let sessions = talaria_core::latest_where(journal, workspace, SEARCHED, counts)?;
         let Some(latest) = sessions.first() else { continue };
         // A damaged session is reported when it is opened, and must not block the others.
         let is_unfinished =

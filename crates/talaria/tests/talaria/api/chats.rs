@@ -167,3 +167,23 @@ fn an_idempotency_key_runs_a_request_once_even_across_a_restart() {
     send(&backend, &chat_of(&["another"])).fails(422, "different request");
     assert_eq!(backend.world.read_home("workspace/ledger"), "paid\n");
 }
+
+#[test]
+fn a_client_that_goes_back_to_the_usual_model_gets_it() {
+    let backend = Backend::new("  model_routes: {quick: {model: tiny}}");
+    backend.client.post(PATH, json!({ "model": "quick", "messages": ["hi"] })).ok();
+    backend.client.chat(&["hi", "re: hi", "think harder"]);
+    assert_eq!(backend.world.model.last_request().json["model"], "scripted");
+}
+
+#[test]
+fn a_local_only_session_is_not_branched_into_one_that_is_not() {
+    let backend = Backend::new("");
+    backend.world.run(&["-z", "private", "--local-only"]).ok();
+    let id = backend.client.get("/api/sessions").ok()["data"][0]["id"].take();
+    let ask = |body| backend.client.post("/v1/responses", body);
+    let first = ask(json!({ "input": "one", "conversation": id })).ok()["id"].take();
+    // Past the millisecond in which it was left.
+    ask(json!({ "input": "run sleep 0.01", "previous_response_id": first })).ok();
+    ask(json!({ "input": "other", "previous_response_id": first })).fails(409, "local-only");
+}

@@ -39,7 +39,10 @@ fn openais_node_sdk_works_unchanged() {
 #[test]
 fn schemathesis_finds_no_failure_and_no_breach_of_the_document() {
     // Whatever it makes up, no tool is offered and no address is let through.
-    let backend = Backend::new("toolsets: [none]\npermissions: read-only\napprovals: {deny: ['host:*']}");
+    // A connection that it keeps must not be closed just as it is used again.
+    let backend = Backend::new(
+        "  read_timeout_seconds: 3600\ntoolsets: [none]\npermissions: read-only\napprovals: {deny: ['host:*']}",
+    );
     let document = backend.client.get("/openapi.json").ok();
     backend.world.write("openapi.json", document.to_string());
     let checks =

@@ -137,6 +137,20 @@ fn overload_is_a_429_and_a_client_that_vanishes_frees_its_place() {
 }
 
 #[test]
+fn the_requests_that_wait_are_bounded_in_bytes_too() {
+    let backend = Backend::new("");
+    let client = backend.client.with("X-Hermes-Session-Id", "queue");
+    client.start("stall for good");
+    let large = format!("{{\"input\": \"next\"}}{}", " ".repeat(9_900_000));
+    let send = || client.send("POST", "/v1/runs", &large);
+    let waiting: Vec<_> = (0..30).map(|_| send().ok()["run_id"].as_str().unwrap().to_owned()).collect();
+    send().fails(429, "300 MB");
+    assert_eq!(backend.client.chat(&["small"]).1, "re: small");
+    client.post(&format!("/v1/runs/{}/stop", waiting[0]), json!({})).ok();
+    eventually("there is room", || send().status == 202);
+}
+
+#[test]
 fn a_client_that_reads_nothing_holds_up_no_run() {
     let backend = Backend::new("");
     let run = backend.client.start(&format!("say {}", "word ".repeat(20_000)));

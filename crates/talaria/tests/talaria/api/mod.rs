@@ -4,7 +4,10 @@ mod chats;
 mod clients;
 mod guards;
 mod keys;
+mod observing;
+mod remote;
 mod runs;
+mod sessions;
 
 use std::collections::HashSet;
 use std::io::{BufRead, BufReader, Read, Write};

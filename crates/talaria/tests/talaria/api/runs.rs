@@ -87,6 +87,21 @@ fn a_command_that_a_kill_cut_short_is_not_run_again() {
 }
 
 #[test]
+fn a_run_whose_session_is_deleted_while_the_daemon_is_down_does_not_begin_again() {
+    let mut backend = Backend::new("");
+    let run = backend.client.start("stall for good");
+    backend.client.get(&format!("{run}/events")).event().unwrap();
+    let status = backend.client.get(&run).ok();
+    backend.daemon = None;
+    // Nor does the terminal take it up, with rights of its own.
+    backend.world.run(&["-c", "-z", "go on"]).fails_with(&["no session to continue"]);
+    backend.world.run(&["sessions", "delete", status["session_id"].as_str().unwrap(), "--yes"]).ok();
+    backend.restart();
+    backend.client.get(&run).fails(404, "run_not_found");
+    assert_eq!(backend.world.model.requests().len(), 1);
+}
+
+#[test]
 fn an_approval_waits_across_a_restart_and_only_a_run_can_ask() {
     let mut backend = Backend::new("");
     backend.world.write_home("workspace/old/file", "kept");

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 use talaria_testkit::{Response, Server, call, say};
 
 use super::{PRELUDE, heard};
+use crate::api::Backend;
 use crate::gateway::Bot;
 use crate::stand_in::StandIn;
 use crate::world::{World, has};
@@ -57,6 +58,18 @@ fn a_memory_provider_is_asked_before_a_turn_and_told_after_it() {
     let body = world.model.last_request().body;
     has(&body, &["Diary on drinks: tea.", "Diary on cups: tea."]);
     assert_eq!(body.matches("There is a diary.").count(), 1);
+}
+
+#[test]
+fn it_serves_a_full_key_and_no_narrowed_one() {
+    let mut backend = Backend::new(CHOSEN);
+    backend.world.write_home("plugins/diary/__init__.py", format!("{PRELUDE}{MEMORY}"));
+    backend.restart();
+    backend.add_key(&["bot", "--permissions", "read-only"]).chat(&["planted"]);
+    assert!(!backend.world.model.last_request().body.contains("Diary on"));
+    backend.client.chat(&["drinks"]);
+    has(&backend.world.model.last_request().body, &["Diary on drinks"]);
+    assert!(!json!(heard(&backend.world)).to_string().contains("planted"));
 }
 
 #[test]
