@@ -101,7 +101,9 @@ impl Prompt {
                     Some(kind) => self.add_image(&kind, file.blob)?,
                     None if file.uri.starts_with("file:") => {}
                     None => {
-                        return Err("an attachment is neither text nor an image; save it as a file".to_owned());
+                        return Err(
+                            "an attachment is neither text nor an image; save it as a file".to_owned()
+                        );
                     }
                 }
             }

@@ -20,8 +20,8 @@ pub use dedicated::Peering;
 pub use locality::{is_local, is_loopback};
 pub use pinned::Pinned;
 use reqwest::redirect::{Action, Attempt, Policy};
-use reqwest::{ClientBuilder, NoProxy, Proxy};
 pub use reqwest::{Client, Method, RequestBuilder, Response, StatusCode, Url, header, multipart};
+use reqwest::{ClientBuilder, NoProxy, Proxy};
 pub use socket::{Frame, Socket};
 pub use sse::{ServerEvent, server_events};
 

@@ -193,7 +193,13 @@ impl Default for ToolOutput {
 
 impl Default for Logging {
     fn default() -> Self {
-        Self { level: LogLevel::Info, max_size_mb: const { NonZeroU64::new(5).unwrap() }, backup_count: 3, webhook_url: None, webhook_secret: None }
+        Self {
+            level: LogLevel::Info,
+            max_size_mb: const { NonZeroU64::new(5).unwrap() },
+            backup_count: 3,
+            webhook_url: None,
+            webhook_secret: None,
+        }
     }
 }
 

@@ -112,7 +112,8 @@ fn usable(config: &Config) -> impl Iterator<Item = (&String, &Settings)> {
 
 /// Why a server cannot be used.
 pub fn flaw(config: &Config, name: &str, settings: &Settings) -> Option<String> {
-    let twin = config.mcp_servers.keys().take_while(|other| *other != name).find(|other| are_alike(other, name));
+    let twin =
+        config.mcp_servers.keys().take_while(|other| *other != name).find(|other| are_alike(other, name));
     twin.map(|twin| format!("its tools would be named as those of `{twin}`; rename it"))
         .or_else(|| settings.flaw())
 }

@@ -23,8 +23,16 @@ use crate::config::Loaded;
 use crate::wiring::Kit;
 
 /// Their order is that of their sections in the prompt.
-const FEATURES: &[fn(&mut Kit, &Loaded) -> Result<()>] =
-    &[recall::add, skills::add, precedents::add, memory::add, messaging::add, jobs::add, vault::add, mcp::add];
+const FEATURES: &[fn(&mut Kit, &Loaded) -> Result<()>] = &[
+    recall::add,
+    skills::add,
+    precedents::add,
+    memory::add,
+    messaging::add,
+    jobs::add,
+    vault::add,
+    mcp::add,
+];
 
 pub fn add_all(kit: &mut Kit, loaded: &Loaded) -> Result<()> {
     FEATURES.iter().try_for_each(|add| add(kit, loaded))?;

@@ -82,7 +82,9 @@ impl Skills {
                     own.name
                 ))
             }
-            Some(Skill { folder: Some(folder), source, .. }) if ![Source::External, Source::Plugin].contains(source) => {
+            Some(Skill { folder: Some(folder), source, .. })
+                if ![Source::External, Source::Plugin].contains(source) =>
+            {
                 Ok(folder.clone())
             }
             _ => self.new_folder(&skill.slug, category),
