@@ -159,7 +159,7 @@ async fn bad_requests_name_the_cure_and_write_nothing() {
     for (request, cure) in cases {
         has(desk.manage(request).await.unwrap_err(), &[cure]);
     }
-    assert_eq!((desk.read("bills/SKILL.md"), desk.skills.catalogue().skills().count()), (before, 5));
+    assert_eq!((desk.read("bills/SKILL.md"), desk.skills.catalogue().skills().count()), (before, 9));
 }
 
 #[tokio::test]

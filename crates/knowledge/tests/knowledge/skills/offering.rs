@@ -81,7 +81,7 @@ async fn a_thousand_skills_stay_within_the_budget_and_are_found() {
         assert_eq!(list(json!({ "query": query })).await["skills"][0]["name"], expected, "{query}");
     }
     let all = list(json!({})).await;
-    assert_eq!(all["count"], 1_004);
+    assert_eq!(all["count"], 1_008);
     assert!(all.to_string().len() < 16_000);
 
     desk.view("zz-tax").await;
@@ -136,7 +136,7 @@ fn bundles_and_skills_load_by_slash_and_by_role() {
     has(slash(&desk, "half", "").unwrap_err(), &["no skill `gone`"]);
     has(slash(&desk, "skills", "trips").unwrap(), &["/trip-plan: Plan \\<trips\\>"]);
     has(slash(&desk, "bundles", "").unwrap(), &["/travel: trip-plan, visas"]);
-    has(slash(&desk, "reload-skills", "").unwrap(), &["7 skills", "empty.yaml"]);
+    has(slash(&desk, "reload-skills", "").unwrap(), &["11 skills", "empty.yaml"]);
     assert!(desk.skills.command(desk.audience(), "nothing", "").is_none());
 
     let check = |name: &str| desk.skills.check_names(&[name.to_owned()], "cli");
