@@ -24,9 +24,8 @@ fn crates_depend_one_way() {
         let name = package["name"].as_str().unwrap();
         let allowed: &[&str] = match name.trim_start_matches("talaria-") {
             "protocol" | "net" => &[],
-            "host" | "models" | "local" | "tools" | "knowledge" | "gateway" | "mcp" | "vault" => {
-                &["talaria-protocol", "talaria-net"]
-            }
+            "host" | "models" | "local" | "tools" | "knowledge" | "gateway" | "mcp" | "vault" | "browser"
+            | "media" => &["talaria-protocol", "talaria-net"],
             "testkit" => continue,
             _ => &["talaria-protocol"],
         };

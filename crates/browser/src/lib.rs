@@ -1,0 +1,1 @@
+//! Internal to Talaria: the browser tools, on Chromium. Not a public API.

@@ -1,0 +1,1 @@
+//! Internal to Talaria: images, speech and desktop control. Not a public API.
