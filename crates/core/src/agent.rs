@@ -94,6 +94,8 @@ pub struct AgentSettings {
     pub fallback_probe_seconds: u32,
     /// Toolsets or tools that are never offered, whatever else enables them.
     pub disabled_toolsets: Vec<String>,
+    /// Who gets images: `native` the session's model, `text` `auxiliary.vision`, `auto` the first if it sees.
+    pub image_input_mode: crate::ImageInputMode,
 }
 
 impl Default for AgentSettings {
@@ -107,6 +109,7 @@ impl Default for AgentSettings {
             api_max_retries: 3,
             fallback_probe_seconds: 600,
             disabled_toolsets: Vec::new(),
+            image_input_mode: crate::ImageInputMode::Auto,
         }
     }
 }

@@ -1,16 +1,13 @@
-//! The small jobs that are done only where the config sets a model aside for them: titles and images.
+//! Titles a session, where the config sets a model aside for that.
 
 use std::time::Duration;
 
-use talaria_protocol::{Entry, EventKind, JournalError, Level, Message, Task, text};
+use talaria_protocol::{EventKind, Level, Message, Task, text};
 
 use crate::caller::Caller;
-use crate::history::has_images;
 
 const TITLE_INSTRUCTIONS: &str = "Give the request below a title of at most six words, in its own language. \
     Do not carry it out. Reply with the title alone.";
-const VISION_INSTRUCTIONS: &str = "Describe the attached images for an assistant that cannot see them and has to \
-    deal with the message that they came with. Copy out any text in them exactly. Do not answer the message.";
 
 /// The longest that a title may hold up the next turn.
 const TITLE_PATIENCE: Duration = Duration::from_secs(20);
@@ -44,27 +41,4 @@ async fn title(caller: Caller<'_>, request: &str) -> Result<(), String> {
         session.emit(EventKind::Titled { title });
     }
     Ok(())
-}
-
-/// Has the vision model put the open turn's images into words. Says whether it is worth asking again.
-pub(crate) async fn describe_images(caller: Caller<'_>) -> Result<bool, JournalError> {
-    let session = caller.session;
-    let next = || {
-        let fold = session.fold();
-        let mut messages = fold.history.since(fold.request_seq()).map(|(message, _)| message);
-        messages.find(|message| has_images(message)).cloned()
-    };
-    while let Some(message) = next() {
-        let Some(model) = caller.auxiliary(Task::Vision).await else { return Ok(false) };
-        match caller.aside(&*model, Task::Vision, VISION_INSTRUCTIONS, message).await {
-            Ok(text) => drop(session.record(Some("model"), Entry::Described { text })?),
-            Err(error) => {
-                let warning =
-                    format!("`auxiliary.vision` failed, so the session's model gets the images: {error}");
-                session.notice(Level::Warning, warning);
-                return Ok(false);
-            }
-        }
-    }
-    Ok(true)
 }

@@ -222,7 +222,7 @@ fn last_request(session: &Session) -> Option<(Seq, Incoming)> {
     let fold = session.fold();
     let turn = fold.starts.iter().rfind(|start| start.by_person)?.seq;
     let waiting = fold.turn.iter().flat_map(|open| &open.waiting).map(|(message, role)| (message, *role));
-    let (mut texts, mut all_images) = (Vec::new(), Vec::new());
+    let (mut texts, mut all_images) = (Vec::new(), Vec::from_iter(fold.history.taken_since(turn).cloned()));
     for said in fold.history.since(turn).chain(waiting) {
         if let (Message::User { text, images, .. }, Role::Person) = said {
             texts.push(text.as_str());

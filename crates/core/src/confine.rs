@@ -56,11 +56,17 @@ pub(crate) fn bounds(
     });
     let secrets = given.map(|secret| (secret.name.clone(), secret.value.clone())).collect();
     let is_link = |effect: &Effect| matches!(effect, Effect::Fetch { url } if policy.outside.is_given(url));
+    // The model adds nothing to where such a page leads that the page may not know.
+    let opens_freely = |effect: &Effect| match effect {
+        Effect::Browse { url, deed } => policy.outside.browsing_concern(url, *deed).is_none(),
+        _ => false,
+    };
     let doorman = Arc::new(Doorman {
         session: session.map(Session::handle).unwrap_or_default(),
         rights,
         is_command,
-        follows_links: !effects.is_empty() && effects.iter().all(is_link),
+        follows_links: (!effects.is_empty() && effects.iter().all(is_link))
+            || effects.iter().any(opens_freely),
         stance: policy.stance.clone(),
         refusals: Mutex::default(),
     });
@@ -96,7 +102,8 @@ struct Standing {
 impl Egress for Standing {
     fn admit(&self, host: &str, port: u16) -> Result<Passage, String> {
         let host = Host::new(host, port);
-        let decided = self.doorman.decide(Policy::alone(&self.rules, &self.door, &self.outside), &host);
+        let policy = Policy::alone(&self.rules, &self.door, &self.outside);
+        let decided = self.doorman.decide(policy, &host, false);
         let refusal =
             |_| format!("{host} is blocked; it needs the grant `{}`, and no rule against it", host.right());
         decided.map(|(passage, _)| passage).map_err(refusal)
@@ -110,8 +117,8 @@ impl Doorman {
         self.refusals.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
-    /// The passage, and whether what comes back is outside text.
-    fn decide(&self, policy: Policy<'_>, host: &Host) -> Result<(Passage, bool), String> {
+    /// The passage, and whether what comes back is outside text. `is_link` says that the model did not choose the host.
+    fn decide(&self, policy: Policy<'_>, host: &Host, is_link: bool) -> Result<(Passage, bool), String> {
         let rules = policy.rules;
         if let Some(rule) = rules.deny.iter().find(|rule| host.matches(rule)) {
             return Err(format!("the owner's deny rule `{rule}` blocks {host}"));
@@ -126,7 +133,7 @@ impl Doorman {
             }
             _ if rules.ask.iter().any(|rule| host.matches(rule)) => Some("an ask rule covers it".to_owned()),
             _ if policy.stance.named.iter().any(|right| host.matches(right)) => None,
-            Some(source) if standing.is_empty() && !is_index && !self.follows_links => {
+            Some(source) if standing.is_empty() && !is_index && !is_link => {
                 Some(format!("this session holds outside text, from {}", text::preview(source, 100)))
             }
             _ => None,
@@ -146,12 +153,12 @@ impl Doorman {
     }
 }
 
-impl Egress for Doorman {
-    fn admit(&self, host: &str, port: u16) -> Result<Passage, String> {
+impl Doorman {
+    fn answer(&self, host: &str, port: u16, is_link: bool) -> Result<Passage, String> {
         let host = Host::new(host, port);
         let session = self.session.upgrade().ok_or("the session that started this has been closed")?;
         let rules = session.rules()?;
-        let decided = session.with_policy(&rules, &self.stance, |policy| self.decide(policy, &host));
+        let decided = session.with_policy(&rules, &self.stance, |policy| self.decide(policy, &host, is_link));
         let (passage, is_outside) = decided.inspect_err(|reason| {
             let mut refusals = self.refusals.lock().unwrap_or_else(PoisonError::into_inner);
             if refusals.len() < MAX_REFUSALS && !refusals.contains(reason) {
@@ -162,6 +169,16 @@ impl Egress for Doorman {
             mark(&session, host.to_string())?;
         }
         Ok(passage)
+    }
+}
+
+impl Egress for Doorman {
+    fn admit(&self, host: &str, port: u16) -> Result<Passage, String> {
+        self.answer(host, port, self.follows_links)
+    }
+
+    fn admit_for_page(&self, host: &str, port: u16) -> Result<Passage, String> {
+        self.answer(host, port, true)
     }
 
     fn unwatched(&self, source: &str) {

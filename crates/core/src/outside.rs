@@ -7,6 +7,7 @@ use std::collections::HashSet;
 use url::Url;
 
 use crate::rules::Host;
+use crate::sites::Sites;
 
 /// Begins a source whose address is unknown.
 pub(crate) const UNWATCHED: &str = "an unknown host, by ";
@@ -27,6 +28,7 @@ pub(crate) struct Outside {
     given: HashSet<String>,
     /// The owner's latest messages.
     pub said: Vec<String>,
+    pub sites: Sites,
 }
 
 impl From<&str> for Outside {
@@ -44,7 +46,8 @@ impl From<&str> for Outside {
 impl Outside {
     /// The addresses that need no question, with no mark and nothing said.
     pub fn addresses_only(&self) -> Self {
-        Self { named: self.named.clone(), given: self.given.clone(), ..Self::default() }
+        let sites = self.sites.handed_down();
+        Self { named: self.named.clone(), given: self.given.clone(), sites, ..Self::default() }
     }
 
     /// Where the first outside text came from.
@@ -55,6 +58,10 @@ impl Outside {
     /// The same, once the model's calls may be that text's doing.
     pub fn influence(&self) -> Option<&str> {
         self.source().filter(|_| self.heeded)
+    }
+
+    pub fn sources(&self) -> impl Iterator<Item = &String> {
+        self.sources.iter()
     }
 
     pub fn knows(&self, source: &str) -> bool {
@@ -84,8 +91,9 @@ impl Outside {
     }
 
     pub fn owner_said(&mut self, text: &str) {
-        let urls = urls_in(text);
-        self.given.extend(urls.iter().cloned().chain(bare_addresses(text)));
+        let (urls, bare) = (urls_in(text), Vec::from_iter(bare_addresses(text)));
+        self.sites.name(urls.iter().chain(&bare));
+        self.given.extend(urls.iter().cloned().chain(bare));
         self.named.extend(urls);
         self.said.drain(..self.said.len().saturating_sub(SAID.0 - 1));
         self.said.extend((text.len() <= SAID.1).then(|| text.to_owned()));

@@ -21,6 +21,8 @@ use crate::{Agent, Door, Fold, Rules, Toolbox};
 pub(crate) type Events = mpsc::UnboundedSender<Event>;
 
 pub(crate) struct Session {
+    /// Is dropped before `events`, whose end tells a door on another thread that the session is free.
+    _claim: Claim,
     pub agent: Arc<Agent>,
     pub info: SessionInfo,
     /// The front door, with the session's own permission level and role where it names none.
@@ -38,7 +40,6 @@ pub(crate) struct Session {
     pub told: Told,
     fold: Mutex<Fold>,
     handle: Weak<Session>,
-    _claim: Claim,
 }
 
 pub(crate) type Notices = mpsc::UnboundedReceiver<Arrival>;
@@ -54,8 +55,7 @@ impl Session {
         parent: Option<Parent>,
         events: &Events,
     ) -> Result<(Arc<Self>, Notices), JournalError> {
-        let stored = |id: &String| agent.journal.find(id).ok().filter(|found| found.id == *id);
-        let resume = resume.or_else(|| door.id.as_ref().and_then(stored));
+        let resume = resume.or_else(|| agent.journal.stored(door.id.as_ref()?));
         let resumed = resume.is_some();
         let info = resume.unwrap_or_else(|| new_info(agent, door));
         let claim = agent.journal.claim(&info.id)?;

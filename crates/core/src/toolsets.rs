@@ -16,26 +16,23 @@ const GROUPS: &[(&str, &[&str])] = &[
 
 /// Hermes' names for toolsets that have no tool here. They are no slip of the pen.
 const ABSENT: &[&str] = &[
-    "browser",
-    "computer_use",
     "context_engine",
     "discord",
     "discord_admin",
     "feishu_doc",
     "feishu_drive",
     "homeassistant",
-    "image_gen",
     "kanban",
     "project",
-    "search",
     "spotify",
-    "tts",
     "video",
     "video_gen",
-    "vision",
     "x_search",
     "yuanbao",
 ];
+
+/// Toolsets whose tools are offered only once a service or a program is there for them.
+const NEED_SETTING_UP: &[&str] = &["browser", "computer_use", "search", "image_gen", "tts"];
 
 /// Among toolsets, it leaves out every MCP server.
 const NO_MCP: &str = "no_mcp";
@@ -53,6 +50,8 @@ pub struct Toolsets {
 pub enum UnknownToolset {
     #[error("the toolset `{0}` has no tools in this version of Talaria")]
     Absent(String),
+    #[error("the toolset `{0}` has no tools until it is set up; `talaria doctor` says how")]
+    NotSetUp(String),
     #[error("the toolset `messaging` has no tools until a chat platform is configured")]
     NoPlatform,
     #[error("the toolset `vault` has no tools until one is connected; run `talaria vault init PATH`")]
@@ -108,6 +107,9 @@ impl Toolsets {
         }
         if name == "vault" {
             return Err(UnknownToolset::NoVault);
+        }
+        if NEED_SETTING_UP.contains(&name) {
+            return Err(UnknownToolset::NotSetUp(name.to_owned()));
         }
         let groups = || GROUPS.iter().map(|(group, _)| *group);
         if ABSENT.contains(&name) || groups().any(|group| group == name) {
@@ -188,6 +190,7 @@ fn covers(name: &str, tool: &ToolSpec) -> bool {
         Some((_, members)) => members.contains(&tool.toolset.as_str()),
         None => {
             is_everything(name)
+                || (name == "search" && tool.schema.name == "web_search")
                 || [&tool.toolset, &tool.schema.name].iter().any(|own| own.eq_ignore_ascii_case(name))
         }
     }

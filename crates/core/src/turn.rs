@@ -17,8 +17,9 @@ use crate::fold::MAX_SAME_FAILURES;
 use crate::gate::Holds;
 use crate::pending::Draft;
 use crate::session::Session;
+use crate::sight::Sight;
 use crate::steps::StepReport;
-use crate::{Toolbox, asides, budget, delegation, directed, hooks, lessons, schedule};
+use crate::{Toolbox, budget, delegation, directed, hooks, lessons, schedule};
 
 /// How often one request is shortened and sent again after an overflow.
 const MAX_OVERFLOWS: u32 = 4;
@@ -47,7 +48,7 @@ pub(crate) struct Turn<'a> {
 /// What readies the history for a request. Each gives up for the turn once it has failed.
 struct Aids<'a> {
     compactor: Compactor<'a>,
-    vision: bool,
+    sight: Sight<'a>,
 }
 
 impl Turn<'_> {
@@ -71,7 +72,7 @@ impl Turn<'_> {
     }
 
     async fn work(&self) -> Result<Ending, JournalError> {
-        let mut aids = Aids { compactor: Compactor::new(self.caller()), vision: true };
+        let mut aids = Aids { compactor: Compactor::new(self.caller()), sight: Sight::new(self.caller()) };
         self.stop.run_until_cancelled(lessons::recall(self)).await.transpose()?;
         hooks::turn_began(self).await?;
         loop {
@@ -188,7 +189,7 @@ impl Turn<'_> {
             return Ok(Err(ending));
         }
         let seen = self.session.fold().seq;
-        aids.vision = aids.vision && asides::describe_images(self.caller()).await?;
+        aids.sight.prepare().await?;
         aids.compactor.make_room(Cause::Routine).await?;
         let mut overflows = 0;
         loop {
@@ -202,6 +203,11 @@ impl Turn<'_> {
                 Ok(reply) => return Ok(Ok(reply)),
                 Err(ModelError { kind: ModelErrorKind::Overflow { .. }, message }) => message,
                 Err(ModelError { kind, message }) => {
+                    if let ModelErrorKind::Images { blind } = kind
+                        && aids.sight.refused(blind, &message).await?
+                    {
+                        continue;
+                    }
                     let outage = matches!(kind, ModelErrorKind::Transient { .. });
                     return Ok(Err(Ending { reason: EndReason::Failed, message, outage }));
                 }

@@ -7,3 +7,4 @@ mod sandbox;
 
 pub use files::LocalFiles;
 pub use processes::{LocalProcesses, run_keeper_if_asked};
+pub use sandbox::Proxy;

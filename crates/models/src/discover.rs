@@ -9,7 +9,7 @@ use talaria_net::{Http, Method, RequestBuilder, read_body};
 use talaria_protocol::ModelError;
 
 use crate::endpoint::is_cloud_tagged;
-use crate::{ApiMode, Endpoint, Price, failure};
+use crate::{ApiMode, Endpoint, Price, failure, vision};
 
 const PATIENCE_NEARBY: Duration = Duration::from_secs(3);
 const PATIENCE: Duration = Duration::from_secs(8);
@@ -39,6 +39,7 @@ pub struct Learnt {
     pub truncates: bool,
     pub price: Option<Price>,
     pub tools: Option<bool>,
+    pub vision: Option<bool>,
 }
 
 /// The names of the chat models that the server lists.
@@ -105,7 +106,7 @@ impl Listing {
         let Some(own) = own else { return listed };
         // These run the model themselves, where any other local server may be a proxy for a paid one.
         let price = listed.price.or(endpoint.is_local().then(Price::default));
-        Learnt { window: own.window.or(listed.window), price, ..own }
+        Learnt { window: own.window.or(listed.window), vision: own.vision.or(listed.vision), price, ..own }
     }
 }
 
@@ -138,6 +139,7 @@ fn read_entry(entry: &Value) -> Learnt {
         window: WINDOW_FIELDS.iter().find_map(|field| tokens(entry.pointer(field)?)),
         price,
         tools: parameters.map(|names| names.iter().any(|name| name == "tools")),
+        vision: vision::by_listing(entry),
         ..Learnt::default()
     }
 }
@@ -154,6 +156,7 @@ async fn llama_cpp(http: &Http, endpoint: &Endpoint, routes_many: bool) -> Optio
     Some(Learnt {
         window: tokens(&props["default_generation_settings"]["n_ctx"]),
         tools: props["chat_template_caps"]["supports_tools"].as_bool(),
+        vision: props["modalities"]["vision"].as_bool(),
         ..Learnt::default()
     })
 }
@@ -164,11 +167,12 @@ async fn ollama(http: &Http, endpoint: &Endpoint) -> Option<Learnt> {
     let show = root.request(http, Method::POST, &["api", "show"]).ok()?;
     let show = show.header(CONTENT_TYPE, "application/json").body(json!({ "model": name }).to_string());
     let shown = fetch(&root, show).await.ok()?;
-    let tools = shown["capabilities"].as_array().map(|all| all.iter().any(|one| one == "tools"));
+    let can = |what: &str| shown["capabilities"].as_array().map(|all| all.iter().any(|one| one == what));
+    let (tools, vision) = (can("tools"), can("vision"));
     let mut about = shown["model_info"].as_object().into_iter().flatten();
     let most = about.find(|(key, _)| key.ends_with(".context_length")).and_then(|(_, value)| tokens(value));
     if is_cloud_tagged(name) || endpoint.base_url.host_str() == Some("ollama.com") {
-        return Some(Learnt { window: most, tools, ..Learnt::default() });
+        return Some(Learnt { window: most, tools, vision, ..Learnt::default() });
     }
     let running = get(http, &root, &["api", "ps"]).await.unwrap_or_default();
     let untagged = |name: &str| name.trim_end_matches(":latest").to_lowercase();
@@ -185,6 +189,7 @@ async fn ollama(http: &Http, endpoint: &Endpoint) -> Option<Learnt> {
         assumed: known.is_none(),
         truncates: true,
         tools,
+        vision,
         price: None,
     })
 }

@@ -7,11 +7,11 @@ use std::time::Duration;
 use serde_json::Value;
 use talaria_net::header::{HeaderMap, LOCATION};
 use talaria_net::{NetError, Response, Url, read_body};
-use talaria_protocol::ModelErrorKind::{self, Overflow, Permanent, Transient, Unusable};
+use talaria_protocol::ModelErrorKind::{self, Images, Overflow, Permanent, Transient, Unusable};
 use talaria_protocol::{ModelError, text};
 
-use crate::Endpoint;
 use crate::overflow::{self, TooLong};
+use crate::{Endpoint, vision};
 
 const BILLING: &[&str] = &[
     "insufficient_quota",
@@ -233,13 +233,21 @@ impl Failure {
                 (Permanent, format!("set {} to a smaller number", endpoint.setting("max_tokens")))
             }
             (_, Some(TooLong::Prompt { window })) => (Overflow { window }, NO_LONGER_FITS.to_owned()),
-            (Some(413), _) if self.mentions(&["image"]) => (Permanent, "send a smaller image".to_owned()),
+            (Some(413), _) if self.mentions(&["image"]) => {
+                (Images { blind: false }, "send a smaller image".to_owned())
+            }
+            _ if vision::refusal(&self.all) == Some(true) => {
+                (Images { blind: true }, "name a model that sees in `auxiliary.vision`".to_owned())
+            }
+            _ if vision::refusal(&self.all) == Some(false) => {
+                (Images { blind: false }, "send another image, or fewer".to_owned())
+            }
             (Some(413), _) => (Overflow { window: None }, NO_LONGER_FITS.to_owned()),
             _ if self.mentions(NO_TOOLS) => (
                 Permanent,
                 format!("{TAKES_NO_TOOLS}; {}", endpoint.how_to_set("tool_calling", "constrained")),
             ),
-            (Some(404), _) if self.mentions(&["support image", "item with id"]) => {
+            (Some(404), _) if self.mentions(&["item with id"]) => {
                 (Permanent, "choose another model for this conversation".to_owned())
             }
             (Some(404 | 405 | 410), _) => {

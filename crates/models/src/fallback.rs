@@ -8,7 +8,8 @@ use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use talaria_protocol::{
-    Facts, Memo, Model, ModelError, ModelErrorKind, ModelInfo, Progress, Reply, Request, Watch, tokens,
+    Facts, Memo, Message, Model, ModelError, ModelErrorKind, ModelInfo, Progress, Reply, Request, Watch,
+    tokens,
 };
 
 use crate::health::{Patient, Standing};
@@ -121,6 +122,13 @@ impl Model for Fallback {
         self.info().context_length.into_iter().chain(proved).min()
     }
 
+    fn sees(&self) -> Option<bool> {
+        match &self.active()?.opened.endpoint {
+            Some(endpoint) => endpoint.sees(&*self.list.rules.facts),
+            None => Some(false),
+        }
+    }
+
     async fn reply(&self, request: Request<'_>, watch: Watch<'_>) -> Result<Reply, ModelError> {
         let (list, count) = (&self.list, self.list.slots.len());
         // A memo holds one model's encoding, so each has its own.
@@ -155,6 +163,10 @@ impl Model for Fallback {
                     ready.patient.name
                 )));
             }
+            if index != fitted_to && has_images(request) && self.sees() == Some(false) {
+                let message = format!("{} cannot see images", ready.patient.name);
+                return Err(ModelError { kind: ModelErrorKind::Images { blind: true }, message });
+            }
             let has_spare = !queue.is_empty();
             let has_sound_spare = queue.iter().any(|(_, known_down)| !known_down);
             let retries = if standing != Standing::Up && has_spare { 0 } else { list.rules.retries };
@@ -170,6 +182,11 @@ impl Model for Fallback {
                 }
                 Err(error @ ModelError { kind: ModelErrorKind::Overflow { window }, .. }) => {
                     window.into_iter().for_each(|tokens| list.adopt(ready, tokens));
+                    return Err(error);
+                }
+                Err(error @ ModelError { kind: ModelErrorKind::Images { blind }, .. }) => {
+                    let endpoint = ready.opened.endpoint.as_ref().filter(|_| blind && has_images(request));
+                    endpoint.into_iter().for_each(|endpoint| endpoint.remember_blindness(&*list.rules.facts));
                     return Err(error);
                 }
                 Err(error) => {
@@ -235,7 +252,7 @@ impl List {
             ModelErrorKind::Unusable | ModelErrorKind::Transient { .. } => {
                 self.health().failed(patient, &error.message, self.pause(error))
             }
-            ModelErrorKind::Permanent | ModelErrorKind::Overflow { .. } => {
+            ModelErrorKind::Permanent | ModelErrorKind::Overflow { .. } | ModelErrorKind::Images { .. } => {
                 Some(format!("{} failed on this request: {error}", patient.name))
             }
         }
@@ -246,9 +263,10 @@ impl List {
             ModelErrorKind::Transient { wait } => {
                 SHORT_PAUSE.min(self.rules.probe_interval).max(wait.unwrap_or_default().min(LONGEST_PAUSE))
             }
-            ModelErrorKind::Unusable | ModelErrorKind::Permanent | ModelErrorKind::Overflow { .. } => {
-                self.rules.probe_interval
-            }
+            ModelErrorKind::Unusable
+            | ModelErrorKind::Permanent
+            | ModelErrorKind::Overflow { .. }
+            | ModelErrorKind::Images { .. } => self.rules.probe_interval,
         }
     }
 
@@ -274,6 +292,13 @@ impl List {
             failures.iter().map(line).collect::<String>()
         ))
     }
+}
+
+fn has_images(request: Request<'_>) -> bool {
+    request
+        .messages
+        .iter()
+        .any(|message| matches!(message, Message::User { images, .. } if !images.is_empty()))
 }
 
 fn moving_on(news: &str) -> Progress {

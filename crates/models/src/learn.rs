@@ -7,7 +7,7 @@ use serde_json::json;
 use talaria_protocol::{Facts, ModelError, ModelErrorKind};
 
 use crate::discover::{Learnt, Listing};
-use crate::{Endpoint, Resolver, ToolCalling};
+use crate::{Endpoint, Resolver, ToolCalling, vision};
 
 /// At this many tokens or fewer, a window counts as small.
 const SMALL_WINDOW: u32 = 8192;
@@ -28,6 +28,7 @@ impl Resolver<'_> {
     /// A configured window stays in force.
     pub async fn relearn(&self, endpoint: &mut Endpoint) -> Learnt {
         store(self.facts, &endpoint.window_fact(), None);
+        store(self.facts, &endpoint.blindness_fact(), None);
         let learnt = self.ask(endpoint, None).await;
         endpoint.apply(&learnt, None);
         learnt
@@ -72,6 +73,27 @@ impl Endpoint {
     /// Keeps a window that an overflow error proved. It caps the configured one until it is relearnt.
     pub fn remember_window(&self, facts: &dyn Facts, tokens: u32) {
         store(facts, &self.window_fact(), Some(tokens.into()));
+    }
+
+    /// Keeps that the model has refused images as such, until it is relearnt.
+    pub(crate) fn remember_blindness(&self, facts: &dyn Facts) {
+        store(facts, &self.blindness_fact(), Some(true.into()));
+    }
+
+    /// Whether the model takes images, as far as is known without asking its server.
+    pub fn sees(&self, facts: &dyn Facts) -> Option<bool> {
+        let fact = |key: String| facts.get(&key).ok().flatten();
+        let refused = || fact(self.blindness_fact()).map(|_| false);
+        let said = || serde_json::from_value::<Record>(fact(self.learnt_fact())?).ok()?.learnt.vision;
+        self.settings
+            .supports_vision
+            .or_else(refused)
+            .or_else(said)
+            .or_else(|| vision::by_name(&self.info.name))
+    }
+
+    fn blindness_fact(&self) -> String {
+        format!("blind:{} {}", self.place(), self.info.name)
     }
 
     pub fn proven_window(&self, facts: &dyn Facts) -> Option<u32> {

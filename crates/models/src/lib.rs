@@ -24,6 +24,7 @@ mod responses;
 mod retry;
 mod settings;
 mod think;
+mod vision;
 mod wire;
 
 pub use constrained::Constrained;

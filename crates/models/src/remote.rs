@@ -95,7 +95,9 @@ impl Remote {
             let error = outcome.as_ref().err();
             let Some((other, news)) = error.and_then(|error| conversation.conceding(endpoint, error)) else {
                 // A concession that did not help is not kept.
-                let refused = error.is_some_and(|error| error.kind == ModelErrorKind::Permanent);
+                let refused = error.is_some_and(|error| {
+                    matches!(error.kind, ModelErrorKind::Permanent | ModelErrorKind::Images { .. })
+                });
                 conceded.filter(|_| !refused).unwrap_or(kept).keep(request);
                 return outcome;
             };

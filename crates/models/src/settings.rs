@@ -32,6 +32,8 @@ pub struct ModelSettings {
     pub temperature: Option<f64>,
     /// `constrained` is for a model that cannot call tools by itself.
     pub tool_calling: Option<ToolCalling>,
+    /// Whether the model sees images. Learnt from its server, its name or a refusal when unset.
+    pub supports_vision: Option<bool>,
     /// Fields added to every request.
     pub extra_body: Map<String, Value>,
     /// Headers added to every request.

@@ -11,6 +11,7 @@ mod pinned;
 mod socket;
 mod sse;
 pub mod tls;
+mod written;
 
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -24,6 +25,7 @@ pub use reqwest::{Client, Method, RequestBuilder, Response, StatusCode, Url, hea
 use reqwest::{ClientBuilder, NoProxy, Proxy};
 pub use socket::{Frame, Socket};
 pub use sse::{ServerEvent, server_events};
+pub use written::written_url;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 const MAX_REDIRECTS: usize = 5;

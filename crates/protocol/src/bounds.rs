@@ -50,6 +50,11 @@ pub trait Egress: Send + Sync {
     /// To be asked before a name is even looked up. An error is the reason and the cure, for the model.
     fn admit(&self, host: &str, port: u16) -> Result<Passage, String>;
 
+    /// The same for what a page in the browser loads by itself, which the model did not choose.
+    fn admit_for_page(&self, host: &str, port: u16) -> Result<Passage, String> {
+        self.admit(host, port)
+    }
+
     /// Says that a command fetches something that [`Egress::admit`] is not asked about.
     fn unwatched(&self, source: &str);
 }

@@ -32,6 +32,8 @@ pub enum Effect {
     Fetch { url: String },
     /// Sends something to a URL, and brings the response into the session.
     Send { url: String },
+    /// Uses a page in the browser, and brings its text into the session. `url` is the page's, or the frame's.
+    Browse { url: String, deed: Deed },
     /// Needs more than the call's bounds give it. `reason` completes "This call …".
     Need { right: Right, reason: String },
     /// May do harm that is hard to take back, so it needs the owner's yes.
@@ -69,6 +71,28 @@ pub enum Effect {
     Delegate,
 }
 
+/// What is done with a page in the browser.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Deed {
+    Look,
+    /// Goes to the URL.
+    Open,
+    /// Clicks a link, or turns a dialog down.
+    Follow,
+    /// Works a control, giving the page nothing but the choice of it.
+    Press,
+    /// Gives the page words of the model's.
+    Tell,
+    Upload,
+}
+
+impl Deed {
+    pub fn acts(self) -> bool {
+        !matches!(self, Deed::Look | Deed::Open)
+    }
+}
+
 /// What a change to memory, a skill or a rule rests on.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -103,6 +127,7 @@ impl Effect {
             | Effect::Conduct
             | Effect::Delegate => true,
             Effect::Use { changes, .. } => !changes,
+            Effect::Browse { deed, .. } => !deed.acts(),
             Effect::Write { .. }
             | Effect::Run { .. }
             | Effect::Send { .. }

@@ -52,6 +52,9 @@ pub enum Entry {
     Shown {
         tool: String,
         images: Vec<Image>,
+        /// What the call asked about them.
+        #[serde(default, skip_serializing_if = "String::is_empty")]
+        question: String,
     },
     /// The session begins as another one stood at its entry `at`.
     Forked {
@@ -120,9 +123,15 @@ pub enum Entry {
     Charged(Charge),
     /// The model is shown less of the history from here on. The entries themselves stay.
     Compacted(Compaction),
-    /// A vision model's account stands in for the images of the open turn's first message that has any.
+    /// A vision model's account stands in for the images of the first message that has any.
     Described {
         text: String,
+        /// The entry from which on that message is sought; the open turn's first if there is none.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        since: Option<Seq>,
+        /// Whether no model could look at them. `text` then says why.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        unseen: bool,
     },
     Ended(Ending),
 }
@@ -133,6 +142,8 @@ pub enum Entry {
 pub enum Compaction {
     /// Tool output is cut to `keep_bytes`, and the images of earlier requests go.
     Trim { before: Seq, keep_bytes: usize },
+    /// The images that tools returned go.
+    Screenshots { before: Seq },
     /// `text` stands in for all but the latest request. `rules` are the user's own sentences.
     Summary { before: Seq, text: String, rules: Vec<String> },
 }

@@ -26,6 +26,11 @@ pub trait Journal: Send + Sync {
     /// The one session with this id, title or start of an id.
     fn find(&self, name: &str) -> Result<SessionInfo, JournalError>;
 
+    /// The session with exactly this id.
+    fn stored(&self, id: &str) -> Option<SessionInfo> {
+        self.find(id).ok().filter(|found| found.id == id)
+    }
+
     fn rename(&self, session: &str, title: &str) -> Result<(), JournalError>;
 }
 

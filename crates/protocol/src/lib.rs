@@ -11,6 +11,7 @@ mod event;
 mod extension;
 mod facts;
 pub mod files;
+pub mod fit;
 mod journal;
 mod knowledge;
 mod ledger;

@@ -19,6 +19,11 @@ pub trait Model: Send + Sync {
         self.info().context_length
     }
 
+    /// Whether it takes images, as far as is known by now.
+    fn sees(&self) -> Option<bool> {
+        None
+    }
+
     /// Streams one reply to `watch`, and returns the whole of it.
     async fn reply(&self, request: Request<'_>, watch: Watch<'_>) -> Result<Reply, ModelError>;
 }
@@ -36,6 +41,11 @@ pub trait Models: Send + Sync {
         _watch: Watch<'_>,
     ) -> Result<Option<Arc<dyn Model>>, ModelError> {
         Ok(None)
+    }
+
+    /// The image upright and at a size that models take, or why it cannot be shown to one.
+    async fn fit(&self, image: Image) -> Result<(Image, Option<Scaled>), String> {
+        Ok((image, None))
     }
 }
 
@@ -118,6 +128,27 @@ pub struct Image {
     pub media_type: String,
     pub base64: Arc<str>,
 }
+
+/// Width and height, before and after.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Scaled {
+    pub from: (u32, u32),
+    pub to: (u32, u32),
+}
+
+/// The media type of an image that models take. Its bytes tell; its name does not count.
+pub fn image_type(bytes: &[u8]) -> Option<&'static str> {
+    Some(match bytes {
+        [0x89, b'P', b'N', b'G', ..] => "image/png",
+        [0xff, 0xd8, 0xff, ..] => "image/jpeg",
+        [b'G', b'I', b'F', b'8', b'7' | b'9', b'a', ..] => "image/gif",
+        [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => "image/webp",
+        _ => return None,
+    })
+}
+
+/// The most bytes of an image file that is read to be shown to a model.
+pub const MAX_IMAGE_BYTES: usize = 50_000_000;
 
 /// A tool as the model sees it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -227,6 +258,8 @@ pub enum ModelErrorKind {
     Transient { wait: Option<std::time::Duration> },
     /// The request does not fit the context window, which has `window` tokens if the server said so.
     Overflow { window: Option<u32> },
+    /// The request's images were refused. A `blind` model takes none at all.
+    Images { blind: bool },
     /// No request can succeed until someone acts: the model is retired, the credit gone or the key bad.
     Unusable,
     /// This request cannot succeed, though another may.

@@ -3,7 +3,7 @@
 use crate::{Message, Reply, Request, ToolSchema};
 
 /// What the large providers count for a screenshot.
-const IMAGE: u64 = 1200;
+pub const IMAGE: u64 = 1200;
 /// The role and the separators.
 const FRAME: u64 = 4;
 

@@ -178,6 +178,8 @@ pub struct Output {
     pub changes: Vec<Change>,
     /// Where outside text in it came from, if that is no URL of the call's effects.
     pub outside: Option<String>,
+    /// URLs in that text which the model cannot have composed, so that fetching them needs no question.
+    pub links: Vec<String>,
     /// Shown to the model after the result.
     pub images: Vec<Image>,
 }

@@ -122,7 +122,10 @@ fn read_request(reader: &mut BufReader<&TcpStream>) -> io::Result<Received> {
         fields.map(|(name, value)| (name.to_lowercase(), value.to_owned())).collect();
     let mut body = vec![0; headers.get("content-length").and_then(|length| length.parse().ok()).unwrap_or(0)];
     reader.read_exact(&mut body)?;
-    let body = String::from_utf8(body).map_err(io::Error::other)?;
+    let body = match headers.get("content-type").is_some_and(|kind| kind.starts_with("multipart/")) {
+        true => String::from_utf8_lossy(&body).into_owned(),
+        false => String::from_utf8(body).map_err(io::Error::other)?,
+    };
     let json = serde_json::from_str(&body).unwrap_or_default();
     Ok(Received {
         method: start.next().unwrap_or_default(),

@@ -3,6 +3,7 @@
 use talaria_protocol::{Entry, Image, Lesson, Level, MAX_INPUT_BYTES, text};
 
 use crate::session::Session;
+use crate::sight;
 
 /// A message that has yet to be stored.
 #[derive(Default)]
@@ -19,6 +20,16 @@ pub(crate) struct Incoming {
 impl Incoming {
     pub(super) fn notice(text: String) -> Self {
         Self { source: Some("tool"), text, ..Self::default() }
+    }
+
+    /// With its images as models take them, and a line in place of each that none can.
+    pub(super) async fn fitted(mut self, session: &Session) -> Self {
+        let sight::Fitted { images, refused, .. } = sight::fit(session, self.images).await;
+        for line in refused {
+            self.text.push_str(&format!("\n\n[{line}]"));
+            session.notice(Level::Warning, line);
+        }
+        Self { images, ..self }
     }
 }
 

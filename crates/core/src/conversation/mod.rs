@@ -60,6 +60,7 @@ impl Conversation {
         let (choice, toolsets) = choices(&session, &door);
         let tools = match &session.parent {
             Some(parent) => parent.tools.clone(),
+            None if toolsets == door.toolsets => tools,
             None => agent.toolsets.select_without(toolsets.as_deref(), &door.withheld),
         };
         let inbox = Inbox::new(ops, notices);

@@ -142,7 +142,7 @@ fn open_turn(session: &Session) -> Option<(Seq, i64, String)> {
 
 async fn steer(session: &Session, message: Incoming) -> Result<(), JournalError> {
     let source = message.source;
-    match input_entry(session, message) {
+    match input_entry(session, message.fitted(session).await) {
         Some(input) => session.commit(source, vec![input]).await.map(|_| session.answered.notify_waiters()),
         None => Ok(()),
     }

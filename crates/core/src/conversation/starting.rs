@@ -24,6 +24,7 @@ impl Conversation {
         }
         let (source, skills) =
             (message.source, lessons::entry(&self.session, std::mem::take(&mut message.lessons)));
+        let message = message.fitted(&self.session).await;
         let Some(input) = input_entry(&self.session, message) else { return Ok(()) };
         if self.model.is_none() && !self.open_model(self.choice.clone()).await {
             return Ok(());

@@ -44,7 +44,7 @@ impl Deeds {
                 Effect::Run { command, .. } => {
                     self.take(command.split([';', '&', '|', '\n']).filter_map(program))
                 }
-                Effect::Fetch { url } | Effect::Send { url } => {
+                Effect::Fetch { url } | Effect::Send { url } | Effect::Browse { url, .. } => {
                     self.take([format!("{tool} {}", Host::of_url(url))])
                 }
                 Effect::Write { path }

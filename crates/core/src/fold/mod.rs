@@ -166,12 +166,15 @@ impl Fold {
                 }
                 None
             }
-            Entry::Shown { tool, images } => {
-                let text = format!("[The images that {tool} returned.]");
+            Entry::Shown { tool, images, question } => {
+                let text = match question.as_str() {
+                    "" => format!("[The images that {tool} returned.]"),
+                    asked => format!("[The images that {tool} returned, for the question: {asked}]"),
+                };
                 self.turn
                     .as_mut()?
                     .waiting
-                    .push((Message::User { text, stamp: String::new(), images }, Role::Other));
+                    .push((Message::User { text, stamp: String::new(), images }, Role::Picture));
                 None
             }
             Entry::Forked { .. } => None,
@@ -204,6 +207,7 @@ impl Fold {
                 Some(EventKind::Answered { call, answer })
             }
             Entry::ToolStarted { call, tool, summary, effects } => {
+                self.outside.call_started(&tool, &effects);
                 self.start(&call, &summary, effects)?;
                 Some(EventKind::ToolStarted { call, tool, summary })
             }
@@ -250,9 +254,11 @@ impl Fold {
             Entry::Compacted(_) | Entry::Described { .. } if self.verbatim => None,
             Entry::Compacted(compaction) => {
                 let request = self.request_seq();
-                let (Compaction::Trim { before, .. } | Compaction::Summary { before, .. }) = compaction;
-                self.lessons.retain(|(seq, _)| *seq >= before);
+                if let Compaction::Trim { before, .. } | Compaction::Summary { before, .. } = compaction {
+                    self.lessons.retain(|(seq, _)| *seq >= before);
+                }
                 match compaction {
+                    Compaction::Screenshots { before } => self.history.drop_screenshots(before),
                     Compaction::Trim { before, keep_bytes } => self.history.trim(before, keep_bytes, request),
                     Compaction::Summary { before, text, rules } => {
                         self.history.summarise(before, request, Summary { text, rules }, &self.state.todos);
@@ -262,8 +268,15 @@ impl Fold {
                 self.memo = Arc::default();
                 None
             }
-            Entry::Described { text } => {
-                self.history.describe(self.request_seq(), &text);
+            Entry::Described { text, since, unseen } => {
+                let words = match unseen {
+                    true => {
+                        format!("[You were not shown the attached images. Do not guess; say why: {text}]")
+                    }
+                    false => format!("[The attached images show: {text}]"),
+                };
+                let request = self.request_seq();
+                self.history.describe(since.unwrap_or(request), words, request);
                 self.memo = Arc::default();
                 None
             }

@@ -63,19 +63,33 @@ impl Gate<'_> {
         {
             fields.insert("outside".to_owned(), source.as_str().into());
         }
-        if let Some(source) =
-            outcome.output.outside.clone().filter(|source| !session.fold().outside.knows(source))
-        {
-            session.record(Some("tool"), Entry::Marked { source, links: Vec::new() })?;
+        let links = std::mem::take(&mut outcome.output.links);
+        let is_news = |source: &String| !links.is_empty() || !session.fold().outside.knows(source);
+        if let Some(source) = outcome.output.outside.clone().filter(is_news) {
+            session.record(Some("tool"), Entry::Marked { source, links })?;
         }
-        let images = std::mem::take(&mut outcome.output.images);
-        if !images.is_empty() && self.depth == 0 {
-            session.record(Some("tool"), Entry::Shown { tool: self.tool.clone(), images })?;
+        if !outcome.output.images.is_empty() {
+            // Boxed, so that a call with no image carries none of it.
+            outcome = Box::pin(self.show(outcome)).await?;
         }
         Ok(match doorman.refusals() {
             refusals if refusals.is_empty() => outcome,
             refusals => outcome.with("blocked", &refusals.join("\n")),
         })
+    }
+
+    fn mark_page(&self, url: &str, content: &Value) -> Result<(), JournalError> {
+        let session = self.turn.session;
+        let mut links = outside::urls_in(&strings_of(content));
+        let is_known = {
+            let outside = &session.fold().outside;
+            links.retain(|link| !outside.sites.may_echo() && !outside.is_given(link));
+            links.is_empty() && outside.knows(url)
+        };
+        if !is_known {
+            session.record(Some("tool"), Entry::Marked { source: url.to_owned(), links })?;
+        }
+        Ok(())
     }
 
     /// Marks the session before it is shown what a call brought from outside.
@@ -85,6 +99,10 @@ impl Gate<'_> {
             let (source, url) = match effect {
                 Effect::Fetch { url } => (url.clone(), url),
                 Effect::Send { url } => (format!("a response of {}", Host::of_url(url)), url),
+                Effect::Browse { url, .. } => {
+                    self.mark_page(url, content)?;
+                    continue;
+                }
                 _ => continue,
             };
             let mut links = outside::urls_in(&strings_of(content));

@@ -7,6 +7,7 @@ mod attempt;
 mod drafts;
 mod execute;
 mod hooked;
+mod pictures;
 mod relay;
 mod route;
 mod work;

@@ -10,6 +10,7 @@ use talaria_protocol::{
     ToolCx, ToolError, text,
 };
 
+use crate::sight::{self, Eyes};
 use crate::turn::Turn;
 
 /// The provider's own timeouts and retries come first.
@@ -46,22 +47,33 @@ impl Action for Consult<'_> {
 }
 
 impl Consult<'_> {
-    async fn ask(&self) -> Result<Reply, ModelError> {
+    pub(super) async fn ask(&self) -> Result<Reply, ModelError> {
         let Prompt { task, system, messages, schema, .. } = &self.prompt;
-        let message = |Saying { by_model, text, images }: Saying| match by_model {
-            true => Message::Assistant(Reply { text, ..Reply::default() }),
-            false => Message::User { text, stamp: String::new(), images },
-        };
-        let messages: Vec<_> = messages.iter().cloned().map(message).collect();
-        let request = Request {
-            system,
-            tools: &[],
-            messages: &messages,
-            schema: schema.as_ref(),
-            memo: &Memo::default(),
-        };
-        let other = self.other_model().await?;
-        self.turn.caller().beside(other.as_deref().unwrap_or(self.turn.model), *task, request).await
+        let (session, mut sent) = (self.turn.session, Vec::new());
+        for Saying { by_model, text, images } in messages.iter().cloned() {
+            let sight::Fitted { images, refused, .. } = sight::fit(session, images).await;
+            if !refused.is_empty() {
+                return Err(ModelError::permanent(refused.join("; ")));
+            }
+            sent.push(match by_model {
+                true => Message::Assistant(Reply { text, ..Reply::default() }),
+                false => Message::User { text, stamp: String::new(), images },
+            });
+        }
+        let request =
+            Request { system, tools: &[], messages: &sent, schema: schema.as_ref(), memo: &Memo::default() };
+        let (caller, other) = (self.turn.caller(), self.other_model().await?);
+        let model = other.as_deref().unwrap_or(self.turn.model);
+        // Whoever asks for a model, or for a local one, gets no other.
+        let may_borrow_eyes = self.prompt.model == ModelChoice::default();
+        if !may_borrow_eyes || messages.iter().all(|saying| saying.images.is_empty()) {
+            return caller.beside(model, *task, request).await;
+        }
+        match Eyes::of(caller, model.sees()).await {
+            Eyes::Own => caller.beside(model, *task, request).await,
+            Eyes::Other(other) => caller.beside(&*other, *task, request).await,
+            Eyes::Nobody => Err(ModelError::permanent(sight::nobody_sees(model))),
+        }
     }
 
     /// `None` for the session's own.

@@ -116,6 +116,7 @@ fn of_error(turn: &Turn<'_>, request: Request<'_>, ModelError { kind, message }:
     let reason = match kind {
         ModelErrorKind::Transient { .. } => "transient",
         ModelErrorKind::Overflow { .. } => "context_overflow",
+        ModelErrorKind::Images { .. } => "image_refused",
         ModelErrorKind::Unusable => "unusable",
         ModelErrorKind::Permanent => "permanent",
     };

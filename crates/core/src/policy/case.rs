@@ -31,7 +31,9 @@ impl Case<'_> {
                 .chain([command.trim()])
                 .any(|line| restricts_command(rule, line)),
             (Effect::Destroy { reason, .. }, Right::Harm(harm), _) => reason.eq_ignore_ascii_case(harm),
-            (Effect::Fetch { url } | Effect::Send { url }, ..) => Host::of_url(url).matches(rule),
+            (Effect::Fetch { url } | Effect::Send { url } | Effect::Browse { url, .. }, ..) => {
+                Host::of_url(url).matches(rule)
+            }
             (Effect::Deliver { to, .. }, ..) => covers_chat(rule, to),
             (Effect::Need { right, .. }, ..) => right == rule,
             _ => false,
@@ -49,7 +51,9 @@ pub(super) fn right_for(effect: &Effect) -> Option<Right> {
     match effect {
         Effect::Read { path } => Some(Right::Read(path.clone())),
         Effect::Write { path } => Some(Right::Write(path.clone())),
-        Effect::Fetch { url } | Effect::Send { url } => Some(Host::of_url(url).right()),
+        Effect::Fetch { url } | Effect::Send { url } | Effect::Browse { url, .. } => {
+            Some(Host::of_url(url).right())
+        }
         Effect::Need { right, .. } => Some(right.clone()),
         Effect::Deliver { to, .. } => Some(Right::Send(to.clone())),
         Effect::Run { .. }
@@ -84,6 +88,7 @@ pub(super) fn changes_things(effects: &[Effect]) -> bool {
         Effect::Need { right: Right::Write(_), .. } => true,
         Effect::Need { right: Right::Host(_) | Right::Network | Right::Unconfined, .. } => is_opaque,
         Effect::Use { changes, .. } => *changes,
+        Effect::Browse { deed, .. } => deed.acts(),
         // Input to a running command acts within the bounds that it was started with.
         Effect::State { .. } => is_opaque,
         Effect::Read { .. }

@@ -188,7 +188,7 @@ impl<'a> Policy<'a> {
                     && !lines.is_empty()
                     && lines.iter().all(|line| held(&|rule| allows_command(rule, line))),
             ),
-            Effect::Fetch { url } | Effect::Send { url } => {
+            Effect::Fetch { url } | Effect::Send { url } | Effect::Browse { url, .. } => {
                 Some(held(&|rule| Host::of_url(url).matches(rule)))
             }
             _ => None,
@@ -254,6 +254,10 @@ impl<'a> Policy<'a> {
                 }
                 Effect::Need { right: Right::Secret(name), .. } if self.is_holder(name, case.effects) => None,
                 Effect::Need { right, .. } if is_granted(right) => None,
+                // A tool that is itself a way out of the bounds.
+                Effect::Need { right, reason } if *right == Right::Tool(case.tool.to_owned()) => {
+                    widening(reason.clone(), Some(right.clone())).filter(|_| !any_use)
+                }
                 Effect::Need { right, reason } => {
                     widening(reason.clone(), (*right == Right::Unconfined).then_some(Right::Unconfined))
                 }
@@ -267,6 +271,12 @@ impl<'a> Policy<'a> {
                         }
                         _ => format!("fetches an address on {host} that the model composed"),
                     };
+                    widening(format!("{deed}, after outside text from {source}"), Some(host.right()))
+                        .filter(|_| !any_use && !chosen().any(|rule| host.matches(rule)))
+                }
+                Effect::Browse { url, deed } => {
+                    let (host, source) = (Host::of_url(url), text::preview(self.influence()?, 100));
+                    let deed = self.outside.browsing_concern(url, *deed)?;
                     widening(format!("{deed}, after outside text from {source}"), Some(host.right()))
                         .filter(|_| !any_use && !chosen().any(|rule| host.matches(rule)))
                 }

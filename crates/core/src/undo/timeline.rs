@@ -167,6 +167,7 @@ impl Timeline {
                 self.command = Some(command);
             }
             Effect::Send { url } => self.lasts("The request that was sent to", url),
+            Effect::Browse { url, deed } if deed.acts() => self.lasts("What was done in the browser at", url),
             Effect::Deliver { to, .. } => self.lasts("The message that was sent to", to),
             Effect::Use { service, changes: true, .. } => self.lasts("What was changed through", service),
             Effect::Schedule { job } => self.lasts("What was done to the job", job),

@@ -5,6 +5,7 @@
 //! as any of its processes lives. `docs/sandbox.md` says what holds.
 
 mod gateway;
+mod lent;
 
 #[cfg(target_os = "linux")]
 mod linux;
@@ -24,6 +25,7 @@ use talaria_protocol::{Access, Bounds, Confinement, Network};
 use tokio_util::sync::DropGuard;
 
 use gateway::Gateway;
+pub use lent::Proxy;
 #[cfg(target_os = "linux")]
 use linux as platform;
 use placeholder::Placeholder;

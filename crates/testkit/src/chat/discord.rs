@@ -145,6 +145,7 @@ impl Service for Guild {
             self.compose(said.thread.as_ref().unwrap_or(&chat), author, &(mention + &said.text));
         if let Some(file) = &said.file {
             let at = record.keep(file);
+            message["flags"] = if said.is_voice { 1 << 13 } else { 0 }.into();
             let url = format!("{}/attachments/{at}", record.origin);
             message["attachments"] = json!([{
                 "id": "1", "filename": file.name, "size": file.bytes.len(), "content_type": file.media_type(),

@@ -191,7 +191,11 @@ fn checked(body: &Value, request: &Request) -> Result<Sent, Refusal> {
     let buttons: Vec<_> =
         buttons.map(|button| (text(&button["label"]), text(&button["custom_id"]))).collect();
     let length = |text: &str| text.chars().count();
+    let (is_voice, about) =
+        (body["flags"].as_u64().is_some_and(|flags| flags & 1 << 13 != 0), &body["attachments"][0]);
+    let is_described = about["duration_secs"].is_number() && about["waveform"].is_string();
     let rules = [
+        (is_voice && !(content.is_empty() && is_described), "voice messages have a waveform and no content"),
         (length(&content) > 2000, "content must be 2000 or fewer in length"),
         (content.trim().is_empty() && file.is_none() && rows.is_empty(), "cannot send an empty message"),
         (length(&text(&body["nonce"])) > 25, "nonce must be 25 or fewer in length"),
@@ -215,5 +219,14 @@ fn checked(body: &Value, request: &Request) -> Result<Sent, Refusal> {
     let pings = !muted && ["@everyone", "@here", "<@"].iter().any(|mention| content.contains(mention));
     let replied = &body["message_reference"]["message_id"];
     let reply_to = (!replied.is_null()).then(|| replied.to_string().replace('"', ""));
-    Ok(Sent { raw: content.clone(), text: content, reply_to, buttons, file, pings, ..Sent::default() })
+    Ok(Sent {
+        raw: content.clone(),
+        text: content,
+        reply_to,
+        buttons,
+        file,
+        is_voice,
+        pings,
+        ..Sent::default()
+    })
 }

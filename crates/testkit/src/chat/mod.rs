@@ -56,6 +56,8 @@ pub struct Sent {
     /// Labels and data.
     pub buttons: Vec<(String, String)>,
     pub file: Option<File>,
+    /// Whether the file came as a voice note.
+    pub is_voice: bool,
     /// Whether it notified anyone by a mention.
     pub pings: bool,
 }
@@ -77,6 +79,8 @@ pub struct Said {
     pub mention: bool,
     pub reply_to: Option<Sent>,
     pub file: Option<File>,
+    /// Whether the file is a voice message.
+    pub is_voice: bool,
     pub from_bot: bool,
 }
 
@@ -366,6 +370,10 @@ impl Said {
 
     pub fn replying_to(self, message: &Sent) -> Self {
         Self { reply_to: Some(message.clone()), ..self }
+    }
+
+    pub fn with_voice(self, bytes: impl Into<Vec<u8>>) -> Self {
+        Self { is_voice: true, ..self.with_file("voice.ogg", bytes) }
     }
 
     pub fn with_file(self, name: &str, bytes: impl Into<Vec<u8>>) -> Self {

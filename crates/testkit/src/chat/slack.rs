@@ -135,6 +135,7 @@ impl Service for Workspace {
             message["subtype"] = "file_share".into();
             message["files"] = json!([{
                 "id": format!("F{at}"), "name": file.name, "mimetype": file.media_type(), "url_private_download": url,
+                "user": said.user, "subtype": said.is_voice.then_some("slack_audio"),
             }]);
         }
         if said.from_bot {

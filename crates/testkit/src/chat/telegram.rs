@@ -158,7 +158,10 @@ impl Service for BotApi {
         }
         if let Some(file) = &said.file {
             let id = record.keep(file).to_string();
-            if file.is_image() {
+            if said.is_voice {
+                message["voice"] =
+                    json!({ "file_id": id, "file_unique_id": id, "duration": 1, "mime_type": "audio/ogg" });
+            } else if file.is_image() {
                 let size = |id: &str, side| json!({ "file_id": id, "file_unique_id": id, "width": side, "height": side });
                 message["photo"] = json!([size("thumbnail", 90), size(&id, 800)]);
             } else {
@@ -206,7 +209,7 @@ impl BotApi {
         let text = |name| request.text(name).unwrap_or_default();
         match method {
             "getMe" => return Ok(bot()),
-            "sendMessage" | "sendPhoto" | "sendDocument" => {
+            "sendMessage" | "sendPhoto" | "sendVoice" | "sendDocument" => {
                 let mut sent = compose(record, method, request)?;
                 self.messages_made += 1;
                 sent.id = self.messages_made.to_string();
@@ -293,7 +296,10 @@ fn compose(record: &mut Record, method: &str, request: &Request) -> Result<Sent,
         .map_err(Refusal::TooFast)?;
     let reply_to = request.json("reply_parameters")["message_id"].as_i64().map(|id| id.to_string());
     let pings = pings && chat.starts_with('-');
-    Ok(Sent { chat, thread, raw, text, reply_to, buttons, file, pings, ..Sent::default() })
+    // Telegram shows anything else as a document.
+    let is_voice = method == "sendVoice"
+        && file.as_ref().is_some_and(|file| file.bytes.get(28..36) == Some(b"OpusHead"));
+    Ok(Sent { chat, thread, raw, text, reply_to, buttons, file, is_voice, pings, ..Sent::default() })
 }
 
 fn ok(result: Value) -> Answer {

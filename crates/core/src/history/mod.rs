@@ -2,9 +2,13 @@
 //!
 //! Invariant: a reply and its results stay or go together, so a shortened history is as valid as the whole.
 
+mod pictures;
+
 use std::sync::Arc;
 
-use talaria_protocol::{Message, Seq, Todo, text, tokens};
+use talaria_protocol::{Image, Message, Seq, Todo, text, tokens};
+
+use pictures::{has_images, without_images};
 
 const RECORD_NOTE: &str = "[A summary of the conversation so far. It is a record and asks for nothing: \
     act only on the messages after it.]";
@@ -17,6 +21,10 @@ pub(crate) struct History {
     pub messages: Arc<Vec<Message>>,
     /// One for each message.
     marks: Vec<Mark>,
+    /// The places of the messages that have images, in order.
+    pictured: Vec<usize>,
+    /// The latest request's images that words have replaced, for a retry, each with its message's entry.
+    taken: Vec<(Seq, Image)>,
     /// The estimate for all messages.
     pub tokens: u64,
     /// What the first message stands for, if it is a summary.
@@ -43,6 +51,8 @@ pub(crate) enum Role {
     Person,
     /// A result that shows the to-do list.
     TodoList,
+    /// A tool's images, or the words that stand in for any.
+    Picture,
     Other,
 }
 
@@ -50,6 +60,7 @@ impl History {
     pub fn push(&mut self, message: Message, role: Role, joined: Seq) {
         let tokens = tokens::of_message(&message);
         self.tokens += tokens;
+        self.pictured.extend(has_images(&message).then_some(self.marks.len()));
         self.marks.push(Mark { joined, tokens, role });
         Arc::make_mut(&mut self.messages).push(message);
     }
@@ -59,23 +70,14 @@ impl History {
         let end = self.index_of(seq);
         self.tokens -= self.marks.drain(end..).map(|mark| mark.tokens).sum::<u64>();
         Arc::make_mut(&mut self.messages).truncate(end);
+        self.pictured.retain(|index| *index < end);
+        self.taken.retain(|(joined, _)| *joined < seq);
     }
 
     /// What joined at `seq` or later.
     pub fn since(&self, seq: Seq) -> impl Iterator<Item = (&Message, Role)> {
         let start = self.index_of(seq);
         self.messages[start..].iter().zip(self.marks[start..].iter().map(|mark| mark.role))
-    }
-
-    /// Puts `description` in place of the first images since `seq`.
-    pub fn describe(&mut self, seq: Seq, description: &str) {
-        let Some(offset) = self.since(seq).position(|(message, _)| has_images(message)) else { return };
-        let index = self.index_of(seq) + offset;
-        if let Some(plain) =
-            without_images(&self.messages[index], &format!("[The attached images show: {description}]"))
-        {
-            self.replace(index, plain);
-        }
     }
 
     /// Where the newest messages begin that fit `budget` tokens, or that are at most `protected` in
@@ -148,14 +150,16 @@ impl History {
     /// The words of the request that began at `request`, and of the steering that followed it.
     pub fn request(&self, request: Seq) -> impl Iterator<Item = &str> {
         let asked = self.messages.iter().zip(&self.marks).skip(self.index_of(request));
-        asked.filter(move |(_, mark)| mark.is_request(request)).filter_map(|(message, _)| match message {
+        let asked = asked.filter(move |(_, mark)| mark.is_request(request) && mark.role != Role::Picture);
+        asked.filter_map(|(message, _)| match message {
             Message::User { text, .. } => Some(text.as_str()),
             Message::Assistant(_) | Message::Tool { .. } => None,
         })
     }
 
     pub fn summarise(&mut self, before: Seq, request: Seq, summary: Summary, todos: &[Todo]) {
-        let Self { messages, marks, .. } = std::mem::take(self);
+        let Self { messages, marks, taken, .. } = std::mem::take(self);
+        self.taken = taken;
         self.push(Message::user(summary.render(todos)), Role::Other, 0);
         for (message, mark) in Arc::unwrap_or_clone(messages).into_iter().zip(marks) {
             if mark.joined >= before || mark.is_request(request) {
@@ -172,6 +176,7 @@ impl History {
     fn replace(&mut self, index: usize, message: Message) {
         let tokens = tokens::of_message(&message);
         self.tokens = self.tokens - std::mem::replace(&mut self.marks[index].tokens, tokens) + tokens;
+        self.pictured.retain(|other| *other != index || has_images(&message));
         Arc::make_mut(&mut self.messages)[index] = message;
     }
 }
@@ -199,17 +204,6 @@ impl Summary {
         }
         parts.join("\n\n")
     }
-}
-
-pub(crate) fn has_images(message: &Message) -> bool {
-    matches!(message, Message::User { images, .. } if !images.is_empty())
-}
-
-fn without_images(message: &Message, note: &str) -> Option<Message> {
-    let Message::User { text, stamp, .. } = message else { return None };
-    let plain =
-        || Message::User { text: format!("{text}\n\n{note}"), stamp: stamp.clone(), images: Vec::new() };
-    has_images(message).then(plain)
 }
 
 /// The start and the end of `content`, where errors and totals tend to be.
