@@ -3,6 +3,7 @@
 pub mod clarify;
 pub mod commands;
 pub mod files;
-mod fit;
 pub mod todo;
 pub mod web;
+
+use talaria_protocol::fit;

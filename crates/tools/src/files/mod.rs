@@ -10,6 +10,8 @@ mod glob;
 mod grep;
 mod hunk;
 mod patch;
+mod pdf;
+pub mod picture;
 mod read;
 mod replace;
 mod search;
@@ -29,19 +31,22 @@ use talaria_protocol::{
 };
 
 use fence::Fenced;
+pub use pdf::PdfReader;
 use site::Site;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone)]
 pub struct Settings {
     /// The most lines in one page of `read_file`.
     pub max_lines: usize,
     /// Characters shown of a line before it is cut.
     pub max_line_length: usize,
+    /// Without it, a PDF is a binary file like any other.
+    pub pdfs: Option<Arc<PdfReader>>,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { max_lines: 2000, max_line_length: 2000 }
+        Self { max_lines: 2000, max_line_length: 2000, pdfs: None }
     }
 }
 
@@ -57,10 +62,10 @@ pub fn tools(files: Arc<dyn Files>, settings: Settings) -> Vec<Arc<dyn Tool>> {
 
 pub fn warded_tools(files: Arc<dyn Files>, settings: Settings, warden: Option<Warden>) -> Vec<Arc<dyn Tool>> {
     vec![
-        FileTool::of::<read::Read>("read_file", &files, settings, &warden),
-        FileTool::of::<write::Write>("write_file", &files, settings, &warden),
-        FileTool::of::<patch::Patch>("patch", &files, settings, &warden),
-        FileTool::of::<search::Search>("search_files", &files, settings, &warden),
+        FileTool::of::<read::Read>("read_file", &files, &settings, &warden),
+        FileTool::of::<write::Write>("write_file", &files, &settings, &warden),
+        FileTool::of::<patch::Patch>("patch", &files, &settings, &warden),
+        FileTool::of::<search::Search>("search_files", &files, &settings, &warden),
     ]
 }
 
@@ -91,7 +96,7 @@ impl FileTool {
     fn of<J: Job>(
         name: &str,
         files: &Arc<dyn Files>,
-        settings: Settings,
+        settings: &Settings,
         warden: &Option<Warden>,
     ) -> Arc<dyn Tool> {
         Arc::new(Self {
@@ -101,7 +106,7 @@ impl FileTool {
                 core: true,
             },
             files: files.clone(),
-            settings,
+            settings: settings.clone(),
             warden: warden.clone(),
             prepare: |arguments, site, warden, cx| {
                 let job = Arc::new(J::new(parse_arguments(arguments)?, &site)?);
@@ -129,7 +134,7 @@ impl Tool for FileTool {
         if let Some(object) = arguments.as_object_mut() {
             object.retain(|_, value| !value.is_null());
         }
-        let site = Site::new(self.files.clone(), self.settings, cx)?;
+        let site = Site::new(self.files.clone(), self.settings.clone(), cx)?;
         (self.prepare)(arguments, site, self.warden.as_ref(), cx).map_err(|error| bounded(error, cx))
     }
 }

@@ -20,7 +20,7 @@ const ENVELOPE: usize = 400;
 /// Kept for a line's number and the mark of a cut.
 const LINE_EXTRAS: usize = 120;
 
-/// Read a text file as NUMBER|LINE rows, a page at a time.
+/// Read a text file or PDF as NUMBER|LINE rows, a page at a time, or see an image.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Arguments {
@@ -86,11 +86,17 @@ impl Job for Read {
         let mut start = Vec::new();
         file.by_ref().take(SNIFF as u64).read_to_end(&mut start).map_err(failed)?;
 
+        if let Some(media_type) = talaria_protocol::image_type(&start) {
+            return super::picture::show(site, &self.path, media_type);
+        }
         let image = is_image(&start);
-        let binary = image || is_binary(&start) || start.starts_with(b"%PDF-");
-        let page = match binary {
-            true => Page::default(),
-            false => self.page(&mut Cursor::new(start).chain(file), site).map_err(failed)?,
+        let is_pdf = start.starts_with(b"%PDF-");
+        let pdfs = site.settings.pdfs.as_ref().filter(|_| is_pdf);
+        let binary = pdfs.is_none() && (image || is_pdf || is_binary(&start));
+        let page = match pdfs {
+            Some(pdfs) => self.page(&mut pdfs.text(&self.path, site)?.as_bytes(), site).map_err(failed)?,
+            None if binary => Page::default(),
+            None => self.page(&mut Cursor::new(start).chain(file), site).map_err(failed)?,
         };
         if !binary && self.offset > page.total_lines.max(1) {
             let (path, last) = (site.show(&self.path), page.total_lines);
@@ -124,7 +130,8 @@ impl Job for Read {
             0 => "empty".to_owned(),
             _ => format!("lines {}-{} of {}", self.offset, next - 1, page.total_lines),
         };
-        Ok(Output { content, detail, ..Output::default() })
+        let outside = pdfs.map(|_| format!("the PDF {}", site.show(&self.path)));
+        Ok(Output { content, detail, outside, ..Output::default() })
     }
 }
 

@@ -16,21 +16,21 @@ use talaria_protocol::{
 };
 
 use super::fetch::{Client, Request, parse_url};
-use super::reader::{Document, Reader};
+use super::reader::{Document, Reader, Source};
+use super::render::{self, Renderer};
 use super::shelf::Shelf;
 use crate::fit;
 
 const MAX_URLS: usize = 5;
-const USUAL_CHARS: usize = 15_000;
 const ERROR_PAGE_CHARS: usize = 1000;
 const ACCEPT: &str = "text/markdown, text/html;q=0.9, application/xhtml+xml;q=0.9, */*;q=0.8";
 /// Many sites turn away a client whose name does not start as a browser's does.
 const USER_AGENT: &str = concat!("Mozilla/5.0 (compatible; talaria/", env!("CARGO_PKG_VERSION"), ")");
 
-pub(super) fn tool(client: Client, reader: Reader) -> Arc<dyn Tool> {
+pub(super) fn tool(client: Client, reader: Reader, renderer: Option<Arc<dyn Renderer>>) -> Arc<dyn Tool> {
     let spec =
         ToolSpec { schema: ToolSchema::of::<Arguments>("web_extract"), toolset: "web".into(), core: true };
-    Arc::new(Extract { spec, parts: Arc::new(Parts { client, reader, shelf: Shelf::default() }) })
+    Arc::new(Extract { spec, parts: Arc::new(Parts { client, reader, renderer, shelf: Shelf::default() }) })
 }
 
 struct Extract {
@@ -41,6 +41,7 @@ struct Extract {
 struct Parts {
     client: Client,
     reader: Reader,
+    renderer: Option<Arc<dyn Renderer>>,
     shelf: Shelf,
 }
 
@@ -77,6 +78,8 @@ struct Call {
 struct Reading {
     document: Option<Arc<Document>>,
     error: Option<String>,
+    /// How its scripts were dealt with, if it needs them.
+    note: Option<String>,
 }
 
 impl Tool for Extract {
@@ -102,7 +105,7 @@ impl Tool for Extract {
         Ok(Box::new(Call {
             parts: self.parts.clone(),
             urls: written.iter().enumerate().map(parse).collect::<Result<_, _>>()?,
-            char_limit: char_limit.map_or(USUAL_CHARS, NonZeroUsize::get),
+            char_limit: char_limit.unwrap_or(self.parts.client.settings.extract_char_limit).get(),
             offset: offset.unwrap_or(0),
         }))
     }
@@ -118,9 +121,9 @@ impl Action for Call {
         self.urls.iter().map(Url::as_str).collect::<Vec<_>>().join(" ")
     }
 
-    /// Longer than fetching and converting can take, or the gate would add its retries to ours.
+    /// Longer than fetching, rendering and converting can take, or the gate would add its retries to ours.
     fn timeout(&self) -> Option<Duration> {
-        Some(self.parts.client.settings.timeout() * (MAX_URLS as u32 + 2))
+        Some(self.parts.client.settings.timeout() * (2 * MAX_URLS as u32 + 4))
     }
 
     async fn run(&self, cx: &ToolCx) -> Result<Output, ToolError> {
@@ -152,30 +155,60 @@ impl Action for Call {
 
 impl Call {
     async fn read(&self, url: &Url, cx: &ToolCx) -> Reading {
-        let Parts { client, reader, shelf } = &*self.parts;
+        let Parts { client, reader, shelf, .. } = &*self.parts;
         if let Some(document) = shelf.get(&cx.session, url).filter(|_| self.offset > 0) {
-            return Reading { document: Some(document), error: None };
+            return Reading { document: Some(document), ..Reading::default() };
         }
         let headers = HeaderMap::from_iter([
             (header::ACCEPT, HeaderValue::from_static(ACCEPT)),
             (header::USER_AGENT, HeaderValue::from_static(USER_AGENT)),
         ]);
-        let request =
-            Request { method: Method::GET, url: url.clone(), headers, body: None, confidential: false };
+        let request = Request {
+            method: Method::GET,
+            url: url.clone(),
+            headers,
+            body: None,
+            confidential: false,
+            repeatable: true,
+        };
         let fetched = match client.fetch(&request, cx).await {
             Ok(fetched) => fetched,
-            Err(error) => return Reading { document: None, error: Some(error) },
+            Err(error) => return Reading { error: Some(error), ..Reading::default() },
         };
         let refusal = (!fetched.status.is_success()).then(|| fetched.status_line());
-        let converted = cx.stop.run_until_cancelled(reader.convert(fetched)).await;
-        match converted.unwrap_or_else(|| Err("stopped before the page was converted".to_owned())) {
-            Ok(document) => Reading { document: Some(Arc::new(document)), error: refusal },
-            Err(error) => Reading { document: None, error: refusal.or(Some(error)) },
-        }
+        let source = Source::Response { content_type: fetched.header(header::CONTENT_TYPE) };
+        let reading = async {
+            match reader.convert(fetched.url.as_str(), source, &fetched.body).await {
+                Ok(shell) if shell.needs_scripts && refusal.is_none() => self.with_scripts(shell, cx).await,
+                Ok(document) => Reading { document: Some(Arc::new(document)), error: refusal, note: None },
+                Err(error) => Reading { error: refusal.or(Some(error)), ..Reading::default() },
+            }
+        };
+        cx.stop.run_until_cancelled(reading).await.unwrap_or_else(|| Reading {
+            error: Some("stopped before the page was converted".to_owned()),
+            ..Reading::default()
+        })
+    }
+
+    /// What little the page has without its scripts is the answer, if they cannot be run.
+    async fn with_scripts(&self, shell: Document, cx: &ToolCx) -> Reading {
+        let Parts { client, reader, renderer, .. } = &*self.parts;
+        // The browser may have to start first.
+        let timeout = client.settings.timeout() * 2;
+        let (document, note) = match render::read(renderer.as_deref(), reader, &shell.url, timeout, cx).await
+        {
+            Ok(drawn) => (drawn, "Read in a browser, since the page needs JavaScript.".to_owned()),
+            Err(cause) if shell.markdown.trim().is_empty() => {
+                let error = Some(format!("it has no text without JavaScript, and {cause}"));
+                return Reading { error, ..Reading::default() };
+            }
+            Err(cause) => (shell, format!("The page may need JavaScript, but {cause}")),
+        };
+        Reading { document: Some(Arc::new(document)), error: None, note: Some(note) }
     }
 
     /// One entry of the result, in at most `room` bytes.
-    fn result(&self, url: &Url, Reading { document, error }: &Reading, room: usize) -> Value {
+    fn result(&self, url: &Url, Reading { document, error, note }: &Reading, room: usize) -> Value {
         let error = error.as_deref().map(|error| fit::head(error, (room / 2).min(600)));
         let mut result =
             json!({ "url": fit::head(url.as_str(), room / 5), "title": "", "content": "", "error": error });
@@ -183,6 +216,9 @@ impl Call {
         result["title"] = fit::head(&text::preview(&document.title, 200), room / 8).into();
         if document.url != url.as_str() && document.url.len() <= room / 5 {
             result["final_url"] = document.url.as_str().into();
+        }
+        if let Some(note) = note {
+            result["note"] = fit::head(note, room / 5).into();
         }
         let room_left = |result: &Value| room.saturating_sub(result.to_string().len());
         if error.is_some() {

@@ -35,6 +35,8 @@ pub(super) struct Request {
     pub body: Option<String>,
     /// Only its own origin may see it, so a redirect to another is returned instead of followed.
     pub confidential: bool,
+    /// Whether sending it twice does no harm.
+    pub repeatable: bool,
 }
 
 pub(super) struct Fetched {
@@ -50,20 +52,8 @@ struct Failure {
     transient: bool,
 }
 
-/// Reads a URL as models write it, where `example.com/a` means https.
 pub(super) fn parse_url(written: &str) -> Result<Url, ToolError> {
-    let written = written.trim().trim_start_matches('<').trim_end_matches('>');
-    let has_scheme = written.split_once(':').is_some_and(|(before, after)| {
-        before.chars().all(|c| c.is_ascii_alphabetic()) && !after.starts_with(|c: char| c.is_ascii_digit())
-    });
-    let parsed = match written {
-        _ if has_scheme => Url::parse(written),
-        _ if written.starts_with(['/', '.', '~']) => {
-            return Err(ToolError::new("that is a path; give a whole URL, or use read_file for a file"));
-        }
-        _ => Url::parse(&format!("https://{written}")),
-    };
-    let mut url = parsed.map_err(|error| ToolError::new(format!("the URL is not valid: {error}")))?;
+    let mut url = talaria_net::written_url(written).map_err(ToolError::new)?;
     // It is never sent, and in the result the model's own text would pass for the page's.
     url.set_fragment(None);
     unfit(&url).map_or(Ok(url), |why| Err(ToolError::new(format!("the URL {why}"))))
@@ -86,7 +76,7 @@ impl Client {
     pub async fn fetch(&self, request: &Request, cx: &ToolCx) -> Result<Fetched, String> {
         let timeout = self.settings.timeout();
         let deadline = Instant::now() + timeout;
-        let safe = matches!(request.method, Method::GET | Method::HEAD);
+        let safe = request.repeatable;
         let attempts = async {
             let (mut retries, mut backoff) = (if safe { self.settings.retries } else { 0 }, FIRST_PAUSE);
             loop {

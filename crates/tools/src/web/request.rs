@@ -242,7 +242,8 @@ impl Call {
             headers.try_append(name, value).map_err(|_| refuse("there are too many headers"))?;
         }
         let (method, body) = (self.method.clone(), self.body.clone());
-        Ok(Request { method, url, headers, body, confidential: !self.only_reads() })
+        let repeatable = matches!(method, Method::GET | Method::HEAD);
+        Ok(Request { method, url, headers, body, confidential: !self.only_reads(), repeatable })
     }
 }
 

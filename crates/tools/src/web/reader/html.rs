@@ -12,7 +12,7 @@ use html5ever::tree_builder::{Tracer, TreeBuilderOpts};
 use talaria_net::Url;
 use talaria_protocol::text;
 
-use super::tables;
+use super::{scripts, tables};
 
 /// Old pages that never close their tags go past a thousand.
 const MAX_DEPTH: usize = 2000;
@@ -33,14 +33,17 @@ const OTHER_BLOCKS: &str = "address, aside, center, dd, details, dt, fieldset, f
 const INNER_UNDERSCORE: &str = "\u{fdd0}";
 const URL_AMPERSAND: &str = "\u{fdd1}";
 
-/// The title and the content.
-pub(super) fn convert(html: &str, url: &Url) -> Result<(String, String), String> {
+pub(super) fn convert(html: &str, url: &Url, scripts_ran: bool) -> Result<super::Document, String> {
     let (page, depth) = parse(html)?;
     let title = page.select_single("head > title, body > title, h1").text().to_string();
     let base = page.select_single("base[href]").attr("href").and_then(|href| url.join(&href).ok());
     let base = base.as_ref().unwrap_or(url);
     let onward = onward_links(&page, base);
 
+    let shell_size = if scripts_ran { 0 } else { scripts::shell_size(&page) };
+    if scripts_ran {
+        page.select("noscript").remove();
+    }
     page.select(NEVER_TEXT).remove();
     // A menu that was never closed, or a page that waits for its script to show it, holds the content.
     let whole = page.body().as_ref().map_or(0, letters);
@@ -59,7 +62,9 @@ pub(super) fn convert(html: &str, url: &Url) -> Result<(String, String), String>
 
     let is_modest = depth <= ARTICLE_DEPTH && page.select("*").length() <= ARTICLE_ELEMENTS;
     let content = is_modest.then(|| article(&page)).flatten().unwrap_or(page);
-    Ok((title, format!("{}\n\n{onward}", markdown(&content)).trim().to_owned()))
+    let needs_scripts = content.body().as_ref().map_or(0, letters) < shell_size;
+    let markdown = format!("{}\n\n{onward}", markdown(&content)).trim().to_owned();
+    Ok(super::Document { needs_scripts, ..super::Document::plain((title, markdown)) })
 }
 
 /// The page and roughly its depth. The parser slows with depth, so that is checked as it goes.

@@ -6,6 +6,7 @@
 mod html;
 mod lines;
 mod pdf;
+mod scripts;
 mod tables;
 
 use std::io::{self, BufRead, Read, Write};
@@ -15,13 +16,12 @@ use std::time::Duration;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde::{Deserialize, Serialize};
-use talaria_net::{Url, header};
+use talaria_net::Url;
 use talaria_protocol::text;
 use tokio::io::AsyncWriteExt;
 use tokio::sync::Semaphore;
 
 use super::charset;
-use super::fetch::Fetched;
 
 /// The reader's `argv[0]`.
 const NAME: &str = "page-reader";
@@ -31,22 +31,34 @@ const MAX_MARKDOWN: usize = 24_000_000;
 const AT_ONCE: usize = 2;
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Document {
+pub(crate) struct Document {
     pub url: String,
     pub title: String,
-    /// Never empty.
+    /// Empty only if it needs scripts.
     pub markdown: String,
+    /// Whether it seems to be a shell that its scripts would fill.
+    pub needs_scripts: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Source {
+    Response {
+        content_type: String,
+    },
+    /// A page whose scripts have run, in UTF-8 whatever it says of itself.
+    Browser,
+    Pdf,
 }
 
 /// The first line of a reader's input. The body follows it.
 #[derive(Serialize, Deserialize)]
 struct Order {
     url: String,
-    content_type: String,
+    source: Source,
     seconds: u64,
 }
 
-pub(super) struct Reader {
+pub(crate) struct Reader {
     program: PathBuf,
     timeout: Duration,
     turns: Semaphore,
@@ -58,15 +70,11 @@ impl Reader {
     }
 
     /// Dropping the future ends the process.
-    pub async fn convert(&self, fetched: Fetched) -> Result<Document, String> {
+    pub async fn convert(&self, url: &str, source: Source, body: &[u8]) -> Result<Document, String> {
         let _turn = self.turns.acquire().await;
         let seconds = self.timeout.as_secs();
-        let order = Order {
-            url: fetched.url.to_string(),
-            content_type: fetched.header(header::CONTENT_TYPE),
-            seconds,
-        };
-        let answer = tokio::time::timeout(self.timeout, self.run(&order, &fetched.body))
+        let order = Order { url: url.to_owned(), source, seconds };
+        let answer = tokio::time::timeout(self.timeout, self.run(&order, body))
             .await
             .map_err(|_| format!("converting it took over {seconds} s; the user can raise `web.timeout`"))?
             .map_err(|error| format!("cannot start the process that converts pages: {error}"))?;
@@ -121,42 +129,56 @@ fn serve() -> io::Result<()> {
     output.flush()
 }
 
-fn convert(Order { url, content_type, .. }: Order, body: Vec<u8>) -> Result<Document, String> {
+fn convert(Order { url, source, .. }: Order, body: Vec<u8>) -> Result<Document, String> {
     let base = Url::parse(&url).map_err(|error| error.to_string())?;
-    let kind = content_type.split(';').next().unwrap_or_default().trim().to_lowercase();
-    // Downloads are often mislabelled, so the content has a say.
-    let (title, markdown) = if body.trim_ascii_start().starts_with(b"%PDF-")
-        || (kind.ends_with("pdf") && !body.trim_ascii_start().starts_with(b"<"))
-    {
-        pdf::convert(body)?
-    } else {
-        let text = charset::decode(&body, &content_type).ok_or_else(|| {
-            let (size, kind) = (text::size(body.len() as u64), text::preview(&kind, 80));
-            format!("it is {size} of binary data ({kind}); only pages, PDFs and text can be read")
-        })?;
-        let is_json = || {
-            text.trim_start().starts_with(['{', '['])
-                && serde_json::from_str::<serde::de::IgnoredAny>(&text).is_ok()
-        };
-        let start = text::head(text.trim_start(), 20).to_lowercase();
-        let looks_like_page = start.starts_with("<!doctype html") || start.starts_with("<html");
-        if is_json() {
-            (String::new(), format!("```json\n{}\n```", unescape_json(text.trim())))
-        } else if kind.contains("html") || (looks_like_page && !kind.starts_with("text/")) {
-            html::convert(&text, &base)?
-        } else {
-            (String::new(), text.replace("\r\n", "\n"))
-        }
+    let Document { title, markdown, needs_scripts, .. } = match source {
+        Source::Response { content_type } => response(&content_type, body, &base)?,
+        Source::Browser => html::convert(&String::from_utf8_lossy(&body), &base, true)?,
+        Source::Pdf => Document::plain(pdf::convert(body)?),
     };
     // Pages can hold what a terminal would obey.
     let markdown = markdown.replace(|c: char| c.is_control() && !matches!(c, '\n' | '\t'), "");
-    if markdown.trim().is_empty() {
-        return Err("it has no text; a page that is drawn by JavaScript cannot be read".to_owned());
+    if markdown.trim().is_empty() && !needs_scripts {
+        return Err("it has no text".to_owned());
     }
     if markdown.len() > MAX_MARKDOWN {
         return Err(format!("its text is over {}", text::size(MAX_MARKDOWN as u64)));
     }
-    Ok(Document { url, title: text::preview(&title, 300), markdown })
+    Ok(Document { url, title: text::preview(&title, 300), markdown, needs_scripts })
+}
+
+fn response(content_type: &str, body: Vec<u8>, base: &Url) -> Result<Document, String> {
+    let kind = content_type.split(';').next().unwrap_or_default().trim().to_lowercase();
+    // Downloads are often mislabelled, so the content has a say.
+    if body.trim_ascii_start().starts_with(b"%PDF-")
+        || (kind.ends_with("pdf") && !body.trim_ascii_start().starts_with(b"<"))
+    {
+        return pdf::convert(body).map(Document::plain);
+    }
+    let text = charset::decode(&body, content_type).ok_or_else(|| {
+        let (size, kind) = (text::size(body.len() as u64), text::preview(&kind, 80));
+        format!("it is {size} of binary data ({kind}); only pages, PDFs and text can be read")
+    })?;
+    let is_json = || {
+        text.trim_start().starts_with(['{', '['])
+            && serde_json::from_str::<serde::de::IgnoredAny>(&text).is_ok()
+    };
+    let start = text::head(text.trim_start(), 20).to_lowercase();
+    let looks_like_page = start.starts_with("<!doctype html") || start.starts_with("<html");
+    let markdown = if is_json() {
+        format!("```json\n{}\n```", unescape_json(text.trim()))
+    } else if kind.contains("html") || (looks_like_page && !kind.starts_with("text/")) {
+        return html::convert(&text, base, false);
+    } else {
+        text.replace("\r\n", "\n")
+    };
+    Ok(Document::plain((String::new(), markdown)))
+}
+
+impl Document {
+    fn plain((title, markdown): (String, String)) -> Self {
+        Self { url: String::new(), title, markdown, needs_scripts: false }
+    }
 }
 
 /// Spells out `\u4e2d` and `\/` in valid JSON. Parsing the whole would round its long numbers.

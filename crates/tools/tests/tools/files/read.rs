@@ -25,7 +25,7 @@ fn text_is_shown_without_its_marks() {
 }
 
 #[test]
-fn binaries_and_images_are_named_not_shown() {
+fn binaries_and_images_have_no_text() {
     let desk = Desk::new();
     for (bytes, image) in
         [(&b"\x7fELF\0\0"[..], false), (b"%PDF-1.7\n", false), (b"\x89PNG\r\n\x1a\n\0", true)]
@@ -41,7 +41,7 @@ fn binaries_and_images_are_named_not_shown() {
 
 #[test]
 fn settings_bound_a_page() {
-    let desk = Desk::with(Settings { max_lines: 2, max_line_length: 3 });
+    let desk = Desk::with(Settings { max_lines: 2, max_line_length: 3, ..Settings::default() });
     desk.put("a", "1\n語語語語\n3\n4\n");
     let page = desk.ok("read_file", json!({ "path": "a", "limit": 100 }));
     assert_eq!(page["content"], "1|1\n2|語語語…[3 more bytes: offset=2 column=10]");

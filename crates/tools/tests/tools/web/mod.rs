@@ -38,7 +38,7 @@ impl Web {
         let program = std::env::current_exe().expect("the test binary");
         Self {
             cx: ToolCx::new("one".into(), folder.path().into(), folder.path().join("spill"), 50_000),
-            tools: tools(Http::new(proxies), program, settings),
+            tools: tools(Http::new(proxies), program, settings, None),
             _folder: folder,
         }
     }
