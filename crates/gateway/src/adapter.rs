@@ -189,6 +189,16 @@ pub struct Attachment {
     pub media_type: Option<String>,
     /// What the adapter needs to download it, also after a restart. It holds no secret.
     pub source: String,
+    /// Whether the sender recorded it as this message, so that what is said in it is their own words.
+    #[serde(default)]
+    pub voice: bool,
+}
+
+impl Attachment {
+    /// The same, from a message that is forwarded or replied to.
+    pub fn second_hand(self) -> Self {
+        Self { voice: false, ..self }
+    }
 }
 
 /// Its message names the cause and the cure, and holds no secret.

@@ -5,7 +5,6 @@ pub mod adapter;
 mod chats;
 mod extensions;
 mod hooks;
-mod image;
 mod inbox;
 mod listening;
 pub mod outbox;
@@ -15,6 +14,7 @@ pub mod render;
 mod service;
 pub mod settings;
 
-pub use image::image_type;
+pub use chats::files::file_name;
+pub use chats::{Recording, Transcriber};
 pub use listening::PlatformState;
 pub use service::{Gateway, Ground, Served, SetVariables};

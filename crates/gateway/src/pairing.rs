@@ -41,6 +41,11 @@ pub struct Person {
 
 type Entries = Map<String, Value>;
 
+/// A character for each random byte, to be read out and typed.
+pub fn spell(random: &[u8]) -> String {
+    random.iter().map(|byte| char::from(ALPHABET[usize::from(byte % 32)])).collect()
+}
+
 impl Pairing {
     pub fn new(home: &Path, now_ms: i64) -> Self {
         let (usual, older) = (home.join("platforms/pairing"), home.join("pairing"));
@@ -71,8 +76,7 @@ impl Pairing {
         let random: [u8; 32] =
             generate(&SystemRandom::new()).map_err(|_| "there is no source of random numbers")?.expose();
         let (id, salt) = (&random[..8], &random[8..24]);
-        let code: String =
-            random[24..].iter().map(|byte| char::from(ALPHABET[usize::from(byte % 32)])).collect();
+        let code = spell(&random[24..]);
         let entry = json!({
             "hash": hash(salt, &code), "salt": hex(salt),
             "user_id": user, "user_name": text::preview(name, 80), "created_at": self.now,

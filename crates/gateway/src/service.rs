@@ -55,6 +55,8 @@ pub struct Served {
     pub hooks: Vec<Arc<dyn Hooks>>,
     /// Whether a command that this session has left in the background still runs.
     pub has_background: Box<dyn Fn(&str) -> bool + Send + Sync>,
+    /// `None` if recordings are only saved.
+    pub transcriber: Option<Arc<dyn chats::Transcriber>>,
     /// Masks secrets.
     pub hide: Box<dyn Fn(&str) -> String + Send + Sync>,
     /// `platform_toolsets`, and the toolsets of the platforms that it does not name.

@@ -16,11 +16,14 @@ mod grammar;
 mod hub;
 mod load;
 mod memory;
+mod obtain;
+mod pair;
 mod product;
 mod sample;
 mod spec;
 mod template;
 mod vocabulary;
+pub mod whisper;
 
 use std::path::PathBuf;
 use std::sync::Arc;

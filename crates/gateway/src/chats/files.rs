@@ -4,22 +4,22 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use talaria_protocol::{Access, Image, text};
+use talaria_protocol::{Access, Image, MAX_IMAGE_BYTES, image_type, text};
 
+use super::voice::Heard;
 use super::{Chat, Done, make_folder};
 use crate::adapter::{Attachment, FaultKind};
-use crate::image_type;
 use crate::inbox::Arrival;
 use crate::pairing::fingerprint;
 use crate::render::literal;
 
 const MAX_FILES: usize = 10;
 const MAX_FILE_BYTES: usize = 25_000_000;
-/// What providers take of one message's images. The rest are only saved.
-const MAX_IMAGE_BYTES: usize = 5_000_000;
 /// Or anyone could fill the disk.
 const GUEST_BYTES_A_DAY: u64 = 30_000_000;
 const TRIES: u64 = 3;
+const TRANSCRIBED: &str = "[Transcribed from a voice message, so some words may be misheard.]";
+const NOT_SHOWN: &str = "[That image is only saved, as the message has too many. Open its file to see it.]";
 
 impl Chat<'_> {
     /// Saves a message's files where the session can read them. Returns a line on each, and the images.
@@ -52,17 +52,26 @@ impl Chat<'_> {
             };
             match saved {
                 Ok((path, bytes)) => {
+                    match self.hear(attachment, &path, &key).await? {
+                        Heard::Words(words) => lines.push(format!("{words}\n{TRANSCRIBED}")),
+                        Heard::Remark(remark) => lines.push(remark),
+                        Heard::Nothing => {}
+                    }
                     lines.push(format!(
                         "[Attached: {} ({})]",
                         path.display(),
                         text::size(bytes.len() as u64)
                     ));
-                    if let Some(media_type) = image_type(&bytes).filter(|_| bytes.len() <= room) {
-                        room -= bytes.len();
-                        images.push(Image {
-                            media_type: media_type.to_owned(),
-                            base64: BASE64_STANDARD.encode(bytes).into(),
-                        });
+                    match image_type(&bytes) {
+                        Some(media_type) if bytes.len() <= room => {
+                            room -= bytes.len();
+                            images.push(Image {
+                                media_type: media_type.to_owned(),
+                                base64: BASE64_STANDARD.encode(bytes).into(),
+                            });
+                        }
+                        Some(_) => lines.push(NOT_SHOWN.to_owned()),
+                        None => {}
                     }
                 }
                 Err(cause) => {
@@ -116,7 +125,7 @@ impl Chat<'_> {
 }
 
 /// A sender's name for a file, made into one plain part of a path.
-fn file_name(given: &str) -> String {
+pub fn file_name(given: &str) -> String {
     let last = given.rsplit(['/', '\\']).next().unwrap_or_default();
     let plain: String =
         last.chars().map(|c| if c.is_alphanumeric() || ".-_".contains(c) { c } else { '_' }).collect();

@@ -6,12 +6,13 @@
 mod commands;
 mod door;
 mod events;
-mod files;
+pub(crate) mod files;
 mod hooked;
 mod link;
 mod messages;
 mod questions;
 mod subagents;
+mod voice;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -30,6 +31,7 @@ pub(crate) use commands::Line;
 pub(crate) use door::make_folder;
 pub(crate) use events::is_silence;
 pub(crate) use messages::tidy_notes;
+pub use voice::{Recording, Transcriber};
 
 /// A row is open while the chat's link is, so a restart knows which sessions to take up.
 pub(crate) const BOOK: &str = "chats";
@@ -177,6 +179,10 @@ impl<'a> Chat<'a> {
                             self.quote(arrival)?;
                         }
                         let (files, _) = self.receive(arrival, attachments).await?;
+                        // The question may have closed while a recording was being transcribed.
+                        if self.question().is_none_or(|asked| asked.at_ms > arrival.at_ms) {
+                            return self.message(arrival).await;
+                        }
                         self.answer(
                             arrival,
                             Answer::Text { text: format!("{text}\n{files}").trim().to_owned() },

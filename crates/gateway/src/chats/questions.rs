@@ -101,7 +101,7 @@ impl Chat<'_> {
         if answer.is_some() { self.type_on() } else { Ok(()) }
     }
 
-    fn question(&self) -> Option<&Asked> {
+    pub(super) fn question(&self) -> Option<&Asked> {
         self.link.as_ref()?.question.as_ref()
     }
 

@@ -9,6 +9,7 @@ mod progress;
 mod setting;
 mod slack;
 mod telegram;
+mod voice_note;
 pub mod webhook;
 
 use crate::adapter::Platform;

@@ -11,6 +11,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::files::CONFIG;
+use crate::pair::Pair;
 use crate::product::product;
 
 const WORDS: &str = "embeddings.word_embeddings.weight";
@@ -42,12 +43,6 @@ struct Layer {
     up: Pair,
     down: Pair,
     down_norm: Pair,
-}
-
-/// The parameters of a linear map or of a norm.
-struct Pair {
-    weight: Tensor,
-    bias: Tensor,
 }
 
 impl Bert {
@@ -124,13 +119,6 @@ impl Bert {
             mixed.push(product(&shares, &by_head(&value)?)?.transpose(0, 1)?.reshape((length, width))?);
         }
         Ok(Tensor::cat(&mixed, 0)?)
-    }
-}
-
-impl Pair {
-    fn map(&self, rows: &Tensor) -> Result<Tensor> {
-        let mapped = product(&rows.unsqueeze(0)?, &self.weight.t()?.unsqueeze(0)?)?;
-        Ok(mapped.squeeze(0)?.broadcast_add(&self.bias)?)
     }
 }
 

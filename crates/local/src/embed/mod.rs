@@ -12,12 +12,12 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use talaria_net::Http;
-use talaria_protocol::{Embedder, ModelError, Progress, text};
+use talaria_protocol::{Embedder, Progress, text};
 use tokio::sync::OnceCell;
 
-use crate::files::{Files, Weights};
-use crate::spec::Spec;
-use crate::{Opener, Options, hub, memory};
+use crate::Options;
+use crate::files::Weights;
+use crate::obtain::Wanted;
 use process::Worker;
 pub use process::run_embedder_if_asked;
 
@@ -56,11 +56,7 @@ impl Embedder for LocalEmbedder {
     }
 
     fn is_ready(&self) -> bool {
-        self.worker.0.initialized()
-            || match Spec::parse(&self.model) {
-                Ok(Spec::Hub(repo)) => hub::Cache::new(&self.options.cache_dir, &repo).find().is_some(),
-                Ok(Spec::Path(_)) | Err(_) => true,
-            }
+        self.worker.0.initialized() || self.wanted().is_on_disk()
     }
 
     async fn embed(&self, texts: &[String]) -> Result<Vec<Vec<f32>>, String> {
@@ -77,7 +73,7 @@ impl Embedder for LocalEmbedder {
 
 impl LocalEmbedder {
     async fn start(&self) -> Result<Worker, String> {
-        let files = self.files().await.map_err(|error| error.message)?;
+        let files = self.wanted().obtain(&self.http, &*self.watch).await.map_err(|error| error.message)?;
         if matches!(files.weights, Weights::Gguf(_)) {
             return Err(format!(
                 "{} is a GGUF model; set `embedding.model` to one with safetensors weights, or serve it with \
@@ -89,28 +85,8 @@ impl LocalEmbedder {
         Worker::start(self.program.clone(), folder, self.idle)
     }
 
-    async fn files(&self) -> Result<Files, ModelError> {
-        let Self { model, options, http, watch, .. } = self;
-        let repo = match Spec::parse(model) {
-            Ok(Spec::Path(path)) => return Files::at(&path),
-            Ok(Spec::Hub(repo)) => repo,
-            Err(_) => {
-                return Err(ModelError::permanent(format!(
-                    "`{model}` is neither a folder nor a hub repository; set `embedding.model` to one of \
-                     those, or set `embedding.provider` to whoever serves it"
-                )));
-            }
-        };
-        let cache = hub::Cache::new(&options.cache_dir, &repo);
-        if let Some(files) = cache.find() {
-            return Ok(files);
-        }
-        if options.offline {
-            return Err(ModelError::permanent(format!(
-                "{model} is not on disk and downloads are off; unset HF_HUB_OFFLINE, or set `embedding.model` to a folder"
-            )));
-        }
-        let opener = Opener { options, http, watch: &**watch, memory: memory::available(options) };
-        Ok(hub::fetch(&opener, &repo, &cache).await?)
+    fn wanted(&self) -> Wanted<'_> {
+        let Self { model, options, .. } = self;
+        Wanted { model, options, setting: "embedding.model", provider_setting: "embedding.provider" }
     }
 }

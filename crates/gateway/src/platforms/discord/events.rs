@@ -49,7 +49,7 @@ impl<'a> Reader<'a> {
         let (mut attachments, theirs) = (files(message), files(other));
         let quoted =
             Some(described(text(&other["content"]).into(), &theirs)).filter(|quoted| !quoted.is_empty());
-        attachments.extend(theirs.into_iter().filter(|_| !to_bot));
+        attachments.extend(theirs.into_iter().filter(|_| !to_bot).map(Attachment::second_hand));
         if content.is_empty() && attachments.is_empty() && quoted.is_none() {
             return Ok(None);
         }
@@ -137,9 +137,10 @@ impl Channel {
 }
 
 fn files(message: &Value) -> Vec<Attachment> {
+    let voice = message["flags"].as_u64().is_some_and(|flags| flags & super::IS_VOICE_MESSAGE != 0);
     let attachment = |file: &Value| {
         let (name, media_type) = (scalar(&file["filename"])?, scalar(&file["content_type"]));
-        Some(Attachment { name, media_type, source: scalar(&file["url"])? })
+        Some(Attachment { name, media_type, source: scalar(&file["url"])?, voice })
     };
     members(&message["attachments"]).iter().filter_map(attachment).collect()
 }

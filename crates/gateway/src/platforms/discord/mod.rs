@@ -14,11 +14,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 use talaria_net::{Method, Url};
 use talaria_protocol::Address;
 
 use super::api::{self, Api, Upload, harmless, scalar, text};
+use super::voice_note::VoiceNote;
 use crate::adapter::{
     Adapter, Attachment, Button, Fault, FaultKind, Intake, Limit, Markup, Opened, Part, Platform, Setup,
     Traits,
@@ -36,6 +38,7 @@ pub const PLATFORM: Platform = Platform {
 const FILE_HOSTS: &[&str] = &["cdn.discordapp.com", "media.discordapp.net"];
 /// A preview would have Discord fetch whatever address the model wrote.
 const SUPPRESS_EMBEDS: u32 = 1 << 2;
+const IS_VOICE_MESSAGE: u64 = 1 << 13;
 const UNKNOWN_CHANNEL: u64 = 10003;
 const THREAD_EXISTS: u64 = 160_004;
 const THREAD_NAME_CHARACTERS: usize = 80;
@@ -110,8 +113,16 @@ impl Adapter for Discord {
             Some(path) => Some(Upload::read(path).await?),
             None => None,
         };
-        let message = self.write(part.to, Method::POST, &["messages"], &body, file.as_ref()).await?;
-        scalar(&message["id"]).ok_or_else(|| self.rest.api.unnamed())
+        // A voice message can have no text.
+        let note = file.as_ref().filter(|_| part.plain.is_empty() && part.buttons.is_empty());
+        if let Some((body, note)) = note.and_then(|file| as_voice_message(&body, file)) {
+            match self.post(part.to, &body, Some(&note)).await {
+                // It takes a permission of its own.
+                Err(fault) if fault.kind == FaultKind::Refused => {}
+                other => return other,
+            }
+        }
+        self.post(part.to, &body, file.as_ref()).await
     }
 
     async fn edit(&self, message: &str, part: &Part<'_>) -> Result<(), Fault> {
@@ -130,6 +141,11 @@ impl Adapter for Discord {
 }
 
 impl Discord {
+    async fn post(&self, to: &Address, body: &Value, file: Option<&Upload>) -> Result<String, Fault> {
+        let message = self.write(to, Method::POST, &["messages"], body, file).await?;
+        scalar(&message["id"]).ok_or_else(|| self.rest.api.unnamed())
+    }
+
     /// Makes a call under a chat, starting its thread if that is yet to be done.
     async fn write(
         &self,
@@ -170,6 +186,20 @@ impl Discord {
             .await?;
         Ok(())
     }
+}
+
+fn as_voice_message(body: &Value, file: &Upload) -> Option<(Value, Upload)> {
+    let (note, mut body) = (VoiceNote::of(&file.bytes)?, body.clone());
+    let file = Upload { name: "voice-message.ogg".into(), media_type: "audio/ogg".into(), ..file.clone() };
+    body.as_object_mut()?.retain(|name, _| !["content", "components"].contains(&name.as_str()));
+    body["flags"] = IS_VOICE_MESSAGE.into();
+    body["attachments"] = json!([{
+        "id": 0,
+        "filename": file.name,
+        "duration_secs": note.length.as_secs_f64(),
+        "waveform": BASE64_STANDARD.encode(note.waveform),
+    }]);
+    Some((body, file))
 }
 
 fn written(part: &Part<'_>) -> Value {

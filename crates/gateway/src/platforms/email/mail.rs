@@ -241,6 +241,7 @@ fn attachments(mail: &Message<'_>, place: &str) -> Vec<Attachment> {
             .content_type()
             .and_then(|kind| Some(format!("{}/{}", kind.ctype(), kind.subtype()?))),
         source: format!("{place}/{index}"),
+        voice: false,
     };
     mail.attachments().take(MAX_ATTACHMENTS).enumerate().map(describe).collect()
 }

@@ -108,6 +108,7 @@ fn file<'a>(body: &'a str, content: &Value) -> (&'a str, Option<Attachment>) {
         name: name.to_owned(),
         media_type: content["info"]["mimetype"].as_str().map(str::to_owned),
         source: text(&content["url"]).to_owned(),
+        voice: content.get(super::VOICE).is_some(),
     };
     (if name == body { "" } else { body }, Some(attachment))
 }

@@ -16,10 +16,14 @@ use talaria_protocol::Address;
 
 use super::api::{self, Api, TRANSFER_TIMEOUT, Upload, harmless, text};
 use super::setting;
+use super::voice_note::VoiceNote;
 use crate::adapter::{
     Adapter, Attachment, Fault, FaultKind, Intake, Limit, Markup, Opened, Part, Platform, Setup, Traits,
 };
 use client::{Client, Credentials};
+
+/// Marks an `m.audio` as a voice message (MSC3245).
+const VOICE: &str = "org.matrix.msc3245.voice";
 
 pub const PLATFORM: Platform = Platform {
     id: "matrix",
@@ -177,6 +181,14 @@ impl Matrix {
         content["filename"] = name.into();
         content["url"] = stored["content_uri"].clone();
         content["info"] = json!({ "mimetype": media_type, "size": bytes.len() });
+        if let Some(VoiceNote { length, waveform }) = VoiceNote::of(&bytes) {
+            // Its bars go up to 1024.
+            let waveform: Vec<u16> = waveform.into_iter().map(|bar| u16::from(bar) * 4).collect();
+            let duration = length.as_millis() as u64;
+            (content["msgtype"], content[VOICE]) = ("m.audio".into(), json!({}));
+            content["info"]["duration"] = duration.into();
+            content["org.matrix.msc1767.audio"] = json!({ "duration": duration, "waveform": waveform });
+        }
         Ok(content)
     }
 }

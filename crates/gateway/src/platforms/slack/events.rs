@@ -84,7 +84,8 @@ impl<'a> Reader<'a> {
         let shared = members(&message["attachments"]).iter().filter(|other| other["is_share"] == true);
         let quoted =
             shared.map(|other| readable(text(&other["text"]))).reduce(|all, next| all + "\n\n" + &next);
-        let attachments = members(&message["files"]).iter().filter_map(attachment).collect();
+        let attachments =
+            members(&message["files"]).iter().filter_map(|file| attachment(file, &message["user"])).collect();
         // In a history, a message that has had replies names itself as their thread.
         let within = scalar(&message["thread_ts"]).filter(|thread| *thread != ts);
         let starts_one = self.slack.reply_in_thread && !is_direct(channel) && !own.starts_with('/');
@@ -157,11 +158,12 @@ fn as_command(text: &str) -> String {
     }
 }
 
-fn attachment(file: &Value) -> Option<Attachment> {
+fn attachment(file: &Value, sender: &Value) -> Option<Attachment> {
     Some(Attachment {
         name: file["name"].as_str().unwrap_or("file").into(),
         media_type: scalar(&file["mimetype"]),
         source: scalar(&file["url_private_download"]).or_else(|| scalar(&file["url_private"]))?,
+        voice: file["subtype"] == "slack_audio" && file["user"] == *sender,
     })
 }
 

@@ -16,6 +16,7 @@ use talaria_protocol::Address;
 
 use super::api::{self, Api, Reply, TRANSFER_TIMEOUT, Upload, harmless, members, scalar, text, with_json};
 use super::menu::MENU;
+use super::voice_note::VoiceNote;
 use crate::adapter::{
     Adapter, Attachment, Fault, FaultKind, Intake, Limit, Markup, Opened, Part, Platform, Setup, Traits,
 };
@@ -185,6 +186,15 @@ impl Telegram {
         if is_photo && file.bytes.len() <= MAX_PHOTO_BYTES {
             match self.upload("sendPhoto", "photo", &params, caption, file.clone()).await {
                 // Telegram is particular about a photo's shape, and about nothing in a document.
+                Err(fault) if fault.kind == FaultKind::Refused => {}
+                other => return other,
+            }
+        }
+        if let Some(note) = VoiceNote::of(&file.bytes) {
+            let mut params = params.clone();
+            params["duration"] = note.length.as_millis().div_ceil(1000).to_string().into();
+            match self.upload("sendVoice", "voice", &params, caption, file.clone()).await {
+                // People can choose to get no voice messages.
                 Err(fault) if fault.kind == FaultKind::Refused => {}
                 other => return other,
             }

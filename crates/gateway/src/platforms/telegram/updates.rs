@@ -67,6 +67,7 @@ impl Bot {
         }
         if message.get("forward_origin").is_some() || message.get("via_bot").is_some() {
             let quoted = Some(described(written, &attachments));
+            let attachments = attachments.into_iter().map(Attachment::second_hand).collect();
             return Some(Body::Message { id, text: String::new(), mentioned: false, quoted, attachments });
         }
         let (own, named) = self.without_mention(&written)?;
@@ -76,7 +77,7 @@ impl Bot {
         let quoted = scalar(&message["quote"]["text"]).or_else(|| {
             let (replied, theirs) = (replied?, files(replied?));
             let quoted = described(words(replied), &theirs);
-            attachments.extend(theirs.into_iter().filter(|_| !to_bot));
+            attachments.extend(theirs.into_iter().filter(|_| !to_bot).map(Attachment::second_hand));
             Some(quoted).filter(|quoted| !quoted.is_empty())
         });
         Some(Body::Message { id, text: own, mentioned: named || to_bot, quoted, attachments })
@@ -111,14 +112,15 @@ fn words(message: &Value) -> String {
 }
 
 fn files(message: &Value) -> Vec<Attachment> {
-    let photo = members(&message["photo"]).last().map(|largest| (largest, "photo.jpg"));
-    let others = FILES.iter().filter_map(|(field, usual)| Some((message.get(field)?, *usual)));
-    let attachment = |(file, usual): (&Value, &str)| {
+    let photo = members(&message["photo"]).last().map(|largest| (largest, "photo", "photo.jpg"));
+    let others = FILES.iter().filter_map(|(field, usual)| Some((message.get(field)?, *field, *usual)));
+    let attachment = |(file, field, usual): (&Value, &str, &str)| {
         let guessed = || mime_guess::from_path(usual).first_raw().map(str::to_owned);
         Some(Attachment {
             name: file["file_name"].as_str().unwrap_or(usual).to_owned(),
             media_type: scalar(&file["mime_type"]).or_else(guessed),
             source: scalar(&file["file_id"])?,
+            voice: matches!(field, "voice" | "video_note"),
         })
     };
     photo.into_iter().chain(others).filter_map(attachment).collect()

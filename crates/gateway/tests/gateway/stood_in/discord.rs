@@ -162,8 +162,12 @@ async fn a_command_from_the_menu_is_a_message_and_is_acknowledged() {
 #[tokio::test]
 async fn a_file_is_fetched_only_from_discord() {
     let (rig, other) = (discord(), Discord::fast());
-    let file =
-        Attachment { name: "a".into(), media_type: None, source: format!("{}/attachments/0", other.origin) };
+    let file = Attachment {
+        name: "a".into(),
+        media_type: None,
+        source: format!("{}/attachments/0", other.origin),
+        voice: false,
+    };
     assert_eq!(rig.adapter.download(&file, 100).await.unwrap_err().kind, FaultKind::Refused);
     assert_eq!(other.calls("GET /attachments/*"), 0);
 }

@@ -2,13 +2,18 @@
 //!
 //! A check is a function that adds findings to the [`Report`]; `examine` lists them all.
 
+mod browser;
 mod causes;
+mod desktop;
 mod home;
 mod hooks;
+mod images;
 mod models;
 mod plugins;
 mod proof;
+mod speech;
 mod vault;
+mod web;
 
 use anyhow::{Result, ensure};
 use serde::Serialize;
@@ -68,7 +73,12 @@ async fn examine(home: &Home, report: &mut Report) {
         report.add(Verdict::Warning, "workflows", cause);
     }
     vault::check(&loaded, report).await;
+    speech::check(&loaded, report);
     models::check_all(home, &loaded, report).await;
+    images::check(&loaded, report).await;
+    web::check(&loaded, report).await;
+    browser::check(&loaded, report).await;
+    desktop::check(&loaded, report).await;
     plugins::check_all(&loaded, report).await;
     hooks::check_all(&loaded, report).await;
     for (name, _) in loaded.config.mcp_servers.iter().filter(|(_, settings)| settings.enabled) {
