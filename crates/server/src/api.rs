@@ -41,6 +41,8 @@ pub struct Served {
     /// With the variables applied.
     pub settings: Settings,
     pub sessions: Arc<dyn Sessions>,
+    /// The same for runs, whose sessions may be served on another thread.
+    pub sessions_of_runs: Arc<dyn Sessions>,
     /// Makes the workspace if it is missing, and resolves it.
     pub workspace: Box<dyn Fn() -> Result<PathBuf, String> + Send + Sync>,
     /// Those of a key that names none.

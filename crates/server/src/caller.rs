@@ -43,8 +43,7 @@ impl Caller {
 
     /// The stored session with this id, or that the client gave this name.
     pub fn session(&self, api: &Api, name: &str) -> Result<SessionInfo> {
-        let stored =
-            |id: &str| api.ground.journal.find(id).ok().filter(|it| it.id == id && self.may_reach(it));
+        let stored = |id: &str| api.ground.journal.stored(id).filter(|it| self.may_reach(it));
         stored(name).or_else(|| stored(&self.id_for(name))).ok_or_else(|| ApiError::missing("session", name))
     }
 

@@ -23,8 +23,9 @@ impl Facts for Store {
 
     fn all(&self, prefix: &str) -> Result<Vec<Value>, JournalError> {
         self.with(|connection| {
-            let mut select = connection
-                .prepare("SELECT value FROM facts WHERE substr(key, 1, length(?1)) = ?1 ORDER BY key")?;
+            let mut select = connection.prepare_cached(
+                "SELECT value FROM facts WHERE key >= ?1 AND key < ?1 || char(1114111) ORDER BY key",
+            )?;
             select.query_map([prefix], |row| row.get(0).map(parse))?.filter_map(Result::transpose).collect()
         })
     }
@@ -38,7 +39,10 @@ impl Facts for Store {
     ) -> Result<bool, JournalError> {
         self.with(|connection| {
             let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-            if parse(transaction.query_row(SELECT, [key], |row| row.get(0)).optional()?).as_ref() != old {
+            if parse(transaction.prepare_cached(SELECT)?.query_row([key], |row| row.get(0)).optional()?)
+                .as_ref()
+                != old
+            {
                 return Ok(false);
             }
             match new {

@@ -187,6 +187,10 @@ impl Journal for Store {
         )))
     }
 
+    fn stored(&self, id: &str) -> Option<SessionInfo> {
+        self.select("WHERE id = ?1", [id]).ok()?.pop()
+    }
+
     fn rename(&self, session: &str, title: &str) -> Result<(), JournalError> {
         let title = text::preview(title, MAX_TITLE_CHARS + 1);
         if title.is_empty() || title.chars().count() > MAX_TITLE_CHARS {

@@ -4,7 +4,7 @@ use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD, Engine};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
-use talaria_protocol::{Image, Right, text};
+use talaria_protocol::{Image, Right, image_type, text};
 use url::Url;
 
 use crate::run::{Message, Said, Speaker};
@@ -171,13 +171,8 @@ impl<'a> Reader<'a> {
                     bad_image(format!("an image cannot be fetched: {cause}; send it as a `data:` URL"))
                 })?,
             };
-        let media_type = match bytes[..] {
-            [0x89, b'P', b'N', b'G', ..] => "image/png",
-            [0xff, 0xd8, 0xff, ..] => "image/jpeg",
-            [b'G', b'I', b'F', b'8', ..] => "image/gif",
-            [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => "image/webp",
-            _ => return Err(bad_image("an image is not PNG, JPEG, GIF or WebP; convert it to one of those")),
-        };
+        let media_type = image_type(&bytes)
+            .ok_or_else(|| bad_image("an image is not PNG, JPEG, GIF or WebP; convert it to one of those"))?;
         Ok(Image { media_type: media_type.to_owned(), base64: BASE64_STANDARD.encode(bytes).into() })
     }
 

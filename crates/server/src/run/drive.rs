@@ -78,7 +78,7 @@ impl Driver {
 
     fn connect(&mut self) -> Result<Link> {
         let (served, about) = (self.api.served(), &self.run.about);
-        let stored = self.api.ground.journal.find(&about.session).ok().filter(|it| it.id == about.session);
+        let stored = self.api.ground.journal.stored(&about.session);
         if stored.as_ref().is_some_and(|session| !self.caller.may_reach(session)) {
             return Err(ApiError::missing("session", &about.session_name));
         }
@@ -96,7 +96,7 @@ impl Driver {
         door.replay_after = 0;
         self.message.take_if(|_| door.carry_on);
         served
-            .sessions
+            .sessions_of_runs
             .clone()
             .connect(door)
             .map_err(|error| ApiError::new(409, "session_unavailable", error.0))
@@ -194,7 +194,7 @@ impl Driver {
     fn finish(&mut self, mut outcome: Outcome) {
         let (api, about) = (&self.api, &self.run.about);
         if self.run.read(|log| log.began) {
-            outcome.left_at_ms = api.ground.journal.find(&about.session).ok().map(|it| it.updated_at_ms);
+            outcome.left_at_ms = api.ground.journal.stored(&about.session).map(|it| it.updated_at_ms);
         }
         if let Some(error) = outcome.error.as_mut().filter(|_| outcome.reason == EndReason::Interrupted) {
             let by_key = self.caller.changed.is_cancelled();

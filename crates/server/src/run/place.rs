@@ -33,7 +33,8 @@ pub enum Speaker {
 
 impl Place {
     pub fn new(history: Vec<Said>) -> Self {
-        let id = format!("api_{:024x}", fastrand::u128(..1 << 96));
+        // Ids in order of time share their pages of the indexes, so a burst writes few.
+        let id = format!("api_{:011x}{:013x}", now_ms(), fastrand::u64(..1 << 52));
         Self { history, ..Self::stored(&id) }
     }
 
@@ -54,8 +55,8 @@ impl Place {
 
     /// The session, if it stands as it did when it was left at that time.
     pub fn unmoved(api: &Api, session: &str, left_at_ms: Option<i64>) -> Option<Self> {
-        let stored = api.ground.journal.find(session).ok().filter(|_| !api.runs.is_busy(session))?;
-        (stored.id == session && Some(stored.updated_at_ms) == left_at_ms).then(|| Self::stored(session))
+        let stored = api.ground.journal.stored(session).filter(|_| !api.runs.is_busy(session))?;
+        (Some(stored.updated_at_ms) == left_at_ms).then(|| Self::stored(session))
     }
 
     /// Just after `run`: its session or, if that has moved on, a new one with what was said up to there.

@@ -11,11 +11,15 @@ use super::profile::Profile;
 use super::warn;
 use crate::cli::output;
 use crate::config::Loaded;
-use crate::features::api::LISTENING;
+use crate::features::api::{LISTENING, settings};
 use crate::logging;
 
 /// Commands inherit the limit, and some programs are slow under a much higher one.
 const OPEN_FILES: u64 = 16_384;
+
+pub fn is_on(loaded: &Loaded) -> bool {
+    settings(loaded).is_ok_and(|settings| settings.is_on())
+}
 
 pub fn serve(
     loaded: &Loaded,

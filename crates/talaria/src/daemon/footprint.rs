@@ -11,11 +11,11 @@ const PERIOD: Duration = Duration::from_secs(5);
 const WORK: Duration = Duration::from_millis(25);
 
 /// glibc gives each helper thread a heap of its own, and each would keep what its largest job needed.
-pub fn share_one_heap() {
+pub fn limit_heaps(#[allow(unused_variables, reason = "only glibc has them")] count: i32) {
     // SAFETY: it takes two integers, and only sets a limit of the allocator.
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     unsafe {
-        libc::mallopt(libc::M_ARENA_MAX, 1);
+        libc::mallopt(libc::M_ARENA_MAX, count);
     }
 }
 

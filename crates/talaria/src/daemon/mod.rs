@@ -7,6 +7,7 @@ mod api;
 mod checks;
 mod export;
 mod footprint;
+mod lane;
 mod lock;
 mod profile;
 mod view;
@@ -28,17 +29,24 @@ use crate::{logging, rules};
 pub use checks::warnings;
 pub use lock::running;
 use profile::Profile;
+pub use profile::gist;
 pub use view::{view, workspace};
+pub use watch::{Stamps, Watch};
 
 /// The secrets of each profile, for the log that they share.
 type Masks = Arc<Mutex<HashMap<String, Arc<Mask>>>>;
 
 pub async fn run(root: &Root, home: &Home, replace: bool) -> Result<()> {
-    footprint::share_one_heap();
     tokio::spawn(footprint::shrink_when_idle());
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     // Before the lock, so that a broken file does not cost the daemon that runs its place.
     let loaded = config::load(home)?;
+    let (lane, has_api) = (Arc::new(lane::Lane::default()), api::is_on(&loaded));
+    footprint::limit_heaps(1 + i32::from(has_api));
+    if has_api {
+        // Before any helper thread, so that the second heap is its own.
+        lane.open()?;
+    }
     output::keep_secret(rules::keys::mask(home, &loaded));
     let mut locks = vec![lock::take(home, replace).await?];
     let masks = Masks::default();
@@ -51,11 +59,11 @@ pub async fn run(root: &Root, home: &Home, replace: bool) -> Result<()> {
 
     let others =
         if loaded.config.messaging.gateway.multiplex_profiles { other_homes(root, home) } else { Vec::new() };
-    let mut profiles = vec![Profile::open(loaded.clone(), &masks)?];
+    let mut profiles = vec![Profile::open(loaded.clone(), &masks, &lane)?];
     for other in others {
         let opened = lock::take(&other, replace)
             .await
-            .and_then(|lock| Ok((lock, Profile::open(config::load(&other)?, &masks)?)));
+            .and_then(|lock| Ok((lock, Profile::open(config::load(&other)?, &masks, &lane)?)));
         match opened {
             Ok((lock, profile)) => {
                 locks.push(lock);
@@ -88,6 +96,8 @@ pub async fn run(root: &Root, home: &Home, replace: bool) -> Result<()> {
         tracing::info!("stopping");
         stop.cancel();
     }
+    // Nothing is awaited after this, or a run that waits for an answer would be stored as failed.
+    lane.close();
     tracing::info!("stopped");
     outcome
 }

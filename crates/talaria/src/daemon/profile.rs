@@ -17,6 +17,7 @@ use talaria_store::Store;
 use tokio::sync::watch;
 
 use super::export::{self, Export};
+use super::lane::Lane;
 use super::watch::Watch;
 use super::{Masks, view, warn, warnings, workspace};
 use crate::config::{self, Loaded};
@@ -35,6 +36,7 @@ pub struct Profile {
     scheduler: Arc<Scheduler>,
     gateway: Arc<Gateway>,
     masks: Masks,
+    lane: Arc<Lane>,
     current: watch::Sender<Arc<Generation>>,
 }
 
@@ -46,7 +48,7 @@ struct Generation {
 }
 
 impl Profile {
-    pub fn open(loaded: Loaded, masks: &Masks) -> Result<Self> {
+    pub fn open(loaded: Loaded, masks: &Masks, lane: &Arc<Lane>) -> Result<Self> {
         let loaded = Loaded { keeps_last_good: true, ..loaded };
         let (home, kit, view) = (loaded.home.clone(), wiring::kit(&loaded)?, view(&loaded, None)?);
         let store = kit.models.store()?;
@@ -63,7 +65,7 @@ impl Profile {
             store.clone(),
             scheduler.clone(),
             metrics,
-            generation.served_by_api()?,
+            generation.served_by_api(lane)?,
         );
         let ground = Ground {
             rows: store.clone(),
@@ -78,7 +80,7 @@ impl Profile {
             set_variables: variable_setter(home),
         };
         let (gateway, current) = (Gateway::new(ground, served), watch::Sender::new(Arc::new(generation)));
-        Ok(Self { store, api, outbox, scheduler, gateway, masks: masks.clone(), current })
+        Ok(Self { store, api, outbox, scheduler, gateway, masks: masks.clone(), lane: lane.clone(), current })
     }
 
     pub fn describe(&self) -> String {
@@ -138,7 +140,7 @@ impl Profile {
         let routes = messaging::routes(&loaded, &view)?;
         let kit = wiring::kit(&loaded)?;
         let generation = Generation::new(loaded, kit, &self.api.ground.metrics)?;
-        let (served, by_api) = (generation.served(view, &self.masks)?, generation.served_by_api()?);
+        let (served, by_api) = (generation.served(view, &self.masks)?, generation.served_by_api(&self.lane)?);
         export::begin(generation.export.as_ref(), &*self.store)?;
         jobs::reload(
             &self.scheduler,
@@ -193,9 +195,10 @@ impl Generation {
         })
     }
 
-    fn served_by_api(&self) -> Result<talaria_server::Served> {
+    fn served_by_api(&self, lane: &Arc<Lane>) -> Result<talaria_server::Served> {
         api::check(&self.loaded, &self.agent.toolsets)?.iter().for_each(|warning| warn(warning));
-        api::served(&self.loaded, &self.agent)
+        let served = api::served(&self.loaded, &self.agent)?;
+        Ok(talaria_server::Served { sessions_of_runs: lane.carry(served.sessions_of_runs), ..served })
     }
 
     /// Also gives the log its secrets, and then the warnings.
@@ -214,6 +217,7 @@ impl Generation {
             sessions: agent.clone(),
             hooks: agent.hooks.clone(),
             has_background: Box::new(move |session| listening.listeners.expects_notice(session)),
+            transcriber: crate::features::speech::transcriber(loaded),
             hide: Box::new(move |text| mask.hide(text).into_owned()),
             toolsets: (
                 config.platform_toolsets.keys().map(|id| (id.clone(), config.toolsets_of(id))).collect(),
@@ -227,7 +231,7 @@ impl Generation {
 }
 
 /// All that needs a new agent, which would end the old one's background commands. Rules are read at each call.
-fn gist(loaded: &Loaded) -> (Value, Vec<(String, String)>, usize) {
+pub fn gist(loaded: &Loaded) -> (Value, Vec<(String, String)>, usize) {
     let (mut config, mut variables) = (json!(loaded.config), loaded.env.all().collect::<Vec<_>>());
     config["approvals"].take();
     config["command_allowlist"].take();

@@ -10,11 +10,11 @@ const POLL: Duration = Duration::from_secs(2);
 /// An editor may empty a file before it writes it.
 const SETTLE: Duration = Duration::from_millis(200);
 
-type Stamp = Option<(u64, u64, i64, i64)>;
+pub type Stamps = [Option<(u64, u64, i64, i64)>; 2];
 
 pub struct Watch {
     paths: [PathBuf; 2],
-    known: [Stamp; 2],
+    known: Stamps,
 }
 
 impl Watch {
@@ -34,7 +34,7 @@ impl Watch {
         }
     }
 
-    fn look(&self) -> [Stamp; 2] {
+    pub fn look(&self) -> Stamps {
         let stamp = |about: std::fs::Metadata| (about.ino(), about.len(), about.ctime(), about.ctime_nsec());
         self.paths.each_ref().map(|path| path.metadata().ok().map(stamp))
     }

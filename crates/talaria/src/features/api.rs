@@ -57,6 +57,7 @@ pub fn served(loaded: &Loaded, agent: &Arc<Agent>) -> Result<Served> {
     Ok(Served {
         settings: settings(loaded)?,
         sessions: agent.clone(),
+        sessions_of_runs: agent.clone(),
         workspace: Box::new(move || {
             if is_far {
                 return Ok(workspace.clone());
