@@ -287,14 +287,22 @@ impl Records {
         self.note(topic, None, None)
     }
 
+    pub fn has_alerted(&self, topic: &str) -> Result<bool, String> {
+        Ok(self.0.get(&topic_key(topic)).map_err(|error| error.0)?.is_some())
+    }
+
     fn note(&self, topic: &str, new: Option<Value>, alert: Option<&str>) -> Result<(), String> {
-        let key = format!("jobs:{topic}");
+        let key = topic_key(topic);
         let old = self.0.get(&key).map_err(|error| error.0)?;
         if old != new && self.0.swap(&key, old.as_ref(), new.as_ref(), alert).map_err(|error| error.0)? {
             alert.iter().for_each(|alert| tracing::warn!("{alert}"));
         }
         Ok(())
     }
+}
+
+fn topic_key(topic: &str) -> String {
+    format!("jobs:{topic}")
 }
 
 pub(crate) fn parse<T: DeserializeOwned>(value: Value) -> Result<T, String> {

@@ -1,8 +1,8 @@
 //! Finds the home folder of the chosen profile, and reads and replaces the small files in it.
 
-use std::fs::{DirBuilder, File};
+use std::fs::{DirBuilder, File, Permissions};
 use std::io::{self, Read, Write};
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -55,6 +55,16 @@ impl Root {
             );
         }
         Ok(home)
+    }
+
+    /// The default profile, and then the others by name.
+    pub fn homes(&self) -> Vec<Home> {
+        let folders = std::fs::read_dir(self.profiles()).into_iter().flatten().flatten();
+        let mut names: Vec<String> = folders.filter_map(|it| it.file_name().into_string().ok()).collect();
+        names.retain(|name| name != DEFAULT_PROFILE);
+        names.sort();
+        names.insert(0, DEFAULT_PROFILE.to_owned());
+        names.iter().filter_map(|name| self.home(Some(name)).ok()).collect()
     }
 
     pub fn active(&self) -> Result<String> {
@@ -120,6 +130,31 @@ impl Home {
         let (bom, text) = old.split_at(old.len() - without_bom(&old).len());
         let new = format!("{bom}{}", change(text)?);
         replace(path, &new).with_context(|| format!("cannot write {}", path.display()))
+    }
+
+    /// The same for `.env` and `config.yaml` at once, in that order, so that no setting names a missing variable.
+    pub fn update_settings(&self, change: impl FnOnce([&str; 2]) -> Result<[String; 2]>) -> Result<()> {
+        self.create()?;
+        let folder = File::open(&self.path)?;
+        folder.lock()?;
+        let paths = [self.env(), self.config()];
+        let read = || anyhow::Ok([read_whole(&paths[0])?, read_whole(&paths[1])?].map(Option::unwrap_or_default));
+        let old = read()?;
+        let new = change(old.each_ref().map(|text| without_bom(text)))?;
+        // An editor takes no lock.
+        ensure!(read()? == old, "the settings were edited just now, so nothing was written; try again");
+        for ((path, old), new) in paths.iter().zip(&old).zip(new) {
+            let (bom, text) = old.split_at(old.len() - without_bom(old).len());
+            if text == new {
+                continue;
+            }
+            let unwritable = || format!("cannot write {}", path.display());
+            if *path == self.env() && path.exists() {
+                std::fs::set_permissions(path, Permissions::from_mode(0o600)).with_context(unwritable)?;
+            }
+            replace(path, &format!("{bom}{new}")).with_context(unwritable)?;
+        }
+        Ok(())
     }
 }
 

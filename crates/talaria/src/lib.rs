@@ -17,6 +17,7 @@ mod backend;
 mod cli;
 mod config;
 mod daemon;
+mod dashboard;
 mod dotenv;
 mod features;
 mod home;
@@ -51,6 +52,7 @@ pub fn init() {
     talaria_host::remote::run_bridge_if_asked();
     talaria_tools::web::run_reader_if_asked();
     talaria_local::embed::run_embedder_if_asked();
+    features::speech::run_transcriber_if_asked();
     HAS_HELPERS.store(true, Ordering::Relaxed);
 }
 

@@ -14,7 +14,8 @@ use talaria_models::{
 };
 use talaria_net::{Http, Proxies};
 use talaria_protocol::{
-    Facts, JournalError, Model, ModelChoice, ModelError, ModelErrorKind, Models, Progress, Task, Watch,
+    Facts, Image, JournalError, Model, ModelChoice, ModelError, ModelErrorKind, Models, Progress, Scaled,
+    Task, Watch,
 };
 use talaria_store::Store;
 
@@ -57,6 +58,10 @@ impl ConfiguredModels {
         let (home, variables) = (home.clone(), env.clone());
         let variable = Box::new(move |name: &str| variables.get(name).or_else(|| logins::token(&home, name)));
         Self(Arc::new(Parts { config: config.clone(), env: env.clone(), variable, http, store }))
+    }
+
+    pub fn config(&self) -> &Config {
+        &self.0.config
     }
 
     pub fn http(&self) -> &Http {
@@ -200,6 +205,10 @@ impl Models for ConfiguredModels {
         let mut named = self.0.config.auxiliary.named();
         let Some((name, entry)) = named.find(|(name, _)| *name == task.name()) else { return Ok(None) };
         self.chain(vec![self.place(format!("auxiliary.{name}"), Some(entry), choice)], watch).await.map(Some)
+    }
+
+    async fn fit(&self, image: Image) -> Result<(Image, Option<Scaled>), String> {
+        talaria_media::images::fit(image).await
     }
 }
 

@@ -6,13 +6,15 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use talaria_core::{Agent, Toolsets, Traffic};
+use talaria_protocol::files::Files;
+use talaria_protocol::processes::Processes;
 use talaria_protocol::{Hooks, Knowledge};
 use talaria_store::{Disk, SnapshotStore, Store};
-use talaria_tools::{clarify, commands, files, todo, web};
+use talaria_tools::{clarify, commands, files, todo};
 
 use crate::config::Loaded;
 use crate::home::Home;
-use crate::models::{self, ConfiguredModels};
+use crate::models::ConfiguredModels;
 use crate::rules::{self, HomeRules};
 use crate::{backend, features, logging, sources};
 
@@ -22,13 +24,16 @@ pub struct Kit {
     pub knowledge: Vec<Arc<dyn Knowledge>>,
     pub hooks: Vec<Arc<dyn Hooks>>,
     pub models: ConfiguredModels,
+    /// Those of the file tools. A second pick of a cloud backend would be another sandbox.
+    pub files: Arc<dyn Files>,
     pub plugins: Arc<talaria_plugins::Plugins>,
 }
 
 pub fn kit(loaded: &Loaded) -> Result<Kit> {
     let models = ConfiguredModels::new(&loaded.home, loaded);
-    let (toolsets, plugins) = (basic_tools(loaded)?, features::plugins::open(loaded));
-    let mut kit = Kit { toolsets, knowledge: Vec::new(), hooks: Vec::new(), models, plugins };
+    let (processes, files) = backend::pick(loaded)?;
+    let (toolsets, plugins) = (basic_tools(loaded, processes, files.clone())?, features::plugins::open(loaded));
+    let mut kit = Kit { toolsets, knowledge: Vec::new(), hooks: Vec::new(), models, files, plugins };
     features::add_all(&mut kit, loaded)?;
     Ok(kit)
 }
@@ -43,7 +48,7 @@ pub fn agent(loaded: &Loaded, kit: Kit) -> Result<Arc<Agent>> {
 
 /// `adapt` may replace parts before anything else knows of the agent.
 pub fn adapted_agent(loaded: &Loaded, kit: Kit, adapt: impl FnOnce(&mut Agent)) -> Result<Arc<Agent>> {
-    let Kit { toolsets, knowledge, hooks, models, plugins } = kit;
+    let Kit { toolsets, knowledge, hooks, models, plugins, .. } = kit;
     let home = &loaded.home;
     let (config, store) = (&loaded.config, models.store()?);
     let rule_book = Arc::new(HomeRules::new(home, loaded));
@@ -84,15 +89,14 @@ pub fn store(home: &Home) -> Result<Store> {
     Ok(Store::open(&home.path, Disk::of(&home.path))?)
 }
 
-fn basic_tools(loaded: &Loaded) -> Result<Toolsets> {
+fn basic_tools(loaded: &Loaded, processes: Arc<dyn Processes>, files: Arc<dyn Files>) -> Result<Toolsets> {
     let config = &loaded.config;
-    let (processes, files) = backend::pick(loaded)?;
     let mut tools = commands::tools(
         Arc::clone(&processes),
         commands::Settings { timeout: Duration::from_secs(config.terminal.timeout.get()) },
     );
     tools.extend(files::tools(files, file_limits(loaded)));
-    tools.extend(web::tools(models::http(&loaded.env), own_program()?, config.web));
+    tools.extend(features::web::tools(loaded)?);
     tools.extend([todo::tool(), clarify::tool(), commands::code_tool(processes, config.code_execution)]);
     tools.push(talaria_core::delegate_tool());
     Ok(Toolsets {
@@ -105,7 +109,11 @@ fn basic_tools(loaded: &Loaded) -> Result<Toolsets> {
 
 pub fn file_limits(loaded: &Loaded) -> files::Settings {
     let limits = &loaded.config.tool_output;
-    files::Settings { max_lines: limits.max_lines.get(), max_line_length: limits.max_line_length.get() }
+    files::Settings {
+        max_lines: limits.max_lines.get(),
+        max_line_length: limits.max_line_length.get(),
+        pdfs: own_program().ok().map(|program| Arc::new(files::PdfReader::new(program, &loaded.config.web))),
+    }
 }
 
 /// On Linux, a name that still works after an upgrade has replaced the file.

@@ -12,6 +12,6 @@ mod session;
 mod template;
 
 pub use engine::{Finished, Planned, Run, run};
-pub use language::{Input, Known, Problem, Workflow};
+pub use language::{Input, Known, Outlined, Problem, Workflow, check_name};
 pub use library::{Bundled, FOLDER, Library, Saved, Shelf, Shelves, read};
 pub use session::{GUIDE, TOOL, TOOLSET, Workflows, call};

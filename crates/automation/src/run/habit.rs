@@ -6,8 +6,8 @@ use serde_json::Value;
 use talaria_protocol::{Effect, Entry, JournalError, ToolStatus};
 
 use super::Runner;
-use crate::Job;
 use crate::records::{Habit, Run, Status, digest};
+use crate::{Job, Jobs};
 
 /// So many runs in a row must be alike.
 const ALIKE: usize = 3;
@@ -63,8 +63,18 @@ impl Runner {
             "The job `{name}` has made the same kind of calls in its last {ALIKE} runs. As a workflow it would save \
              up to {tokens} tokens a run: `talaria workflow learn {id}`"
         );
-        self.jobs.records.alert(&format!("learn:{id}"), "offered", &text)
+        self.jobs.records.alert(&topic(job), "offered", &text)
     }
+}
+
+impl Jobs {
+    pub fn was_offered_a_workflow(&self, job: &Job) -> Result<bool, String> {
+        self.records.has_alerted(&topic(job))
+    }
+}
+
+fn topic(job: &Job) -> String {
+    format!("learn:{}", job.id)
 }
 
 /// The first word of a command, if the call has one.

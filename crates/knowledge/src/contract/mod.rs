@@ -61,6 +61,24 @@ impl Contract {
         Ok(text::rules(&contract).filter(is_meant).map(origin).collect())
     }
 
+    /// The file as it is, even if it is too long to be used.
+    pub fn text(&self) -> Result<Option<String>, String> {
+        edit::read(&self.path())
+    }
+
+    /// Replaces the whole text at the owner's word, unless it is no longer `old`.
+    pub fn rewrite(&self, old: Option<String>, new: &str) -> Result<(), String> {
+        let new = text::joined(&new.lines().collect::<Vec<_>>(), old.as_deref().unwrap_or_default());
+        if new.len() > MAX_BYTES {
+            return Err(format!("it may have {} kB; move procedures to skills", MAX_BYTES / 1000));
+        } else if old.as_deref().unwrap_or_default() == new {
+            return Ok(());
+        }
+        let edit =
+            edit::Edit { path: self.path(), old, new: Some(new), reason: String::new(), by_lines: true };
+        self.log().make(&edit, "edit the contract", None)
+    }
+
     fn path(&self) -> PathBuf {
         self.home.join(FILE)
     }

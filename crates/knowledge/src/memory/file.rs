@@ -98,7 +98,7 @@ impl Edit {
         (fits && after != before && self.removed.iter().all(|entry| before.contains(entry))).then_some(after)
     }
 
-    pub(super) fn diff(&self) -> String {
+    pub fn diff(&self) -> String {
         let marked = |mark: char, entries: &[String]| -> Vec<String> {
             entries.iter().flat_map(|entry| entry.lines()).map(|line| format!("{mark}{line}\n")).collect()
         };

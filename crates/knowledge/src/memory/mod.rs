@@ -139,6 +139,26 @@ impl Memory {
         Ok(edit.removed.len())
     }
 
+    /// Adds, rewords or removes one entry at the owner's word, as a change that can be taken back.
+    pub fn put(&self, shelf: &Shelf, old: Option<&str>, new: Option<&str>) -> Result<(), String> {
+        let added = Vec::from_iter(new.map(|new| plan::entry(Some(new))).transpose()?);
+        let (removed, limit) = (Vec::from_iter(old.map(str::to_owned)), self.limit(shelf.target));
+        let before = shelf.read(&self.folder)?;
+        if added == removed {
+            return Ok(());
+        } else if added.iter().any(|new| before.contains(new)) {
+            return Err("the memory says that already".to_owned());
+        }
+        let edit = Edit { shelf: shelf.clone(), removed, added, reason: String::new(), limit: Some(limit) };
+        if edit.on(&before).is_none() && edit.removed.iter().all(|old| before.contains(old)) {
+            return Err(format!(
+                "that would pass the limit of {limit} characters; shorten or remove an entry, or raise the \
+                 limit under `memory`"
+            ));
+        }
+        self.log().make(&edit, &edit.summary(), None)
+    }
+
     /// What the agent took out of this audience's memory. What the owner took back is not among it.
     pub fn removed(&self, audience: &Audience) -> Result<Vec<RemovedMemory>, String> {
         let (shelves, mut removed) = (self.shelves_of(audience), Vec::<RemovedMemory>::new());

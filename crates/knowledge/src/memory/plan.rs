@@ -77,7 +77,7 @@ impl Memory {
     }
 }
 
-fn entry(content: Option<&str>) -> Result<String, String> {
+pub(super) fn entry(content: Option<&str>) -> Result<String, String> {
     match &entries_in(content.unwrap_or_default())[..] {
         [] => Err("give the entry's `content`".to_owned()),
         [only] => unseen::refuse("content", only).map(|()| only.clone()),

@@ -78,6 +78,16 @@ impl Skills {
     }
 }
 
+impl Edit {
+    /// `None` for a skill that was moved.
+    pub fn diff(&self) -> Option<String> {
+        let Act::Text { path, before, after } = &self.act else { return None };
+        let ([old, new], name) =
+            ([before, after].map(|text| text.as_deref().unwrap_or_default()), path.to_string_lossy());
+        Some(similar::TextDiff::from_lines(old, new).unified_diff().header(&name, &name).to_string())
+    }
+}
+
 impl Reversible for Edit {
     fn stored(&self, folder: &Path) -> Self {
         let below = |path: PathBuf| path.strip_prefix(folder).unwrap_or(&path).to_owned();

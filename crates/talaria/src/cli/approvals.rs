@@ -2,9 +2,10 @@
 
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, bail, ensure};
 use talaria_core::{Door, Matter, Pending, is_attended};
-use talaria_protocol::{Answer, Journal, Op, text};
+use talaria_protocol::{Answer, Journal, Op, SessionInfo, text};
+use talaria_store::Store;
 
 use super::config::load_aloud;
 use super::oneshot::{self, Noise};
@@ -69,8 +70,6 @@ pub async fn run(home: &Home, Args { action, json }: Args) -> Result<ExitCode> {
         Action::Answer { id, text } => (id, Answer::Text { text: text.join(" ") }),
     };
     let pending = Pending::find(&store, &id, now)?;
-    let session = store.find(&pending.session)?;
-    let door = Terms::default().door(session.workspace.clone())?;
     let done = |what: &str| {
         match json {
             true => output::json(&serde_json::json!({ "id": pending.id, "status": what.to_lowercase() }))?,
@@ -78,41 +77,60 @@ pub async fn run(home: &Home, Args { action, json }: Args) -> Result<ExitCode> {
         }
         Ok(ExitCode::SUCCESS)
     };
-    let (door, op) = match (&pending.matter, answer) {
-        (Matter::Draft(_), Answer::Deny) => {
-            Pending::remove(&store, &pending.id)?;
-            return done("Discarded");
-        }
-        (Matter::Draft(_), Answer::Once) => {
-            // In its own session the model learns of it; if that is in use or is nobody's, a new one will do.
-            let is_free = is_attended(&session)
-                && super::resume::State::of(&store, &session.id)? == super::resume::State::Finished
-                && store.claim(&session.id).is_ok();
-            (
-                Door { resume: is_free.then_some(session), ..door },
-                Some(Op::Command { line: format!("/approve {}", pending.id) }),
-            )
-        }
-        (Matter::Draft(_), _) => anyhow::bail!(
-            "a draft is applied once, or discarded; run `talaria approvals approve {}`",
-            pending.id
-        ),
-        (Matter::Question { .. }, answer) => {
-            // Looked at first: a process that gets its answer may end at once.
-            let is_held = store.claim(&session.id).is_err();
-            pending.answer(&store, answer)?;
-            if is_held {
-                return done("Answered");
-            } else if let Some(code) = super::workflow::go_on_after_answer(home, &session, json).await? {
+    let (door, op) = match settle(&store, &pending, answer)? {
+        Settled::Discarded => return done("Discarded"),
+        Settled::Answered => return done("Answered"),
+        Settled::Applies(door, op) => (door, Some(op)),
+        Settled::Wakes(door, session) => {
+            if let Some(code) = super::workflow::go_on_after_answer(home, &session, json).await? {
                 return Ok(code);
             }
-            (Door { resume: Some(session), carry_on: true, ..door }, None)
+            (Door { replay_after: 0, ..door }, None)
         }
     };
     let loaded = load_aloud(home)?;
     let agent = wiring::agent(&loaded, wiring::kit(&loaded)?)?;
-    let door = Door { replay_after: if op.is_some() { door.replay_after } else { 0 }, ..door };
     oneshot::run(agent.connect(door)?, op, json.then_some(oneshot::Format::Json), Noise::Tools).await
+}
+
+/// What an answer has done, and what is left to whoever gave it.
+pub enum Settled {
+    Discarded,
+    /// The process that asked takes it from here.
+    Answered,
+    /// Nothing has happened yet: the draft is applied by sending this through the door.
+    Applies(Door, Op),
+    /// The answer is stored, but the process that asked has ended. The door carries its turn on.
+    Wakes(Door, SessionInfo),
+}
+
+pub fn settle(store: &Store, pending: &Pending, answer: Answer) -> Result<Settled> {
+    if matches!((&pending.matter, &answer), (Matter::Draft(_), Answer::Deny)) {
+        ensure!(Pending::remove(store, &pending.id)?, "{} has just been dealt with elsewhere", pending.id);
+        return Ok(Settled::Discarded);
+    }
+    let session = store.find(&pending.session)?;
+    let door = Terms::default().door(session.workspace.clone())?;
+    match (&pending.matter, answer) {
+        (Matter::Draft(_), Answer::Once) => {
+            // In its own session the model learns of it; if that is in use or is nobody's, a new one will do.
+            let is_free = is_attended(&session)
+                && super::resume::State::of(store, &session.id)? == super::resume::State::Finished
+                && store.claim(&session.id).is_ok();
+            let op = Op::Command { line: format!("/approve {}", pending.id) };
+            Ok(Settled::Applies(Door { resume: is_free.then_some(session), ..door }, op))
+        }
+        (Matter::Draft(_), _) => {
+            bail!("a draft is applied once, or discarded; run `talaria approvals approve {}`", pending.id)
+        }
+        (Matter::Question { .. }, answer) => {
+            // Looked at first: a process that gets its answer may end at once.
+            let is_held = store.claim(&session.id).is_err();
+            pending.answer(store, answer)?;
+            let door = Door { resume: Some(session.clone()), carry_on: true, ..door };
+            Ok(if is_held { Settled::Answered } else { Settled::Wakes(door, session) })
+        }
+    }
 }
 
 fn list(waiting: &[Pending], json: bool) -> Result<()> {

@@ -28,7 +28,7 @@ pub struct ChatArgs {
     /// Like -q, printing the answer and nothing else
     #[arg(short = 'z', long, value_name = "TEXT", allow_hyphen_values = true, value_parser = request, conflicts_with = "query")]
     oneshot: Option<String>,
-    /// Send a PNG, JPEG, GIF or WebP file with the first message; may be repeated, up to 20 files and 20 MB
+    /// Send a PNG, JPEG, GIF or WebP file with the first message; may be repeated, up to 20 files of 50 MB
     #[arg(long, value_name = "PATH")]
     image: Vec<PathBuf>,
     /// Show no tool activity; the session's id goes to stderr
@@ -174,6 +174,7 @@ impl Choices {
                 Ok(()) => {}
                 Err(
                     absent @ (UnknownToolset::Absent(_)
+                    | UnknownToolset::NotSetUp(_)
                     | UnknownToolset::NoPlatform
                     | UnknownToolset::NoVault),
                 ) => {
@@ -242,7 +243,7 @@ async fn chat(home: &Home, args: ChatArgs) -> Result<ExitCode> {
             || crate::features::plugins::is_invoked_by(&kit.plugins, asked)
     });
     ensure!(!invokes || args.image.is_empty(), "a slash command takes no image; load the skill with -s NAME");
-    let images = images::read(&args.image)?;
+    let images = images::read(&args.image).await?;
 
     if interactive
         && resume.is_none()
@@ -296,7 +297,8 @@ async fn chat_remotely(home: &Home, url: &str, args: ChatArgs) -> Result<ExitCod
          only -q, -z, -Q, -v, -r, -c, --image and --output apply"
     );
     let (loaded, request) = (super::config::load_aloud(home)?, args.request()?);
-    let (remote, images) = (Remote::new(url, &loaded.env, request.interactive)?, images::read(&args.image)?);
+    let remote = Remote::new(url, &loaded.env, request.interactive)?;
+    let images = images::read(&args.image).await?;
     let address = remote.address().to_owned();
     let (link, bridge) = remote.connect(request.resume, request.message.is_some()).await?;
     if request.interactive {

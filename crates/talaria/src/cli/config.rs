@@ -110,7 +110,7 @@ pub fn load_aloud(home: &Home) -> Result<Loaded> {
 pub fn change(home: &Home, key: &str, value: Option<&Value>) -> Result<()> {
     let (path, (env, _)) = (home.config(), Env::load(home)?);
     home.update(&path, |text| {
-        let edited = edit::set(&path, text, key, value)?;
+        let edited = config::items::set(&path, text, key, value)?;
         let fault = |text: &str| config::interpret(&path, text, env.clone()).err();
         let Some(error) = fault(&edited) else { return Ok(edited) };
         // An older error may hide the new one, so the value is then judged by itself.

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde_json::{Value, json};
 use talaria_core::days_up_to;
-use talaria_protocol::{Group, Journal, Ledger, Spent, text};
+use talaria_protocol::{Group, Journal, Ledger, Scope, Spent, text};
 
 use super::config::load_aloud;
 use super::output;
@@ -28,9 +28,8 @@ pub fn run(home: &Home, Args { days, json }: Args) -> Result<()> {
     let (store, scope) = (wiring::store(home)?, days_up_to(&now, days - 1));
     let total = store.total(scope)?;
     let mut by_day = Vec::new();
-    for back in 0..days {
-        let day = now.checked_sub(jiff::Span::new().days(back))?;
-        by_day.push((day.date().to_string(), store.total(days_up_to(&day, 0))?));
+    for (date, day) in each_day(&now, days)? {
+        by_day.push((date, store.total(day)?));
     }
     by_day.retain(|(_, spent)| spent.requests > 0);
     let mut by_session = store.breakdown(scope, Group::Session)?;
@@ -85,6 +84,15 @@ pub fn run(home: &Home, Args { days, json }: Args) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// The date and the bounds of each of the last `days`, today first.
+pub fn each_day(now: &jiff::ZonedDateTime, days: u16) -> Result<Vec<(String, Scope<'static>)>> {
+    let day = |back| {
+        let day = now.checked_sub(jiff::Span::new().days(back))?;
+        Ok((day.date().to_string(), days_up_to(&day, 0)))
+    };
+    (0..days).map(day).collect()
 }
 
 pub fn as_json(name: &str, spent: &Spent) -> Value {

@@ -2,9 +2,9 @@
 
 use std::collections::VecDeque;
 use std::fs::File;
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Seek, SeekFrom};
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -41,7 +41,7 @@ pub struct Args {
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum Name {
+pub enum Name {
     #[value(alias = logging::AGENT)]
     Agent,
     #[value(alias = logging::ERRORS)]
@@ -54,40 +54,48 @@ enum Name {
     Access,
 }
 
-pub fn run(home: &Home, args: Args) -> Result<()> {
-    ensure!(
-        !matches!(args.name, Name::Events | Name::Access) || args.level.is_none(),
-        "that log has no levels; leave out --level"
-    );
-    let path = home.logs().join(match args.name {
-        Name::Access => logging::ACCESS,
-        Name::Agent => logging::AGENT,
-        Name::Errors => logging::ERRORS,
-        Name::Events => logging::EVENTS,
-        Name::Gateway => logging::GATEWAY,
-    });
-    let since = args
-        .since
-        .map(|age| jiff::ZonedDateTime::now().checked_sub(age.abs()))
-        .transpose()?
-        .map(|time| time.timestamp());
-    let wanted = |line: &String| {
-        let fields = || fields(line);
-        let level = || LogLevel::from_str(fields()["level"].as_str()?, true).ok();
-        let time = || fields()["ts"].as_str()?.parse::<jiff::Timestamp>().ok();
-        args.session.as_ref().is_none_or(|session| line.contains(session))
-            && args.level.is_none_or(|least| level() >= Some(least))
-            && since.is_none_or(|since| time() >= Some(since))
-    };
-
-    let mut newest = VecDeque::new();
-    let mut tail = Tail::default();
-    for path in [path.with_added_extension("1"), path.clone()] {
-        tail.read(&path, |line| {
-            newest.extend(Some(line).filter(wanted));
-            newest.drain(..newest.len().saturating_sub(args.lines));
-        })?;
+impl Name {
+    pub fn path(self, home: &Home) -> PathBuf {
+        home.logs().join(match self {
+            Name::Access => logging::ACCESS,
+            Name::Agent => logging::AGENT,
+            Name::Errors => logging::ERRORS,
+            Name::Events => logging::EVENTS,
+            Name::Gateway => logging::GATEWAY,
+        })
     }
+
+    pub fn has_levels(self) -> bool {
+        !matches!(self, Name::Events | Name::Access)
+    }
+}
+
+pub struct Filter {
+    pub level: Option<LogLevel>,
+    /// Each must be in the line, in any letter case.
+    pub words: Vec<String>,
+    pub since: Option<jiff::Timestamp>,
+}
+
+impl Filter {
+    pub fn ago(age: jiff::Span) -> Result<jiff::Timestamp> {
+        Ok(jiff::ZonedDateTime::now().checked_sub(age.abs())?.timestamp())
+    }
+
+    pub fn wants(&self, line: &str) -> bool {
+        let level = || LogLevel::from_str(fields(line)["level"].as_str()?, true).ok();
+        let time = || fields(line)["ts"].as_str()?.parse::<jiff::Timestamp>().ok();
+        self.words.iter().all(|word| line.to_lowercase().contains(&word.to_lowercase()))
+            && self.level.is_none_or(|least| level() >= Some(least))
+            && self.since.is_none_or(|since| time() >= Some(since))
+    }
+}
+
+pub fn run(home: &Home, args: Args) -> Result<()> {
+    ensure!(args.name.has_levels() || args.level.is_none(), "that log has no levels; leave out --level");
+    let (path, since) = (args.name.path(home), args.since.map(Filter::ago).transpose()?);
+    let filter = Filter { level: args.level, words: Vec::from_iter(args.session), since };
+    let (mut tail, mut newest) = Tail::newest(&path, &filter, args.lines)?;
     if args.json && !args.follow {
         return output::json(&newest.iter().map(|line| fields(line)).collect::<Vec<_>>());
     }
@@ -99,12 +107,12 @@ pub fn run(home: &Home, args: Args) -> Result<()> {
             return Ok(());
         }
         std::thread::sleep(Duration::from_millis(200));
-        tail.read(&path, |line| newest.extend(Some(line).filter(wanted)))?;
+        tail.read(&path, |line| newest.extend(Some(line).filter(|line| filter.wants(line))))?;
     }
 }
 
 /// An event as it is, or a text line's time, level and message.
-fn fields(line: &str) -> Value {
+pub fn fields(line: &str) -> Value {
     serde_json::from_str(line).ok().filter(Value::is_object).unwrap_or_else(|| {
         let (ts, rest) = line.split_once(' ').unwrap_or((line, ""));
         let (level, message) = rest.trim_start().split_once(' ').unwrap_or_default();
@@ -117,10 +125,39 @@ fn fields(line: &str) -> Value {
 
 /// Reads a log's new lines, across rotations.
 #[derive(Default)]
-struct Tail(Option<(u64, BufReader<File>)>);
+pub struct Tail(Option<(u64, BufReader<File>)>);
 
 impl Tail {
-    fn read(&mut self, path: &Path, mut take: impl FnMut(String)) -> Result<()> {
+    /// The newest `count` lines that `filter` wants, and the tail that follows them.
+    pub fn newest(path: &Path, filter: &Filter, count: usize) -> Result<(Self, VecDeque<String>)> {
+        let (mut tail, mut newest) = (Self::default(), VecDeque::new());
+        for path in [&path.with_added_extension("1"), path] {
+            tail.read(path, |line| {
+                newest.extend(Some(line).filter(|line| filter.wants(line)));
+                newest.drain(..newest.len().saturating_sub(count));
+            })?;
+        }
+        Ok((tail, newest))
+    }
+
+    /// Where it stands, for [`Tail::resume`]. It is empty while there is no log.
+    pub fn cursor(&mut self) -> Result<String> {
+        let Some((inode, reader)) = &mut self.0 else { return Ok(String::new()) };
+        Ok(format!("{inode}-{}", reader.stream_position()?))
+    }
+
+    /// `None` if the file that it stood in has been emptied, removed or rotated twice.
+    pub fn resume(path: &Path, cursor: &str) -> Option<Self> {
+        let (inode, offset) = cursor.split_once('-')?;
+        let (inode, offset) = (inode.parse().ok()?, offset.parse().ok()?);
+        let is_it = |file: &File| file.metadata().is_ok_and(|it| it.ino() == inode && it.len() >= offset);
+        let mut file =
+            [path, &path.with_added_extension("1")].into_iter().flat_map(File::open).find(is_it)?;
+        file.seek(SeekFrom::Start(offset)).ok()?;
+        Some(Self(Some((inode, BufReader::new(file)))))
+    }
+
+    pub fn read(&mut self, path: &Path, mut take: impl FnMut(String)) -> Result<()> {
         loop {
             for line in self.0.iter_mut().flat_map(|(_, reader)| reader.split(b'\n')) {
                 take(String::from_utf8_lossy(&line?).into_owned());

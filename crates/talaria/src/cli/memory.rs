@@ -95,7 +95,7 @@ pub fn run(home: &Home, Args { action, json }: Args) -> Result<()> {
     }
 }
 
-fn shelves(memory: &Memory) -> Result<Vec<Shelf>> {
+pub fn shelves(memory: &Memory) -> Result<Vec<Shelf>> {
     let scopes = memory.scopes().map_err(Error::msg)?.into_iter().map(Some);
     Ok([None].into_iter().chain(scopes).flat_map(|scope| memory.shelves(scope.as_deref())).collect())
 }

@@ -1,9 +1,9 @@
 //! The command line. Results go to stdout, all else to stderr, and any failure exits non-zero.
 
 mod acp;
-mod approvals;
+pub(crate) mod approvals;
 mod ask;
-mod auth;
+pub(crate) mod auth;
 mod batch;
 mod bench;
 mod bundles;
@@ -12,21 +12,23 @@ mod config;
 mod contract;
 mod cron;
 mod curator;
+mod dashboard;
+mod devices;
 mod doctor;
 mod gateway;
 mod history;
 mod hooks;
 mod images;
-mod insights;
+pub(crate) mod insights;
 mod keys;
-mod logs;
-mod mcp;
-mod memory;
+pub(crate) mod logs;
+pub(crate) mod mcp;
+pub(crate) mod memory;
 mod model;
 mod oneshot;
 pub(crate) mod output;
 mod pairing;
-mod plugins;
+pub(crate) mod plugins;
 mod policy;
 mod precedents;
 mod profile;
@@ -40,20 +42,20 @@ mod search;
 mod send;
 mod service;
 mod sessions;
-mod setup;
+pub(crate) mod setup;
 pub mod single;
-mod skills;
-mod status;
+pub(crate) mod skills;
+pub(crate) mod status;
 mod stdin;
 mod stdio;
 mod terms;
 mod tools;
-mod trace;
+pub(crate) mod trace;
 mod transcript;
 mod undo;
 mod vault;
 pub(crate) mod webhook;
-mod workflow;
+pub(crate) mod workflow;
 
 use std::process::ExitCode;
 
@@ -135,6 +137,10 @@ enum Command {
     Webhook(webhook::Args),
     /// Ask what the rules would do with a call
     Policy(policy::Args),
+    /// Open the dashboard, a web app that shows what it is doing
+    Dashboard(dashboard::Args),
+    /// Pair the desktop app or a phone with the dashboard, or revoke one
+    Devices(devices::Args),
     /// Run the daemon that serves chat platforms and jobs
     Gateway(gateway::Args),
     /// Make, list, narrow or remove the keys of the HTTP API
@@ -231,6 +237,8 @@ fn dispatch(Cli { profile, accept_hooks, chat, command }: Cli) -> Result<ExitCod
         Some(Command::Approvals(args)) => return block_on(approvals::run(&home()?, args)),
         Some(Command::Webhook(args)) => block_on(webhook::run(&home()?, args))?,
         Some(Command::Policy(args)) => policy::run(&home()?, args)?,
+        Some(Command::Devices(args)) => block_on(devices::run(&root, &home()?, args))?,
+        Some(Command::Dashboard(args)) => block_on(dashboard::run(&home()?, args))?,
         Some(Command::Gateway(args)) => return block_on(gateway::run(&root, &home()?, args)),
         Some(Command::Keys(args)) => keys::run(&home()?, args)?,
         Some(Command::Send(args)) => return block_on(send::run(&home()?, args)),

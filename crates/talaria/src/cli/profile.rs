@@ -73,13 +73,7 @@ struct Listed {
 pub fn run(root: &Root, chosen: Option<&str>, Args { action, json }: Args) -> Result<()> {
     let done = match action.unwrap_or(Action::List) {
         Action::List => {
-            let folders = std::fs::read_dir(root.profiles()).into_iter().flatten().flatten();
-            let mut names: Vec<String> =
-                folders.filter_map(|folder| folder.file_name().into_string().ok()).collect();
-            names.retain(|name| name != DEFAULT_PROFILE);
-            names.sort();
-            names.insert(0, DEFAULT_PROFILE.to_owned());
-            let homes = names.iter().filter_map(|name| root.home(Some(name)).ok());
+            let homes = root.homes().into_iter();
             let listed = homes.map(|home| describe(root, home)).collect::<Result<Vec<_>>>()?;
             return if json { output::json(&listed) } else { print_table(listed) };
         }

@@ -4,14 +4,17 @@ mod gateway;
 mod in_use;
 
 use anyhow::Result;
+use jiff::tz::TimeZone;
 use serde::Serialize;
-use serde_json::json;
+use serde_json::{Value, json};
+use talaria_automation::Summary;
 use talaria_core::{Pending, days_up_to};
 use talaria_models::{Health, Patient, Target};
-use talaria_protocol::{Ledger, ModelChoice, ModelError, text};
+use talaria_protocol::{Alert, Ledger, ModelChoice, ModelError, Spent, text};
 
 use super::config::load_aloud;
 use super::{insights, output};
+use crate::config::Loaded;
 use crate::features::jobs;
 use crate::home::Home;
 use crate::models::{ConfiguredModels, MAIN};
@@ -40,60 +43,97 @@ struct Line {
     probe_at_ms: Option<i64>,
 }
 
-pub async fn run(home: &Home, Args { json }: Args) -> Result<()> {
-    let loaded = load_aloud(home)?;
-    let (config, models) = (&loaded.config, ConfiguredModels::new(home, &loaded));
-    let (store, now) = (models.store()?, config.now()?);
-    let health = Health::new(&*store);
-    let mut lines = vec![line(&health, MAIN.to_owned(), models.resolve(&ModelChoice::default()).await)];
-    let auxiliary = config.auxiliary.named().map(|(task, entry)| (format!("auxiliary.{task}"), entry));
-    for (role, entry) in config.fallbacks().chain(auxiliary) {
-        lines.push(line(&health, role, models.resolver().resolve_entry(entry).await));
+/// All that is known to be wrong, and to be well.
+pub struct Status {
+    home: String,
+    local_only: bool,
+    lines: Vec<Line>,
+    /// The role of the first model of the chain that is not down.
+    answering: Option<String>,
+    today: Spent,
+    cap_reached: Option<String>,
+    gateway: Report,
+    jobs: Result<Summary>,
+    approvals: Vec<Pending>,
+    servers: Vec<super::mcp::State>,
+    in_use: in_use::InUse,
+    hook_problems: Vec<String>,
+    alerts: Vec<Alert>,
+}
+
+impl Status {
+    pub async fn read(loaded: &Loaded) -> Result<Self> {
+        let (config, models) = (&loaded.config, ConfiguredModels::new(&loaded.home, loaded));
+        let (store, now) = (models.store()?, config.now()?);
+        let health = Health::new(&*store);
+        let mut lines = vec![line(&health, MAIN.to_owned(), models.resolve(&ModelChoice::default()).await)];
+        let auxiliary = config.auxiliary.named().map(|(task, entry)| (format!("auxiliary.{task}"), entry));
+        for (role, entry) in config.fallbacks().chain(auxiliary) {
+            lines.push(line(&health, role, models.resolver().resolve_entry(entry).await));
+        }
+        let answering =
+            lines.iter().take(1 + config.fallback_providers.len()).find(|line| line.state == "ok");
+        let (today, plugins) = (store.total(days_up_to(&now, 0))?, crate::features::plugins::open(loaded));
+        let hooks = super::hooks::list(loaded, &plugins);
+        Ok(Self {
+            home: loaded.home.path.display().to_string(),
+            local_only: config.local_only,
+            answering: answering.map(|line| line.role.clone()),
+            lines,
+            today,
+            cap_reached: config.budget.day_reached(&today),
+            gateway: Report::read(loaded, &models)?,
+            jobs: jobs::summary(loaded, store.clone()),
+            approvals: Pending::all(&*store, now.timestamp().as_millisecond())?,
+            servers: super::mcp::states(loaded)?,
+            in_use: in_use::InUse::read(loaded, &plugins),
+            hook_problems: hooks.iter().filter_map(super::hooks::Listed::complaint).collect(),
+            alerts: store.alerts(ALERTS)?,
+        })
     }
-    let answering = lines.iter().take(1 + config.fallback_providers.len()).find(|line| line.state == "ok");
-    let (today, alerts) = (store.total(days_up_to(&now, 0))?, store.alerts(ALERTS)?);
-    let cap_reached = config.budget.day_reached(&today);
-    let (gateway, jobs) = (Report::read(&loaded, &models)?, jobs::summary(&loaded, store.clone()));
-    let approvals = Pending::all(&*store, now.timestamp().as_millisecond())?;
-    let servers = super::mcp::states(&loaded)?;
-    let plugins = crate::features::plugins::open(&loaded);
-    let (hooks, in_use) = (super::hooks::list(&loaded, &plugins), in_use::InUse::read(&loaded, &plugins));
-    let hook_problems: Vec<_> = hooks.iter().filter_map(super::hooks::Listed::complaint).collect();
-    if json {
+
+    pub fn as_json(&self) -> Value {
         let approval = |pending: &Pending| {
             let (tool, action) = pending.subject();
             json!({ "id": pending.id, "session": pending.session, "tool": tool, "action": action, "at_ms": pending.at_ms })
         };
-        return output::json(&json!({
-            "home": home.path.display().to_string(),
-            "models": lines,
-            "answering": answering.map(|line| &line.role),
-            "local_only": config.local_only,
-            "today": insights::as_json("today", &today),
-            "cap_reached": cap_reached,
-            "gateway": gateway,
+        let jobs = self.jobs.as_ref();
+        json!({
+            "home": self.home,
+            "models": self.lines,
+            "answering": self.answering,
+            "local_only": self.local_only,
+            "today": insights::as_json("today", &self.today),
+            "cap_reached": self.cap_reached,
+            "gateway": self.gateway,
             "jobs": jobs.map_or_else(|error| json!({ "error": format!("{error:#}") }), |jobs| json!(jobs)),
-            "approvals": approvals.iter().map(approval).collect::<Vec<_>>(),
-            "mcp_servers": servers,
-            "in_use": in_use,
-            "hook_problems": hook_problems,
-            "alerts": alerts,
-        }));
+            "approvals": self.approvals.iter().map(approval).collect::<Vec<_>>(),
+            "mcp_servers": self.servers,
+            "in_use": self.in_use,
+            "hook_problems": self.hook_problems,
+            "alerts": self.alerts,
+        })
     }
+}
 
+pub async fn run(home: &Home, Args { json }: Args) -> Result<()> {
+    let loaded = load_aloud(home)?;
+    let status = Status::read(&loaded).await?;
+    if json { output::json(&status.as_json()) } else { print(status, &loaded.config.time_zone()?) }
+}
+
+fn print(status: Status, zone: &TimeZone) -> Result<()> {
+    let Status { home, local_only, lines, answering, today, cap_reached, gateway, jobs, .. } = status;
+    let Status { approvals, servers, in_use, hook_problems, alerts, .. } = status;
     let time = |ms: Option<i64>| {
         let at = jiff::Timestamp::from_millisecond(ms?).ok()?;
-        Some(jiff::ZonedDateTime::new(at, now.time_zone().clone()).strftime("%Y-%m-%d %H:%M").to_string())
+        Some(jiff::ZonedDateTime::new(at, zone.clone()).strftime("%Y-%m-%d %H:%M").to_string())
     };
-    output::print(format!(
-        "Home: {}{}\n",
-        home.path.display(),
-        if config.local_only { " (local-only)" } else { "" }
-    ))?;
+    output::print(format!("Home: {home}{}\n", if local_only { " (local-only)" } else { "" }))?;
     let row = |line: &Line| {
         let state = match (time(line.since_ms), time(line.probe_at_ms)) {
             (Some(since), Some(probe)) => format!("down since {since}; next try from {probe}"),
-            _ if answering.is_some_and(|first| first.role == line.role) => "ok, answering".to_owned(),
+            _ if answering.as_ref() == Some(&line.role) => "ok, answering".to_owned(),
             _ => line.state.to_owned(),
         };
         [line.role.clone(), line.model.clone(), state]

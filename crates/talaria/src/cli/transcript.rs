@@ -28,6 +28,8 @@ struct Note {
 enum Substitute {
     Compacted(Compaction),
     Described(String),
+    /// Why no model looked at the images.
+    Unseen(String),
 }
 
 /// What a listing shows. Times are Unix seconds.
@@ -56,7 +58,8 @@ impl Transcript {
         journal.replay(&info.id, &mut |record| {
             let kind = match &record.entry {
                 Entry::Compacted(compaction) => Some(Substitute::Compacted(compaction.clone())),
-                Entry::Described { text } => Some(Substitute::Described(text.clone())),
+                Entry::Described { text, unseen: false, .. } => Some(Substitute::Described(text.clone())),
+                Entry::Described { text, unseen: true, .. } => Some(Substitute::Unseen(text.clone())),
                 _ => None,
             };
             match &record.entry {
@@ -159,6 +162,8 @@ impl Note {
                 json!({ "type": "summary", "text": text, "rules": rules })
             }
             Substitute::Described(text) => json!({ "type": "image_description", "text": text }),
+            Substitute::Unseen(cause) => json!({ "type": "images_left_out", "text": cause }),
+            Substitute::Compacted(Compaction::Screenshots { .. }) => json!({ "type": "screenshots_dropped" }),
         };
         note["after_messages"] = self.after.into();
         note
@@ -177,6 +182,10 @@ impl Note {
                     "## Compacted\n\nFrom here on, the model saw this in place of older messages:\n\n{text}{rules}"
                 )
             }
+            Substitute::Compacted(Compaction::Screenshots { .. }) => {
+                "## Compacted\n\nFrom here on, the model did not see the older images of tools.".to_owned()
+            }
+            Substitute::Unseen(cause) => format!("### Images left out\n\n{cause}"),
             Substitute::Described(text) => {
                 format!("### Images described\n\nThe model saw this in place of the images:\n\n{text}")
             }

@@ -7,6 +7,7 @@ mod braces;
 mod conform;
 pub mod edit;
 pub mod file;
+pub mod items;
 pub mod key;
 pub mod secrets;
 pub mod spellings;
@@ -60,6 +61,11 @@ pub struct Config {
     pub terminal: TerminalSettings,
     pub code_execution: talaria_tools::commands::CodeSettings,
     pub web: talaria_tools::web::Settings,
+    pub computer_use: talaria_media::desktop::Settings,
+    pub image_gen: talaria_media::images::Settings,
+    pub stt: talaria_media::speech::SttSettings,
+    pub tts: talaria_media::speech::TtsSettings,
+    pub browser: talaria_browser::Settings,
     /// MCP servers, by name.
     pub mcp_servers: BTreeMap<String, talaria_mcp::client::Settings>,
     pub tool_output: ToolOutput,
@@ -96,7 +102,7 @@ pub struct Auxiliary {
     pub compression: ModelSettings,
     /// Titles new sessions. They get no title when unset.
     pub title_generation: Titles,
-    /// Puts images into words. The session's model sees them itself when unset.
+    /// Puts images into words, unless the session's model is known to see. Also read from a top-level `vision`.
     pub vision: ModelSettings,
     /// Looks over a turn for what deserves keeping. The session's model, whose cache it shares, when unset.
     pub review: ModelSettings,
@@ -239,6 +245,8 @@ pub fn interpret(path: &Path, text: &str, env: Env) -> Result<Loaded> {
     let of_servers = crate::features::mcp::warnings(&config).into_iter();
     warnings.extend(of_servers.map(|warning| format!("{}: {warning}", path.display())));
     warnings.extend(config.hooks.warnings().iter().map(|warning| format!("{}: {warning}", path.display())));
+    let search = crate::features::web::search_service(&config, &env).err();
+    warnings.extend(search.map(|cause| format!("{}: web_search is off: {cause}", path.display())));
     if let Err(error) = config.time_zone() {
         return Err(file.invalid(&key::split("timezone"), &format!("cannot be used: {error}")).into());
     }
@@ -270,7 +278,7 @@ pub fn interpret(path: &Path, text: &str, env: Env) -> Result<Loaded> {
 
 /// Whether `platform_toolsets` can have a list of this name.
 pub fn is_front_door(name: &str) -> bool {
-    ["acp", "cli", "cron", talaria_server::DOOR].contains(&name)
+    ["acp", "cli", "cron", crate::dashboard::DOOR, talaria_server::DOOR].contains(&name)
         || talaria_gateway::platforms::PLATFORMS.iter().any(|platform| platform.id == name)
 }
 
@@ -301,6 +309,7 @@ impl Config {
                 "from 0.05 to 0.4",
                 (0.05..=0.4).contains(&self.compression.target_ratio),
             ),
+            ("computer_use.max_side", "from 320 to 1568", (320..=1568).contains(&self.computer_use.max_side)),
             ("curator.min_idle_hours", "0 or more", self.curator.min_idle_hours >= 0.0),
             (
                 "precedents.min_similarity",
@@ -313,6 +322,7 @@ impl Config {
                 "in US dollars for a million tokens: 0, or from 0.001 to 10000",
                 self.embedding.price.is_none_or(|price| price == 0.0 || (0.001..=10_000.0).contains(&price)),
             ),
+            ("image_gen.price", "0 or more", self.image_gen.price.is_none_or(|price| price >= 0.0)),
             ("budget.usd_per_turn", "above 0", positive(self.budget.usd_per_turn)),
             ("budget.usd_per_day", "above 0", positive(self.budget.usd_per_day)),
         ];

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-const HIDDEN: &str = "***";
+pub const HIDDEN: &str = "***";
 /// How the name of a secret ends, in lower case.
 const SECRET_ENDINGS: &[&str] = &[
     "key",
@@ -64,19 +64,19 @@ fn is_secret(key: &[String]) -> bool {
     names.unwrap_or_default().iter().any(|name| names_a_secret(name))
 }
 
-fn names_a_secret(name: &str) -> bool {
+pub fn names_a_secret(name: &str) -> bool {
     let name = name.to_lowercase();
     SECRET_ENDINGS.iter().any(|ending| name.ends_with(ending))
 }
 
 /// `${NAME}` or `Bearer ${NAME}`, with no default and nothing else.
-fn is_reference(text: &str) -> bool {
+pub fn is_reference(text: &str) -> bool {
     let name = text.trim_start_matches("Bearer ").strip_prefix("${").and_then(|rest| rest.strip_suffix('}'));
     name.is_some_and(|name| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'))
 }
 
 /// An address without its user, password and secret parameters. Other text stays as it is.
-fn without_credentials(text: &str) -> String {
+pub fn without_credentials(text: &str) -> String {
     let (address, query) =
         text.split_once('?').map_or((text, None), |(address, query)| (address, Some(query)));
     let mut shown =

@@ -30,6 +30,8 @@ pub const MOVED: &[(&[&str], &[&str])] = &[
     (&["platforms", "api_server"], &["api_server"]),
     (&["gateway", "api_server"], &["api_server"]),
     (&["api_server", "extra"], &["api_server"]),
+    (&["vision"], &["auxiliary", "vision"]),
+    (&["image_gen", "openai"], &["image_gen"]),
     (&["auxiliary", "background_review"], &["auxiliary", "review"]),
 ];
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use serde_json::Value;
-use talaria_automation::{Edit, Job, Scheduler};
+use talaria_automation::{Edit, Job, Jobs, Scheduler};
 use talaria_server::{ApiError, JobChange, Result};
 
 pub struct ApiJobs {
@@ -38,15 +38,8 @@ impl talaria_server::Jobs for ApiJobs {
     }
 
     fn save(&self, job: Option<&str>, change: JobChange) -> Result<Value> {
-        let (jobs, old, enabled) =
-            (self.scheduler.jobs(), job.map(|job| self.find(job)).transpose()?, change.enabled);
-        let new = jobs.edited(old.as_ref().unwrap_or(&Job::default()), &edit(change), jobs.usual_workspace());
-        let new = new.map_err(ApiError::invalid)?;
-        let saved = match &old {
-            Some(old) => jobs.replace(old, &new).map(|()| new),
-            None => jobs.create(new),
-        };
-        let saved = saved.map_err(conflict)?;
+        let (old, enabled) = (job.map(|job| self.find(job)).transpose()?, change.enabled);
+        let saved = store(&self.scheduler.jobs(), old.as_ref(), change)?;
         self.scheduler.wake();
         match enabled.filter(|enabled| *enabled != saved.is_active()) {
             Some(enabled) => self.set_enabled(&saved.id, enabled),
@@ -73,6 +66,17 @@ impl talaria_server::Jobs for ApiJobs {
         self.scheduler.wake();
         self.show(&job)
     }
+}
+
+/// Changes `old`, or with none makes a job. `enabled` is left to the caller.
+pub fn store(jobs: &Jobs, old: Option<&Job>, change: JobChange) -> Result<Job> {
+    let new = jobs.edited(old.unwrap_or(&Job::default()), &edit(change), jobs.usual_workspace());
+    let new = new.map_err(ApiError::invalid)?;
+    let saved = match old {
+        Some(old) => jobs.replace(old, &new).map(|()| new),
+        None => jobs.create(new),
+    };
+    saved.map_err(conflict)
 }
 
 fn conflict(cause: String) -> ApiError {

@@ -2,9 +2,12 @@
 
 pub mod api;
 pub mod api_jobs;
+pub mod browser;
 pub mod curator;
+pub mod desktop;
 pub mod embedding;
 pub mod hooks;
+pub mod images;
 pub mod jobs;
 pub mod mcp;
 pub mod memory;
@@ -13,8 +16,10 @@ pub mod plugins;
 pub mod precedents;
 pub mod recall;
 pub mod skills;
+pub mod speech;
 pub mod vault;
 pub mod vault_writing;
+pub mod web;
 pub mod workflows;
 
 use anyhow::Result;
@@ -31,6 +36,10 @@ const FEATURES: &[fn(&mut Kit, &Loaded) -> Result<()>] = &[
     messaging::add,
     jobs::add,
     vault::add,
+    browser::add,
+    images::add,
+    speech::add,
+    desktop::add,
     mcp::add,
 ];
 

@@ -57,6 +57,7 @@ pub fn mask(home: &Home, Loaded { config, env, .. }: &Loaded) -> Mask {
         env.all().filter(|(name, _)| names_a_secret(config, name)).collect();
     secrets.extend(env.all().filter_map(|(name, value)| Some((name, password_in(&value)?))));
     secrets.extend(config.embedding.api_key.clone().map(|key| ("api_key".to_owned(), key)));
+    secrets.extend(config.image_gen.api_key.clone().map(|key| ("api_key".to_owned(), key)));
     for model in model_sections(config) {
         secrets.extend(model.api_key.clone().map(|key| ("api_key".to_owned(), key)));
         let headers = model
@@ -67,6 +68,8 @@ pub fn mask(home: &Home, Loaded { config, env, .. }: &Loaded) -> Mask {
             headers.map(|(name, value)| (name.clone(), value.trim_start_matches("Bearer ").to_owned())),
         );
     }
+    secrets
+        .extend(config.stt.keys().chain(config.tts.keys()).map(|key| ("api_key".to_owned(), key.to_owned())));
     secrets.extend(config.messaging.secrets());
     secrets.extend(config.logging.webhook_secret.clone().map(|key| ("webhook_secret".to_owned(), key)));
     secrets.extend(config.api_server.key.clone().map(|key| ("API_SERVER_KEY".to_owned(), key)));
@@ -84,6 +87,8 @@ pub fn mask(home: &Home, Loaded { config, env, .. }: &Loaded) -> Mask {
 /// The environment that Talaria was started in, less its secrets. What `.env` adds is for Talaria alone.
 pub fn command_environment(loaded @ Loaded { config, env, .. }: &Loaded) -> Vec<(OsString, OsString)> {
     let keys = model_sections(config).filter_map(|model| model.api_key.as_deref());
+    let keys = keys.chain(config.image_gen.api_key.as_deref());
+    let keys = keys.chain(config.stt.keys()).chain(config.tts.keys());
     let keys: Vec<&str> = keys.chain(config.embedding.api_key.as_deref()).collect();
     let is_key =
         |value: &OsString| value.to_str().is_some_and(|value| looks_secret(value) && keys.contains(&value));

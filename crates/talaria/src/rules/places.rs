@@ -67,7 +67,10 @@ const CREDENTIALS: &[&str] = &[
     ".claude",
     ".claude.json",
     ".codex",
+    DESKTOP_APP,
 ];
+/// It holds keys that have all of the owner's rights.
+const DESKTOP_APP: &str = ".talaria-desktop";
 /// In the user's home: what is run outside the sandbox without being asked for.
 const STARTUP: &[&str] = &[
     ".profile",
@@ -108,6 +111,7 @@ const SEALED: &[&str] = &[
     "talaria.db-shm",
     "talaria.db-journal",
     "locks",
+    crate::features::browser::FOLDER,
     crate::features::mcp::FOLDER,
     "outbox",
     "snapshots",
@@ -221,8 +225,11 @@ pub fn of(home: &Home, workspace: &Path) -> Result<Places> {
     let with_login = of_user(&[".npmrc"]).into_iter().filter(|file| {
         std::fs::read_to_string(file).is_ok_and(|text| text.contains("_auth") || text.contains("_password"))
     });
+    // Under WSL, the app's folder is in the Windows user's home.
+    let windows_users = std::fs::read_dir("/mnt/c/Users").into_iter().flatten().flatten();
     let hidden = of_user(CREDENTIALS)
         .into_iter()
+        .chain(windows_users.map(|user| user.path().join(DESKTOP_APP)).filter(|folder| folder.exists()))
         .chain(with_login)
         .chain(named)
         .chain(homes.iter().cloned())

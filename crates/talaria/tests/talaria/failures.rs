@@ -9,7 +9,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use talaria_models::{Endpoint, ModelSettings, Remote, Resolver, Target};
 use talaria_net::Http;
-use talaria_protocol::ModelErrorKind::{self, Overflow, Permanent, Transient, Unusable};
+use talaria_protocol::ModelErrorKind::{self, Images, Overflow, Permanent, Transient, Unusable};
 use talaria_protocol::{Memo, Message, Model, ModelChoice, ModelError, Request};
 use talaria_store::{Disk, Store};
 use talaria_testkit::{Response, Server, event, fail, reply_json, say};
@@ -175,12 +175,18 @@ async fn a_fault_of_one_request_does_not_condemn_the_model() {
         fail(422, "Extra inputs are not permitted"),
         fail(500, "Unknown parameter: 'top_k'"),
         fail(403, "big-1 requires moderation. Your input was flagged"),
-        fail(404, "No endpoints found that support image input"),
-        fail(413, "image exceeds 5 MB maximum"),
         fail(503, "draining").header("x-should-retry", "false"),
     ];
     let judge = Judge::new().await;
     judge.check(Permanent, "", responses).await;
+    let blind = [
+        fail(404, "No endpoints found that support image input"),
+        fail(400, "messages[1]: unknown variant `image_url`, expected `text`"),
+        fail(500, "image input is not supported - hint: you may need to provide the mmproj"),
+    ];
+    judge.check(Images { blind: true }, "auxiliary.vision", blind).await;
+    let unfit = [fail(413, "image exceeds 5 MB maximum"), fail(400, "Could not process image")];
+    judge.check(Images { blind: false }, "image", unfit).await;
     let caps = [
         "max_tokens: 90000 > 64000, which is the maximum allowed number of output tokens for big-1",
         "Range of max_tokens should be [1, 8192]",

@@ -60,6 +60,40 @@ fn a_script_over_many_files() {
 }
 
 #[test]
+fn read_aloud() {
+    let aloud = |path: Value| call("text_to_speech", json!({ "text": "你好", "output_path": path }));
+    check(&[aloud(Value::Null), aloud("hello.wav".into())], "MEDIA:");
+}
+
+#[test]
+fn search_the_web_twice_and_read_what_was_found() {
+    let site = pages();
+    let found = format!("{}/found", site.origin);
+    let answer = json!({ "results": [{ "title": "茶", "url": found }] });
+    let engine = StandIn::with(move |_| crate::stand_in::ok(answer.clone()));
+    let search = |query| call("web_search", json!({ "query": query }));
+    let read = call("web_extract", json!({ "urls": [found] }));
+    let world = World::new([search("茶"), search("site:tea.test 乌龙茶"), read, say("Done.")]);
+    world.configure("security: {allow_private_urls: true}\n");
+    world.write_home(".env", format!("SEARXNG_URL={}\n", engine.origin));
+    all_went_well(&world, "查一下乌龙茶", "页面 /found");
+}
+
+#[test]
+fn fill_in_a_form_on_the_site_that_was_named() {
+    let site = StandIn::with(|request| crate::browser::html(format!("{}<form><input name=q></form>", request.path)));
+    let world = World::new([
+        call("tool_search", json!({ "query": "browser" })),
+        call("browser_navigate", json!({ "url": site.origin })),
+        call("browser_type", json!({ "ref": "e1", "text": "tea" })),
+        call("browser_press", json!({ "key": "Enter" })),
+        say("Done."),
+    ]);
+    world.configure("security: {allow_private_urls: true}\n");
+    all_went_well(&world, &format!("Look for something to drink on {}", site.origin), "/?q=tea");
+}
+
+#[test]
 fn search_the_past() {
     check(&[call("session_search", json!({ "query": "昨天的配置" }))], "results");
 }
@@ -68,6 +102,24 @@ fn search_the_past() {
 fn find_and_read_a_skill() {
     let find = call("skills_list", json!({ "query": "failing test" }));
     check(&[find, call("skill_view", json!({ "name": "debugging" }))], "Make it fail");
+}
+
+#[test]
+fn draw_a_picture_edit_it_and_look_at_it_after_a_page() {
+    let (site, studio) = (pages(), crate::images::making::openai());
+    let world = World::new([
+        call("web_extract", json!({ "urls": [site.origin] })),
+        call("image_generate", json!({ "prompt": "a kite" })),
+        call("image_generate", json!({ "prompt": "make it red", "image_url": "a.png" })),
+        call("vision_analyze", json!({ "image_url": "a.png", "question": "What colour?" })),
+        say("Done."),
+    ]);
+    world.write("a.png", crate::images::png(4, 4));
+    world.configure(&format!(
+        "security: {{allow_private_urls: true}}\nimage_gen: {{base_url: {}}}\n",
+        studio.url
+    ));
+    all_went_well(&world, &format!("Illustrate {}", site.origin), "image/png");
 }
 
 #[test]

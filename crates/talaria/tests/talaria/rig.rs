@@ -75,7 +75,7 @@ impl Rig {
             commands::Settings { timeout: Duration::from_secs(60) },
         );
         tools.extend(files::tools(Arc::new(LocalFiles::new(None)), files::Settings::default()));
-        tools.extend(web::tools(Http::default(), TALARIA.into(), web::Settings::default()));
+        tools.extend(web::tools(Http::default(), TALARIA.into(), web::Settings::default(), None));
         tools.extend([todo::tool(), clarify::tool()]);
         let now = Arc::new(Mutex::new(jiff::Timestamp::now()));
         let clock = Arc::clone(&now);

@@ -155,11 +155,11 @@ fn images_are_known_by_their_bytes_and_reach_the_model() {
     has(&world.model.last_request().body, &starts);
 
     world.write("text.png", "not an image");
-    world.write("big.png", [PNG, &[0; 10_000_000]].concat());
+    world.write("big.png", [PNG, &vec![0; 50_000_000]].concat());
     for (flags, cause) in [
         (&["-z", "What?", "--image", "text.png"][..], "not a PNG, JPEG, GIF or WebP"),
         (&["-z", "What?", "--image", "."], "cannot read the image"),
-        (&["-z", "What?", "--image", "big.png", "--image", "big.png"], "larger than 20 MB"),
+        (&["-z", "What?", "--image", "big.png"], "larger than 50 MB"),
         (&[&["-z", "What?"][..], &["--image", "b"].repeat(21)].concat(), "may have 20 images"),
         (&["-c", "--image", "b"], "needs a request"),
     ] {

@@ -13,7 +13,7 @@ pub struct World {
     pub model: Server,
     pub home: PathBuf,
     pub workspace: PathBuf,
-    /// Stands where the discovery probes and the model hub look, and has nothing.
+    /// Stands where the discovery probes, the model hub and the keyless search look, and has nothing.
     nothing: Server,
     _folder: tempfile::TempDir,
 }
@@ -84,6 +84,7 @@ impl World {
             ("LM_BASE_URL", self.nothing.base_url()),
             ("LLAMACPP_BASE_URL", self.nothing.base_url()),
             ("HF_ENDPOINT", self.nothing.origin.clone()),
+            ("TAVILY_BASE_URL", self.nothing.origin.clone()),
         ]
     }
 

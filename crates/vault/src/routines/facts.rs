@@ -69,7 +69,7 @@ fn of_call(tool: &str, summary: &str, effects: &[Effect], result: &ToolResult) -
                 | Effect::Schedule { .. }
                 | Effect::Use { changes: true, .. }
                 | Effect::Delegate
-        )
+        ) || matches!(effect, Effect::Browse { deed, .. } if deed.acts())
     });
     let mut facts = Vec::new();
     if is_deed || result.status != ToolStatus::Ok {

@@ -19,6 +19,7 @@ pub(crate) use graph::Frontier;
 pub use inputs::Input;
 pub use lint::Known;
 pub(crate) use origins::Origin;
+pub use show::Outlined;
 pub(crate) use step::{Action, Consult, Delegate, OnError, Step, ToolUse};
 pub(crate) use yaml::{MAX_BYTES, cure};
 use yaml::{Node, Reader};
@@ -179,7 +180,7 @@ impl Workflow {
     }
 }
 
-pub(crate) fn check_name(name: &str) -> Result<(), String> {
+pub fn check_name(name: &str) -> Result<(), String> {
     let is_fit = |c: char| c.is_alphanumeric() || "-_".contains(c);
     match (1..=MAX_NAME).contains(&name.chars().count()) && name.chars().all(is_fit) {
         true => Ok(()),

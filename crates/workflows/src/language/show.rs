@@ -1,5 +1,6 @@
 //! Draws the graph: a row for each step, and a line down from it to the steps that wait for it.
 
+use serde::Serialize;
 use serde_json::Value;
 use talaria_protocol::text;
 
@@ -8,7 +9,32 @@ use super::{Action, OnError, Step, Workflow};
 /// A wider drawing could not be read, so each row only names what it waits for.
 const MAX_LANES: usize = 12;
 
+/// A step, as a drawing of the graph needs it.
+#[derive(Serialize)]
+pub struct Outlined {
+    pub id: String,
+    pub line: usize,
+    /// What it does and when, in a line.
+    pub about: String,
+    /// Whether it costs tokens.
+    pub uses_model: bool,
+    /// The ids of the steps that it waits for.
+    pub after: Vec<String>,
+}
+
 impl Workflow {
+    /// Each after those that it waits for. A fallback is told of with the step that it stands in for.
+    pub fn outline(&self) -> Vec<Outlined> {
+        let outlined = |step: &Step| Outlined {
+            id: step.id.clone(),
+            line: step.line,
+            about: self.describe(step),
+            uses_model: matches!(step.action, Action::Model(_) | Action::Agent(_)),
+            after: step.after.iter().map(|it| self.steps[*it].id.clone()).collect(),
+        };
+        self.order.iter().map(|it| &self.steps[*it]).filter(|step| !step.is_fallback).map(outlined).collect()
+    }
+
     pub fn graph(&self) -> String {
         let places: Vec<usize> =
             self.order.iter().copied().filter(|it| !self.steps[*it].is_fallback).collect();

@@ -56,7 +56,9 @@ pub async fn run(home: &Home, Args { model, provider, timeout, json }: Args) -> 
             Err(error) => {
                 let error: ModelError = error.downcast()?;
                 let result = match error.kind {
-                    ModelErrorKind::Overflow { .. } | ModelErrorKind::Permanent => Outcome::Fail,
+                    ModelErrorKind::Overflow { .. }
+                    | ModelErrorKind::Images { .. }
+                    | ModelErrorKind::Permanent => Outcome::Fail,
                     ModelErrorKind::Transient { .. } if has_answered => Outcome::Error,
                     ModelErrorKind::Transient { .. } | ModelErrorKind::Unusable => return Err(error.into()),
                 };

@@ -54,7 +54,7 @@ pub async fn log_in(server: &Server, name: &str) -> Result<()> {
 }
 
 /// The address has been printed, so it does not matter if there is no browser.
-fn open_browser(page: &str) {
+pub fn open_browser(page: &str) {
     let has_screen = ["DISPLAY", "WAYLAND_DISPLAY"].iter().any(|name| std::env::var_os(name).is_some());
     if let Some(opener) =
         if cfg!(target_os = "macos") { Some("open") } else { has_screen.then_some("xdg-open") }

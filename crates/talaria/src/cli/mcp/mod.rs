@@ -14,7 +14,8 @@ use crate::config::{Loaded, key};
 use crate::features::mcp;
 use crate::home::Home;
 
-pub use show::{states, try_server};
+pub use login::open_browser;
+pub use show::{State, runs, states, try_server};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -58,16 +59,18 @@ pub async fn run(home: &Home, Args { action }: Args) -> Result<()> {
             show::tools(&*server.test().await.map_err(anyhow::Error::msg)?, json)
         }
         Action::Remove { name } => {
-            let loaded = load_aloud(home)?;
-            mcp::open(&loaded, &name, configured(&loaded, &name)?)?
-                .forget()
-                .context("cannot delete its login")?;
+            forget(&load_aloud(home)?, &name)?;
             change(home, &key_of(&name), None)?;
             Ok(output::print(format!("Removed {name}"))?)
         }
         Action::Login { name } => login::run(home, &name).await,
         Action::Serve(args) => serve::run(home, args).await,
     }
+}
+
+/// Deletes what is kept of a server beside its settings.
+pub fn forget(loaded: &Loaded, name: &str) -> Result<()> {
+    mcp::open(loaded, name, configured(loaded, name)?)?.forget().context("cannot delete its login")
 }
 
 fn key_of(name: &str) -> String {

@@ -89,15 +89,20 @@ pub fn tools(Catalog { offers, permissions, warnings }: &Catalog, json: bool) ->
             Act::Write => "write",
             Act::Destroy => "destroy",
         };
-        let runs = match (offer.granted, offer.act, offer.reaches_out()) {
-            (_, Act::Write | Act::Destroy, _) if *permissions == Permissions::ReadOnly => "never",
-            (_, Act::Write | Act::Destroy, _) if *permissions == Permissions::Draft => "as a draft",
-            (false, Act::Destroy, _) => "with your yes",
-            (false, _, true) => "unasked until outside text",
-            _ => "unasked",
-        };
+        let runs = runs(offer, *permissions);
         let schema = &offer.spec.schema;
         [schema.name.clone(), effect.to_owned(), runs.to_owned(), text::preview(&schema.description, 50)]
     };
     Ok(output::table(["TOOL", "EFFECT", "RUNS", "DOES"], offers.iter().map(row))?)
+}
+
+/// When a tool of a server with this level runs.
+pub fn runs(offer: &Offer, permissions: Permissions) -> &'static str {
+    match (offer.granted, offer.act, offer.reaches_out()) {
+        (_, Act::Write | Act::Destroy, _) if permissions == Permissions::ReadOnly => "never",
+        (_, Act::Write | Act::Destroy, _) if permissions == Permissions::Draft => "as a draft",
+        (false, Act::Destroy, _) => "with your yes",
+        (false, _, true) => "unasked until outside text",
+        _ => "unasked",
+    }
 }

@@ -20,7 +20,9 @@ use crate::config::{self, Loaded};
 use crate::home::Home;
 use crate::wiring;
 
+pub use list::described;
 pub use run::command_line;
+pub use switch::turn;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -8,6 +8,7 @@ use talaria_protocol::{Door, Right};
 use super::{Shelf, missing};
 use crate::cli::config::change;
 use crate::cli::output;
+use crate::config::Loaded;
 use crate::features::plugins::flaws;
 use crate::rules;
 
@@ -21,7 +22,16 @@ pub struct Narrowing {
     allow: Vec<String>,
 }
 
-pub async fn enable(shelf: &Shelf, name: &str, Narrowing { sandbox, allow }: Narrowing) -> Result<()> {
+/// Enables a plugin with the rights that its entry gives it, or disables it.
+pub async fn turn(loaded: Loaded, name: &str, on: bool) -> Result<()> {
+    let shelf = Shelf::of(loaded)?;
+    match on {
+        true => turn_on(&shelf, name, Narrowing::default()).await.map(drop),
+        false => turn_off(&shelf, name).map(drop),
+    }
+}
+
+async fn turn_on(shelf: &Shelf, name: &str, Narrowing { sandbox, allow }: Narrowing) -> Result<Found> {
     let found = match shelf.find(name).ok().filter(|found| found.source != Source::Python) {
         Some(found) => found,
         None => shelf.all().await.named(name).cloned().with_context(|| missing(name))?,
@@ -50,9 +60,17 @@ pub async fn enable(shelf: &Shelf, name: &str, Narrowing { sandbox, allow }: Nar
             Some(&json!([&settings.enabled[..], std::slice::from_ref(name)].concat())),
         )?;
     }
-    take_off(shelf, "disabled", &settings.disabled, &found)?;
+    take_off(shelf, "disabled", &settings.disabled, &found).map(|()| found)
+}
 
-    let shelf = shelf.reopened()?;
+fn turn_off(shelf: &Shelf, name: &str) -> Result<Found> {
+    let found = shelf.find(name)?;
+    take_off(shelf, "enabled", &shelf.loaded.config.plugins.enabled, &found).map(|()| found)
+}
+
+pub async fn enable(shelf: &Shelf, name: &str, narrowing: Narrowing) -> Result<()> {
+    let found = turn_on(shelf, name, narrowing).await?;
+    let (shelf, name) = (shelf.reopened()?, &found.name);
     let plugin = shelf
         .plugins
         .enabled()
@@ -96,8 +114,7 @@ fn absolute(rule: String) -> Result<String> {
 }
 
 pub fn disable(shelf: &Shelf, name: &str) -> Result<()> {
-    let found = shelf.find(name)?;
-    take_off(shelf, "enabled", &shelf.loaded.config.plugins.enabled, &found)?;
+    let found = turn_off(shelf, name)?;
     Ok(output::print(format!("{} is disabled. A chat that is open keeps it until it ends.", found.name))?)
 }
 

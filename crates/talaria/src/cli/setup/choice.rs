@@ -12,7 +12,9 @@ use crate::config::{self, Config, Loaded, edit};
 use crate::dotenv::Env;
 use crate::home::{Home, read_text};
 use crate::logins;
-use crate::logins::slots::{BUILT_IN, CUSTOM, Place, configured_provider, is_built_in, typed_provider_id};
+use crate::logins::slots::{
+    BUILT_IN, CUSTOM, Place, Slot, configured_provider, is_built_in, typed_provider_id,
+};
 
 /// The `model` keys that hold for one model only, and those that hold for one server only.
 const OF_THE_MODEL: &[&str] = &["context_length", "price", "tool_calling"];
@@ -97,8 +99,17 @@ impl Choice {
         Choice { provider: Some(provider.to_owned()), ..Choice::default() }
     }
 
+    /// Gives the provider this key, once the choice is saved.
+    pub fn take_key(&mut self, home: &Home, value: &str) -> Result<()> {
+        let draft = Choice { key: None, ..self.clone() }.draft(home)?;
+        let slot = Slot::named(&draft, self.provider.as_deref().unwrap_or_default())?;
+        let place = slot.place(&draft.config)?;
+        self.key = Some(NewKey { value: value.to_owned(), place, replaces: slot.written });
+        Ok(())
+    }
+
     /// The config and the variables as they would be.
-    pub(super) fn draft(&self, home: &Home) -> Result<Loaded> {
+    pub fn draft(&self, home: &Home) -> Result<Loaded> {
         let (path, (mut env, _)) = (home.config(), Env::load(home)?);
         if let Some(key) = &self.key {
             env.set(&key.place.variable, &key.value);

@@ -16,8 +16,8 @@ use crate::config::{self, Loaded};
 use crate::home::Home;
 use crate::logins::Service;
 use crate::logins::slots::{BUILT_IN, CUSTOM, Slot, State, configured_provider, host_of};
+use choice::has_own_address;
 pub use choice::{Choice, built_in_name};
-use choice::{NewKey, has_own_address};
 
 pub async fn run(home: &Home) -> Result<()> {
     ensure!(
@@ -154,7 +154,7 @@ impl Dialogue<'_> {
         };
         let Some(typed) = ask::secret(&question)? else { return Ok(Step::Provider) };
         match auth::checked(&typed) {
-            Ok(Some(value)) => self.choice.key = Some(self.new_key(value)?),
+            Ok(Some(value)) => self.choice.take_key(self.home, value)?,
             Ok(None) => self.choice.key = None,
             Err(error) => {
                 output::error(&error.to_string());
@@ -162,12 +162,6 @@ impl Dialogue<'_> {
             }
         }
         Ok(self.onwards())
-    }
-
-    fn new_key(&self, value: &str) -> Result<NewKey> {
-        let draft = Choice { key: None, ..self.choice.clone() }.draft(self.home)?;
-        let slot = Slot::named(&draft, self.id())?;
-        Ok(NewKey { value: value.to_owned(), place: slot.place(&draft.config)?, replaces: slot.written })
     }
 
     async fn model(&mut self) -> Result<Step> {

@@ -50,7 +50,7 @@ impl Choice {
     }
 
     /// The models that the provider lists.
-    pub(super) async fn models(&self, home: &Home) -> Result<Vec<String>> {
+    pub async fn models(&self, home: &Home) -> Result<Vec<String>> {
         let (models, endpoint) = self.server(home).await?;
         Ok(list_models(models.http(), &endpoint).await?)
     }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::{Error, Result, ensure};
 use serde_json::json;
-use talaria_knowledge::skills::{Catalogue, Skill, Source, contents, hub, lint, search};
+use talaria_knowledge::skills::{Catalogue, Skill, Skills, Source, contents, hub, lint, search};
 use talaria_protocol::text;
 
 use super::{Shelf, install, output, share};
@@ -40,32 +40,33 @@ pub fn list(shelf: &Shelf, args: List) -> Result<()> {
         let entry = |skill: &Skill| {
             json!({
                 "name": skill.name, "description": skill.description, "category": skill.category,
-                "source": source(shelf, skill), "status": status(shelf, skill), "folder": skill.folder.as_ref().map(|_| skill.place()),
+                "source": source(&shelf.skills, skill), "status": status(&shelf.skills, skill), "folder": skill.folder.as_ref().map(|_| skill.place()),
             })
         };
         return output::json(&shown.map(entry).collect::<Vec<_>>());
     }
     let row = |skill: &Skill| {
-        let (source, about) = (source(shelf, skill).to_owned(), text::preview(&skill.description, 60));
-        [skill.name.clone(), skill.category.clone(), source, status(shelf, skill).to_owned(), about]
+        let (source, about) =
+            (source(&shelf.skills, skill).to_owned(), text::preview(&skill.description, 60));
+        [skill.name.clone(), skill.category.clone(), source, status(&shelf.skills, skill).to_owned(), about]
     };
     Ok(output::table(["NAME", "CATEGORY", "SOURCE", "STATUS", "DESCRIPTION"], shown.map(row))?)
 }
 
-fn source(shelf: &Shelf, skill: &Skill) -> &'static str {
-    if shelf.skills.agent_wrote(skill) { "agent" } else { skill.source.name() }
+pub fn source(skills: &Skills, skill: &Skill) -> &'static str {
+    if skills.agent_wrote(skill) { "agent" } else { skill.source.name() }
 }
 
-fn status(shelf: &Shelf, skill: &Skill) -> &'static str {
+pub fn status(skills: &Skills, skill: &Skill) -> &'static str {
     let is_installed = skill.source == Source::Installed;
-    match shelf.skills.withheld(skill, "cli") {
+    match skills.withheld(skill, "cli") {
         Some(_) => "off",
         None if is_installed
-            && shelf.skills.pin_of(skill).ok().flatten().is_some_and(|pin| pin.is_broken_by(skill)) =>
+            && skills.pin_of(skill).ok().flatten().is_some_and(|pin| pin.is_broken_by(skill)) =>
         {
             "edited"
         }
-        None if !shelf.skills.needs(skill).is_empty() => "needs setup",
+        None if !skills.needs(skill).is_empty() => "needs setup",
         None => "ready",
     }
 }
@@ -105,7 +106,7 @@ pub async fn inspect(shelf: &Shelf, typed: &str, name: Option<&str>) -> Result<(
         offer.introduce(shelf)?;
         return show(offer.skill()?);
     };
-    output::print(format!("{} ({}): {}", skill.name, source(shelf, skill), skill.place()))?;
+    output::print(format!("{} ({}): {}", skill.name, source(&shelf.skills, skill), skill.place()))?;
     if let Some(pin) = shelf.skills.pin_of(skill).map_err(Error::msg)? {
         let edited = if pin.is_broken_by(skill) { ", and edited since" } else { "" };
         output::print(format!("From {}, pinned at {}{edited}", pin.identifier, pin.content_hash))?;

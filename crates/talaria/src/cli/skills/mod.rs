@@ -16,6 +16,7 @@ use super::{history, output};
 use crate::config::{self, Loaded};
 use crate::home::Home;
 use crate::{features, models, rules};
+pub use look::{source, status};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -1,6 +1,7 @@
 //! `talaria trace`: where a session's time went, and what failed.
 
-mod spans;
+pub mod spans;
+pub mod step;
 
 use anyhow::{Context, Result};
 use jiff::tz::TimeZone;

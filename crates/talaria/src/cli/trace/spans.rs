@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use anyhow::Result;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use talaria_core::subagent_session;
 use talaria_protocol::{
     Answer, Compaction, EndReason, Entry, Journal, Question, Record, Seq, ToolStatus, Usage, Work, text,
@@ -29,8 +29,20 @@ pub struct Span {
     /// That of the subagent whose turns are its steps.
     pub session: Option<String>,
     pub steps: Vec<Span>,
+    /// Its key within the call that made it, such as a workflow's step.
+    #[serde(skip)]
+    pub key: Option<String>,
+    /// The session whose journal has `seq`.
+    #[serde(skip)]
+    pub journal: String,
     #[serde(skip)]
     parent: Option<usize>,
+}
+
+/// The result of a relayed request to a model.
+#[derive(Deserialize)]
+struct Consulted {
+    usage: Usage,
 }
 
 /// Spans are kept flat, each after its parent, until the journal has been read.
@@ -55,6 +67,7 @@ pub fn read(journal: &dyn Journal, session: &str) -> Result<Vec<Span>> {
     let (mut spans, mut top) = (reader.spans, Vec::new());
     while let Some(mut span) = spans.pop() {
         span.steps.reverse();
+        session.clone_into(&mut span.journal);
         if let Some(child) = &span.session {
             span.steps.extend(read(journal, child)?);
         }
@@ -115,6 +128,9 @@ impl Reader {
                 let span = &mut self.spans[span];
                 (span.name, span.summary) = (tool, text::preview(&summary, SUMMARY_CHARS));
                 span.end(at_ms, result.status.name());
+                if span.key.is_some() && span.name == "model" {
+                    span.usage = serde_json::from_str(&result.content).ok().map(|Consulted { usage }| usage);
+                }
                 if !matches!(result.status, ToolStatus::Ok | ToolStatus::Drafted) {
                     let cause = if result.detail.trim().is_empty() { result.content } else { result.detail };
                     span.error = Some(text::preview(&cause, 3 * SUMMARY_CHARS));
@@ -148,6 +164,7 @@ impl Reader {
                 self.spans[span].end(at_ms, "ok");
             }
             Entry::Compacted(Compaction::Trim { .. }) => self.note(at, "trimmed", "older tool output"),
+            Entry::Compacted(Compaction::Screenshots { .. }) => self.note(at, "trimmed", "older screenshots"),
             Entry::Marked { source, .. } => self.note(at, "outside text", &source),
             Entry::Rewound { .. } => {
                 self.turn = None;
@@ -164,9 +181,11 @@ impl Reader {
         if let Some(span) = self.calls.get(id) {
             return *span;
         }
-        let outer = id.rmatch_indices('/').find_map(|(end, _)| self.calls.get(&id[..end]).copied());
+        let within = |(end, _)| Some((*self.calls.get(&id[..end])?, id[end + 1..].to_owned()));
+        let (outer, key) = id.rmatch_indices('/').find_map(within).unzip();
         let name = self.planned.get(id).cloned().unwrap_or_default();
         let span = self.add("tool", &name, "", at, outer.or(self.turn));
+        self.spans[span].key = key;
         *self.calls.entry(id.to_owned()).or_insert(span)
     }
 
@@ -201,6 +220,8 @@ impl Reader {
             usage: None,
             session: None,
             steps: Vec::new(),
+            key: None,
+            journal: String::new(),
             parent,
         });
         self.spans.len() - 1

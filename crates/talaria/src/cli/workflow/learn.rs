@@ -1,10 +1,8 @@
 //! `talaria workflow learn`: gathers the runs, has a proposal proved, and asks the owner.
 
-use std::sync::Arc;
-
 use anyhow::{Error, Result, anyhow, bail, ensure};
 use jiff::Timestamp;
-use talaria_automation::{Edit, Job, Jobs, Status};
+use talaria_automation::{Job, Jobs, Status};
 use talaria_core::Timeline;
 use talaria_protocol::text::preview;
 use talaria_protocol::{Entry, Journal, ModelChoice, SessionInfo, Task};
@@ -12,9 +10,9 @@ use talaria_workflows::learn::{Evidence, Learner, Learnt, Recorder, Recording};
 use talaria_workflows::{Known, Library};
 
 use super::Choice;
+use super::proposal::{Proposal, open_jobs};
 use crate::cli::{ask, output, progress, single};
 use crate::config::Loaded;
-use crate::features::{jobs, messaging};
 use crate::wiring;
 
 /// Of a job's runs, so many are searched, and so many of those that woke the agent are read.
@@ -43,12 +41,38 @@ pub async fn run(
     library: &Library,
     Args { sources, name, yes, switch, model }: Args,
 ) -> Result<()> {
+    let proposal = propose(loaded, library, &sources, name, model.into(), switch).await?;
+    output::print(proposal.text.trim_end())?;
+    account_for(&proposal);
+
+    let path = proposal.path(library);
+    let (place, store) = (path.display(), wiring::store(&loaded.home)?);
+    if !(yes || ask::is_possible()) {
+        proposal.keep(&store)?;
+        bail!(
+            "nothing was saved, as nobody can be asked; accept it in the Inbox of `talaria dashboard`, \
+             put the file in {place}, or add --yes"
+        );
+    }
+    ensure!(yes || output::agrees(&format!("Save it as {place}?"), false)?, "nothing was saved");
+    proposal.save(&loaded.home, library)?;
+    proposal.discard(&store)?;
+    output::note(&format!("Saved {place}."));
+    offer_switch(loaded, &proposal, switch, !yes)
+}
+
+/// Has a model write a workflow that makes the calls of these runs, and saves nothing.
+pub async fn propose(
+    loaded: &Loaded,
+    library: &Library,
+    sources: &[String],
+    name: Option<String>,
+    mut choice: ModelChoice,
+    needs_job: bool,
+) -> Result<Proposal> {
     let kit = wiring::kit(loaded)?;
-    let store = kit.models.store()?;
-    let jobs =
-        jobs::open(loaded, messaging::post(loaded, &kit.models), store.clone(), Arc::new(Timestamp::now))?;
-    let (job, runs) = gather(&jobs, &*store, &sources)?;
-    ensure!(job.is_some() || !switch, "--switch is for a job, or for sessions that are one job's runs");
+    let (job, runs) = gather(&open_jobs(loaded)?, &*kit.models.store()?, sources)?;
+    ensure!(job.is_some() || !needs_job, "--switch is for a job, or for sessions that are one job's runs");
     if let Some(name) = &name {
         let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || "-_".contains(c);
         ensure!(
@@ -58,7 +82,6 @@ pub async fn run(
         ensure!(library.find(name).is_err(), "there is a workflow `{name}` already; choose another --name");
     }
     let tokens = runs.iter().map(|run| run.tokens).sum::<u64>() / runs.len().max(1) as u64;
-    let mut choice = ModelChoice::from(model);
     choice.local_only |= runs.iter().any(|run| run.local_only);
     let evidence = Evidence::of(runs).map_err(Error::msg)?;
     let (shown, withheld) = (evidence.shown.len(), evidence.withheld.len());
@@ -78,30 +101,25 @@ pub async fn run(
             findings.iter().for_each(|finding| output::note(&format!("  {}", preview(finding, 400))));
         },
     };
-    let learnt = learner.learn(&evidence).await.map_err(Error::msg)?;
-    output::print(learnt.text.trim_end())?;
-    account_for(&learnt, &evidence, tokens);
-
-    let path = library.folder().join(format!("{}.yaml", learnt.name));
-    let place = path.display();
-    ensure!(
-        yes || ask::is_possible(),
-        "nothing was saved, as nobody can be asked; put the file in {place}, or add --yes"
-    );
-    ensure!(yes || output::agrees(&format!("Save it as {place}?"), false)?, "nothing was saved");
-    std::fs::create_dir_all(library.folder())?;
-    loaded.home.update(&path, |old| {
-        ensure!(old.is_empty(), "{place} exists already, and was left as it is; choose another --name");
-        Ok(learnt.text.clone())
-    })?;
-    output::note(&format!("Saved {place}."));
-    job.map_or(Ok(()), |job| offer_switch(&jobs, &job, &learnt.name, switch, !yes))
+    let Learnt { name, text, writes_prose, reworded } = learner.learn(&evidence).await.map_err(Error::msg)?;
+    Ok(Proposal {
+        name,
+        text,
+        at_ms: Timestamp::now().as_millisecond(),
+        job: job.map(|job| (job.id, job.name)),
+        runs: evidence.all().count(),
+        withheld,
+        calls: evidence.all().map(|run| run.calls.len()).sum(),
+        tokens,
+        writes_prose,
+        reworded,
+        outside: evidence.shown.iter().find_map(|run| run.outside.clone()),
+    })
 }
 
 /// What the replay has proved, and what it has not.
-fn account_for(learnt: &Learnt, evidence: &Evidence, tokens: u64) {
-    let (runs, withheld) = (evidence.all().count(), evidence.withheld.len());
-    let calls: usize = evidence.all().map(|run| run.calls.len()).sum();
+fn account_for(learnt: &Proposal) {
+    let Proposal { runs, withheld, calls, tokens, .. } = *learnt;
     output::note(&format!(
         "\nIt made the recorded calls: {calls} in {runs} runs, of which {withheld} withheld."
     ));
@@ -123,7 +141,7 @@ fn account_for(learnt: &Learnt, evidence: &Evidence, tokens: u64) {
             "no run with other inputs could be withheld, so it may hold constants where logic belongs",
         );
     }
-    if let Some(source) = evidence.shown.iter().find_map(|run| run.outside.as_ref()) {
+    if let Some(source) = &learnt.outside {
         let source = preview(source, 100);
         output::warning(&format!(
             "the model has read outside text, from {source}; read every line of the file"
@@ -131,19 +149,15 @@ fn account_for(learnt: &Learnt, evidence: &Evidence, tokens: u64) {
     }
 }
 
-fn offer_switch(jobs: &Jobs, job: &Job, name: &str, switch: bool, may_ask: bool) -> Result<()> {
-    let (edit, id) = (Edit { workflow: Some(name.to_owned()), ..Edit::default() }, &job.id);
-    let question = format!("Have the job `{}` run it from now on?", job.name);
+fn offer_switch(loaded: &Loaded, proposal: &Proposal, switch: bool, may_ask: bool) -> Result<()> {
+    let Proposal { job: Some((id, job)), name, .. } = proposal else { return Ok(()) };
+    let question = format!("Have the job `{job}` run it from now on?");
     if !(switch || (may_ask && output::agrees(&question, false)?)) {
         output::note(&format!("To switch the job over: talaria cron edit {id} --workflow {name}"));
         return Ok(());
     }
-    let old = jobs.find(id).map_err(Error::msg)?;
-    jobs.edited(&old, &edit, "/".as_ref()).and_then(|new| jobs.replace(&old, &new)).map_err(Error::msg)?;
-    output::note(&format!(
-        "The job `{}` runs it now. To go back: talaria cron edit {id} --workflow ''",
-        job.name
-    ));
+    proposal.switch_job(loaded)?;
+    output::note(&format!("The job `{job}` runs it now. To go back: talaria cron edit {id} --workflow ''"));
     Ok(())
 }
 

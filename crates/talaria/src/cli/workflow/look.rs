@@ -155,6 +155,8 @@ fn deed(effect: &Effect) -> Option<String> {
         Effect::Run { .. } => "runs a command".to_owned(),
         Effect::Fetch { url } => format!("fetches {url}"),
         Effect::Send { url } => format!("sends to {url}"),
+        Effect::Browse { url, deed } if deed.acts() => format!("acts on {url} in the browser"),
+        Effect::Browse { url, .. } => format!("shows {url} in the browser"),
         Effect::Need { reason, .. } | Effect::Destroy { reason, .. } | Effect::Confirm { reason } => {
             reason.clone()
         }

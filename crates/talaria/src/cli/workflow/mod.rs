@@ -3,8 +3,9 @@
 mod follow;
 mod learn;
 mod look;
+pub mod proposal;
 mod question;
-mod runs;
+pub mod runs;
 
 use std::path::Path;
 use std::process::ExitCode;
@@ -17,6 +18,7 @@ use talaria_workflows::{Library, TOOL, Workflow};
 
 use super::config::load_aloud;
 use crate::home::{Home, expand_tilde};
+pub use learn::propose;
 pub use runs::go_on_after_answer;
 
 #[derive(clap::Args)]
@@ -196,6 +198,6 @@ fn chosen(toolsets: &Toolsets) -> Vec<String> {
     toolsets.default.iter().cloned().chain([TOOL.to_owned()]).collect()
 }
 
-fn toolbox(toolsets: &Toolsets) -> Toolbox {
+pub fn toolbox(toolsets: &Toolsets) -> Toolbox {
     toolsets.select(Some(&chosen(toolsets)))
 }

@@ -2,12 +2,13 @@
 
 use std::num::NonZeroU64;
 use std::process::ExitCode;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use talaria_core::{BY_HAND, Door, Pending};
+use talaria_core::{BY_HAND, Door, Pending, Toolsets};
 use talaria_protocol::text::preview;
 use talaria_protocol::{
     Call, EndReason, Ending, Entry, Facts, Journal, ModelChoice, Op, Right, SessionFilter, SessionInfo,
@@ -58,13 +59,18 @@ pub async fn start(
     manner: Manner,
 ) -> Result<ExitCode> {
     let door = manner.terms.door(backend::workspace(&loaded.config.terminal)?)?;
+    let (door, call) = begin(name, call, Door { model, ..door });
+    attend(loaded, door, Some(call), manner).await
+}
+
+/// The door of a new run, and what to send through it.
+pub fn begin(name: &str, call: Call, door: Door) -> (Door, Op) {
     let inputs = call.arguments["inputs"].as_object().into_iter().flatten();
     let text = format!(
         "workflow {name}{}",
         inputs.map(|(name, value)| format!(" {name}={value}")).collect::<String>()
     );
-    let door = Door { source: format!("{BY_HAND}:{name}"), model, ..door };
-    attend(loaded, door, Some(Op::Call { key: String::new(), text, call }), manner).await
+    (Door { source: format!("{BY_HAND}:{name}"), ..door }, Op::Call { key: String::new(), text, call })
 }
 
 pub async fn resume(loaded: &Loaded, run: Option<&str>, manner: Manner) -> Result<ExitCode> {
@@ -74,7 +80,13 @@ pub async fn resume(loaded: &Loaded, run: Option<&str>, manner: Manner) -> Resul
         None => (unfinished(&store)?.into_iter().find(|session| store.claim(&session.id).is_ok()))
             .context("no run is cut short; `talaria workflow runs` lists them")?,
     };
-    let (id, turn) = (session.id.clone(), LastTurn::of(&store, &session.id)?);
+    let door = manner.terms.door(session.workspace.clone())?;
+    attend(loaded, reopen(&store, session, door)?, None, manner).await
+}
+
+/// The door to a run that is not over, with the terms that it began with.
+pub fn reopen(store: &Store, session: SessionInfo, mut door: Door) -> Result<Door> {
+    let (id, turn) = (session.id.clone(), LastTurn::of(store, &session.id)?);
     match session.source.split(':').next() {
         Some("cron") => bail!("{id} is a job's run, which the gateway or `talaria cron tick` goes on with"),
         _ if !is_a_run(&session) => bail!("{id} is a conversation; go on with `talaria chat -r {id}`"),
@@ -84,11 +96,10 @@ pub async fn resume(loaded: &Loaded, run: Option<&str>, manner: Manner) -> Resul
         _ => {}
     }
     let kept = store.get(&format!("{OPEN}{id}"))?.and_then(|fact| serde_json::from_value::<Open>(fact).ok());
-    let (Open { grants, yolo, .. }, mut door) =
-        (kept.unwrap_or_default(), manner.terms.door(session.workspace.clone())?);
+    let Open { grants, yolo, .. } = kept.unwrap_or_default();
     door.grants.retain(|grant| !grants.contains(grant));
     door.grants.extend(grants);
-    attend(loaded, Door { yolo: door.yolo || yolo, resume: Some(session), ..door }, None, manner).await
+    Ok(Door { yolo: door.yolo || yolo, resume: Some(session), ..door })
 }
 
 /// A workflow goes on with the grants that it began with. `None` if the session is not a workflow's run.
@@ -111,58 +122,102 @@ pub async fn go_on_after_answer(home: &Home, session: &SessionInfo, json: bool) 
     Ok(Some(ExitCode::SUCCESS))
 }
 
+/// As [`go_on_after_answer`], for a front door with no terminal. `None` for a job's run, which is the gateway's.
+pub fn door_after_answer(
+    loaded: &Loaded,
+    toolsets: &Toolsets,
+    store: &Store,
+    (door, session): (Door, SessionInfo),
+) -> Result<Option<Door>> {
+    match LastTurn::of(store, &session.id)?.is_directed {
+        true if is_a_run(&session) => Ok(Some(parked(loaded, toolsets, reopen(store, session, door)?))),
+        true if session.source.starts_with("cron:") => Ok(None),
+        _ => Ok(Some(Door { can_ask: talaria_core::is_attended(&session), ..door })),
+    }
+}
+
 async fn attend(loaded: &Loaded, door: Door, call: Option<Op>, manner: Manner) -> Result<ExitCode> {
     let kit = wiring::kit(loaded)?;
     let (store, toolsets) = (kit.models.store()?, Some(super::chosen(&kit.toolsets)));
     let is_at_hand = ask::is_possible();
     let patience = manner.park.or(loaded.config.approvals.timeout.filter(|_| !is_at_hand));
     let park = patience.map(|seconds| Duration::from_secs(seconds.get())).or((!is_at_hand).then_some(PARK));
-    let (grants, yolo, can_ask) = (door.grants.clone(), door.yolo, is_at_hand || manner.park.is_some());
+    let (can_ask, note) = (is_at_hand || manner.park.is_some(), noter(store, &door));
     let door = Door { can_ask, park, toolsets, direct: true, carry_on: true, ..door };
-    let note = |session: &str, is_open: bool| {
-        let key = format!("{OPEN}{session}");
-        let open = is_open.then(|| json!(Open { session: session.to_owned(), grants: grants.clone(), yolo }));
-        Ok(store.swap(&key, store.get(&key)?.as_ref(), open.as_ref(), None).map(drop)?)
-    };
     let following =
         Following { is_at_hand, stays: can_ask, quiet: manner.quiet, json: manner.json, note: &note };
     follow(wiring::agent(loaded, kit)?.connect(door)?, call, following).await
 }
 
-pub fn list(loaded: &Loaded, limit: u32, json: bool) -> Result<()> {
-    let (store, zone) = (wiring::store(&loaded.home)?, loaded.config.time_zone()?);
-    let mut sessions = unfinished(&store)?;
-    let filter = SessionFilter { source: Some(BY_HAND.to_owned()), workspace: None, limit: Some(limit) };
-    let mut latest = store.list(&filter)?;
+/// `door` for a run whose questions wait for `talaria approvals` or the dashboard's inbox.
+pub fn parked(loaded: &Loaded, toolsets: &Toolsets, door: Door) -> Door {
+    let park = loaded.config.approvals.timeout.map_or(PARK, |seconds| Duration::from_secs(seconds.get()));
+    let toolsets = Some(super::chosen(toolsets));
+    Door { can_ask: true, park: Some(park), toolsets, direct: true, carry_on: true, ..door }
+}
+
+/// What keeps the door's terms for as long as a session's run is open.
+pub fn noter(store: Arc<Store>, door: &Door) -> impl Fn(&str, bool) -> Result<()> + use<> {
+    let (grants, yolo) = (door.grants.clone(), door.yolo);
+    move |session, is_open| {
+        let key = format!("{OPEN}{session}");
+        let open = is_open.then(|| json!(Open { session: session.to_owned(), grants: grants.clone(), yolo }));
+        Ok(store.swap(&key, store.get(&key)?.as_ref(), open.as_ref(), None).map(drop)?)
+    }
+}
+
+#[derive(Serialize)]
+pub struct Standing {
+    pub id: String,
+    pub workflow: String,
+    pub started_at_ms: i64,
+    pub updated_at_ms: i64,
+    /// `ok`, `failed`, `waiting`, `running`, `cut short` or `unreadable`.
+    pub state: &'static str,
+    pub remark: String,
+}
+
+/// The runs that are not over and the latest others, of one workflow or of all.
+pub fn standings(store: &Store, workflow: Option<&str>, limit: u32) -> Result<Vec<Standing>> {
+    let source = workflow.map_or(BY_HAND.to_owned(), |name| format!("{BY_HAND}:{name}"));
+    let mut sessions = unfinished(store)?;
+    sessions.retain(|session| workflow.is_none() || session.source == source);
+    let mut latest =
+        store.list(&SessionFilter { source: Some(source), workspace: None, limit: Some(limit) })?;
     latest.retain(|session| sessions.iter().all(|open| open.id != session.id));
     sessions.extend(latest);
-    let waiting = Pending::all(&store, jiff::Timestamp::now().as_millisecond())?;
-    let standing = |session: &SessionInfo| {
-        let question = waiting.iter().find(|pending| pending.session == session.id);
-        match (LastTurn::of(&store, &session.id).map(|turn| turn.ending), question) {
+    let waiting = Pending::all(store, jiff::Timestamp::now().as_millisecond())?;
+    let standing = |SessionInfo { id, source, started_at_ms, updated_at_ms, .. }| {
+        let question = waiting.iter().find(|pending| pending.session == id);
+        let (state, remark) = match (LastTurn::of(store, &id).map(|turn| turn.ending), question) {
             (Err(error), _) => ("unreadable", error.to_string()),
             (Ok(Some(Ending { reason: EndReason::Answered, .. })), _) => ("ok", String::new()),
             (Ok(Some(ending)), _) => ("failed", ending.message),
             (Ok(None), Some(question)) => ("waiting", format!("talaria approvals show {}", question.id)),
-            (Ok(None), None) if store.claim(&session.id).is_err() => ("running", String::new()),
-            (Ok(None), None) => ("cut short", format!("talaria workflow resume {}", session.id)),
-        }
-    };
-    let name = |session: &SessionInfo| session.source.split_once(':').unwrap_or_default().1.to_owned();
-    if json {
-        let object = |session: &SessionInfo| {
-            let ((state, remark), at) = (standing(session), session.started_at_ms as f64 / 1000.0);
-            json!({ "id": session.id, "workflow": name(session), "started_at": at, "state": state, "remark": remark })
+            (Ok(None), None) if store.claim(&id).is_err() => ("running", String::new()),
+            (Ok(None), None) => ("cut short", format!("talaria workflow resume {id}")),
         };
-        return output::json(&sessions.iter().map(object).collect::<Vec<_>>());
-    } else if sessions.is_empty() {
+        let workflow = source.split_once(':').unwrap_or_default().1.to_owned();
+        Standing { id, workflow, started_at_ms, updated_at_ms, state, remark }
+    };
+    Ok(sessions.into_iter().map(standing).collect())
+}
+
+pub fn list(loaded: &Loaded, limit: u32, json: bool) -> Result<()> {
+    let (runs, zone) = (standings(&wiring::store(&loaded.home)?, None, limit)?, loaded.config.time_zone()?);
+    if json {
+        let object = |Standing { id, workflow, started_at_ms, state, remark, .. }| {
+            let at = started_at_ms as f64 / 1000.0;
+            json!({ "id": id, "workflow": workflow, "started_at": at, "state": state, "remark": remark })
+        };
+        return output::json(&runs.into_iter().map(object).collect::<Vec<_>>());
+    } else if runs.is_empty() {
         return Ok(output::print("No runs yet. A job's are in `talaria cron runs`.")?);
     }
-    let row = |session: &SessionInfo| {
-        let ((state, remark), at) = (standing(session), local_time(session.started_at_ms, &zone));
-        [session.id.clone(), name(session), at, state.to_owned(), preview(&remark, 80)]
+    let row = |Standing { id, workflow, started_at_ms, state, remark, .. }| {
+        [id, workflow, local_time(started_at_ms, &zone), state.to_owned(), preview(&remark, 80)]
     };
-    Ok(output::table(["RUN", "WORKFLOW", "STARTED", "STATE", "REMARK"], sessions.iter().map(row))?)
+    Ok(output::table(["RUN", "WORKFLOW", "STARTED", "STATE", "REMARK"], runs.into_iter().map(row))?)
 }
 
 fn is_a_run(session: &SessionInfo) -> bool {

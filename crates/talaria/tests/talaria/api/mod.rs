@@ -99,6 +99,10 @@ impl Backend {
 }
 
 impl Client {
+    pub fn at(address: &str) -> Self {
+        Self { address: address.to_owned(), headers: Vec::new() }
+    }
+
     /// An empty value takes the header away.
     pub fn with(&self, name: &str, value: &str) -> Self {
         let others = self.headers.iter().filter(|(own, _)| own != name).cloned();

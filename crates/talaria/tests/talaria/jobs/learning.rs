@@ -125,6 +125,19 @@ fn the_offer_is_made_once_and_nothing_is_saved_unasked() {
 }
 
 #[test]
+fn the_dashboards_inbox_takes_an_offer_to_a_workflow_that_the_job_runs() {
+    let desk = shop(3, [propose(INVOICE), propose(&INVOICE.replace("name: invoice", "name: second"))]);
+    crate::dashboard::play(&desk, "inbox-workflows");
+    assert_eq!(
+        [desk.read_home("workflows/invoice.yaml"), desk.read_home("workflows/second.yaml")],
+        [INVOICE, ""]
+    );
+    let before = desk.model.requests().len();
+    assert_eq!(order(&desk, 3), "Di Lampedusa owes 35.\n");
+    assert_eq!(desk.model.requests().len(), before);
+}
+
+#[test]
 fn sessions_are_learnt_with_their_inputs_and_one_step_of_prose() {
     let file = r#"name: gist
 description: Sums up a note.
