@@ -130,6 +130,11 @@ impl App {
                 self.showing = Showing::Chooser { busy: false, failure: Some(failure) };
                 self.draw()?;
             }
+            // Logged out. There is nothing to mend: it pairs itself when it is next opened.
+            (
+                Message::Interrupted(_, Failure { fault: Fault::Key, .. }),
+                Showing::Dashboard { place: Place::Local, .. },
+            ) => self.show_chooser(None)?,
             (Message::Interrupted(_, failure), Showing::Dashboard { place, .. }) => {
                 if let Some(failure) = self.lasting(place, failure) {
                     self.show_chooser(Some(failure))?;
@@ -188,8 +193,6 @@ impl App {
     /// A failure that waiting will not mend. Through any other the page stays, and reconnects by itself.
     fn lasting(&self, place: &Place, failure: Failure) -> Option<Failure> {
         match (failure.fault, place) {
-            // There is no address to pair with: it pairs itself when it is next opened.
-            (Fault::Key, Place::Local) => Some(Fault::Key.because("")),
             (Fault::Key | Fault::OldApp | Fault::OldCore, _) => Some(failure),
             (_, Place::Local) => self.core.try_lock().ok()?.as_mut()?.0.failure(),
             (_, Place::Remote(_)) => None,

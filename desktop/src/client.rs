@@ -51,6 +51,7 @@ pub struct Item {
 
 impl Client {
     pub fn new(address: Url) -> Self {
+        #[expect(deprecated, reason = "ring has no post-quantum key exchange, but builds in seconds")]
         let tls = TlsConfig::builder()
             .root_certs(RootCerts::PlatformVerifier)
             .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()));

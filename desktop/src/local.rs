@@ -3,7 +3,7 @@
 //! The core ends when its input closes, so it outlives the app in no case: a signal would not cross into WSL.
 
 use std::io::{self, BufRead, BufReader, Read};
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 
@@ -66,8 +66,12 @@ impl Core {
             std::thread::sleep(Duration::from_millis(20));
         }
         let _ = self.child.kill();
-        let code = self.child.wait().ok().and_then(|status| status.code());
-        ended(code, &self.last_words.recv_timeout(Duration::from_secs(1)).unwrap_or_default())
+        match self.child.wait() {
+            Ok(status) => {
+                ended(status, &self.last_words.recv_timeout(Duration::from_secs(1)).unwrap_or_default())
+            }
+            Err(error) => Fault::Stopped.because(error),
+        }
     }
 }
 
@@ -78,7 +82,7 @@ pub fn code() -> Result<String> {
     let printed = String::from_utf8_lossy(&output.stdout);
     let json = printed.rfind('{').and_then(|at| serde_json::from_str(&printed[at..]).ok());
     let code = json.and_then(|json: serde_json::Value| json["code"].as_str().map(str::to_owned));
-    code.ok_or_else(|| ended(output.status.code(), &output.stderr))
+    code.ok_or_else(|| ended(output.status, &output.stderr))
 }
 
 #[cfg(windows)]
@@ -111,8 +115,8 @@ fn not_started(error: io::Error) -> Failure {
     fault.because(error)
 }
 
-fn ended(code: Option<i32>, said: &[u8]) -> Failure {
-    let fault = match code {
+fn ended(status: ExitStatus, said: &[u8]) -> Failure {
+    let fault = match status.code() {
         // It only pointed to a dashboard that ran already, or it was told to stop.
         Some(0) => return Fault::Stopped.because(""),
         // It does not know the command or an option.
@@ -121,7 +125,7 @@ fn ended(code: Option<i32>, said: &[u8]) -> Failure {
         Some(127) => Fault::NotInstalled,
         _ => Fault::Stopped,
     };
-    fault.because(String::from_utf8_lossy(said))
+    fault.because(format!("{}{status}", String::from_utf8_lossy(said)))
 }
 
 fn end_of(mut stream: impl Read) -> Vec<u8> {

@@ -13,9 +13,11 @@ use crate::app::{Message, Post};
 const PAGE: &str = include_str!("../chooser/index.html");
 const STYLE: &str = include_str!("../chooser/style.css");
 const SCRIPT: &str = include_str!("../chooser/chooser.js");
+const LOGO: &str = include_str!("../../crates/talaria/web/app/logo.svg");
 
 pub fn chooser(window: &Window, context: &mut WebContext, post: &Post) -> wry::Result<WebView> {
     let html = PAGE.replace("/* style.css */", STYLE).replace("/* chooser.js */", SCRIPT);
+    let html = html.replace("<!-- logo.svg -->", LOGO);
     let wishes = post.clone();
     let builder = WebViewBuilder::new_with_web_context(context)
         .with_html(html)
@@ -64,6 +66,8 @@ fn attach(builder: WebViewBuilder, window: &Window, post: &Post) -> wry::Result<
     let post = post.clone();
     let builder = builder
         .with_hotkeys_zoom(true)
+        // No page offers a file, and wry would save one unasked.
+        .with_download_started_handler(|_, _| false)
         .with_document_title_changed_handler(move |title| post.send(Message::Titled(title)));
     #[cfg(any(windows, target_os = "macos"))]
     let view = builder.build(window)?;

@@ -165,7 +165,8 @@ impl Whisper {
         let mut last = self.marks.no_timestamps;
         while written.length < self.config.max_target_positions && circle(&words).is_none() {
             let mut logits = self.network.step(heard, &mut written, last)?;
-            logits.truncate(self.marks.end + 1);
+            // As in Whisper's own decoder, it may not end before its first word.
+            logits.truncate(self.marks.end + usize::from(!words.is_empty()));
             for token in self.config.suppress_tokens.iter().flatten() {
                 logits.get_mut(*token).into_iter().for_each(|logit| *logit = f32::NEG_INFINITY);
             }

@@ -5,11 +5,13 @@ use std::time::{Duration, Instant};
 use talaria_protocol::CancellationToken;
 use x11rb::connection::{Connection, RequestConnection};
 use x11rb::errors::{ConnectionError, ReplyError};
-use x11rb::protocol::xproto::{Atom, ConnectionExt as _, Screen, Window};
+use x11rb::protocol::xproto::{Atom, AtomEnum, ConnectionExt as _, GetPropertyReply, Screen, Window};
 use x11rb::protocol::xtest::{self, ConnectionExt as _};
 use x11rb::rust_connection::RustConnection;
 
 const GLANCE: Duration = Duration::from_millis(50);
+/// In units of four bytes.
+const MAX_PROPERTY: u32 = 4096;
 
 pub(super) struct Display {
     pub x: RustConnection,
@@ -67,6 +69,16 @@ impl Display {
 
     pub fn atom(&self, name: &str) -> Result<Atom, Fault> {
         Ok(self.x.intern_atom(false, name.as_bytes())?.reply()?.atom)
+    }
+
+    /// `None` if the window has closed.
+    pub fn property(&self, window: Window, name: &str) -> Result<Option<GetPropertyReply>, Fault> {
+        Ok(self.x.get_property(false, window, self.atom(name)?, AtomEnum::ANY, 0, MAX_PROPERTY)?.reply().ok())
+    }
+
+    /// A property that lists windows, atoms or numbers, if the window has it.
+    pub fn numbers(&self, window: Window, name: &str) -> Result<Option<Vec<u32>>, Fault> {
+        Ok(self.property(window, name)?.and_then(|list| Some(list.value32()?.collect())))
     }
 }
 

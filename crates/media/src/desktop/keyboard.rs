@@ -1,12 +1,16 @@
 //! Presses keys and types text, whatever the layout.
 //!
 //! A character that no key has, such as 中, is lent an unused key. A program looks a key up only when it
-//! gets to the event, so a loan ends only once the program in front has caught up.
+//! gets to the event, which may be long after the call. So a loan lasts until its key is needed for another,
+//! and is noted on the root window, where every later call and process finds it.
 
 use std::time::Duration;
 
 use x11rb::connection::Connection;
-use x11rb::protocol::xproto::{ConnectionExt as _, KEY_PRESS_EVENT, KEY_RELEASE_EVENT, KeyButMask, Keycode};
+use x11rb::protocol::xproto::{
+    AtomEnum, ConnectionExt as _, KEY_PRESS_EVENT, KEY_RELEASE_EVENT, KeyButMask, Keycode, PropMode,
+};
+use x11rb::wrapper::ConnectionExt as _;
 
 use super::display::{Display, Fault};
 use super::keys::{self, CAPS_LOCK, Keysym, SHIFT};
@@ -15,17 +19,25 @@ use super::windows;
 const BEAT: Duration = Duration::from_millis(4);
 /// The bits of the keyboard's state that say which of several layouts is in use.
 const LAYOUT: u16 = 0x6000;
+/// The root window's property that lists the loans, each a key and its keysym.
+const LOANS: &str = "_TALARIA_LENT_KEYS";
+/// What a program that cannot say when it has caught up gets, before its keys change their meaning.
+const BEFORE_RELENDING: Duration = Duration::from_millis(500);
 
 pub(super) fn type_text(display: &Display, text: &str) -> Result<(), Fault> {
     let mut keyboard = Keyboard::new(display)?;
-    let state = u16::from(display.x.query_pointer(display.root)?.reply()?.mask);
-    let caps_lock = keyboard.find(CAPS_LOCK, 0).filter(|_| state & u16::from(KeyButMask::LOCK) != 0);
+    let caps_lock = keyboard.find(CAPS_LOCK, 0).filter(|_| keyboard.state & u16::from(KeyButMask::LOCK) != 0);
     caps_lock.map_or(Ok(()), |key| keyboard.tap(&[key]))?;
     let keysyms: Vec<Keysym> = text.chars().map(keys::of_char).collect();
     let typed = (0..keysyms.len()).try_for_each(|done| {
-        let keys = display.pause(BEAT).and_then(|()| keyboard.keys_for(&keysyms[done..]));
-        keys.and_then(|keys| keyboard.tap(&keys))
-            .map_err(|Fault(cause)| Fault(format!("{cause}; {done} characters were typed")))
+        let mut type_next = || {
+            display.pause(BEAT)?;
+            if keyboard.keys_for(keysyms[done]).is_err() {
+                keyboard.lend(&keysyms[done..])?;
+            }
+            keyboard.tap(&keyboard.keys_for(keysyms[done])?)
+        };
+        type_next().map_err(|Fault(cause)| Fault(format!("{cause}; {done} characters were typed")))
     });
     typed.and(caps_lock.map_or(Ok(()), |key| keyboard.tap(&[key])))
 }
@@ -39,21 +51,19 @@ pub(super) fn holding(
     if keysyms.is_empty() {
         return meanwhile();
     }
-    let (mut keyboard, mut keys) = (Keyboard::new(display)?, Vec::new());
-    for done in 0..keysyms.len() {
-        keys.extend(keyboard.keys_for(&keysyms[done..])?);
-    }
-    keyboard.hold(&keys, meanwhile)
+    let mut keyboard = Keyboard::new(display)?;
+    keyboard.lend(keysyms)?;
+    let keys: Vec<_> = keysyms.iter().map(|keysym| keyboard.keys_for(*keysym)).collect::<Result<_, _>>()?;
+    keyboard.hold(&keys.concat(), meanwhile)
 }
 
 struct Keyboard<'a> {
     display: &'a Display,
     /// Each key's keysyms, without and with Shift.
     layout: Vec<(Keycode, [Keysym; 2])>,
-    /// Whether that is the layout in use. If not, every character is lent a key.
-    is_in_use: bool,
-    unused: Vec<Keycode>,
-    lent: Vec<(Keycode, Keysym)>,
+    /// The keys that are no part of the layout, and what each is lent to, if anything.
+    spare: Vec<(Keycode, Keysym)>,
+    state: u16,
 }
 
 impl<'a> Keyboard<'a> {
@@ -61,19 +71,22 @@ impl<'a> Keyboard<'a> {
         let (first, last) = (display.x.setup().min_keycode, display.x.setup().max_keycode);
         let map =
             display.x.get_keyboard_mapping(first, last.saturating_sub(first).saturating_add(1))?.reply()?;
-        let rows = || (first..=last).zip(map.keysyms.chunks(usize::from(map.keysyms_per_keycode).max(1)));
-        // Toolkits take the lowest code to mean no key at all.
-        let unused = rows().skip(1).filter(|(_, row)| row.iter().all(|keysym| *keysym == x11rb::NO_SYMBOL));
+        let loans = display.numbers(display.root, LOANS)?.unwrap_or_default();
         let state = u16::from(display.x.query_pointer(display.root)?.reply()?.mask);
-        Ok(Self {
-            display,
-            layout: rows()
-                .map(|(key, row)| (key, [0, 1].map(|at| row.get(at).copied().unwrap_or_default())))
-                .collect(),
-            is_in_use: state & LAYOUT == 0,
-            unused: unused.map(|(key, _)| key).collect(),
-            lent: Vec::new(),
-        })
+        let mut keyboard = Self { display, layout: Vec::new(), spare: Vec::new(), state };
+        let rows = (first..=last).zip(map.keysyms.chunks(usize::from(map.keysyms_per_keycode).max(1)));
+        // Toolkits take the lowest code to mean no key at all.
+        for (key, row) in rows.skip(1) {
+            let keysyms = [0, 1].map(|level| row.get(level).copied().unwrap_or_default());
+            // A new layout ends the loans, and leaves their list behind.
+            let is_lent = loans.chunks_exact(2).any(|loan| *loan == [key.into(), keysyms[0]]);
+            if is_lent || row.iter().all(|keysym| *keysym == x11rb::NO_SYMBOL) {
+                keyboard.spare.push((key, keysyms[0]));
+            } else {
+                keyboard.layout.push((key, keysyms));
+            }
+        }
+        Ok(keyboard)
     }
 
     fn find(&self, keysym: Keysym, level: usize) -> Option<Keycode> {
@@ -83,40 +96,47 @@ impl<'a> Keyboard<'a> {
     fn on_layout(&self, keysym: Keysym) -> Option<Vec<Keycode>> {
         let shifted = || Some(vec![self.find(SHIFT, 0)?, self.find(keysym, 1)?]);
         let keys = self.find(keysym, 0).map(|key| vec![key]).or_else(shifted);
-        keys.filter(|_| self.is_in_use || !keys::is_character(keysym))
+        // Only the first of several layouts is known here. Under another, every character is lent a key.
+        keys.filter(|_| self.state & LAYOUT == 0 || !keys::is_character(keysym))
     }
 
-    /// The keys that give the first of `coming`. If it needs a loan, the others get theirs with it.
-    fn keys_for(&mut self, coming: &[Keysym]) -> Result<Vec<Keycode>, Fault> {
-        let Some(&wanted) = coming.first() else { return Ok(Vec::new()) };
-        let known = |keyboard: &Self, wanted| {
-            let lent = keyboard.lent.iter().find(|(_, keysym)| *keysym == wanted);
-            keyboard.on_layout(wanted).or_else(|| lent.map(|(key, _)| vec![*key]))
-        };
-        if let Some(keys) = known(self, wanted) {
-            return Ok(keys);
-        }
-        if !self.lent.is_empty() && !windows::catch_up(self.display)? {
-            return Err(Fault::new("the program has stopped taking input"));
-        }
-        // All the keys of the last loan are lent again or remembered, so that each is given back.
-        let earlier = std::mem::take(&mut self.lent);
-        for &keysym in coming {
-            let Some(&key) = self.unused.get(self.lent.len()) else { break };
-            if known(self, keysym).is_none() {
-                self.lent.push((key, keysym));
-            }
-        }
-        let fresh = self.lent.len();
-        self.lent.extend(earlier.into_iter().skip(fresh));
-        self.lent[..fresh].iter().try_for_each(|(key, keysym)| self.bind(*key, *keysym))?;
-        known(self, wanted)
+    fn keys_for(&self, keysym: Keysym) -> Result<Vec<Keycode>, Fault> {
+        let lent = || self.spare.iter().find(|(_, own)| *own == keysym).map(|(key, _)| vec![*key]);
+        (self.on_layout(keysym).or_else(lent))
             .ok_or_else(|| Fault::new("the keyboard has no such key, and no unused one to stand for it"))
     }
 
-    fn bind(&self, key: Keycode, keysym: Keysym) -> Result<(), Fault> {
-        // With one keysym alone, the server would make a capital into a small letter.
-        Ok(self.display.x.change_keyboard_mapping(1, key, 2, &[keysym; 2])?.check()?)
+    /// Lends keys to as many as it can of those that need one, from the first on.
+    fn lend(&mut self, coming: &[Keysym]) -> Result<(), Fault> {
+        let mut needy = Vec::new();
+        for keysym in coming {
+            if needy.len() == self.spare.len() {
+                break;
+            } else if !needy.contains(keysym) && self.on_layout(*keysym).is_none() {
+                needy.push(*keysym);
+            }
+        }
+        let mut free: Vec<_> =
+            (0..self.spare.len()).filter(|at| !needy.contains(&self.spare[*at].1)).collect();
+        free.sort_by_key(|at| self.spare[*at].1 != x11rb::NO_SYMBOL);
+        needy.retain(|keysym| self.keys_for(*keysym).is_err());
+        if needy.is_empty() {
+            return Ok(());
+        }
+        let ends_loans = free.iter().take(needy.len()).any(|at| self.spare[*at].1 != x11rb::NO_SYMBOL);
+        if ends_loans && !windows::catch_up(self.display, BEFORE_RELENDING)? {
+            return Err(Fault::new("the program has stopped taking input"));
+        }
+        let Display { x, root, .. } = self.display;
+        for (at, keysym) in free.into_iter().zip(needy) {
+            // With one keysym alone, the server would make a capital into a small letter.
+            x.change_keyboard_mapping(1, self.spare[at].0, 2, &[keysym; 2])?.check()?;
+            self.spare[at].1 = keysym;
+        }
+        let lent = self.spare.iter().filter(|(_, keysym)| *keysym != x11rb::NO_SYMBOL);
+        let loans: Vec<u32> = lent.flat_map(|(key, keysym)| [u32::from(*key), *keysym]).collect();
+        let name = self.display.atom(LOANS)?;
+        Ok(x.change_property32(PropMode::REPLACE, *root, name, AtomEnum::CARDINAL, &loans)?.check()?)
     }
 
     fn tap(&self, keys: &[Keycode]) -> Result<(), Fault> {
@@ -128,15 +148,5 @@ impl<'a> Keyboard<'a> {
         let done = keys.iter().try_for_each(|key| send(KEY_PRESS_EVENT, key)).and_then(|()| meanwhile());
         let released = keys.iter().rev().try_for_each(|key| send(KEY_RELEASE_EVENT, key));
         done.and(released)
-    }
-}
-
-impl Drop for Keyboard<'_> {
-    fn drop(&mut self) {
-        if !self.lent.is_empty() {
-            // These fail only if the call was stopped or the display has gone.
-            let _ = windows::catch_up(self.display);
-            let _ = self.lent.iter().try_for_each(|(key, _)| self.bind(*key, x11rb::NO_SYMBOL));
-        }
     }
 }

@@ -30,6 +30,8 @@ use screen::Scale;
 const NAME: &str = "computer_use";
 /// Room for the longest text, typed into a slow program.
 const TIMEOUT: Duration = Duration::from_secs(300);
+/// What a program gets to take its input, if it cannot say when it has.
+const BLIND_WAIT: Duration = Duration::from_millis(200);
 
 /// There is one mouse and one keyboard, whichever session or profile wants them.
 static HANDS: Mutex<()> = Mutex::new(());
@@ -207,7 +209,7 @@ impl Call {
                 keyboard::holding(display, &held.keysyms, || pointer::perform(display, &gesture))?;
             }
         }
-        if !windows::catch_up(display)? {
+        if !windows::catch_up(display, BLIND_WAIT)? {
             content["note"] = "The program is busy, and has yet to take this input.".into();
         }
         Ok(())

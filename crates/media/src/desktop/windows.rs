@@ -8,20 +8,16 @@ use talaria_protocol::text;
 use x11rb::connection::Connection;
 use x11rb::protocol::Event;
 use x11rb::protocol::xproto::{
-    AtomEnum, ChangeWindowAttributesAux, ClientMessageEvent, ConfigureWindowAux, ConnectionExt as _,
-    EventMask, GetPropertyReply, InputFocus, MapState, StackMode, Window,
+    Atom, ChangeWindowAttributesAux, ClientMessageEvent, ConfigureWindowAux, ConnectionExt as _, EventMask,
+    InputFocus, MapState, StackMode, Window,
 };
 
 use super::display::{Display, Fault};
 use super::screen::Scale;
 
 const PATIENCE: Duration = Duration::from_secs(15);
-/// What a program gets that cannot say when it has caught up.
-const BLIND_WAIT: Duration = Duration::from_millis(200);
 const POLL: Duration = Duration::from_millis(3);
 const MAX_DEPTH: usize = 64;
-/// In units of four bytes.
-const MAX_PROPERTY: u32 = 4096;
 
 struct App {
     window: Window,
@@ -37,6 +33,7 @@ pub(super) fn describe(
     result: &mut Value,
 ) -> Result<(), Fault> {
     let (mut room, mut shown, apps) = (room.saturating_sub(300), Vec::new(), apps(display)?);
+    let focused = focused(display)?;
     for App { window, name, title } in &apps {
         let size = display.x.get_geometry(*window)?.reply();
         let corner = display.x.translate_coordinates(*window, display.root, 0, 0)?.reply();
@@ -44,7 +41,10 @@ pub(super) fn describe(
         let (Ok(size), Ok(corner)) = (size, corner) else { continue };
         let place = scale.in_shot(corner.dst_x.into(), corner.dst_y.into());
         let size = scale.in_shot(size.width.into(), size.height.into());
-        let entry = json!({ "app": name, "title": title, "coordinate": place, "size": size });
+        let mut entry = json!({ "app": name, "title": title, "coordinate": place, "size": size });
+        if focused.contains(window) {
+            entry["focused"] = true.into();
+        }
         let Some(left) = room.checked_sub(entry.to_string().len() + 1) else {
             result["left_out"] = (apps.len() - shown.len()).into();
             break;
@@ -70,10 +70,25 @@ pub(super) fn focus(display: &Display, wanted: &str) -> Result<(), Fault> {
             ClientMessageEvent::new(32, window, display.atom("_NET_ACTIVE_WINDOW")?, [2u32, 0, 0, 0, 0]);
         let manager = EventMask::SUBSTRUCTURE_REDIRECT | EventMask::SUBSTRUCTURE_NOTIFY;
         display.x.send_event(false, display.root, manager, request)?.check()?;
-        return display.pause(BLIND_WAIT);
+        return await_focus(display, window);
     }
     display.x.configure_window(window, &ConfigureWindowAux::new().stack_mode(StackMode::ABOVE))?.check()?;
     Ok(display.x.set_input_focus(InputFocus::POINTER_ROOT, window, x11rb::CURRENT_TIME)?.check()?)
+}
+
+/// Until the window manager has acted, keys would go to another program.
+fn await_focus(display: &Display, wanted: Window) -> Result<(), Fault> {
+    let deadline = Instant::now() + PATIENCE;
+    while Instant::now() < deadline {
+        for window in focused(display)? {
+            // A window with a dialog open hands the focus on to that.
+            if window == wanted || display.numbers(window, "WM_TRANSIENT_FOR")? == Some(vec![wanted]) {
+                return Ok(());
+            }
+        }
+        display.pause(POLL * 5)?;
+    }
+    Err(Fault::new("the window manager did not give it the keyboard; click on it"))
 }
 
 /// The foremost first.
@@ -91,7 +106,7 @@ fn apps(display: &Display) -> Result<Vec<App>, Fault> {
     let mut apps = Vec::new();
     for window in windows.into_iter().rev() {
         let words = |name| -> Result<Option<String>, Fault> {
-            let value = property(display, window, name)?.map(|found| found.value).unwrap_or_default();
+            let value = display.property(window, name)?.map(|found| found.value).unwrap_or_default();
             // A class is two strings, of which the second names the program.
             let last = value.split(|byte| *byte == 0).rfind(|part| !part.is_empty());
             Ok(last.map(|last| text::preview(&String::from_utf8_lossy(last), 150)))
@@ -104,30 +119,18 @@ fn apps(display: &Display) -> Result<Vec<App>, Fault> {
 
 /// The window manager's list, if there is one.
 fn managed(display: &Display) -> Result<Option<Vec<Window>>, Fault> {
-    let list = |name| {
-        Ok::<_, Fault>(
-            property(display, display.root, name)?.and_then(|list| Some(list.value32()?.collect())),
-        )
-    };
+    let list = |name| display.numbers(display.root, name);
     Ok(list("_NET_CLIENT_LIST_STACKING")?.or(list("_NET_CLIENT_LIST")?))
-}
-
-/// `None` if the window has closed.
-fn property(display: &Display, window: Window, name: &str) -> Result<Option<GetPropertyReply>, Fault> {
-    Ok(display
-        .x
-        .get_property(false, window, display.atom(name)?, AtomEnum::ANY, 0, MAX_PROPERTY)?
-        .reply()
-        .ok())
 }
 
 /// Waits until the program that has the keyboard has taken all its input, and says whether it has.
 ///
 /// It is sent the ping by which window managers find hung programs. That queues behind the input.
-pub(super) fn catch_up(display: &Display) -> Result<bool, Fault> {
+/// One that answers no pings gets `blind_wait`.
+pub(super) fn catch_up(display: &Display, blind_wait: Duration) -> Result<bool, Fault> {
     static PINGS: AtomicU32 = AtomicU32::new(1);
     let (protocols, ping) = (display.atom("WM_PROTOCOLS")?, display.atom("_NET_WM_PING")?);
-    let Some(window) = pingable(display, ping)? else { return display.pause(BLIND_WAIT).map(|()| true) };
+    let Some(window) = pingable(display, ping)? else { return display.pause(blind_wait).map(|()| true) };
     let listen = |window, events| {
         display.x.change_window_attributes(window, &ChangeWindowAttributesAux::new().event_mask(events))
     };
@@ -155,20 +158,27 @@ pub(super) fn catch_up(display: &Display) -> Result<bool, Fault> {
     Ok(false)
 }
 
-/// The window that has the keyboard, or the one around it, if that answers pings.
-fn pingable(display: &Display, ping: u32) -> Result<Option<Window>, Fault> {
+fn pingable(display: &Display, ping: Atom) -> Result<Option<Window>, Fault> {
+    for window in focused(display)? {
+        if display.numbers(window, "WM_PROTOCOLS")?.is_some_and(|protocols| protocols.contains(&ping)) {
+            return Ok(Some(window));
+        }
+    }
+    Ok(None)
+}
+
+/// The window that has the keyboard, and those around it.
+fn focused(display: &Display) -> Result<Vec<Window>, Fault> {
     let mut window = display.x.get_input_focus()?.reply()?.focus;
     // With no window manager, the keyboard follows the mouse.
     if [u32::from(InputFocus::POINTER_ROOT), display.root].contains(&window) {
         window = display.x.query_pointer(display.root)?.reply()?.child;
     }
-    for _ in 0..MAX_DEPTH {
-        let Some(protocols) = property(display, window, "WM_PROTOCOLS")? else { break };
-        if protocols.value32().is_some_and(|mut protocols| protocols.any(|protocol| protocol == ping)) {
-            return Ok(Some(window));
-        }
-        let Ok(tree) = display.x.query_tree(window)?.reply() else { break };
-        window = tree.parent;
+    let mut windows = Vec::new();
+    while windows.len() < MAX_DEPTH
+        && let Ok(tree) = display.x.query_tree(window)?.reply()
+    {
+        windows.push(std::mem::replace(&mut window, tree.parent));
     }
-    Ok(None)
+    Ok(windows)
 }

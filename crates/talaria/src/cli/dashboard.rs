@@ -71,7 +71,9 @@ pub async fn run(home: &Home, Args { port, host, allow_host, no_open, until_eof 
     if address.ip().is_unspecified() {
         output::note("On another device, put this machine's address in the link.");
     }
-    output::note("The dashboard runs until Ctrl+C. This link logs in once, within ten minutes:");
+    if !until_eof {
+        output::note("The dashboard runs until Ctrl+C. This link logs in once, within ten minutes:");
+    }
     offer(address)?;
     tokio::select! {
         () = site.serve(listener) => {}

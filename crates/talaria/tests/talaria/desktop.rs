@@ -55,15 +55,17 @@ impl Xvfb {
         String::from_utf8_lossy(&self.command(program, args).output().unwrap().stdout).into_owned()
     }
 
-    /// Starts a program whose window is titled `Shown`, and whose output goes to the workspace's `saved`.
-    fn show(&self, world: &World, program: &str, args: &[&str]) -> Running {
+    /// Starts a program whose window has this title, and whose output goes to the workspace's file of that name.
+    fn show(&self, world: &World, title: &str, program: &str, args: &[&str]) -> Running {
         let mut command = self.command(program, args);
-        command.env("HOME", &world.workspace).stdout(File::create(world.workspace.join("saved")).unwrap());
+        command.env("HOME", &world.workspace).stdout(File::create(world.workspace.join(title)).unwrap());
         let running = Running(command.spawn().unwrap());
-        eventually("its window is shown", || {
-            self.ask("xwininfo", &["-name", "Shown"]).contains("IsViewable")
-        });
+        eventually("its window is shown", || self.ask("xwininfo", &["-name", title]).contains("IsViewable"));
         running
+    }
+
+    fn xev(&self, world: &World, title: &str, size: &str) -> Running {
+        self.show(world, title, "xev", &["-name", title, "-geometry", &format!("{size}+0+0"), "-bw", "0"])
     }
 }
 
@@ -128,18 +130,20 @@ fn the_agent_fills_in_and_saves_a_form_by_what_it_sees() {
             "entry {background: #ff0} button {background: #00f}",
         );
     }
-    let mut form =
-        xvfb.show(&world, "zenity", &["--forms", "--title=Shown", "--add-entry=姓名", "--add-entry=地址"]);
-    let keys = || xvfb.ask("xkbcomp", &[&xvfb.display, "-"]).matches("U53F0").count();
+    let mut form = xvfb.show(
+        &world,
+        "Shown",
+        "zenity",
+        &["--forms", "--title=Shown", "--add-entry=姓名", "--add-entry=地址"],
+    );
 
     world.run(&ALLOWED).ok();
     let results = world.results();
     assert!(results.iter().all(|result| result["ok"] == true), "{results:#?}");
     eventually("the form is saved", || form.0.try_wait().unwrap().is_some());
-    assert_eq!(world.read("saved"), format!("{NAME}|{ADDRESS}\n"));
+    assert_eq!(world.read("Shown"), format!("{NAME}|{ADDRESS}\n"));
     assert_eq!(results[0], json!({ "ok": true, "width": 960, "height": 600 }));
     assert_eq!(last_screenshot(&world.model.last_request()).unwrap().dimensions(), (960, 600));
-    assert_eq!(keys(), 0, "a lent key was not given back");
 }
 
 /// The presses and releases that `xev` has printed, each as its kind, place on the screen, state and key or button.
@@ -148,7 +152,7 @@ fn events(world: &World) -> Vec<String> {
     let brief = |found: regex::Captures<'_>| {
         found.iter().skip(2).flatten().map(|part| part.as_str()).collect::<Vec<_>>().join(" ")
     };
-    regex::Regex::new(pattern).unwrap().captures_iter(&world.read("saved")).map(brief).collect()
+    regex::Regex::new(pattern).unwrap().captures_iter(&world.read("Shown")).map(brief).collect()
 }
 
 #[test]
@@ -166,13 +170,13 @@ fn every_gesture_lands_where_the_screenshot_says() {
     let world = World::new(deeds.map(unseen).into_iter().chain([say("Done.")]));
     let xvfb = Xvfb::start("3840x2160");
     world.configure(&xvfb.config(""));
-    let _xev = xvfb.show(&world, "xev", &["-name", "Shown", "-geometry", "3840x2160+0+0", "-bw", "0"]);
+    let _xev = xvfb.xev(&world, "Shown", "3840x2160");
     world.run(&ALLOWED).ok();
     let results = world.results();
     assert!(results.iter().all(|result| result["ok"] == true), "{results:#?}");
     assert_eq!(
         results[0]["apps"],
-        json!([{ "app": "", "title": "Shown", "coordinate": [0, 0], "size": [1280, 720] }])
+        json!([{ "app": "", "title": "Shown", "coordinate": [0, 0], "size": [1280, 720], "focused": true }])
     );
     let expected = "Press 1,1 0x0 3; Release 1,1 0x400 3; \
         Press 1,1 0x0 Control_L; Press 3838,2158 0x4 1; Release 3838,2158 0x104 1; \
@@ -184,6 +188,41 @@ fn every_gesture_lands_where_the_screenshot_says() {
         Release 31,61 0x5 plus; Release 31,61 0x5 Shift_L; Release 31,61 0x4 Control_L";
     eventually("xev has printed them", || events(&world).len() >= expected.split("; ").count());
     assert_eq!(events(&world).join("; "), expected);
+}
+
+#[test]
+fn under_a_window_manager_text_reaches_the_named_program_however_late_it_reads() {
+    let deeds = [
+        json!({ "action": "focus_app", "app": "Other" }),
+        json!({ "action": "focus_app", "app": "Shown" }),
+        json!({ "action": "type", "text": "中ü" }),
+        json!({ "action": "type", "text": "文中" }),
+        json!({ "action": "list_apps" }),
+    ];
+    let world = World::new(deeds.map(unseen).into_iter().chain([say("Done.")]));
+    let xvfb = Xvfb::start("320x200");
+    world.configure(&xvfb.config(""));
+    let mut manager = xvfb.command("openbox", &["--sm-disable", "--startup", "touch managed"]);
+    manager.env("HOME", &world.workspace).current_dir(&world.workspace).stdout(Stdio::null());
+    let _manager = Running(manager.spawn().expect("scripts/counterparts installs Openbox"));
+    eventually("Openbox has started", || world.workspace.join("managed").exists());
+    let (shown, _other) = (xvfb.xev(&world, "Shown", "99x99"), xvfb.xev(&world, "Other", "99x99"));
+    let signal = |name| {
+        assert!(Command::new("kill").args([name, &shown.0.id().to_string()]).status().unwrap().success())
+    };
+
+    signal("-STOP");
+    world.run(&ALLOWED).ok();
+    signal("-CONT");
+    let apps = &world.results()[4]["apps"];
+    assert!(
+        apps[0]["title"] == "Shown" && apps[0]["focused"] == true && apps[1]["focused"].is_null(),
+        "{apps}"
+    );
+    eventually("xev has printed them", || events(&world).len() >= 8);
+    let events = events(&world);
+    let pressed = events.iter().filter_map(|event| event.strip_prefix("Press ")?.rsplit(' ').next());
+    assert_eq!(Vec::from_iter(pressed), ["U4E2D", "udiaeresis", "U6587", "U4E2D"]);
 }
 
 #[test]
@@ -205,7 +244,7 @@ fn a_call_that_makes_no_sense_touches_nothing_and_says_why() {
     let world = World::new(cases.iter().map(|(deed, _)| unseen(deed.clone())).chain([last, say("Done.")]));
     let xvfb = Xvfb::start("320x200");
     world.configure(&xvfb.config(""));
-    let _xev = xvfb.show(&world, "xev", &["-name", "Shown", "-geometry", "320x200+0+0"]);
+    let _xev = xvfb.xev(&world, "Shown", "320x200");
     world.run(&ALLOWED).ok();
     let results = world.results();
     cases.iter().enumerate().for_each(|(at, (_, words))| has(&results[at]["error"], &[words]));

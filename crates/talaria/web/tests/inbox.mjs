@@ -19,7 +19,7 @@ test("an empty inbox says what would come to it", async ({ page, open, audit, sh
 test("drafts and proposals are accepted or refused by their diffs", async ({ page, open, talaria, api, audit, shot, home, workspace }) => {
   write(`${workspace}/../notes/Plan.md`, "Ship in May.\n");
   append(`${home}/config.yaml`, `vault:\n  path: ${workspace}/../notes\n`);
-  const skill = "---\nname: brew\ndescription: Use when tea is wanted.\n---\nBoil the water.\n";
+  const skill = "---\nname: brew\ndescription: Use when tea is wanted.\n---\n\nBoil the water.\n";
   await talaria("-z", calling("memory", { target: "user", action: "add", content: `Likes tea ${MARKUP}`, propose: true }));
   await talaria("-z", calling("contract", { action: "add", rule: "Answer in verse.", reason: "asked" }));
   await talaria("--permissions", "draft", "-z", calling("skill_manage", { action: "create", name: "brew", content: skill }));

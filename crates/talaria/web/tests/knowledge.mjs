@@ -52,7 +52,7 @@ test("a memory shows its origin, and its changes are reverted", async ({ page, o
 });
 
 test("a skill is found, read, switched off and reverted", async ({ page, open, talaria, audit, shot, home }) => {
-  const content = `---\nname: brew\ndescription: Use when tea is wanted.\n---\nBoil the water. ${MARKUP}\n`;
+  const content = `---\nname: brew\ndescription: Use when tea is wanted.\n---\n\nBoil the water. ${MARKUP}\n`;
   await talaria("-z", calling("skill_manage", { action: "create", name: "brew", content }));
   await talaria("-z", calling("skill_manage", { action: "patch", name: "brew", old_string: "Boil", new_string: "Warm" }));
   await open("knowledge/skills");

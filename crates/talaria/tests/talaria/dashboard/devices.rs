@@ -4,11 +4,11 @@ use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
 
 use serde_json::{Value, json};
-use talaria_testkit::{Server, counterpart, eventually};
+use talaria_testkit::{Server, call, counterpart, eventually};
 
 use crate::api::{Client, Reply};
 use crate::delivery::Running;
-use crate::gateway::obey;
+use crate::gateway::{asked, obey};
 use crate::world::{Ran, World, has};
 
 /// Dropping it is `kill -9`.
@@ -114,7 +114,10 @@ fn a_code_ends_after_five_tries_or_ten_minutes_or_with_the_next_and_one_of_many_
 
 #[test]
 fn the_feed_has_what_waits_in_any_profile_and_each_new_alert_once() {
-    let world = World::with(Server::with(obey));
+    let world = World::with(Server::with(|request| match asked(request).as_str() {
+        "Tidy up" => call("terminal", json!({ "command": "rm -rf old a-secret-of-the-shop" })),
+        _ => obey(request),
+    }));
     world.write_home(".env", "SHOP_API_KEY=a-secret-of-the-shop\n");
     world.run(&["profile", "create", "work", "--clone"]).ok();
     let served = Served::start(&world);
@@ -122,8 +125,7 @@ fn the_feed_has_what_waits_in_any_profile_and_each_new_alert_once() {
     let feed = |after: &Value| device.post("/api/devices/feed", json!({ "after": after })).ok();
     let start = feed(&Value::Null)["after"].clone();
 
-    let agent = world.spawn(&["-p", "work", "-z", "run rm -rf old a-secret-of-the-shop", "--park", "600"]);
-    let _agent = Running(agent);
+    let _agent = Running(world.spawn(&["-p", "work", "-z", "Tidy up", "--park", "600"]));
     eventually("it waits", || feed(&start)["waiting"] != json!([]));
     overspend(&world);
     let news = feed(&start);

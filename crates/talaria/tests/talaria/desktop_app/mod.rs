@@ -30,7 +30,7 @@ fn chat(app: &App, message: &str) {
     app.wait_for_title("Chat");
     app.wait_for_text("What can I do for you?");
     app.click(800, 740);
-    app.write(&format!("{message}\n"));
+    app.enter(message);
 }
 
 #[test]
@@ -43,7 +43,7 @@ fn it_pairs_chats_notifies_and_stays_paired_until_it_is_revoked() {
     app.pair(&served.stranger.address, "0000-0000");
     app.wait_for_title("The code is wrong");
     app.shot("wrong-code");
-    app.write(&format!("{}\n", code.to_lowercase()));
+    app.enter(&code.to_lowercase());
     app.wait_for_title("Overview");
     chat(&app, "hello from the window");
     app.wait_for_text("re: hello from the window");
@@ -67,7 +67,7 @@ fn it_pairs_chats_notifies_and_stays_paired_until_it_is_revoked() {
     far.run(&["devices", "revoke", device["id"].as_str().unwrap()]).ok();
     app.wait_for_title("The key is no longer accepted");
     app.shot("revoked");
-    app.write(&format!("{}\n", self::code(&far)));
+    app.enter(&self::code(&far));
     app.wait_for_title("Overview");
 }
 

@@ -5,6 +5,7 @@ use std::io::{BufRead, BufReader};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
+use std::time::Duration;
 
 use talaria_testkit::eventually;
 
@@ -48,7 +49,7 @@ impl Screen {
         let mut dunst = screen.command("dunst", &["-config", "dunstrc", "-print"]);
         dunst.stdout(File::create(screen.world.workspace.join("notified")).unwrap());
         screen.servers = vec![Running(dunst.spawn().expect("scripts/counterparts installs it")), bus];
-        eventually("dunst listens", || screen.ask("dunstctl", &["is-paused"]) == "false");
+        poll("dunst listens", || screen.ask("dunstctl", &["is-paused"]) == "false");
         screen
     }
 
@@ -63,7 +64,7 @@ impl Screen {
         command.envs([("WEBKIT_DISABLE_COMPOSITING_MODE", "1"), ("WEBKIT_DISABLE_DMABUF_RENDERER", "1")]);
         let mut app = App { screen: self, window: String::new(), process: Running(command.spawn().unwrap()) };
         let id = app.process.0.id().to_string();
-        eventually("the window opens", || {
+        poll("the window opens", || {
             app.window = self.ask("xdotool", &["search", "--onlyvisible", "--pid", &id]);
             !app.window.is_empty()
         });
@@ -102,10 +103,12 @@ impl App<'_> {
     #[track_caller]
     pub fn wait_for_title(&self, title: &str) {
         let mut last = String::new();
-        eventually(&format!("the title has {title:?}"), || {
-            if std::mem::replace(&mut last, self.title()) != last {
-                println!("title: {last}");
+        poll(&format!("the title has {title:?}"), || {
+            let now = self.title();
+            if now != last {
+                println!("title: {now}");
             }
+            last = now;
             last.contains(title)
         });
     }
@@ -113,7 +116,7 @@ impl App<'_> {
     /// Reads the page as a person would take it away: by selecting all of it.
     #[track_caller]
     pub fn wait_for_text(&self, text: &str) {
-        eventually(&format!("the page says {text:?}"), || {
+        poll(&format!("the page says {text:?}"), || {
             self.click(100, 600);
             self.press("ctrl+a ctrl+c");
             self.screen.ask("xclip", &["-out", "-selection", "clipboard"]).contains(text)
@@ -121,11 +124,14 @@ impl App<'_> {
     }
 
     pub fn press(&self, keys: &str) {
-        self.screen.ask("xdotool", &["key"].into_iter().chain(keys.split(' ')).collect::<Vec<_>>());
+        // With no delay, a busy machine cannot hold a key down until it repeats.
+        let args: Vec<_> = ["key", "--delay", "0"].into_iter().chain(keys.split(' ')).collect();
+        self.screen.ask("xdotool", &args);
     }
 
-    pub fn write(&self, text: &str) {
+    pub fn enter(&self, text: &str) {
         self.screen.ask("xdotool", &["type", "--delay", "0", "--", text]);
+        self.press("Return");
     }
 
     pub fn click(&self, x: u32, y: u32) {
@@ -135,7 +141,7 @@ impl App<'_> {
 
     /// With the keyboard in the field of the address.
     pub fn pair(&self, address: &str, code: &str) {
-        self.write(&format!("{address}\t{code}\n"));
+        self.enter(&format!("{address}\t{code}"));
     }
 
     /// If `SHOTS` names a folder.
@@ -143,8 +149,17 @@ impl App<'_> {
         if let Ok(folder) = std::env::var("SHOTS") {
             std::fs::create_dir_all(&folder).unwrap();
             // Nothing tells when a page has been painted.
-            std::thread::sleep(std::time::Duration::from_secs(2));
+            std::thread::sleep(Duration::from_secs(2));
             self.screen.ask("xwd", &["-root", "-out", &format!("{folder}/{name}.xwd")]);
         }
     }
+}
+
+/// Each look starts programs, which must leave the processor to the app.
+#[track_caller]
+fn poll(what: &str, mut happened: impl FnMut() -> bool) {
+    eventually(what, || {
+        std::thread::sleep(Duration::from_millis(100));
+        happened()
+    });
 }

@@ -28,6 +28,7 @@ fn data_url(bytes: &[u8]) -> String {
 
 /// The pictures in a request, oldest first.
 fn shown(request: &Received) -> Vec<Vec<u8>> {
-    let digits = request.body.split(";base64,").skip(1).map(|rest| rest.split('"').next().unwrap());
-    digits.map(|digits| BASE64_STANDARD.decode(digits).unwrap()).collect()
+    let parts = request.messages().iter().filter_map(|message| message["content"].as_array()).flatten();
+    let urls = parts.filter_map(|part| part["image_url"]["url"].as_str());
+    urls.map(|url| BASE64_STANDARD.decode(url.split_once(',').unwrap().1).unwrap()).collect()
 }

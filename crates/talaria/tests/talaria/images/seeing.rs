@@ -236,7 +236,9 @@ fn a_chats_photo_is_scaled_and_described_and_a_retry_sends_it_again() {
 
 #[test]
 fn the_doctor_says_who_looks() {
-    let doctor = |settings: &str, eyes| world_of(self::eyes(), settings, eyes).run(&["doctor"]).stdout;
+    let doctor = |settings: &str, eyes: Option<&Server>| {
+        world_of(self::eyes(), settings, eyes).run(&["doctor"]).stdout
+    };
     has(doctor(BLIND, None), &["vision: scripted cannot see images", "auxiliary.vision.model", "FAL_KEY"]);
     has(doctor(BLIND, Some(&eyes())), &["eyes puts images into words for scripted"]);
     has(doctor("image_gen: {provider: openai}\n", None), &["warning  image_generate", "OPENAI_API_KEY"]);

@@ -4,6 +4,7 @@ Takes a folder to work in, and the table's rows as JSON: each a URL, a title and
 """
 
 import json
+import logging
 import os
 import sqlite3
 import sys
@@ -48,6 +49,7 @@ os.environ["SEARX_SETTINGS_PATH"] = str(folder / "settings.yml")
 from searx.webapp import app  # noqa: E402
 from werkzeug.serving import make_server  # noqa: E402
 
+logging.getLogger("werkzeug").setLevel(logging.ERROR)
 server = make_server("127.0.0.1", 0, app, threaded=True)
 print(f"http://127.0.0.1:{server.server_port}", flush=True)
 server.serve_forever()

@@ -1,7 +1,6 @@
 //! Whisper on the built-in engine.
 
 use talaria_local::whisper::has_voice;
-use talaria_protocol::terms::is_unspaced;
 use talaria_testkit::chat::Said;
 
 use super::{listening_bot, opus, opus_of, spoken, told, voice_message};
@@ -24,15 +23,17 @@ fn a_spoken_sentence_is_transcribed_and_answered() {
 }
 
 #[test]
-fn chinese_is_detected() {
-    let bot = listening_bot("echo_transcripts: false", "");
-    let _daemon = bot.start();
-    let words = spoken("cmn-latn-pinyin", "你好，我是中国人，我们今天一起去北京。");
-    bot.telegram.post(Said::new(OWNER, "").with_voice(opus(&words)));
-    let answer = bot.telegram.wait_for("re: ").text;
-    assert!(answer.chars().filter(|c| is_unspaced(*c)).count() >= 8, "{answer}");
-    has(&answer, &["我"]);
-    assert_eq!(bot.count("🎙"), 0);
+fn a_language_is_detected_or_given() {
+    for (local, voice, words, heard) in [
+        ("", "es", "Buenos días, muchas gracias por tu ayuda.", "muchas gracias"),
+        ("language: zh-CN", "cmn-latn-pinyin", "你好，我是中国人，我们今天一起去北京。", "你好"),
+    ] {
+        let bot = listening_bot(local, "echo_transcripts: false");
+        let _daemon = bot.start();
+        bot.telegram.post(Said::new(OWNER, "").with_voice(opus(&spoken(voice, words))));
+        has(bot.telegram.wait_for("re: ").text, &[heard]);
+        assert_eq!(bot.count("🎙"), 0);
+    }
 }
 
 #[test]

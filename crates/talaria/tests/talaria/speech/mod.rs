@@ -41,9 +41,9 @@ fn voice_message(text: &str) -> Said {
     Said::new(OWNER, "").with_voice(opus(&spoken("en-us", text)))
 }
 
-/// A bot whose Whisper is in the hub cache already. `stt` adds to that section.
-fn listening_bot(stt: &str, more: &str) -> Bot {
-    let bot = Bot::new(&format!("stt: {{local: {{model: tiny}}, {stt}}}\n{more}"));
+/// A bot whose Whisper is in the hub cache already. The arguments add to `stt.local` and to `stt`.
+fn listening_bot(local: &str, stt: &str) -> Bot {
+    let bot = Bot::new(&format!("stt: {{local: {{model: tiny, {local}}}, {stt}}}"));
     let cache = counterpart("hub");
     bot.world
         .write_home(".env", format!("{}HF_HUB_CACHE={}\n", bot.world.read_home(".env"), cache.display()));

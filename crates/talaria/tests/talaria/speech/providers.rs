@@ -76,7 +76,7 @@ fn a_passing_fault_is_tried_again_and_a_refusal_hides_the_key() {
 fn a_kill_loses_no_voice_message_and_a_slow_one_holds_up_no_other_chat() {
     let count = AtomicUsize::new(0);
     let server = StandIn::with(move |_| match count.fetch_add(1, Ordering::SeqCst) {
-        1 => heard("call my mother"),
+        1 => heard("ring my mother"),
         _ => Response::new(200, "application/json", Vec::new()).then_stall(),
     });
     let bot = Bot::new(&stt(&server));
@@ -88,8 +88,8 @@ fn a_kill_loses_no_voice_message_and_a_slow_one_holds_up_no_other_chat() {
     drop(daemon);
 
     let _daemon = bot.start();
-    bot.telegram.wait_for("re: call my mother");
-    assert_eq!(told(&bot).matches("call my mother").count(), 1);
+    bot.telegram.wait_for("re: ring my mother");
+    assert_eq!(told(&bot).matches("ring my mother").count(), 1);
 
     bot.telegram.post(voice_message("Hello."));
     eventually("it is being transcribed", || server.seen().len() == 3);
