@@ -138,7 +138,8 @@ impl Home {
         let folder = File::open(&self.path)?;
         folder.lock()?;
         let paths = [self.env(), self.config()];
-        let read = || anyhow::Ok([read_whole(&paths[0])?, read_whole(&paths[1])?].map(Option::unwrap_or_default));
+        let read =
+            || anyhow::Ok([read_whole(&paths[0])?, read_whole(&paths[1])?].map(Option::unwrap_or_default));
         let old = read()?;
         let new = change(old.each_ref().map(|text| without_bom(text)))?;
         // An editor takes no lock.

@@ -32,7 +32,8 @@ pub struct Kit {
 pub fn kit(loaded: &Loaded) -> Result<Kit> {
     let models = ConfiguredModels::new(&loaded.home, loaded);
     let (processes, files) = backend::pick(loaded)?;
-    let (toolsets, plugins) = (basic_tools(loaded, processes, files.clone())?, features::plugins::open(loaded));
+    let (toolsets, plugins) =
+        (basic_tools(loaded, processes, files.clone())?, features::plugins::open(loaded));
     let mut kit = Kit { toolsets, knowledge: Vec::new(), hooks: Vec::new(), models, files, plugins };
     features::add_all(&mut kit, loaded)?;
     Ok(kit)

@@ -207,7 +207,7 @@ fn under_a_window_manager_text_reaches_the_named_program_however_late_it_reads()
     let _manager = Running(manager.spawn().expect("scripts/counterparts installs Openbox"));
     eventually("Openbox has started", || world.workspace.join("managed").exists());
     let (shown, _other) = (xvfb.xev(&world, "Shown", "99x99"), xvfb.xev(&world, "Other", "99x99"));
-    let signal = |name| {
+    let signal = |name: &str| {
         assert!(Command::new("kill").args([name, &shown.0.id().to_string()]).status().unwrap().success())
     };
 

@@ -81,7 +81,8 @@ fn search_the_web_twice_and_read_what_was_found() {
 
 #[test]
 fn fill_in_a_form_on_the_site_that_was_named() {
-    let site = StandIn::with(|request| crate::browser::html(format!("{}<form><input name=q></form>", request.path)));
+    let site =
+        StandIn::with(|request| crate::browser::html(format!("{}<form><input name=q></form>", request.path)));
     let world = World::new([
         call("tool_search", json!({ "query": "browser" })),
         call("browser_navigate", json!({ "url": site.origin })),
