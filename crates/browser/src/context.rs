@@ -122,7 +122,12 @@ impl Context {
         let blank = json!({ "url": "about:blank", "browserContextId": self.id });
         let made = self.cdp().call("", "Target.createTarget", blank).await?;
         self.until(|state| state.tabs.iter().any(|tab| made["targetId"] == tab.id.as_str())).await?;
-        self.tab()
+        let tab = self.tab()?;
+        // Its process can crash if it navigates while it is still being set up. Calls are answered in order.
+        match self.evaluate(&tab.session, "0").await {
+            Ok(_) | Err(Fault::Dialog) => Ok(tab),
+            Err(fault) => Err(fault),
+        }
     }
 
     pub async fn close_tab(&self, tab: &Tab) -> Result<()> {

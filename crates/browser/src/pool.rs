@@ -68,8 +68,7 @@ impl Browsers {
     pub async fn check(&self) -> std::result::Result<String, ToolError> {
         let proxy = self.surroundings.proxy.clone();
         let context = Context::open(self.chromium().await?, proxy, Bounds::none().egress).await?;
-        let trying = async { context.evaluate(&context.new_tab().await?.session, "1").await };
-        timeout(self.settings.timeout() * 2, trying).await.map_err(|_| Fault::Crashed)??;
+        timeout(self.settings.timeout() * 2, context.new_tab()).await.map_err(|_| Fault::Crashed)??;
         Ok(context.chromium.version.clone())
     }
 
@@ -92,7 +91,10 @@ impl Browsers {
                 // The first, since the page may have opened others.
                 let tab = context.read(|state| state.tabs.iter().min_by_key(|tab| tab.number).cloned());
                 let tab = tab.ok_or("the page closed itself")?;
-                let whole = format!("document.documentElement.outerHTML.slice(0, {MAX_RENDERED_CHARS})");
+                let whole = format!(
+                    "document.querySelectorAll('noscript').forEach((unshown) => unshown.remove()); \
+                     document.documentElement.outerHTML.slice(0, {MAX_RENDERED_CHARS})"
+                );
                 let html = context.evaluate(&tab.session, &whole).await?;
                 Ok::<_, Fault>(Rendered { url: tab.url, html: text_of(&html).to_owned() })
             };

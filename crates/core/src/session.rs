@@ -178,7 +178,9 @@ impl Session {
             .collect();
         // Only the first append creates the session's row, so only its preview is kept.
         let preview = records.iter().find_map(|record| match &record.entry {
-            Entry::Input { text, .. } => Some(text::preview(text, 60)),
+            Entry::Input { text, .. } => {
+                text.split("\n[Attached: ").next().map(|own_words| text::preview(own_words, 60))
+            }
             _ => None,
         });
         self.agent

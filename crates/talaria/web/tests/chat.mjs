@@ -118,6 +118,7 @@ test("files go with a message", async ({ page, open, shot }) => {
   await answered("re: what are these?");
   assert.deepEqual(await log.locator(".chat-chip .truncate").allInnerTexts(), ["dot.png", "清单.txt"]);
   await log.locator("img[src^='blob:']").waitFor();
+  await page.getByRole("heading", { name: "what are these?", exact: true }).waitFor();
   await shot("chat-files");
 });
 

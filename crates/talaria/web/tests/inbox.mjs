@@ -36,7 +36,7 @@ test("drafts and proposals are accepted or refused by their diffs", async ({ pag
 
   await cardOf(page, "Proposed standing rule").getByRole("button", { name: "Refuse" }).click();
   await settled(page, "Refused");
-  for (const [name, subject] of [["Proposed memory", "Likes tea"], ["Proposed skill", "brew"], ["Draft for the vault", "Plan"]]) {
+  for (const [name, subject] of [["Proposed memory", "Likes tea"], ["Proposed skill", "brew"], ["Draft for the vault", "to Plan"]]) {
     await cardOf(page, String(name)).getByRole("button", { name: "Accept" }).click();
     await settled(page, String(subject));
   }

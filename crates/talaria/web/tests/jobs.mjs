@@ -24,7 +24,7 @@ test("a job is made, run, edited and paused", async ({ page, open, home, talaria
   await dialog.getByLabel("Schedule").fill("whenever");
   await dialog.getByLabel("Prompt").fill(`say **Good morning**|${MARKUP}`);
   await dialog.getByRole("button", { name: "Create" }).click();
-  await dialog.getByRole("alert").getByText("whenever").waitFor();
+  await dialog.getByRole("alert").getByText("is not understood").waitFor();
   await dialog.getByLabel("Schedule").fill("2099-01-01T09:00");
   await dialog.getByText("Next: Jan 1, 2099").waitFor();
   await dialog.getByLabel("Schedule").fill("every 30d");
@@ -50,7 +50,7 @@ test("a job is made, run, edited and paused", async ({ page, open, home, talaria
   await dialog.getByLabel("Name", { exact: true }).fill("Morning digest");
   await dialog.getByRole("button", { name: "Save" }).click();
   await page.getByRole("heading", { name: "Morning digest" }).waitFor();
-  assert.deepEqual(stored(home), [{ ...before, name: "Morning digest" }]);
+  assert.deepEqual(stored(home), [{ ...before, name: "Morning digest", sandbox: true }]);
 
   await page.getByRole("button", { name: "Pause" }).click();
   await page.getByText("None is planned.").waitFor();

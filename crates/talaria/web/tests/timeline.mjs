@@ -34,7 +34,7 @@ test("a workflow shows its steps, its subagent's and the one that failed", async
     { id: "note", tool: "read_file", args: { path: "note.txt" } },
     { id: "gist", model: "Sum up {{ note.text }} with quite-a-secret-value" },
     { id: "helper", agent: 'call read_file {"path":"absent.txt"}' },
-    { id: "save", needs: ["helper"], tool: "write_file", args: { path: "gist.txt", content: "{{ gist.text }}" } },
+    { id: "save", needs: ["gist", "helper"], tool: "write_file", args: { path: "copy.txt", content: "{{ note.text }}" } },
   ];
   await writeFile(`${home}/workflows/report.yaml`, JSON.stringify({ steps }));
   const { session_id: run } = JSON.parse(await talaria("workflow", "run", "report", "--json"));

@@ -50,7 +50,7 @@ fn find(request: &Request) -> Result<(Jobs, Job)> {
 
 fn line(Overview { job, state, next_ms, last, undelivered, .. }: &Overview) -> Value {
     let last = last.as_ref().map(|run| {
-        let error = run.error.as_ref().map(|error| text::preview(error, 300));
+        let error = run.error.as_ref().map(|error| text::preview(&error.trim().replace('\n', " · "), 300));
         json!({ "status": run.status.name(), "at_ms": run.started_at_ms.unwrap_or(run.due_at_ms), "error": error })
     });
     json!({

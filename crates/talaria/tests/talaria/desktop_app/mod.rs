@@ -4,6 +4,7 @@ mod screen;
 
 use std::os::unix::fs::PermissionsExt;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use serde_json::json;
 use talaria_testkit::{Response, Server, eventually, fail, reply_json};
@@ -11,6 +12,7 @@ use talaria_testkit::{Response, Server, eventually, fail, reply_json};
 use crate::dashboard::devices::{Served, code, devices, overspend};
 use crate::delivery::Running;
 use crate::gateway::obey;
+use crate::stand_in::StandIn;
 use crate::world::{World, has, is_running};
 use screen::{App, Screen};
 
@@ -24,13 +26,22 @@ try { window.webkit.messageHandlers.ipc.postMessage('{"wish": "cancel"}') } catc
 onload = () => requestAnimationFrame(() => document.title = `Served, with ${channel}`);
 </script>"#;
 
-fn chat(app: &App, message: &str) {
+fn chat(app: &App, model: &Server, message: &str) {
     // The link that skips the navigation, the switcher, Overview, Chat.
     app.press("Tab Tab Tab Tab Return");
     app.wait_for_title("Chat");
     app.wait_for_text("What can I do for you?");
-    app.click(800, 740);
-    app.enter(message);
+    let has_arrived = || model.requests().iter().any(|request| request.body.contains(message));
+    // WebKit queues keys and clicks apart, so on a busy machine either can overtake the other.
+    eventually("the model has the message", || {
+        app.click(800, 740);
+        std::thread::sleep(Duration::from_millis(500));
+        app.enter(message);
+        (0..100).any(|_| {
+            std::thread::sleep(Duration::from_millis(100));
+            has_arrived()
+        })
+    });
 }
 
 #[test]
@@ -45,7 +56,7 @@ fn it_pairs_chats_notifies_and_stays_paired_until_it_is_revoked() {
     app.shot("wrong-code");
     app.enter(&code.to_lowercase());
     app.wait_for_title("Overview");
-    chat(&app, "hello from the window");
+    chat(&app, &far.model, "hello from the window");
     app.wait_for_text("re: hello from the window");
     app.shot("chat");
 
@@ -94,9 +105,9 @@ fn it_starts_this_computers_core_and_takes_it_along_when_it_ends() {
 
 #[test]
 fn a_failure_names_the_address_or_the_version_and_a_served_page_has_only_links() {
-    let (protocols, elsewhere) = (Arc::new(Mutex::new([2, 3])), Server::with(|_| fail(404, "nothing here")));
+    let (protocols, elsewhere) = (Arc::new(Mutex::new([2, 3])), StandIn::with(|_| fail(404, "nothing here")));
     let (spoken, page) = (protocols.clone(), PAGE.replace("ELSEWHERE", &elsewhere.origin));
-    let stand_in = Server::with(move |request| match request.path.as_str() {
+    let stand_in = StandIn::with(move |request| match request.path.as_str() {
         "/api/hello" => {
             let protocols = *spoken.lock().unwrap();
             reply_json(200, &json!({ "product": "talaria", "version": "9", "device_protocols": protocols }))
@@ -125,8 +136,8 @@ fn a_failure_names_the_address_or_the_version_and_a_served_page_has_only_links()
     *protocols.lock().unwrap() = [0, 0];
     app.press("Return");
     app.wait_for_title("That Talaria’s version is too old");
-    let sent = [stand_in.requests(), elsewhere.requests()].concat();
-    assert!(sent.iter().all(|request| request.path == "/api/hello"), "{sent:?}");
+    let sent = [stand_in.paths(), elsewhere.paths()].concat();
+    assert_eq!(sent, ["/api/hello"; 3]);
 
     *protocols.lock().unwrap() = [1, 2];
     app.press("Return");
@@ -136,10 +147,10 @@ fn a_failure_names_the_address_or_the_version_and_a_served_page_has_only_links()
         app.click(x, 300);
         eventually(path, || screen.world.read("opened").contains(&format!("{}{path}", elsewhere.origin)));
     }
-    assert_eq!(elsewhere.requests().len(), 1);
+    assert_eq!(elsewhere.paths(), ["/api/hello"]);
     app.click(1000, 300);
     app.wait_for_title("Choose a Talaria");
     app.press("Tab Return");
-    eventually("the key is given back", || stand_in.requests().iter().any(|it| it.path == "/api/logout"));
+    eventually("the key is given back", || stand_in.paths().iter().any(|path| path == "/api/logout"));
     assert!(!screen.world.read("../user/.talaria-desktop/paired.json").contains("the-key"));
 }

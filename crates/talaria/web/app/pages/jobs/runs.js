@@ -78,7 +78,7 @@ function cells(status, title, note, at, took) {
  */
 export function jobRuns(signal, job) {
   return history(signal, job ? t("History") : t("Runs of jobs"), (limit) => api.get("/job-runs", { job, limit }), (/** @type {JobRun} */ run) => {
-    const gist = (run.error ?? run.result).slice(0, 300) || (run.status === "ok" ? t("No output") : "");
+    const gist = (run.error?.replaceAll("\n", " · ") ?? run.result).slice(0, 300) || (run.status === "ok" ? t("No output") : "");
     return h("button", { class: "item jobs-run", type: "button", onclick: () => showRun(run) }, cells(run.status, job ? "" : run.name, gist, run.at_ms, run.duration_ms), icon("next"));
   });
 }
