@@ -138,6 +138,12 @@ impl Context {
     /// Loads `url` and waits for it to settle, which it says.
     pub async fn navigate(&self, url: &Url, in_new_tab: bool, patience: Duration) -> Result<bool> {
         let mut tab = self.tab().ok().filter(|_| !in_new_tab);
+        let own = tab.as_ref().map(|tab| tab.number);
+        let is_elsewhere = |state: &State, session: &str| state.tab_of(session).map(|tab| tab.number) != own;
+        if self.read(|state| state.dialogs.iter().any(|dialog| is_elsewhere(state, dialog.session.as_str())))
+        {
+            return Err(Fault::Dialog);
+        }
         // Whatever stands in a dialog could put up another as soon as that is answered.
         let is_stuck = |tab: &mut Tab| tab.has_crashed || self.read(|state| !state.dialogs.is_empty());
         if let Some(stuck) = tab.take_if(is_stuck) {

@@ -21,6 +21,7 @@ use crate::{Settings, Source, Surroundings, lock, text_of};
 /// Sessions whose tabs are closed, and whose logins are still remembered.
 const MAX_DORMANT: usize = 64;
 const MAX_URL: usize = 8000;
+const SHOWN: &str = include_str!("scripts/shown.js");
 const MAX_RENDERED_CHARS: usize = 10_000_000;
 /// How long the browser waits for another page to render.
 const LINGER: Duration = Duration::from_secs(30);
@@ -91,10 +92,7 @@ impl Browsers {
                 // The first, since the page may have opened others.
                 let tab = context.read(|state| state.tabs.iter().min_by_key(|tab| tab.number).cloned());
                 let tab = tab.ok_or("the page closed itself")?;
-                let whole = format!(
-                    "document.querySelectorAll('noscript').forEach((unshown) => unshown.remove()); \
-                     document.documentElement.outerHTML.slice(0, {MAX_RENDERED_CHARS})"
-                );
+                let whole = format!("({SHOWN})().slice(0, {MAX_RENDERED_CHARS})");
                 let html = context.evaluate(&tab.session, &whole).await?;
                 Ok::<_, Fault>(Rendered { url: tab.url, html: text_of(&html).to_owned() })
             };

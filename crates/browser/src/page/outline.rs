@@ -70,6 +70,8 @@ pub(crate) struct Line {
     state: String,
     /// Whether it carries on the text of the line before.
     continues: bool,
+    /// Whether it is a dialog that must be dealt with first, as a banner need not be.
+    is_urgent: bool,
     /// Where it ends, if it is in the main frame.
     bottom: Option<f64>,
     pub handle: Option<Handle>,
@@ -80,9 +82,16 @@ pub(crate) struct Handle {
     pub frame: Arc<Frame>,
     pub node: i64,
     pub href: String,
-    /// Stands for the words of the row that it is in.
-    pub row: Option<u64>,
+    pub row: Option<Row>,
     pub number: u32,
+}
+
+/// Stands for the row that a control is in.
+#[derive(Clone, Copy)]
+pub(crate) struct Row {
+    pub words: u64,
+    /// What is left of them when a clock or a counter changes.
+    pub letters: u64,
 }
 
 struct Walk<'a> {
@@ -90,6 +99,8 @@ struct Walk<'a> {
     outline: Outline,
     /// Whether more text joins the last line.
     is_open: bool,
+    /// How many nodes with the focus have been passed.
+    focused: usize,
 }
 
 #[derive(Clone, Copy)]
@@ -105,7 +116,7 @@ struct Place<'a> {
 
 impl Outline {
     pub fn of(scan: &Scan) -> Self {
-        let mut walk = Walk { scan, outline: Outline::default(), is_open: false };
+        let mut walk = Walk { scan, outline: Outline::default(), is_open: false, focused: 0 };
         if let Some(main) = scan.documents.first() {
             walk.outline.title = main.nodes.first().map(name_of).unwrap_or_default();
             walk.outline.focus.clone_from(&main.frame.url);
@@ -132,7 +143,7 @@ impl Outline {
             let mut rest = line.name.as_str();
             while !rest.is_empty() {
                 let (name, continues) =
-                    (text::head(rest, LINE_BYTES).to_owned(), rest.len() < line.name.len());
+                    (text::head(rest, LINE_BYTES).to_owned(), line.continues || rest.len() < line.name.len());
                 rest = &rest[name.len()..];
                 self.lines.push(Line {
                     depth: line.depth,
@@ -152,7 +163,7 @@ impl Outline {
         // A header that stays on the screen comes before all that has been scrolled away.
         let first =
             placed().skip_while(|(_, bottom)| *bottom >= scrolled).find(|(_, bottom)| is_shown(*bottom));
-        let dialog = self.lines.iter().rposition(|line| line.role.ends_with("dialog"));
+        let dialog = self.lines.iter().rposition(|line| line.is_urgent);
         dialog.or(first.map(|(place, _)| place)).unwrap_or(0)
     }
 }
@@ -178,6 +189,17 @@ impl Line {
     }
 }
 
+impl Row {
+    fn of(lines: &[Line]) -> Self {
+        let (mut words, mut letters) = (DefaultHasher::new(), DefaultHasher::new());
+        for line in lines.iter().filter(|line| !line.continues) {
+            line.name.hash(&mut words);
+            line.name.chars().filter(|c| c.is_alphabetic()).for_each(|c| c.hash(&mut letters));
+        }
+        Self { words: words.finish(), letters: letters.finish() }
+    }
+}
+
 impl Walk<'_> {
     fn document(&mut self, document: &Document, nesting: usize, depth: usize) {
         let nodes = &document.nodes.iter().map(|node| (text_of(&node["nodeId"]), node)).collect();
@@ -198,7 +220,9 @@ impl Walk<'_> {
         let (is_block, has_pointer) = look.map_or((false, false), |look| (look.is_block, look.has_pointer));
         let is_clickable = has_pointer && !place.in_control;
         let inner = node["backendDOMNodeId"].as_i64().and_then(|id| place.document.inner.get(&id));
+        let focused_before = self.focused;
         if *property(node, "focused") == true && inner.is_none() {
+            self.focused += 1;
             self.outline.focus.clone_from(&place.document.frame.url);
         }
         self.is_open &= !is_block;
@@ -226,7 +250,14 @@ impl Walk<'_> {
             }
             // A label is clicked for its control's sake, which has a reference of its own.
             ("LabelText", _) => self.children(node, Place { in_control: true, ..place }),
-            _ if FIELDS.contains(&role) => self.control(node, place, role, name_of(node)),
+            _ if FIELDS.contains(&role) => {
+                self.control(node, place, role, name_of(node));
+                let value = text_of(&node["value"]["value"]);
+                if value.chars().count() > MAX_NAME_CHARS {
+                    self.push(node, Place { depth: place.depth + 1, ..place }, "", value.to_owned())
+                        .continues = true;
+                }
+            }
             _ if CONTROLS.contains(&role) => {
                 self.control(node, place, role, name_of(node));
                 self.children(
@@ -237,6 +268,9 @@ impl Walk<'_> {
             _ if GROUPS.contains(&role) => {
                 self.push(node, place, role, name_of(node));
                 self.children(node, Place { depth: place.depth + 1, ..place });
+                self.outline.lines[first].is_urgent = role == "alertdialog"
+                    || (role == "dialog"
+                        && (*property(node, "modal") == true || self.focused > focused_before));
                 self.drop_if_empty(first);
             }
             _ => {
@@ -254,10 +288,10 @@ impl Walk<'_> {
         }
         self.is_open &= !is_block;
         if ROWS.contains(&role) {
-            let (lines, mut words) = (&mut self.outline.lines[first..], DefaultHasher::new());
-            lines.iter().for_each(|line| line.name.hash(&mut words));
+            let lines = &mut self.outline.lines[first..];
+            let row = Row::of(lines);
             for handle in lines.iter_mut().filter_map(|line| line.handle.as_mut()) {
-                handle.row.get_or_insert(words.finish());
+                handle.row.get_or_insert(row);
             }
         }
     }

@@ -4,6 +4,7 @@
 //! role, name and surroundings. It never passes to another document, and is never given out twice.
 
 use std::collections::{HashMap, HashSet};
+use std::hash::Hash;
 use std::sync::Arc;
 
 use super::outline::{FIELDS, Outline, quoted};
@@ -32,6 +33,14 @@ pub(crate) struct Control {
     pub node: i64,
     /// The scan that last found it.
     seen: u64,
+    mark: Option<Mark>,
+}
+
+/// What tells a control from all others of its role and name, even when the words of its row change.
+#[derive(Clone, Copy, PartialEq)]
+enum Mark {
+    OnlyField,
+    Letters(u64),
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -69,7 +78,7 @@ impl Refs {
             (control.key.tab != scan.tab || control.key.loader == scan.loader)
                 && (!is_crowded || control.seen == last_scan)
         });
-        let keys = keys(&outline, scan);
+        let (keys, marks) = (keys(&outline, scan), marks(&outline));
         let mut known: Vec<&Control> = self.known.values().filter(|own| own.key.tab == scan.tab).collect();
         known.sort_by_key(|control| control.seen);
         let by_node: HashMap<_, _> =
@@ -78,9 +87,10 @@ impl Refs {
 
         let mut handles: Vec<_> = outline.lines.iter_mut().filter_map(|line| line.handle.as_mut()).collect();
         let mut taken = HashSet::new();
-        for (handle, key) in handles.iter_mut().zip(&keys) {
-            let same =
-                by_node.get(&(handle.frame.id.as_str(), handle.node)).filter(|old| old.key.still_fits(key));
+        for ((handle, key), mark) in handles.iter_mut().zip(&keys).zip(&marks) {
+            let same = by_node
+                .get(&(handle.frame.id.as_str(), handle.node))
+                .filter(|old| old.still_fits(key, *mark));
             handle.number = same.map(|old| old.number).filter(|number| taken.insert(*number)).unwrap_or(0);
         }
         for (handle, key) in handles.iter_mut().zip(&keys).filter(|(handle, _)| handle.number == 0) {
@@ -90,22 +100,43 @@ impl Refs {
                     self.last_number
                 });
         }
-        for (handle, key) in handles.into_iter().zip(keys) {
+        for ((handle, key), mark) in handles.into_iter().zip(keys).zip(marks) {
             let (number, frame, node) = (handle.number, handle.frame.clone(), handle.node);
-            self.known.insert(number, Control { number, key, frame, node, seen: self.scans });
+            self.known.insert(number, Control { number, key, frame, node, seen: self.scans, mark });
         }
         outline
     }
 }
 
-impl Key {
-    /// Whether a node that had this key is the same control with `new`. A list may reuse its nodes for other rows.
-    fn still_fits(&self, new: &Key) -> bool {
-        let has_same_place = self.row == new.row
-            && (self.row.is_some() || self.after.is_none() || new.after.is_none() || self.after == new.after);
-        (&self.origin, &self.role, &self.name, &self.href) == (&new.origin, &new.role, &new.name, &new.href)
-            && (has_same_place || FIELDS.contains(&self.role.as_str()))
+impl Control {
+    /// Whether its node is the same control with `new`. A list may reuse its nodes for other rows.
+    fn still_fits(&self, new: &Key, mark: Option<Mark>) -> bool {
+        let old = &self.key;
+        // The text before a field is often a message about the last one.
+        let has_same_place = old.row == new.row
+            && (old.row.is_some()
+                || FIELDS.contains(&old.role.as_str())
+                || old.after.is_none()
+                || new.after.is_none()
+                || old.after == new.after);
+        (&old.origin, &old.role, &old.name, &old.href) == (&new.origin, &new.role, &new.name, &new.href)
+            && (has_same_place || (mark.is_some() && mark == self.mark))
     }
+}
+
+/// One for each line that has a handle.
+fn marks(outline: &Outline) -> Vec<Option<Mark>> {
+    let controls = outline.lines.iter().filter_map(|line| {
+        Some(((line.role.as_str(), line.name.as_str()), line.handle.as_ref()?.row.map(|row| row.letters)))
+    });
+    let controls: Vec<_> = controls.collect();
+    let (namesakes, twins) = (counted(controls.iter().map(|(named, _)| named)), counted(controls.iter()));
+    let mark = |control @ (named, letters): &((&str, &str), Option<u64>)| match letters {
+        _ if FIELDS.contains(&named.0) && namesakes[named] == 1 => Some(Mark::OnlyField),
+        Some(letters) if twins[control] == 1 => Some(Mark::Letters(*letters)),
+        _ => None,
+    };
+    controls.iter().map(mark).collect()
 }
 
 /// One for each line that has a handle.
@@ -123,7 +154,7 @@ fn keys(outline: &Outline, scan: &Scan) -> Vec<Key> {
             role: line.role.clone(),
             name: line.name.clone(),
             href: handle.href.clone(),
-            row: handle.row,
+            row: handle.row.map(|row| row.words),
             after: None,
             rank: (0, 1),
         };
@@ -142,7 +173,7 @@ fn keys(outline: &Outline, scan: &Scan) -> Vec<Key> {
     keys.into_iter().map(ranked).collect()
 }
 
-fn counted<'a>(keys: impl Iterator<Item = &'a Key>) -> HashMap<Key, usize> {
+fn counted<'a, T: Clone + Eq + Hash + 'a>(keys: impl Iterator<Item = &'a T>) -> HashMap<T, usize> {
     let mut counts = HashMap::new();
     keys.for_each(|key| *counts.entry(key.clone()).or_default() += 1);
     counts

@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::io;
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
@@ -104,14 +105,18 @@ impl Program {
     }
 }
 
-/// An English voice would only name each character of another script.
+/// The voice of the script that has the most sounds, since a voice only names each character of another.
 fn voice_for(text: &str) -> &'static str {
-    let scripts = [
-        ('\u{3041}'..='\u{30ff}', "ja"),
-        ('\u{ac00}'..='\u{d7a3}', "ko"),
-        ('\u{4e00}'..='\u{9fff}', "cmn-latn-pinyin"),
-        ('\u{0400}'..='\u{04ff}', "ru"),
+    let count = |script: RangeInclusive<char>| {
+        text.chars().filter(|c| c.is_alphabetic() && script.contains(c)).count()
+    };
+    let (kana, han) = (count('\u{3041}'..='\u{30ff}'), count('\u{4e00}'..='\u{9fff}'));
+    // A syllable is about three letters.
+    let sounds = [
+        (3 * (kana + han), if kana > 0 { "ja" } else { "cmn-latn-pinyin" }),
+        (3 * count('\u{ac00}'..='\u{d7a3}'), "ko"),
+        (count('\u{0400}'..='\u{04ff}'), "ru"),
+        (count('A'..='z'), "en-us"),
     ];
-    let found = scripts.into_iter().find(|(script, _)| text.chars().any(|c| script.contains(&c)));
-    found.map_or("en-us", |(_, voice)| voice)
+    sounds.into_iter().max_by_key(|(sounds, _)| *sounds).map_or("en-us", |(_, voice)| voice)
 }

@@ -74,7 +74,8 @@ fn the_web_settings_hold_and_the_gate_adds_no_retries_to_them() {
 fn a_page_that_its_script_draws_is_read_in_the_browser_and_no_other_page_is() {
     let site = StandIn::with(|request| {
         let (kind, body) = match request.path.as_str() {
-            "/app.js" => ("text/javascript", "root.innerHTML = '<h1>\\u83dc\\u5355</h1><a href=\"/tea\">Tea</a>'".to_owned()),
+            "/app.js" => ("text/javascript", "root.innerHTML = '<a href=\"/tea\">Tea</a>'; \
+                 root.attachShadow({mode: 'open'}).innerHTML = '<h1>\\u83dc\\u5355</h1><slot></slot>'".to_owned()),
             "/article" => ("text/html", format!("<p>{}</p><script src=/counter.js></script>", "Words. ".repeat(60))),
             _ => (
                 "text/html",

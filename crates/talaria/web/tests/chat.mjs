@@ -83,8 +83,9 @@ test("an approval and a question are answered", async ({ page, open, home, audit
   mkdirSync(folder, { recursive: true });
   writeFileSync(`${folder}/note`, "");
   await open("chat");
-  await say("run rm -rf old");
+  await say("run rm -rf old #\u202eevil");
   await page.getByRole("heading", { name: "May terminal do this?" }).waitFor();
+  await page.locator(".chat-question pre").getByText("#<U+202E>evil").waitFor();
   await audit();
   await shot("chat-approval");
   await press("Deny");
@@ -163,6 +164,19 @@ test("another process's session is found, followed and continued", async ({ page
   await say("and now?");
   await answered("re: and now?");
   assert.equal((await replies()).length, 2);
+});
+
+test("a draft is applied while another process has its session", async ({ page, open, talaria, launch, workspace }) => {
+  await talaria("--permissions", "draft", "-z", `call write_file ${JSON.stringify({ path: "drafted.txt", content: "kept" })}`);
+  const ended = once(launch("-c", "-z", "run until test -e applied; do sleep 0.1; done"), "exit");
+  await open("chat");
+  await page.getByRole("link", { name: /drafted\.txt/ }).click();
+  await page.getByText("Another process is working on this").waitFor();
+  await page.getByRole("button", { name: "Apply" }).click();
+  await page.locator(".chat-question").waitFor({ state: "detached" });
+  while (!existsSync(`${workspace}/drafted.txt`)) await page.waitForTimeout(50);
+  writeFileSync(`${workspace}/applied`, "");
+  await ended;
 });
 
 test("it speaks Chinese on a phone", async ({ page, open, audit, shot }) => {

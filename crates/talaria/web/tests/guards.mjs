@@ -59,7 +59,7 @@ test("nothing is given without a login, to another name or to another origin", a
     [403, "POST /api/logout", { ...bearer, origin: "http://127.0.0.1:1" }],
     [403, "POST /api/logout", { ...bearer, origin: "null" }],
     [403, "GET /api/sessions", { ...bearer, "sec-fetch-site": "same-site" }],
-    [404, "GET /../tests/guards.js"],
+    [404, "GET /../app/main.js"],
     [404, "GET /p/missing/api/sessions", bearer],
     [404, "POST /api/chat/..%2F..%2Fskills/files?name=a", bearer],
     [400, "GET /api/sessions?offset=-1", bearer],
@@ -72,8 +72,9 @@ test("nothing is given without a login, to another name or to another origin", a
   assert.match(String((await send(origin, "GET /")).headers["content-security-policy"]), /default-src 'none'; script-src 'self';/);
 });
 
-test("a page on another port of this host gets nothing, and changes nothing", async ({ page, open, origin, api }) => {
-  await open("nowhere");
+test("a page on another port of this host gets nothing, and changes nothing", async ({ page, origin, talaria }) => {
+  await page.goto((await talaria("dashboard", "--no-open", "--port", new URL(origin).port)).trim());
+  await page.getByRole("navigation", { name: "Pages" }).waitFor();
   /** @type {unknown[]} */
   const credentials = [];
   const neighbour = createServer(({ headers }, response) => {
@@ -88,8 +89,8 @@ test("a page on another port of this host gets nothing, and changes nothing", as
     return fetch(`${origin}/api/sessions`, { credentials: "include" }).then(() => "read", () => "refused");
   }, origin);
   assert.deepEqual([outcome, credentials.filter(Boolean)], ["refused", []]);
-  assert.equal((await api("GET", "/me")).profile, "default");
-});
+  assert.equal((await send(origin, "GET /api/me", await bearerOf(page))).statusCode, 200);
+}, { loggedIn: false });
 
 test("each request names its profile, whose secrets are masked", async ({ page, origin, home, talaria }) => {
   await talaria("profile", "create", "work");
@@ -102,7 +103,7 @@ test("each request names its profile, whose secrets are masked", async ({ page, 
   assert.deepEqual(paths.filter((path) => !path.startsWith("/p/work/api/")), []);
   const body = JSON.stringify({ text: "key shop_0123456789_abcdef" });
   const parsed = await fetch(`${origin}/p/work/api/markdown`, { method: "POST", headers: await bearerOf(page), body });
-  assert.doesNotMatch(await parsed.text(), /0123456789/);
+  assert.match(await parsed.text(), /key «secret:SHOP_API_KEY»/);
 });
 
 test("any Markdown gives known tags and safe links", async ({ api }) => {

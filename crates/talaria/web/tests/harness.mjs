@@ -34,6 +34,8 @@ let browser;
 /** @type {import("node:child_process").ChildProcess | undefined} */
 let server;
 let [origin, token] = ["", ""];
+/** @type {import("node:child_process").ChildProcess[]} */
+const launched = [];
 
 before(async () => {
   const link = await start("0");
@@ -41,7 +43,10 @@ before(async () => {
   token = (await api("POST", "/login", { code: link.hash.replace("#login=", "") })).token;
   browser = await chromium.launch({ executablePath: world.chromium, args: QUIET });
 });
-after(() => Promise.all([browser?.close(), kill()]));
+after(async () => {
+  await Promise.all([browser?.close(), kill()]);
+  for (const child of launched) child.kill("SIGKILL");
+});
 
 /**
  * @param {string} name
@@ -50,7 +55,7 @@ after(() => Promise.all([browser?.close(), kill()]));
  */
 export function test(name, story, { language = "en", loggedIn = true, phone = false } = {}) {
   if (!name.includes(process.env.ONLY ?? "")) return;
-  void register(name, async () => {
+  void register(name, { timeout: 5 * DEADLINE_MS }, async () => {
     const localStorage = loggedIn ? [{ name: "talaria.token", value: token }] : [];
     const context = await browser.newContext({
       locale: language === "zh" ? "zh-CN" : "en-US",
@@ -85,9 +90,9 @@ function equip(page) {
     launch,
     /** Shows a page afresh. @param {string} address As in `jobs/ID?tab=runs`. */
     open: async (address) => {
-      const isLoaded = page.url().startsWith(`${origin}/#`);
-      await page.goto(`${origin}/#/${address}`);
-      if (isLoaded) await page.reload();
+      if (!page.url().startsWith(`${origin}/#`)) return void (await page.goto(`${origin}/#/${address}`));
+      await page.evaluate((hash) => history.replaceState(null, "", hash), `#/${address}`);
+      await page.reload();
     },
     /** Kills the server, and starts it again at the same address. @param {() => Promise<unknown>} [meanwhile] */
     restart: async (meanwhile) => {
@@ -128,6 +133,7 @@ async function talaria(...words) {
 /** Starts the program, which ends with the tests at the latest. @param {string[]} words */
 function launch(...words) {
   const child = spawn(world.program, words, { ...place, stdio: ["ignore", "pipe", "inherit"] });
+  launched.push(child);
   const end = () => child.kill("SIGKILL");
   process.once("exit", end);
   child.once("exit", () => process.off("exit", end));

@@ -20,7 +20,7 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 use super::line::Line;
 use super::live::Live;
 use super::transcript::{PAGE, Transcript};
-use crate::dashboard::{Profile, Request, markdown};
+use crate::dashboard::{Profile, Request, inbox, markdown, undisturbed};
 
 /// How often other processes' writes are looked for.
 const POLL: Duration = Duration::from_millis(250);
@@ -156,7 +156,8 @@ impl Feed {
             Some(_) => "unfinished",
             None => {
                 let known = self.probe.filter(|(_, at)| at.elapsed() < BETWEEN_PROBES);
-                let probe = known.unwrap_or_else(|| (store.claim(&self.session).is_err(), Instant::now()));
+                let probe = known
+                    .unwrap_or_else(|| (undisturbed(|| store.claim(&self.session).is_err()), Instant::now()));
                 if self.probe.insert(probe).0 { "elsewhere" } else { "unfinished" }
             }
         };
@@ -167,7 +168,7 @@ impl Feed {
             "is_attended": info.as_ref().is_none_or(is_attended),
             "session": info,
             "can_redo": self.transcript.can_redo,
-            "pending": pending,
+            "pending": Vec::from_iter(pending.iter().map(|pending| inbox::describe(pending, None))),
             "model": live.map(|live| &live.model),
             "thought": live.map(|live| &live.thought),
             "outputs": live.map(|live| &live.outputs),

@@ -16,7 +16,7 @@ use talaria_core::{Pending, is_attended};
 use talaria_protocol::{Answer, EventKind, Journal, Level, Op, text};
 use talaria_server::now_ms;
 
-use super::{Request, Route, refuse};
+use super::{Request, Route, refuse, undisturbed};
 use line::Purpose;
 pub use line::{Lines, door};
 use transcript::Transcript;
@@ -119,16 +119,20 @@ async fn answer(request: Request) -> Result<Value> {
     #[derive(Deserialize)]
     struct Body {
         question: String,
+        /// One call can ask several questions under one id.
+        at_ms: i64,
         answer: Answer,
     }
-    let (Body { question, answer }, id, store) =
+    let (Body { question, at_ms, answer }, id, store) =
         (request.json()?, session_id(&request)?, request.profile.store()?);
-    let open = Pending::all(&*store, now_ms())?.into_iter().find(|it| it.id == question && it.session == id);
+    let open = Pending::all(&*store, now_ms())?
+        .into_iter()
+        .find(|it| it.id == question && it.at_ms == at_ms && it.session == id);
     let pending = open.ok_or_else(|| refuse(409, "that has been answered elsewhere, or has expired"))?;
     // Looked at first: a process that gets its answer may end at once.
     let is_awaited = match request.profile.lines.find(id) {
         Some(line) => line.has_work(),
-        None => store.claim(id).is_err(),
+        None => undisturbed(|| store.claim(id).is_err()),
     };
     pending.answer(&*store, answer)?;
     if !is_awaited && is_attended(&store.find(id)?) {

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use talaria_core::{Mask, Matter, Pending};
 use talaria_protocol::{Question, text};
 use talaria_server::now_ms;
+use talaria_tui::reveal;
 
 use crate::dashboard::Request;
 
@@ -38,7 +39,7 @@ pub async fn feed(request: Request) -> Result<Value> {
         let Ok((mut raised, pending, profile)) = read else { continue };
         let item = |id: String, kind: &str, said: &str| {
             // It may be shown on a locked screen.
-            let said = text::preview(&shapes.hide(&profile.hide(said)), MOST_CHARS);
+            let said = text::preview(&reveal(&shapes.hide(&profile.hide(said))), MOST_CHARS);
             json!({ "id": format!("{name}/{id}"), "kind": kind, "profile": name, "text": said })
         };
         after.insert(name.clone(), raised.last().map_or(last, |(number, _)| *number));
@@ -48,7 +49,7 @@ pub async fn feed(request: Request) -> Result<Value> {
         raised.retain(|(_, alert)| known.is_some() && !commands.iter().any(|it| alert.text.contains(it)));
         alerts.extend(newest(&raised).iter().map(|(number, it)| item(number.to_string(), "alert", &it.text)));
         waiting.extend(newest(&pending).iter().map(|pending| {
-            let (id, (tool, action)) = (pending.id.clone(), pending.subject());
+            let (id, (tool, action)) = (format!("{}/{}", pending.id, pending.at_ms), pending.subject());
             match pending.matter {
                 Matter::Question { question: Question::Clarify { .. }, .. } => item(id, "question", action),
                 Matter::Question { .. } => item(id, "approval", &format!("{tool}: {action}")),

@@ -4,6 +4,8 @@
 
 mod workflows;
 
+use std::path::Path;
+
 use anyhow::{Result, anyhow, bail};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -15,7 +17,7 @@ use talaria_protocol::{
 use talaria_store::Store;
 use talaria_tui::reveal;
 
-use super::{Request, Route, refuse};
+use super::{Request, Route, refuse, undisturbed};
 use crate::cli::approvals::{Settled, settle};
 use crate::cli::workflow::proposal::Proposal;
 use crate::cli::workflow::runs::{door_after_answer, noter};
@@ -50,42 +52,46 @@ async fn list(request: Request) -> Result<Value> {
     let mut all = waiting(&store)?;
     all.sort_by_key(|pending| matches!(pending.matter, Matter::Draft(_)));
     let limit = request.number::<usize>("limit")?.unwrap_or(PAGE).min(MOST);
-    let describe = |pending: &Pending| {
-        let ((tool, action), session) = (pending.subject(), store.find(&pending.session).ok());
-        let mut item = match &pending.matter {
-            Matter::Question {
-                question: Question::Approval { reason, grants, .. }, expires_at_ms, ..
-            } => {
-                let grants: Vec<_> = grants.iter().map(|grant| reveal(&grant.to_string())).collect();
-                json!({ "kind": "approval", "reason": reveal(reason), "grants": grants, "expires_at_ms": expires_at_ms })
-            }
-            Matter::Question { question: Question::Clarify { choices, .. }, expires_at_ms, .. } => {
-                json!({ "kind": "question", "choices": choices, "expires_at_ms": expires_at_ms })
-            }
-            Matter::Draft(draft) => json!({
-                "kind": kind_of(draft, vault.as_deref()),
-                "reason": reveal(&draft.reason),
-                "diff": draft.diff.as_deref().map(|diff| reveal(&diff.replace("\r\n", "\n"))),
-                "folder": (!draft.place.is_empty()).then(|| draft.cwd.to_string_lossy()),
-                "outside": draft.outside,
-            }),
-        };
-        (item["id"], item["at_ms"], item["tool"]) = (json!(pending.id), json!(pending.at_ms), json!(tool));
-        item["action"] = reveal(action).into();
+    let with_session = |pending: &Pending| {
+        let (mut item, session) = (describe(pending, vault.as_deref()), store.find(&pending.session).ok());
         item["session"] = json!(session.map(|SessionInfo { id, title, preview, source, .. }| {
             json!({ "id": id, "title": title.unwrap_or(preview), "source": source })
         }));
         item
     };
     Ok(json!({
-        "items": all.iter().take(limit).map(describe).collect::<Vec<_>>(),
+        "items": all.iter().take(limit).map(with_session).collect::<Vec<_>>(),
         "total": all.len(),
         "workflows": workflows::proposals(&store)?,
         "offers": workflows::offers(&loaded, &store)?,
     }))
 }
 
-fn kind_of(draft: &Draft, vault: Option<&std::path::Path>) -> &'static str {
+/// What a card shows, with invisible characters spelt out.
+pub(super) fn describe(pending: &Pending, vault: Option<&Path>) -> Value {
+    let (tool, action) = pending.subject();
+    let mut item = match &pending.matter {
+        Matter::Question { question: Question::Approval { reason, grants, .. }, expires_at_ms, .. } => {
+            let grants: Vec<_> = grants.iter().map(|grant| reveal(&grant.to_string())).collect();
+            json!({ "kind": "approval", "reason": reveal(reason), "grants": grants, "expires_at_ms": expires_at_ms })
+        }
+        Matter::Question { question: Question::Clarify { choices, .. }, expires_at_ms, .. } => {
+            json!({ "kind": "question", "choices": choices, "expires_at_ms": expires_at_ms })
+        }
+        Matter::Draft(draft) => json!({
+            "kind": kind_of(draft, vault),
+            "reason": reveal(&draft.reason),
+            "diff": draft.diff.as_deref().map(|diff| reveal(&diff.replace("\r\n", "\n"))),
+            "folder": (!draft.place.is_empty()).then(|| draft.cwd.to_string_lossy()),
+            "outside": draft.outside,
+        }),
+    };
+    (item["id"], item["at_ms"], item["tool"]) = (json!(pending.id), json!(pending.at_ms), json!(tool));
+    item["action"] = reveal(action).into();
+    item
+}
+
+fn kind_of(draft: &Draft, vault: Option<&Path>) -> &'static str {
     let is_in_vault = |right: &Right| matches!((right, vault), (Right::Write(path), Some(vault)) if path.starts_with(vault));
     match draft.tool.as_str() {
         "memory" => "memory",
@@ -114,7 +120,7 @@ async fn answer(request: Request) -> Result<Value> {
     let Some(pending) = waiting(&store)?.into_iter().find(is_it) else {
         return Err(refuse(409, "this no longer waits: it was answered elsewhere, or has expired"));
     };
-    let status = match settle(&store, &pending, answer)? {
+    let status = match undisturbed(|| settle(&store, &pending, answer))? {
         Settled::Discarded => "discarded",
         Settled::Answered => "answered",
         Settled::Applies(door, op) => {

@@ -7,25 +7,15 @@ mod overview;
 mod timeline;
 mod workflows;
 
-use std::sync::Mutex;
-
 use anyhow::Result;
 use talaria_core::Mask;
 
-use super::profile::locked;
-use super::{Request, Route, refuse};
+use super::{Request, Route, refuse, undisturbed};
 
 pub fn routes() -> Vec<Route> {
     let parts =
         [overview::routes, timeline::routes, jobs::routes, workflows::routes, launch::routes, logs::routes];
     parts.iter().flat_map(|routes| routes()).collect()
-}
-
-/// To see whether a lock is held is to take it for a moment. No request may mistake another's look for an owner.
-fn undisturbed<T>(work: impl FnOnce() -> T) -> T {
-    static LOOKING: Mutex<()> = Mutex::new(());
-    let _looking = locked(&LOOKING);
-    work()
 }
 
 /// A number of the query, from 1 to `most`.

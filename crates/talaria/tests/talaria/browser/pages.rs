@@ -98,6 +98,60 @@ fn a_reference_follows_its_control_through_redrawing_and_never_passes_to_another
 }
 
 #[test]
+fn a_reference_outlives_a_counter_in_its_row_but_not_the_reuse_of_its_node() {
+    let page = r#"<button onclick="spent.textContent++">Wait</button>
+        <button onclick="[a.textContent, b.textContent] = [b.textContent, a.textContent]">Sort</button>
+        <button onclick="order.textContent++">Next</button><ul>
+        <li>Backup, for <b id=spent>9</b> s <button onclick="fetch('/cancelled')">Cancel</button>
+        <li><b id=a>Ann</b> <input aria-label=Amount oninput="fetch('/first')">
+        <li><b id=b>Bob</b> <input aria-label=Amount oninput="fetch('/second')">
+        <li>Order <b id=order>17</b> <button onclick="fetch('/shipped')">Ship</button>
+        <li>Order 30 <button>Ship</button></ul>"#;
+    let site = site(move |_| page.to_owned());
+    let by_number = |reference: &str| tool("click", json!({ "ref": reference }));
+    let anns = tool("type", json!({ "ref": "e5", "text": "1" }));
+    let moves = vec![
+        open(&site.origin),
+        click("Wait"),
+        by_number("e4"),
+        click("Sort"),
+        anns,
+        click("Next"),
+        by_number("e7"),
+    ];
+    let results = Browsing::new("", PRIVATE).run(&format!("Tend {}", site.origin), &[], moves);
+    has(&results[6]["error"], &["no longer on the page"]);
+    assert_eq!(site.paths(), ["/", "/cancelled", "/second"]);
+}
+
+#[test]
+fn a_banner_does_not_hide_a_long_page_and_a_long_value_can_be_read() {
+    let page = format!(
+        "<textarea aria-label=Draft>{}The end</textarea><button onclick=ask.showModal()>Ask</button>{}\
+         <dialog id=ask><button>Sure</button></dialog><div role=dialog style=position:fixed;bottom:0>Cookies?</div>",
+        "Words. ".repeat(60),
+        format!("<p>{}</p>", "Text. ".repeat(20)).repeat(150)
+    );
+    let site = site(move |_| page.clone());
+    let moves = vec![open(&site.origin), tool("snapshot", json!({ "full": true })), click("Ask")];
+    let results = Browsing::new("", PRIVATE).run(&format!("Read {}", site.origin), &[], moves);
+    shows(&results[0], &["textbox \"Draft\""]);
+    assert!(!results[0].to_string().contains("The end"));
+    shows(&results[1], &["The end"]);
+    shows(&results[2], &["button \"Sure\""]);
+}
+
+#[test]
+fn another_tabs_dialog_is_answered_before_a_page_is_opened() {
+    let site = site(|_| "<button onclick=alert(1)>Alert</button>".to_owned());
+    let beside = tool("navigate", json!({ "url": site.origin, "new_tab": true }));
+    let moves = vec![open(&site.origin), click("Alert"), beside, open(&site.origin)];
+    let results = Browsing::new("", PRIVATE).run(&format!("Use {}", site.origin), &[], moves);
+    has(&results[2]["error"], &["browser_dialog"]);
+    shows(&results[3], &["Alert"]);
+}
+
+#[test]
 fn frames_dialogs_and_tabs() {
     let far = site(|_| {
         r#"<p style=height:40px></p><input aria-label=Card><button onclick="fetch('/paid?' + document.querySelector('input').value)">Pay</button>"#.to_owned()

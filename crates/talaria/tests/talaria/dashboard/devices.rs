@@ -47,8 +47,10 @@ pub fn devices(world: &World) -> Vec<Value> {
 
 /// Raises the alert that the day's tokens are spent. The config is left as `World` makes it.
 pub fn overspend(world: &World) {
+    // Where it is about noon, so that the day does not turn meanwhile.
+    let zone = format!("timezone: Etc/GMT{:+}\n", jiff::Timestamp::now().as_second() / 3600 % 24 - 12);
     world.ask("one");
-    world.configure("budget: {tokens_per_day: 1}\n");
+    world.configure(&format!("{zone}budget: {{tokens_per_day: 1}}\n"));
     world.run(&["-z", "two"]).fails_with(&["budget.tokens_per_day"]);
     world.configure("");
 }

@@ -139,6 +139,16 @@ fn a_service_that_cannot_be_used_is_not_offered_and_no_other_takes_its_place() {
 }
 
 #[test]
+fn a_local_only_session_searches_only_with_a_service_that_was_chosen() {
+    for (config, queries) in [("", 0), ("web: {backend: tavily}", 1)] {
+        let server = StandIn::with(|_| ok(json!({ "results": [] })));
+        let world = world(&format!("TAVILY_BASE_URL={}", server.origin), config, [search("tea")]);
+        world.run(&["chat", "-q", "Find tea", "--local-only"]).ok();
+        assert_eq!(server.seen().len(), queries, "{:?}", world.results());
+    }
+}
+
+#[test]
 fn a_query_that_is_empty_or_too_long_is_sent_nowhere() {
     let server = StandIn::with(|_| ok(json!({ "results": [] })));
     let world =

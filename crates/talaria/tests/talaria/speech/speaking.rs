@@ -116,6 +116,19 @@ fn the_speed_and_the_voice_take_effect() {
 }
 
 #[test]
+fn the_voice_is_that_of_most_of_the_text() {
+    for (text, voice) in
+        [("Your meeting with 王 is at 3 on May 12", "en-us"), ("约翰・史密斯用了 git", "cmn-latn-pinyin")]
+    {
+        let sound = |config: &str| {
+            let (world, _) = speak(config, &[json!({ "text": text, "output_path": "a.wav" })]);
+            std::fs::read(world.workspace.join("a.wav")).unwrap()
+        };
+        assert!(sound("") == sound(&format!("tts: {{espeak: {{voice: {voice}}}}}\n")), "{text}");
+    }
+}
+
+#[test]
 fn a_provider_speaks() {
     let server = StandIn::with(|_| Response::new(200, "audio/mpeg", vec![MP3.to_vec()]));
     let place = format!("base_url: '{}', api_key: own", server.url);

@@ -73,10 +73,7 @@ export async function request(method, path, body, signal) {
     if (signal?.aborted) throw error;
   });
   // The last three are what a proxy says while the server is down.
-  if (!response || [502, 503, 504].includes(response.status)) {
-    connection.dispatchEvent(new Event("lost"));
-    throw new ApiError(0, t("Talaria cannot be reached. Is `talaria dashboard` running?"));
-  }
+  if (!response || [502, 503, 504].includes(response.status)) return lose();
   connection.dispatchEvent(new Event(response.status === 401 ? "logged-out" : "found"));
   if (response.ok) return response;
   const { status } = response;
@@ -86,7 +83,13 @@ export async function request(method, path, body, signal) {
 
 /** @type {(method: string, path: string, body?: object) => Promise<any>} */
 async function json(method, path, body) {
-  return (await request(method, path, body)).json();
+  return (await request(method, path, body)).json().catch(lose);
+}
+
+/** @returns {never} */
+function lose() {
+  connection.dispatchEvent(new Event("lost"));
+  throw new ApiError(0, t("Talaria cannot be reached. Is `talaria dashboard` running?"));
 }
 
 /**

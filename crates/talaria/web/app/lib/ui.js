@@ -199,6 +199,8 @@ function fillKeepingFocus(element, children) {
  * @param {() => Children} nothing
  */
 export function paged(get, draw, nothing) {
+  // What arrives meanwhile pushes items onto the next page.
+  const shown = new Set();
   const list = h("div", { class: "list" });
   const foot = h("div", { class: "list-foot" }, spinner());
   let latest = 0;
@@ -208,8 +210,11 @@ export function paged(get, draw, nothing) {
     try {
       const { items, more } = await get(offset);
       if (own !== latest) return;
-      if (offset) fill(list, [...list.children], items.map(draw));
-      else fillKeepingFocus(list, items.length ? items.map(draw) : nothing());
+      if (!offset) shown.clear();
+      const fresh = items.filter((item) => !shown.has(JSON.stringify(item)));
+      for (const item of fresh) shown.add(JSON.stringify(item));
+      if (offset) fill(list, [...list.children], fresh.map(draw));
+      else fillKeepingFocus(list, items.length ? fresh.map(draw) : nothing());
       fill(foot, more && button(t("Show more"), () => fetchFrom(offset + items.length), { small: true }));
     } catch (error) {
       if (own === latest) fill(foot, failure(error, () => fetchFrom(offset)));

@@ -62,10 +62,16 @@ impl Tool for Search {
         &self.spec
     }
 
-    fn prepare(&self, arguments: Value, _: &ToolCx) -> Result<Box<dyn Action>, ToolError> {
+    fn prepare(&self, arguments: Value, cx: &ToolCx) -> Result<Box<dyn Action>, ToolError> {
         let Arguments { query, limit } = parse_arguments(arguments)?;
         if !(1..=MAX_QUERY).contains(&query.trim().chars().count()) {
             return Err(ToolError::new(format!("`query` must have 1 to {MAX_QUERY} characters")));
+        }
+        if cx.asker.audience.local_only && !self.service.is_chosen {
+            return Err(ToolError::new(
+                "this session is local only, and no search service has been chosen; the user can set \
+                 `web.search_backend`",
+            ));
         }
         Ok(Box::new(Call {
             client: self.client.clone(),

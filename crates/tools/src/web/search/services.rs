@@ -123,6 +123,8 @@ pub struct Service {
     endpoint: Url,
     headers: HeaderMap,
     key: Option<String>,
+    /// Whether the owner named it or set it up.
+    pub(super) is_chosen: bool,
 }
 
 impl Service {
@@ -145,6 +147,7 @@ impl Service {
             .into_iter()
             .filter_map(|(setting, name)| Some((setting, name.as_deref()?.trim().to_lowercase())))
             .find(|(_, name)| !["", "auto"].contains(&name.as_str()));
+        let is_chosen = named.is_some() || ROWS.into_iter().any(is_set_up);
         let row = match named {
             Some((_, name)) if ["none", "off", "false"].contains(&name.as_str()) => return Ok(None),
             Some((setting, name)) => {
@@ -168,7 +171,8 @@ impl Service {
                 None => return Ok(None),
             },
         };
-        Self::new(row, variable(row.url_variable), key(row)).map(Some)
+        Self::new(row, variable(row.url_variable), key(row))
+            .map(|service| Some(Self { is_chosen, ..service }))
     }
 
     fn new(row: &'static Row, base: Option<String>, key: Option<String>) -> Result<Self, String> {
@@ -200,7 +204,7 @@ impl Service {
             headers
                 .insert(HeaderName::from_static("x-tavily-access-mode"), HeaderValue::from_static("keyless"));
         }
-        Ok(Self { row, endpoint, headers, key })
+        Ok(Self { row, endpoint, headers, key, is_chosen: true })
     }
 
     pub fn name(&self) -> &'static str {

@@ -145,7 +145,7 @@ function activityKey({ status, pending, thought, download }) {
  * @param {() => unknown} carryOn
  */
 function activityOf({ status, pending, thought, download, is_attended }, carryOn) {
-  if (status === "idle" || pending.some(({ kind }) => kind === "question")) return null;
+  if (status === "idle" || pending.some(({ kind }) => kind === "question" || kind === "approval")) return null;
   if (status === "unfinished") {
     return notice("warn", t("This turn was cut short."), is_attended && button(t("Carry on"), carryOn, { small: true }));
   }

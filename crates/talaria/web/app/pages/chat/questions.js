@@ -1,13 +1,14 @@
 // The approvals, questions and drafts of a session that wait for the owner.
-import { api } from "../../lib/api.js";
+import { api, ApiError, route } from "../../lib/api.js";
 import { h } from "../../lib/dom.js";
-import { input } from "../../lib/forms.js";
+import { confirm, input } from "../../lib/forms.js";
 import { icon } from "../../lib/icons.js";
 import { code, diff } from "../../lib/text.js";
-import { button, withCode } from "../../lib/ui.js";
+import { button, notice, withCode } from "../../lib/ui.js";
+import { t as ofInbox } from "../inbox/zh.js";
 import { t } from "./zh.js";
 
-/** @typedef {{ id: string, kind: "question" | "draft" } & Record<string, any>} Pending */
+/** @typedef {Omit<import("../inbox/pending.js").Pending, "session">} Pending */
 /** @typedef {(answer: { type: string, text?: string }) => Promise<unknown>} Answer */
 
 export class Questions {
@@ -43,27 +44,39 @@ export class Questions {
 
   /** @param {Pending} pending */
   #draw(pending) {
-    const { id, kind, question } = pending;
-    if (kind === "draft") {
-      const apply = button(t("Apply"), () => this.#command(`/approve ${id}`), { kind: "primary" });
-      const actions = h("div", { class: "row" }, apply, button(t("Discard"), () => this.#command(`/deny ${id}`)));
-      return frame("edit", t("A draft for {tool}", { tool: pending.tool }), code(pending.action), pending.diff && diff(pending.diff), actions);
-    }
+    const { id, at_ms, kind, tool, action, outside } = pending;
     /** @type {Answer} */
-    const answer = (answer) => api.post(`${this.#base}/answers`, { question: id, answer });
-    return question.type === "approval" ? approval(question, answer) : clarification(question, answer);
+    const answer = (answer) => api.post(`${this.#base}/answers`, { question: id, at_ms, answer });
+    if (kind === "approval") return approval(pending, answer);
+    if (kind === "question") return clarification(pending, answer);
+    /** As a turn of this chat, which can then undo it, unless another process has the session. @type {(verb: string, type: string) => Promise<unknown>} */
+    const settle = (verb, type) =>
+      this.#command(`/${verb} ${id}`).catch((error) => {
+        if (!(error instanceof ApiError && error.status === 422)) throw error;
+        return api.post(route`/inbox/${id}`, { at_ms, answer: { type } });
+      });
+    const apply = button(t("Apply"), () => settle("approve", "once"), { kind: "primary" });
+    return frame(
+      "edit",
+      t("A draft for {tool}", { tool }),
+      code(action),
+      pending.diff && diff(pending.diff),
+      outside && notice("warn", h("span", null, ofInbox("Written after outside text, from {outside}. Read all of it.", { outside }))),
+      h("div", { class: "row" }, apply, button(t("Discard"), () => settle("deny", "deny"))),
+    );
   }
 }
 
 /**
- * @param {{ tool: string, action: string, reason: string, grants: string[] }} question
+ * @param {Pending} pending
  * @param {Answer} answer
  */
-function approval({ tool, action, reason, grants }, answer) {
-  const lasting = grants.length > 0 && [
-    button(t("For this session"), () => answer({ type: "session" })),
-    button(t("Always"), () => answer({ type: "always" })),
-  ];
+function approval({ tool, action, reason = "", grants = [] }, answer) {
+  const always = async () => {
+    const consequence = ofInbox("This adds a rule to config.yaml: {rules}", { rules: grants.join(", ") });
+    if (await confirm(ofInbox("Always allow this?"), consequence, ofInbox("Always allow"), false)) await answer({ type: "always" });
+  };
+  const lasting = grants.length > 0 && [button(t("For this session"), () => answer({ type: "session" })), button(ofInbox("Always…"), always)];
   const once = button(t("Allow once"), () => answer({ type: "once" }), { kind: "primary" });
   return frame(
     "shield",
@@ -76,10 +89,10 @@ function approval({ tool, action, reason, grants }, answer) {
 }
 
 /**
- * @param {{ text: string, choices: string[] }} question
+ * @param {Pending} pending
  * @param {Answer} answer
  */
-function clarification({ text, choices }, answer) {
+function clarification({ action: text, choices = [] }, answer) {
   const own = input({ "aria-label": t("Your answer"), placeholder: t("Your answer"), required: true });
   const send = button(t("Answer"), () => own.reportValidity() && answer({ type: "text", text: own.value }), { kind: "primary" });
   /** @param {Event} event */

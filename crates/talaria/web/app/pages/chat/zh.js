@@ -54,7 +54,6 @@ export const t = translator({
   "This call {reason}.": "原因：{reason}",
   "Allow once": "允许一次",
   "For this session": "本会话内允许",
-  Always: "始终允许",
   Deny: "拒绝",
   "A lasting yes allows:": "本会话内或始终允许时，将授予：",
   "Allowed once": "已允许一次",

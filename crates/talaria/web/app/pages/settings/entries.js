@@ -30,7 +30,7 @@ export class Outcome {
   async of(saving, subject) {
     try {
       const { is_gateway_running, warnings, dropped } = await saving;
-      const here = subject !== "platform" && subject !== "channel" && t("New chats use it from now on; those that are open keep what they had.");
+      const here = subject !== "platform" && subject !== "channel" && t("Chats here use it from their next turn.");
       const there = is_gateway_running ? t("The gateway takes it up within seconds.") : t("The gateway will use it when it starts.");
       fill(
         this.element,

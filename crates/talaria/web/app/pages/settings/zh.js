@@ -19,7 +19,7 @@ export const t = translator({
   Value: "值",
   Set: "已设置",
   "Saved.": "已保存。",
-  "New chats use it from now on; those that are open keep what they had.": "新的对话即刻生效，已打开的对话保持不变。",
+  "Chats here use it from their next turn.": "这里的对话从下一轮起生效。",
   "The gateway takes it up within seconds.": "网关会在几秒内生效。",
   "The gateway will use it when it starts.": "网关启动时生效。",
   "Taken out, as they were for the old one: {names}": "以下设置属于原来的配置，已移除：{names}",
