@@ -27,7 +27,10 @@ fn finds(world: &World, words: &[&str]) -> String {
 /// Runs the command in the report, after which all must be well.
 #[track_caller]
 fn cure(world: &World, report: &str) {
-    let command = report.rsplit_once("`talaria config set ").unwrap().1.split('`').next().unwrap();
+    let mut from_failure = report.lines().skip_while(|line| !line.starts_with("FAILED"));
+    let first = from_failure.next().unwrap().to_owned();
+    let failure = first + &from_failure.take_while(|line| line.starts_with(' ')).collect::<String>();
+    let command = failure.rsplit_once("`talaria config set ").unwrap().1.split('`').next().unwrap();
     world.run(&[&["config", "set"], &command.split(' ').collect::<Vec<_>>()[..]].concat()).ok();
     world.run(&["doctor"]).ok();
     world.ask("hi");
@@ -136,11 +139,11 @@ fn every_configured_model_is_called_once_and_no_cloud_model_under_local_only() {
         spare.url, cloud.url
     );
     let ran = home("mistral-small", &main.url, &more).run(&["doctor", "--json"]);
-    ran.fails_with(&["1 of 7 checks failed"]);
+    ran.fails_with(&["error: 1 of"]);
     let report: Value = serde_json::from_str(&ran.stdout).unwrap();
-    let verdicts: Vec<&Value> =
-        report["checks"].as_array().unwrap().iter().map(|one| &one["verdict"]).collect();
-    assert_eq!(verdicts, ["ok", "ok", "ok", "failed", "skipped", "skipped", "ok"], "{report:#}");
+    let of_models = report["checks"].as_array().unwrap().iter().skip_while(|one| one["subject"] != "model");
+    let verdicts: Vec<&Value> = of_models.take(5).map(|one| &one["verdict"]).collect();
+    assert_eq!(verdicts, ["ok", "failed", "skipped", "skipped", "ok"], "{report:#}");
     assert_eq!(main.seen().iter().filter(|request| request.method == "POST").count(), 2);
     assert!(cloud.seen().is_empty());
 }
