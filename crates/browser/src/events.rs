@@ -147,7 +147,7 @@ impl Context {
             return true;
         }
         let name = text::preview(text_of(&params["suggestedFilename"]), 200);
-        let progress = if self.chromium.is_remote { Progress::Failed } else { Progress::InProgress };
+        let progress = if self.chromium.is_remote { Progress::Failed } else { Progress::Arriving };
         state.downloads.push(Download {
             id: state.downloads.len() + 1,
             name,
@@ -163,7 +163,7 @@ impl Context {
         let others = state
             .downloads
             .iter()
-            .filter(|other| !is_it(other) && matches!(other.state, Progress::InProgress | Progress::Ready));
+            .filter(|other| !is_it(other) && matches!(other.state, Progress::Arriving | Progress::Ready));
         let room = MAX_FILE_BYTES.saturating_sub(others.map(|other| other.bytes).sum());
         let Some(download) = state.downloads.iter_mut().find(|download| is_it(download)) else {
             return false;
@@ -171,14 +171,14 @@ impl Context {
         let bytes = |name: &str| params[name].as_f64().unwrap_or_default() as u64;
         download.bytes = bytes("receivedBytes");
         download.state = match text_of(&params["state"]) {
-            _ if download.state != Progress::InProgress => download.state,
+            _ if download.state != Progress::Arriving => download.state,
             _ if download.bytes.max(bytes("totalBytes")) > room => {
                 self.cancel_download(&download.guid);
                 Progress::TooLarge
             }
             "completed" => Progress::Ready,
             "canceled" => Progress::Failed,
-            _ => Progress::InProgress,
+            _ => Progress::Arriving,
         };
         true
     }

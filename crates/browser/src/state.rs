@@ -86,7 +86,7 @@ pub(crate) struct Download {
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Progress {
-    InProgress,
+    Arriving,
     Ready,
     Failed,
     TooLarge,

@@ -35,8 +35,9 @@ const ANNOUNCER_HINT: &str = "A reply with no tool call ends your turn. So when 
 /// Characters of one file that the prompt takes, for ordinary and for small models.
 const FILE_CHARS: usize = 20_000;
 const SMALL_FILE_CHARS: usize = 4_000;
-/// Characters of tool names that are listed; the rest are found by searching.
-const NAMES_CHARS: usize = 400;
+/// Characters that name built-in tools, and those of servers and plugins; the rest are found by searching.
+/// Each kind has its own room, so that neither hides the other.
+const NAMES_CHARS: [usize; 2] = [1_000, 400];
 
 /// What the prompt takes from outside.
 #[derive(Debug, Clone, Default)]
@@ -150,10 +151,11 @@ fn setting(Audience { door, chat, trust, .. }: &Audience, system: &str) -> Strin
 }
 
 fn tool_rules(tools: &Toolbox) -> String {
-    let names = tools.on_demand();
+    let kinds = tools.on_demand().into_iter().zip(NAMES_CHARS).filter(|(names, _)| !names.is_empty());
+    let names: Vec<_> = kinds.map(|(names, room)| text::preview(&names.join(", "), room)).collect();
     if names.is_empty() {
         return TOOL_RULES.to_owned();
     }
-    let names = text::preview(&names.join(", "), NAMES_CHARS);
+    let names = names.join(", ");
     format!("{TOOL_RULES}\n- More tools, to look up with tool_search and use with tool_call: {names}.")
 }

@@ -182,11 +182,11 @@ impl Toolbox {
         self.disabled.iter().map(|tool| tool.spec())
     }
 
-    /// How the prompt names what is not sent whole.
-    pub(crate) fn on_demand(&self) -> Vec<String> {
+    /// How the prompt names what is not sent whole: the tools that are built in, and those of sources.
+    pub(crate) fn on_demand(&self) -> [Vec<String>; 2] {
         let own = self.enabled().filter(|spec| !spec.core).map(|spec| spec.schema.name.clone());
         let hints = self.sources.iter().map(|source| source.hint()).filter(|hint| !hint.is_empty());
-        own.filter(|name| !is_command(name)).chain(hints).collect()
+        [own.filter(|name| !is_command(name)).collect(), hints.collect()]
     }
 
     /// The schemas that go with every request.

@@ -42,7 +42,7 @@ impl Context {
             }
             let is_awaited = |state: &State| {
                 let mut own = state.awaited.values().filter(|awaited| awaited.tab == tab.number);
-                let is_downloading = state.downloads.iter().any(|own| own.state == Progress::InProgress);
+                let is_downloading = state.downloads.iter().any(|own| own.state == Progress::Arriving);
                 state.tabs.last().is_none_or(|last| last.number != tab.number || last.is_loading)
                     || (is_downloading && now < ready + RESTLESS)
                     || own.any(|awaited| {

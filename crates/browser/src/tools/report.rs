@@ -187,7 +187,7 @@ impl<'a> Report<'a> {
         if !downloads.is_empty() {
             self.add("downloads", json!(downloads));
             if dialogs.is_empty()
-                && downloads.iter().any(|own| matches!(own.state, Progress::Ready | Progress::InProgress))
+                && downloads.iter().any(|own| matches!(own.state, Progress::Ready | Progress::Arriving))
             {
                 self.add("next", "browser_download(id, path) saves a download");
             }

@@ -56,13 +56,13 @@ pub(super) async fn finished(context: &Context, id: Option<usize>, patience: Dur
     if id.is_none() {
         drop(timeout(START_PATIENCE.min(patience), context.until(|state| find(state).is_some())).await);
     }
-    let has_ended = |state: &State| find(state).is_none_or(|own| own.state != Progress::InProgress);
+    let has_ended = |state: &State| find(state).is_none_or(|own| own.state != Progress::Arriving);
     timeout(patience, context.until(has_ended)).await.unwrap_or(Ok(()))?;
     let download =
         context.read(find).ok_or("there is no such download; click a link that gives a file first")?;
     Err(match download.state {
         Progress::Ready => return Ok(download),
-        Progress::InProgress => {
+        Progress::Arriving => {
             format!("it is still coming, with {} so far; call this again", text::size(download.bytes))
         }
         Progress::Failed => "the download failed; click its link again".to_owned(),

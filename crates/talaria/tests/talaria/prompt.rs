@@ -36,6 +36,9 @@ fn k13_the_first_request_is_at_most_ten_thousand_bytes() {
     );
     assert!(request.body.len().abs_diff(size["bytes"].as_u64().unwrap() as usize) < 600);
     has(world.run(&["prompt-size"]).ok(), &["identity", "read_file", "total"]);
+    for tool in size["on_demand"].as_array().unwrap() {
+        has(&request.body, &[tool.as_str().unwrap()]);
+    }
 }
 
 #[test]

@@ -57,9 +57,11 @@ async fn resume(request: Request) -> Result<Value> {
 
 async fn stop(request: Request) -> Result<Value> {
     let session = request.param("session");
-    match running().get(session).map(|ops| ops.send(Op::Interrupt)) {
-        Some(Ok(())) => Ok(json!({ "session": session })),
-        _ => Err(refuse(409, "that run is over, or another process has it; stop it where it was started")),
+    match running().get(session).is_some_and(|ops| ops.send(Op::Interrupt).is_ok()) {
+        true => Ok(json!({ "session": session })),
+        false => {
+            Err(refuse(409, "that run is over, or another process has it; stop it where it was started"))
+        }
     }
 }
 
@@ -93,9 +95,9 @@ async fn attend(
                     continue;
                 }
             }
-            EventKind::Idle => match call.take().map(|call| ops.send(call)) {
-                Some(Ok(())) => continue,
-                _ => break,
+            EventKind::Idle => match call.take().is_some_and(|call| ops.send(call).is_ok()) {
+                true => continue,
+                false => break,
             },
             EventKind::Notice { level: Level::Error, text } => {
                 trouble = Some(anyhow!(text));
