@@ -105,7 +105,7 @@ fn toolsets_compose_from_the_config_and_the_command_line() {
     check("toolsets: [file]\nplatform_toolsets: {cli: [todo]}", &[], "tool_search tool_call");
     check("toolsets: [todo]", &["-t", "File, spotify"], files);
     check(
-        "toolsets: [hermes-cli]\nagent: {disabled_toolsets: [terminal, todo, clarify, web, skills, precedents, memory, session_search, cronjob, delegation, code_execution, workflows]}",
+        "toolsets: [hermes-cli]\nagent: {disabled_toolsets: [terminal, todo, clarify, web, skills, precedents, memory, session_search, cronjob, delegation, code_execution, workflows, browser, vision, tts]}",
         &[],
         files,
     );
