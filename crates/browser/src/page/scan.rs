@@ -62,12 +62,24 @@ struct Listed {
     looks: Arc<HashMap<i64, Look>>,
 }
 
+impl Document {
+    /// Whether a list or a file field may have been drawn after the layout was read, which alone tells them
+    /// from other controls.
+    fn is_torn(&self) -> bool {
+        let shown = self.nodes.iter().filter(|node| node["ignored"] != true);
+        shown
+            .filter(|node| matches!(text_of(&node["role"]["value"]), "combobox" | "button"))
+            .any(|node| node["backendDOMNodeId"].as_i64().is_some_and(|id| !self.looks.contains_key(&id)))
+    }
+}
+
 impl Context {
-    /// Tries again if the page is replaced meanwhile.
+    /// Tries again if the page is replaced or redrawn meanwhile.
     pub async fn scan(&self, tab: &Tab) -> Result<Scan> {
         for _ in 0..3 {
             match self.scan_once(tab).await {
                 Err(Fault::Refused(_)) => tokio::time::sleep(Duration::from_millis(200)).await,
+                Ok(scan) if scan.documents.iter().any(Document::is_torn) => break,
                 scanned => return scanned,
             }
         }
