@@ -134,7 +134,9 @@ impl Provider {
     /// The hosted provider whose own address this is.
     pub(crate) fn at(url: &Url) -> Option<&'static Provider> {
         let own = |provider: &&Provider| {
-            provider.hosted && Url::parse(provider.base_url).is_ok_and(|own| own.origin() == url.origin())
+            provider.hosted
+                && url.host_str().is_some_and(|host| provider.base_url.contains(host))
+                && Url::parse(provider.base_url).is_ok_and(|own| own.origin() == url.origin())
         };
         PROVIDERS.iter().find(own).or_else(|| {
             let host = url.host_str().filter(|_| url.scheme() == "https")?;

@@ -154,7 +154,7 @@ impl Tool for RelayTool {
             schema: ToolSchema {
                 name: RELAY_TOOL.to_owned(),
                 description: String::new(),
-                parameters: json!({}),
+                parameters: json!({}).into(),
             },
             toolset: DOOR.to_owned(),
             core: false,

@@ -52,7 +52,7 @@ impl Source {
             let (name, description) = (tool.name.clone(), tool.description.clone());
             let only_reads = tool.read_only || plugin.entry.read_only_tools.contains(&name);
             make(
-                ToolSchema { name, description, parameters: tool.parameters.clone() },
+                ToolSchema { name, description, parameters: tool.parameters.clone().into() },
                 &tool.toolset,
                 !only_reads,
             )
@@ -60,7 +60,7 @@ impl Source {
         let commands = registered.commands.iter().map(|command| {
             let (name, description) = (format!("/{}", command.name), command.about.clone());
             let named = registered.tools.first().map_or(plugin.name(), |tool| &tool.toolset);
-            make(ToolSchema { name, description, parameters: json!({}) }, named, true)
+            make(ToolSchema { name, description, parameters: json!({}).into() }, named, true)
         });
         tools.chain(commands).chain([RelayTool::shared()]).collect()
     }

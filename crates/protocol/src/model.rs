@@ -155,8 +155,8 @@ pub const MAX_IMAGE_BYTES: usize = 50_000_000;
 pub struct ToolSchema {
     pub name: String,
     pub description: String,
-    /// A JSON schema of an object, with no `$ref` and one `type` on each property.
-    pub parameters: Value,
+    /// A JSON schema of an object, with no `$ref` and one `type` on each property. Every session copies it.
+    pub parameters: Arc<Value>,
 }
 
 /// One whole reply.

@@ -13,11 +13,15 @@ pub fn tail(text: &str, max_bytes: usize) -> &str {
 /// `text` on one line of at most `max_chars`, with white space folded and `…` where it was cut.
 pub fn preview(text: &str, max_chars: usize) -> String {
     let words = text.split(|c: char| c.is_whitespace() || c.is_control()).filter(|word| !word.is_empty());
-    let mut chars = words.flat_map(|word| std::iter::once(' ').chain(word.chars())).skip(1);
-    let mut line: String = chars.by_ref().take(max_chars).collect();
-    if chars.next().is_some() {
-        line.pop();
-        line.push('…');
+    let (mut line, mut chars) = (String::with_capacity(text.len().min(max_chars)), 0);
+    for word in words {
+        let space = if line.is_empty() { "" } else { " " };
+        chars += space.len() + word.chars().count();
+        if chars > max_chars {
+            let kept = line.chars().chain(space.chars()).chain(word.chars());
+            return kept.take(max_chars.saturating_sub(1)).chain(['…']).collect();
+        }
+        line.extend([space, word]);
     }
     line
 }

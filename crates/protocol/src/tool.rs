@@ -215,7 +215,7 @@ impl ToolSchema {
         Self {
             name: name.to_owned(),
             description: description.unwrap_or_default(),
-            parameters: schema.to_value(),
+            parameters: schema.to_value().into(),
         }
     }
 }

@@ -87,7 +87,10 @@ impl Journal for Store {
     }
 
     fn append(&self, session: &SessionInfo, records: &[Record]) -> Result<(), JournalError> {
+        // Before the lock, which other threads wait for.
+        let encoded: serde_json::Result<Vec<_>> = records.iter().map(encode).collect();
         self.with(|connection| {
+            let encoded = encoded.map_err(|error| rusqlite::Error::ToSqlConversionFailure(Box::new(error)))?;
             let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
             // The row is touched at a turn's edges only, which spares each step two page writes.
             let is_edge = |record: &Record| record.seq == 1 || matches!(record.entry, Entry::Input { .. } | Entry::Ended(_));
@@ -106,13 +109,8 @@ impl Journal for Store {
                 "INSERT INTO entries (session, seq, at, version, origin, entry)
                  VALUES ((SELECT key FROM sessions WHERE id = ?1), ?2, ?3, ?4, ?5, ?6)",
             )?;
-            for record @ Record { seq, at_ms, origin, entry } in records {
+            for (record @ Record { seq, at_ms, .. }, (origin, entry)) in records.iter().zip(encoded) {
                 ledger::count(&transaction, session, record)?;
-                let unwritable = |error| rusqlite::Error::ToSqlConversionFailure(Box::new(error));
-                // As a list, in half the bytes. Older rows have an object, and serde reads either.
-                let Origin { trust, door, source } = origin;
-                let origin = serde_json::to_string(&(trust, door, source)).map_err(unwritable)?;
-                let entry = serde_json::to_string(entry).map_err(unwritable)?;
                 insert.execute(params![session.id, seq.cast_signed(), at_ms, ENTRY_VERSION, origin, entry])?;
             }
             drop(insert);
@@ -205,6 +203,13 @@ impl Journal for Store {
             }
         })?
     }
+}
+
+/// The origin and the entry.
+fn encode(record: &Record) -> serde_json::Result<(String, String)> {
+    // As a list, in half the bytes. Older rows have an object, and serde reads either.
+    let Origin { trust, door, source } = &record.origin;
+    Ok((serde_json::to_string(&(trust, door, source))?, serde_json::to_string(&record.entry)?))
 }
 
 fn session_info(row: &Row<'_>) -> rusqlite::Result<SessionInfo> {

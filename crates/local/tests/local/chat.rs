@@ -118,7 +118,7 @@ async fn what_it_cannot_do_is_refused_with_the_reason() {
         let request = Request { system, tools, messages, schema: None, memo: &Memo::default() };
         model.reply(request, &|_| {}).await.map(|reply: Reply| reply.text).unwrap_err().message
     };
-    let tool = ToolSchema { name: "ls".to_owned(), description: String::new(), parameters: json!({}) };
+    let tool = ToolSchema { name: "ls".to_owned(), description: String::new(), parameters: json!({}).into() };
     assert!(refusal("", &[tool], &[user("Hello")]).await.contains("no native tool calling"));
     assert!(refusal("Be brief.", &[], &[user("Hello")]).await.contains("no system prompt, please"));
 }

@@ -124,7 +124,7 @@ impl Catalog {
                 Some(Ok(parameters)) => {
                     let about = tool["description"].as_str().or(tool["title"].as_str()).unwrap_or_default();
                     let description = text::head(about.trim(), MAX_DESCRIPTION_BYTES).to_owned();
-                    let schema = ToolSchema { name, description, parameters };
+                    let schema = ToolSchema { name, description, parameters: parameters.into() };
                     offers.push(offer(own, schema, act_of(&tool["annotations"]), is_open(tool), None));
                 }
                 Some(Err(flaw)) => {

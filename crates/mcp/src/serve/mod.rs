@@ -30,7 +30,8 @@ const INSTRUCTIONS: &str = "Talaria is its owner's personal agent. These tools r
 
 /// `offered` are the tools that the other agent gets.
 pub fn tool(offered: Vec<ToolSpec>) -> Arc<dyn Tool> {
-    let schema = ToolSchema { name: SERVE.to_owned(), description: String::new(), parameters: json!({}) };
+    let schema =
+        ToolSchema { name: SERVE.to_owned(), description: String::new(), parameters: json!({}).into() };
     let offers = offered.into_iter().flat_map(|spec| offers::of(spec.schema)).collect();
     Arc::new(Serve { spec: ToolSpec { schema, toolset: SERVE.to_owned(), core: false }, offers })
 }

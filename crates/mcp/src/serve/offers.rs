@@ -32,7 +32,11 @@ pub(super) fn of(schema: ToolSchema) -> Vec<Offer> {
     let tool = schema.name.clone();
     let offer = |name: &str, description: &str, properties: Value, required: &[&str], translate| {
         let parameters = json!({ "type": "object", "properties": properties, "required": required });
-        let schema = ToolSchema { name: name.to_owned(), description: description.to_owned(), parameters };
+        let schema = ToolSchema {
+            name: name.to_owned(),
+            description: description.to_owned(),
+            parameters: parameters.into(),
+        };
         Offer { schema, tool: tool.clone(), translate }
     };
     let (string, integer) = (json!({ "type": "string" }), json!({ "type": "integer" }));

@@ -26,7 +26,8 @@ impl Encoder for Messages {
 
     fn open(setup: &Setup<'_>) -> Self {
         let (mark, system) = (options::cache_mark(setup), setup.request.system);
-        let mut start = Marked::new(FIELDS.opening(setup, options::fields(setup, mark.is_some())));
+        let (fields, tools) = (options::fields(setup, mark.is_some()), options::tools(setup));
+        let mut start = Marked::new(FIELDS.opening_with_tools(setup, fields, tools));
         if !system.trim().is_empty() {
             let marked =
                 mark.as_ref().map(|mark| json!([{ "type": "text", "text": system, "cache_control": mark }]));

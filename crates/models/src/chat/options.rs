@@ -1,16 +1,15 @@
 //! Turns the settings into the fields that this provider takes.
 
+use serde::Serialize;
 use serde_json::{Value, json};
+use talaria_protocol::ToolSchema;
 
 use crate::Effort;
 use crate::wire::{self, Setup, claude_version};
 
-/// The fields that never change in a conversation. `has_marks` says whether it carries cache marks.
+/// The fields that never change in a conversation, but for the tools. `has_marks` says whether it carries cache marks.
 pub(super) fn fields(setup: &Setup<'_>, has_marks: bool) -> Value {
     let (settings, dialect) = (&setup.endpoint.settings, setup.endpoint.dialect);
-    let tools = setup.request.tools;
-    let tools = (!tools.is_empty())
-        .then(|| tools.iter().map(|tool| json!({ "type": "function", "function": tool })).collect::<Value>());
     let cap = if dialect.completion_cap { "max_completion_tokens" } else { "max_tokens" };
     let mut fields = json!({
         "model": setup.endpoint.info.name,
@@ -20,12 +19,22 @@ pub(super) fn fields(setup: &Setup<'_>, has_marks: bool) -> Value {
         cap: settings.max_tokens,
         "provider": dialect.routing.then_some(&settings.routing),
         "prompt_cache_key": if has_marks { None } else { setup.cache_key() },
-        "tools": tools,
     });
     if let Some((name, value)) = settings.reasoning_effort.map(|effort| reasoning(setup, effort)) {
         fields[name] = value;
     }
     fields
+}
+
+/// The field `tools` as JSON, written straight from the schemas since it is most of a first request.
+pub(super) fn tools(setup: &Setup<'_>) -> Option<String> {
+    #[derive(Serialize)]
+    #[serde(tag = "type", content = "function", rename_all = "lowercase")]
+    enum Offer<'a> {
+        Function(&'a ToolSchema),
+    }
+    let offers: Vec<_> = setup.request.tools.iter().map(Offer::Function).collect();
+    serde_json::to_string(&offers).ok().filter(|_| !offers.is_empty())
 }
 
 /// The value of `cache_control`, for a model that caches only where it is told to.

@@ -81,7 +81,7 @@ fn simplified(tool: &ToolSchema) -> ToolSchema {
         description: line.split_inclusive(". ").next().unwrap_or_default().trim_end().to_owned(),
         parameters: match kept.is_empty() {
             true => tool.parameters.clone(),
-            false => json!({ "type": "object", "properties": kept, "required": required }),
+            false => json!({ "type": "object", "properties": kept, "required": required }).into(),
         },
     }
 }

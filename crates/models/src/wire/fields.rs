@@ -18,13 +18,21 @@ pub(crate) struct Fields {
 impl Fields {
     /// The body up to the bracket that opens its list. `fields` is an object, whose nulls are left out.
     pub fn opening(&self, setup: &Setup<'_>, fields: Value) -> String {
+        self.opening_with_tools(setup, fields, None)
+    }
+
+    /// The same with a field `tools` that is JSON already.
+    pub fn opening_with_tools(&self, setup: &Setup<'_>, fields: Value, tools: Option<String>) -> String {
         if setup.endpoint.settings.extra_body.contains_key(self.list) {
             setup.unused(&format!("extra_body.{}", self.list), "the conversation goes there");
         }
         let fields =
             with_extras(setup.endpoint, fields, |name| name != self.list && !self.varying.contains(&name));
         let fields: String = fields.iter().map(|(name, value)| format!("{}:{value},", json!(name))).collect();
-        format!("{{{fields}\"{}\":[", self.list)
+        match tools.filter(|_| !setup.endpoint.settings.extra_body.contains_key("tools")) {
+            Some(tools) => format!("{{{fields}\"tools\":{tools},\"{}\":[", self.list),
+            None => format!("{{{fields}\"{}\":[", self.list),
+        }
     }
 
     /// Closes the list and the body.

@@ -106,7 +106,7 @@ fn tools() -> Vec<ToolSchema> {
     let tool = |name: &str, properties: Value, required: &[&str]| ToolSchema {
         name: name.into(),
         description: "Does it. Says more.".into(),
-        parameters: json!({ "type": "object", "properties": properties, "required": required }),
+        parameters: json!({ "type": "object", "properties": properties, "required": required }).into(),
     };
     let string = json!({ "type": "string" });
     let number = json!({ "type": "integer", "format": "uint", "description": "In lines." });

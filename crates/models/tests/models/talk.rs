@@ -43,7 +43,7 @@ impl Talk {
         let tools = vec![ToolSchema {
             name: "read_file".into(),
             description: "Read a file.".into(),
-            parameters: json!({ "type": "object", "properties": { "path": { "type": "string" } } }),
+            parameters: json!({ "type": "object", "properties": { "path": { "type": "string" } } }).into(),
         }];
         let (schema, memo, progress) = Default::default();
         let messages = vec![Message::user("When is tea?")];

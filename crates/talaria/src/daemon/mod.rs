@@ -7,7 +7,7 @@ mod api;
 mod checks;
 mod export;
 mod footprint;
-mod lane;
+mod lanes;
 mod lock;
 mod profile;
 mod view;
@@ -41,11 +41,11 @@ pub async fn run(root: &Root, home: &Home, replace: bool) -> Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     // Before the lock, so that a broken file does not cost the daemon that runs its place.
     let loaded = config::load(home)?;
-    let (lane, has_api) = (Arc::new(lane::Lane::default()), api::is_on(&loaded));
-    footprint::limit_heaps(1 + i32::from(has_api));
+    let (lanes, has_api) = (Arc::new(lanes::Lanes::default()), api::is_on(&loaded));
+    footprint::limit_heaps(if has_api { 1 + lanes::COUNT as i32 } else { 1 });
     if has_api {
-        // Before any helper thread, so that the second heap is its own.
-        lane.open()?;
+        // Before any helper thread, so that each has a heap of its own.
+        lanes.open()?;
     }
     output::keep_secret(rules::keys::mask(home, &loaded));
     let mut locks = vec![lock::take(home, replace).await?];
@@ -59,11 +59,11 @@ pub async fn run(root: &Root, home: &Home, replace: bool) -> Result<()> {
 
     let others =
         if loaded.config.messaging.gateway.multiplex_profiles { other_homes(root, home) } else { Vec::new() };
-    let mut profiles = vec![Profile::open(loaded.clone(), &masks, &lane)?];
+    let mut profiles = vec![Profile::open(loaded.clone(), &masks, &lanes)?];
     for other in others {
         let opened = lock::take(&other, replace)
             .await
-            .and_then(|lock| Ok((lock, Profile::open(config::load(&other)?, &masks, &lane)?)));
+            .and_then(|lock| Ok((lock, Profile::open(config::load(&other)?, &masks, &lanes)?)));
         match opened {
             Ok((lock, profile)) => {
                 locks.push(lock);
@@ -97,7 +97,7 @@ pub async fn run(root: &Root, home: &Home, replace: bool) -> Result<()> {
         stop.cancel();
     }
     // Nothing is awaited after this, or a run that waits for an answer would be stored as failed.
-    lane.close();
+    lanes.close();
     tracing::info!("stopped");
     outcome
 }

@@ -17,7 +17,7 @@ use talaria_store::Store;
 use tokio::sync::watch;
 
 use super::export::{self, Export};
-use super::lane::Lane;
+use super::lanes::Lanes;
 use super::watch::Watch;
 use super::{Masks, view, warn, warnings, workspace};
 use crate::config::{self, Loaded};
@@ -36,7 +36,7 @@ pub struct Profile {
     scheduler: Arc<Scheduler>,
     gateway: Arc<Gateway>,
     masks: Masks,
-    lane: Arc<Lane>,
+    lanes: Arc<Lanes>,
     current: watch::Sender<Arc<Generation>>,
 }
 
@@ -48,7 +48,7 @@ struct Generation {
 }
 
 impl Profile {
-    pub fn open(loaded: Loaded, masks: &Masks, lane: &Arc<Lane>) -> Result<Self> {
+    pub fn open(loaded: Loaded, masks: &Masks, lanes: &Arc<Lanes>) -> Result<Self> {
         let loaded = Loaded { keeps_last_good: true, ..loaded };
         let (home, kit, view) = (loaded.home.clone(), wiring::kit(&loaded)?, view(&loaded, None)?);
         let store = kit.models.store()?;
@@ -65,7 +65,7 @@ impl Profile {
             store.clone(),
             scheduler.clone(),
             metrics,
-            generation.served_by_api(lane)?,
+            generation.served_by_api(lanes)?,
         );
         let ground = Ground {
             rows: store.clone(),
@@ -80,7 +80,16 @@ impl Profile {
             set_variables: variable_setter(home),
         };
         let (gateway, current) = (Gateway::new(ground, served), watch::Sender::new(Arc::new(generation)));
-        Ok(Self { store, api, outbox, scheduler, gateway, masks: masks.clone(), lane: lane.clone(), current })
+        Ok(Self {
+            store,
+            api,
+            outbox,
+            scheduler,
+            gateway,
+            masks: masks.clone(),
+            lanes: lanes.clone(),
+            current,
+        })
     }
 
     pub fn describe(&self) -> String {
@@ -140,7 +149,8 @@ impl Profile {
         let routes = messaging::routes(&loaded, &view)?;
         let kit = wiring::kit(&loaded)?;
         let generation = Generation::new(loaded, kit, &self.api.ground.metrics)?;
-        let (served, by_api) = (generation.served(view, &self.masks)?, generation.served_by_api(&self.lane)?);
+        let (served, by_api) =
+            (generation.served(view, &self.masks)?, generation.served_by_api(&self.lanes)?);
         export::begin(generation.export.as_ref(), &*self.store)?;
         jobs::reload(
             &self.scheduler,
@@ -195,10 +205,10 @@ impl Generation {
         })
     }
 
-    fn served_by_api(&self, lane: &Arc<Lane>) -> Result<talaria_server::Served> {
+    fn served_by_api(&self, lanes: &Arc<Lanes>) -> Result<talaria_server::Served> {
         api::check(&self.loaded, &self.agent.toolsets)?.iter().for_each(|warning| warn(warning));
         let served = api::served(&self.loaded, &self.agent)?;
-        Ok(talaria_server::Served { sessions_of_runs: lane.carry(served.sessions_of_runs), ..served })
+        Ok(talaria_server::Served { sessions_of_runs: lanes.carry(served.sessions_of_runs), ..served })
     }
 
     /// Also gives the log its secrets, and then the warnings.

@@ -57,7 +57,11 @@ impl Tool {
                 Err(error) => Err(format!("the function ran, but its result is not JSON: {error}")),
             }
         });
-        let schema = ToolSchema { name: name.to_owned(), description: description.to_owned(), parameters };
+        let schema = ToolSchema {
+            name: name.to_owned(),
+            description: description.to_owned(),
+            parameters: parameters.into(),
+        };
         Self::running(schema, Traits::default(), move |arguments| {
             let call = Arc::clone(&call);
             tokio::task::spawn_blocking(move || call(arguments))

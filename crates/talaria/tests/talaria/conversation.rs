@@ -251,7 +251,7 @@ impl Flaky {
         let schema = ToolSchema {
             name: name.into(),
             description: description.into(),
-            parameters: json!({ "type": "object", "properties": {} }),
+            parameters: json!({ "type": "object", "properties": {} }).into(),
         };
         Self {
             spec: ToolSpec { schema, toolset: "extra".into(), core: false },

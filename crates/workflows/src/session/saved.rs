@@ -40,7 +40,7 @@ impl ToolSource for Workflows {
                     workflow.name,
                     text::preview(&workflow.description, 500)
                 ),
-                parameters: workflow.parameters(),
+                parameters: workflow.parameters().into(),
             };
             let spec = ToolSpec { schema, toolset: TOOLSET.to_owned(), core: false };
             Arc::new(SavedTool { spec, name: workflow.name.clone(), workflows: self.clone() })

@@ -44,7 +44,11 @@ impl WorkflowTool {
             "plan": { "type": "string", "description": GUIDE.trim_end() },
             "inputs": { "type": "object", "properties": {}, "additionalProperties": true },
         } });
-        let schema = ToolSchema { name: TOOL.to_owned(), description: ABOUT.to_owned(), parameters };
+        let schema = ToolSchema {
+            name: TOOL.to_owned(),
+            description: ABOUT.to_owned(),
+            parameters: parameters.into(),
+        };
         Self { spec: ToolSpec { schema, toolset: TOOLSET.to_owned(), core: false }, workflows }
     }
 }

@@ -57,7 +57,8 @@ steps:
 output: "{{ 1 + }}"
 "#;
     let parameters = json!({ "properties": { "path": {} }, "required": ["path"] });
-    let schema = ToolSchema { name: "read_file".into(), description: String::new(), parameters };
+    let schema =
+        ToolSchema { name: "read_file".into(), description: String::new(), parameters: parameters.into() };
     let (_home, library) = home(&[("other.yaml", b"steps: [{id: a, workflow: all}]")]);
     let tools = [ToolSpec { schema, toolset: "file".into(), core: true }];
     let problems = Workflow::check(text, &Known { tools: &tools, may_have: &|_| false, library: &library });

@@ -64,7 +64,7 @@ fn tools() -> Vec<ToolSchema> {
     let tool = |name: &str, description: &str, properties| ToolSchema {
         name: name.to_owned(),
         description: description.to_owned(),
-        parameters: object(properties),
+        parameters: object(properties).into(),
     };
     let [string, integer, number, boolean] =
         ["string", "integer", "number", "boolean"].map(|kind| json!({ "type": kind }));

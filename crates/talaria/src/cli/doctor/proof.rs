@@ -74,7 +74,7 @@ pub(super) async fn call(http: &Http, endpoint: &Endpoint, trial: Trial) -> Resu
     let tools = Vec::from_iter(native.then(|| ToolSchema {
         name: "get_time".to_owned(),
         description: "Tell the time in a city.".to_owned(),
-        parameters: json!({ "type": "object", "properties": { "city": { "type": "string" } }, "required": ["city"] }),
+        parameters: json!({ "type": "object", "properties": { "city": { "type": "string" } }, "required": ["city"] }).into(),
     }));
     let seconds = endpoint.settings.request_timeout_seconds.map_or(PATIENCE_SECONDS, u64::from);
     let remote = Remote { endpoint, http: http.clone() };

@@ -1,7 +1,8 @@
-//! A second thread, on which the sessions of the API's runs work while the first serves HTTP, chats and jobs.
+//! Threads on which the sessions of the API's runs work while the main one serves HTTP, chats and jobs.
 //!
-//! A session and all that it spawns stay on that one thread, as they do behind every other front door.
+//! A session and all that it spawns stay on one thread, as they do behind every other front door.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::JoinHandle;
 
@@ -11,24 +12,44 @@ use tokio::runtime::{Builder, Handle};
 /// As much as a main thread has.
 const STACK_BYTES: usize = 8 << 20;
 
+/// More would mostly wait for the journal, which takes one writer at a time.
+pub const COUNT: usize = 2;
+
 #[derive(Default)]
-pub struct Lane {
+pub struct Lanes {
+    lanes: [Lane; COUNT],
+    next: AtomicUsize,
+}
+
+#[derive(Default)]
+struct Lane {
     running: Mutex<Option<(Handle, JoinHandle<()>)>>,
     stop: CancellationToken,
 }
 
 struct OnLane {
-    lane: Arc<Lane>,
+    lanes: Arc<Lanes>,
     sessions: Arc<dyn Sessions>,
 }
 
-impl Lane {
+impl Lanes {
     pub fn carry(self: &Arc<Self>, sessions: Arc<dyn Sessions>) -> Arc<dyn Sessions> {
-        Arc::new(OnLane { lane: self.clone(), sessions })
+        Arc::new(OnLane { lanes: self.clone(), sessions })
     }
 
+    pub fn open(&self) -> std::io::Result<()> {
+        self.lanes.iter().try_for_each(|lane| lane.open().map(drop))
+    }
+
+    /// Drops the sessions that are still open, and with them the processes that they started.
+    pub fn close(&self) {
+        self.lanes.iter().for_each(Lane::close);
+    }
+}
+
+impl Lane {
     /// Starts the thread, unless it runs.
-    pub fn open(&self) -> std::io::Result<Handle> {
+    fn open(&self) -> std::io::Result<Handle> {
         let mut running = self.running.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some((handle, _)) = &*running {
             return Ok(handle.clone());
@@ -49,8 +70,7 @@ impl Lane {
         Ok(handle)
     }
 
-    /// Drops the sessions that are still open, and with them the processes that they started.
-    pub fn close(&self) {
+    fn close(&self) {
         self.stop.cancel();
         let running = self.running.lock().unwrap_or_else(PoisonError::into_inner).take();
         drop(running.map(|(_, thread)| thread.join()));
@@ -59,7 +79,8 @@ impl Lane {
 
 impl Sessions for OnLane {
     fn connect(self: Arc<Self>, door: Door) -> Result<Link, JournalError> {
-        let handle = self.lane.open().map_err(|error| {
+        let lane = &self.lanes.lanes[self.lanes.next.fetch_add(1, Ordering::Relaxed) % COUNT];
+        let handle = lane.open().map_err(|error| {
             JournalError(format!("cannot start a thread: {error}; raise the limit on processes"))
         })?;
         let _spawns_there = handle.enter();
