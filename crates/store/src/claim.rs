@@ -1,29 +1,36 @@
 //! Gives a session one owner at a time. The kernel lets go of the lock when its process dies.
+//!
+//! A lock is a range of bytes in an empty file that many sessions share, since a file made and removed for each
+//! would be the dearest part of a short turn. The session's name gives the range's start, and its length is the
+//! owner's process id.
 
-use std::fs::{File, OpenOptions, TryLockError};
-use std::io::Write;
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::fs::{File, OpenOptions};
+use std::io;
+use std::os::fd::AsRawFd;
+use std::path::Path;
 
+use sha2::{Digest, Sha256};
 use talaria_protocol::JournalError;
 
+/// The kernel goes through a file's locks one by one.
+const FILES: u8 = 32;
+/// Above the largest process id.
+const SLOT_BYTES: i64 = 1 << 23;
+
 pub(crate) struct SessionLock {
-    path: PathBuf,
     _file: File,
 }
 
 impl SessionLock {
     pub fn take(folder: &Path, session: &str) -> Result<Self, JournalError> {
-        let path = folder.join(format!("{}.lock", session.replace('/', "_")));
-        match lock(&path) {
-            Ok(file) => Ok(Self { path, _file: file }),
-            Err(TryLockError::WouldBlock) => {
-                let owner = std::fs::read_to_string(&path).unwrap_or_default();
-                Err(JournalError(format!(
-                    "session {session} is open in process {owner}; close it there first"
-                )))
-            }
-            Err(TryLockError::Error(error)) => Err(JournalError(format!(
+        let [file, a, b, c, d, e, ..]: [u8; 32] = Sha256::digest(session).into();
+        let path = folder.join(format!("sessions-{}", file % FILES));
+        match lock(&path, i64::from_be_bytes([0, 0, 0, a, b, c, d, e]) * SLOT_BYTES) {
+            Ok(Ok(file)) => Ok(Self { _file: file }),
+            Ok(Err(owner)) => Err(JournalError(format!(
+                "session {session} is open in process {owner}; close it there first"
+            ))),
+            Err(error) => Err(JournalError(format!(
                 "cannot lock {}: {error}; make its folder writable",
                 path.display()
             ))),
@@ -31,27 +38,36 @@ impl SessionLock {
     }
 }
 
-fn lock(path: &Path) -> Result<File, TryLockError> {
+/// The file that holds the lock, or else the id of the process that has it.
+fn lock(path: &Path, start: i64) -> io::Result<Result<File, i64>> {
+    let file = OpenOptions::new().append(true).create(true).open(path)?;
     loop {
-        let mut file =
-            OpenOptions::new().append(true).create(true).open(path).map_err(TryLockError::Error)?;
-        file.try_lock()?;
-        // The last owner may have removed the file between our opening and our locking it.
-        let about = file.metadata().map_err(TryLockError::Error)?;
-        if path.metadata().is_ok_and(|named| named.ino() == about.ino()) {
-            // ext4 writes out a file that was truncated, even from nothing, as it is closed.
-            if about.len() > 0 {
-                file.set_len(0).map_err(TryLockError::Error)?;
+        let mut range = libc::flock {
+            l_type: libc::F_WRLCK as _,
+            l_whence: libc::SEEK_SET as _,
+            l_start: start,
+            l_len: i64::from(std::process::id()) % SLOT_BYTES,
+            l_pid: 0,
+        };
+        // These belong to the open file, so they also keep out other sessions of this process.
+        match control(&file, libc::F_OFD_SETLK, &mut range) {
+            Err(error) if matches!(error.raw_os_error(), Some(libc::EAGAIN | libc::EACCES)) => {
+                control(&file, libc::F_OFD_GETLK, &mut range)?;
             }
-            write!(file, "{}", std::process::id()).map_err(TryLockError::Error)?;
-            return Ok(file);
+            taken => return taken.map(|()| Ok(file)),
+        }
+        // Otherwise its owner has just let go.
+        if range.l_type != libc::F_UNLCK as libc::c_short {
+            return Ok(Err(range.l_len));
         }
     }
 }
 
-impl Drop for SessionLock {
-    fn drop(&mut self) {
-        // A file that stays behind does no harm.
-        let _ = std::fs::remove_file(&self.path);
+#[allow(unsafe_code, reason = "rustix has only the locks that belong to a process")]
+fn control(file: &File, command: libc::c_int, range: &mut libc::flock) -> io::Result<()> {
+    // SAFETY: the file is open, and both commands touch only `range`.
+    match unsafe { libc::fcntl(file.as_raw_fd(), command, std::ptr::from_mut(range)) } {
+        -1 => Err(io::Error::last_os_error()),
+        _ => Ok(()),
     }
 }

@@ -10,12 +10,14 @@ const PERIOD: Duration = Duration::from_secs(5);
 /// A period that took less processor time than this was idle.
 const WORK: Duration = Duration::from_millis(25);
 
-/// glibc gives each helper thread a heap of its own, and each would keep what its largest job needed.
+/// glibc gives each helper thread a heap of its own, and each would keep what its largest job needed. Its
+/// lists of small free blocks cost more to merge again than they save, when many sessions come and go.
 pub fn limit_heaps(#[allow(unused_variables, reason = "only glibc has them")] count: i32) {
-    // SAFETY: it takes two integers, and only sets a limit of the allocator.
+    // SAFETY: each takes two integers, and only sets a limit of the allocator.
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     unsafe {
         libc::mallopt(libc::M_ARENA_MAX, count);
+        libc::mallopt(libc::M_MXFAST, 0);
     }
 }
 

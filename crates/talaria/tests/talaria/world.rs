@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
 use serde_json::Value;
+use talaria_protocol::Journal;
+use talaria_store::{Disk, Store};
 use talaria_testkit::{Response, Server, fail};
 
 pub const TALARIA: &str = env!("CARGO_BIN_EXE_talaria");
@@ -118,6 +120,11 @@ impl World {
     }
 
     /// Empty if there is no such file.
+    /// Whether no process has the session open.
+    pub fn is_free(&self, session: &str) -> bool {
+        Store::open(&self.home, Disk::of(&self.home)).unwrap().claim(session).is_ok()
+    }
+
     pub fn read(&self, name: &str) -> String {
         std::fs::read_to_string(self.workspace.join(name)).unwrap_or_default()
     }

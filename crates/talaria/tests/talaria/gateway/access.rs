@@ -175,7 +175,7 @@ fn a_guest_does_not_get_back_a_session_in_which_the_owner_has_spoken() {
     bot.exchange_as("7", "first", "re: first");
     let shown = bot.exchange_as("7", "/whoami", "Session: ");
     let session = shown.rsplit("Session: ").next().unwrap().trim();
-    let is_let_go = || !bot.world.home.join(format!("locks/{session}.lock")).exists();
+    let is_let_go = || bot.world.is_free(session);
     talaria_testkit::eventually("the session is let go", is_let_go);
     bot.exchange_as("7", "second", "re: second");
     has(bot.request_for("second").body, &["re: first"]);

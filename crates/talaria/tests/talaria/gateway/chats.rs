@@ -158,7 +158,7 @@ fn the_terminal_and_the_chat_continue_each_others_sessions() {
     let _daemon = bot.start();
     bot.exchange("on the train", "re: on the train");
     let session = bot.session();
-    eventually("the session is let go", || !bot.world.home.join(format!("locks/{session}.lock")).exists());
+    eventually("the session is let go", || bot.world.is_free(&session));
 
     let terminal = bot.world.spawn(&["-r", &session, "-z", "at my desk"]);
     eventually("the terminal has it", || asked(&bot.world.model.last_request()) == "at my desk");
@@ -188,7 +188,7 @@ fn a_deleted_session_and_a_model_chosen_before_the_first_message_do_no_harm() {
     bot.exchange("/new", "new session");
     bot.exchange("/model other", "other");
     let session = bot.session();
-    eventually("the session is let go", || !bot.world.home.join(format!("locks/{session}.lock")).exists());
+    eventually("the session is let go", || bot.world.is_free(&session));
     bot.exchange("three", "re: three");
     assert_eq!(bot.request_for("three").json["model"], "other");
 }

@@ -20,7 +20,7 @@ fn a_command_that_a_crash_cut_short_is_undone_but_not_what_the_user_did_afterwar
     let agent =
         world.spawn(&["--yolo", "-z", &request(&[sh("echo new > edited; rm gone; touch made; sleep 60")])]);
     eventually("the command ran", || world.workspace.join("made").exists());
-    world.run(&["undo", "--yes"]).fails_with(&["is open in process"]);
+    world.run(&["undo", "--yes"]).fails_with(&[&format!("is open in process {};", agent.id())]);
     kill(agent);
     std::thread::sleep(Duration::from_secs(1));
     user(&world, "echo mine > own; echo mine > added");
