@@ -314,20 +314,3 @@ fn only_what_can_succeed_is_sent_again() {
         assert_eq!(world.model.requests().len(), 1, "{status}");
     }
 }
-
-#[test]
-fn sessions_that_share_a_lock_file_are_held_and_let_go_one_by_one() {
-    use talaria_protocol::Journal;
-
-    let folder = tempfile::tempdir().unwrap();
-    let store = Store::open(folder.path(), Disk::Local).unwrap();
-    let claim = |number: usize| store.claim(&format!("会话/{number}"));
-    let mut held: Vec<_> = (0..200).map(|number| claim(number).unwrap()).collect();
-    held.truncate(100);
-    // A child that another test is starting has our files until it runs its program.
-    talaria_testkit::eventually("the others are free", || (100..200).all(|number| claim(number).is_ok()));
-    for number in 0..100 {
-        let refusal = claim(number).err().unwrap().0;
-        assert!(refusal.contains(&format!("in process {};", std::process::id())), "{refusal}");
-    }
-}

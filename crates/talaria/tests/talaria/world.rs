@@ -119,12 +119,12 @@ impl World {
         write(&self.home.join(name), content.as_ref());
     }
 
-    /// Empty if there is no such file.
     /// Whether no process has the session open.
     pub fn is_free(&self, session: &str) -> bool {
         Store::open(&self.home, Disk::of(&self.home)).unwrap().claim(session).is_ok()
     }
 
+    /// Empty if there is no such file.
     pub fn read(&self, name: &str) -> String {
         std::fs::read_to_string(self.workspace.join(name)).unwrap_or_default()
     }
