@@ -3,7 +3,8 @@
 Usage: mail_servers.py FOLDER DOVECOT
 
 Requests: {"deliver": MAIL} with an optional "encoding", {"sent": true}, {"unread": true},
-{"renumber": true}, and {"next": "defer" | "refuse" | "hang up"} for the next mail's fate.
+{"renumber": true}, and {"next": "defer" | "refuse" | "hang up"} for the next mail's fate, which
+{"fate": true} gives until a mail has met it.
 """
 
 import email
@@ -108,6 +109,8 @@ class Post:
     def answer(self, request: Json) -> Any:
         if "sent" in request:
             return list(self.sent)
+        if "fate" in request:
+            return self.fate
         if "next" in request:
             self.fate = request["next"]
         elif "renumber" in request:

@@ -39,7 +39,10 @@ pub(crate) fn is_group_guest(rules: &AccessRules, inbound: &Inbound) -> bool {
 
 pub(crate) fn is_served(rules: &AccessRules, inbound: &Inbound) -> bool {
     let is_chosen = rules.only_channels.is_empty() || is_in(&rules.only_channels, inbound);
-    inbound.direct || (is_chosen && !is_in(&rules.ignored_channels, inbound))
+    match inbound.direct {
+        true => rules.serves_direct,
+        false => rules.serves_groups && is_chosen && !is_in(&rules.ignored_channels, inbound),
+    }
 }
 
 /// Whether a message that mentions nobody is meant for the bot all the same.

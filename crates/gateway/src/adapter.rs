@@ -6,6 +6,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use futures_util::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use talaria_net::Http;
@@ -30,6 +31,9 @@ pub trait Adapter: Send + Sync {
         Vec::new()
     }
 
+    /// Has the platform judge the credentials, and says whose they are. It sends no message.
+    async fn check(&self) -> Result<String, Fault>;
+
     /// Receives until the connection fails, and says why. It is called again after a pause.
     async fn listen(&self, intake: &dyn Intake) -> Fault;
 
@@ -44,6 +48,11 @@ pub trait Adapter: Send + Sync {
     /// Shows for a few seconds that a reply is being written.
     async fn typing(&self, _chat: &Address) -> Result<(), Fault> {
         Ok(())
+    }
+
+    /// Is asked about an attachment that came without a name, just before it is downloaded.
+    async fn name_of(&self, _attachment: &Attachment) -> Option<String> {
+        None
     }
 
     /// Refuses one of more than `limit` bytes.
@@ -115,6 +124,10 @@ pub struct Part<'a> {
     pub plain: &'a str,
     /// The platform's id of the message that it answers.
     pub reply_to: Option<&'a str>,
+    /// The chat's newest [`Inbound::ticket`], or null.
+    pub ticket: &'a Value,
+    /// Whether the reply is still being written, so that an edit will follow.
+    pub unfinished: bool,
     pub buttons: &'a [Button],
     /// At most one, unless [`Traits::files_with_text`].
     pub files: &'a [&'a Path],
@@ -140,6 +153,9 @@ pub struct Inbound {
     pub direct: bool,
     pub sender: Sender,
     pub body: Body,
+    /// What the platform wants back with an answer, such as a reply token. Each chat's newest is stored.
+    #[serde(skip)]
+    pub ticket: Option<Value>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -246,6 +262,9 @@ pub struct Setup<'a> {
 /// A row of the list of platforms.
 pub struct Platform {
     pub id: &'static str,
+    /// What its shared variables may start with in place of the id, such as `QQ`.
+    pub other_prefix: Option<&'static str>,
+    pub guide: Guide,
     /// The keys of `extra` that the adapter reads. Others are reported.
     pub extra: &'static [&'static str],
     /// The variables that it reads, beside the shared ones for access. Others with its prefix are reported.
@@ -255,6 +274,33 @@ pub struct Platform {
     /// `None` if it has no credentials. It touches no network. An error is the cause and the cure.
     pub open: fn(&Setup<'_>) -> Opened,
 }
+
+impl Platform {
+    /// Such as `QQBOT_` and `QQ_`.
+    pub fn prefixes(&self) -> Vec<String> {
+        [self.id].into_iter().chain(self.other_prefix).map(|name| name.to_uppercase() + "_").collect()
+    }
+}
+
+/// What `talaria gateway setup` says and asks.
+pub struct Guide {
+    pub title: &'static str,
+    /// What to do on the platform's side, a step each.
+    pub steps: &'static [&'static str],
+    /// The variables to fill in, each with its question. One that ends in `(optional)` may be left empty.
+    pub asks: &'static [(&'static str, &'static str)],
+    /// What the allowlist names people by, such as `phone number, like +15551234567`. Empty if it has none.
+    pub user_id: &'static str,
+    pub sign_in: Option<SignIn>,
+}
+
+/// Gets credentials by a code that the owner scans. It shows the code's text, may put a question to the
+/// owner, and returns variables.
+pub type SignIn = for<'a> fn(
+    &'a Setup<'a>,
+    &'a (dyn Fn(&str) + Send + Sync),
+    &'a (dyn Fn(&str) -> Option<String> + Send + Sync),
+) -> BoxFuture<'a, Result<Vec<(&'static str, String)>, Fault>>;
 
 pub type ChatAndThread = (String, Option<String>);
 pub type Opened = Result<Option<std::sync::Arc<dyn Adapter>>, String>;

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use talaria_protocol::{JournalError, Row, RowFilter, RowWrite, Rows, Trust};
+use talaria_protocol::{Address, JournalError, Row, RowFilter, RowWrite, Rows, Trust};
 
 use crate::adapter::{Body, Fault, FaultKind, Inbound, Intake, Sender};
 use crate::outbox::Reply;
@@ -18,6 +18,7 @@ use crate::{Gateway, access, chats, hooks};
 
 pub(crate) const INBOX: &str = "inbox";
 const CURSORS: &str = "cursors";
+pub(crate) const TICKETS: &str = "tickets";
 
 /// An open row of the inbox. Its group names the task that deals with it.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -41,6 +42,11 @@ impl Arrival {
         rows.rows(INBOX, filter)?.into_iter().map(read).collect()
     }
 
+    fn ticket(&self) -> Option<Row> {
+        let value = self.inbound.ticket.clone()?;
+        Some(Row { key: ticket_key(&self.inbound.chat), value, ..self.closed() })
+    }
+
     /// Its row once it has been dealt with.
     pub fn closed(&self) -> Row {
         Row {
@@ -51,6 +57,11 @@ impl Arrival {
             value: Value::Null,
         }
     }
+}
+
+/// A chat's threads share its ticket.
+pub(crate) fn ticket_key(chat: &Address) -> String {
+    format!("{}:{}", chat.platform, chat.chat)
 }
 
 /// One platform's way in.
@@ -81,7 +92,7 @@ impl Intake for Entrance<'_> {
             .view
             .platform(self.platform)
             .ok_or_else(|| unstored(JournalError("it is switched off".into())))?;
-        let (mut stored, mut new) = (Vec::<Row>::new(), 0);
+        let (mut stored, mut tickets, mut new) = (Vec::<Row>::new(), Vec::new(), 0);
         for mut inbound in arrivals {
             let key = format!("{}:{}", self.platform, inbound.key);
             if stored.iter().any(|row| row.key == key) || rows.row(INBOX, &key).map_err(unstored)?.is_some() {
@@ -95,6 +106,7 @@ impl Intake for Entrance<'_> {
             match self.judge(&served.view, open, &arrival, &stored).await.map_err(unstored)? {
                 Verdict::Queue(group, trust) => {
                     arrival.trust = trust;
+                    tickets.extend(arrival.ticket());
                     stored.push(Row { group, open: true, value: json!(arrival), ..arrival.closed() });
                 }
                 Verdict::Refuse => stored.push(arrival.closed()),
@@ -111,7 +123,10 @@ impl Intake for Entrance<'_> {
             value,
         });
         let inserts = stored.iter().map(|row| RowWrite::Insert(INBOX, row));
-        let writes: Vec<_> = inserts.chain(cursor.iter().map(|row| RowWrite::Put(CURSORS, row))).collect();
+        let writes: Vec<_> = inserts
+            .chain(tickets.iter().map(|row| RowWrite::Put(TICKETS, row)))
+            .chain(cursor.iter().map(|row| RowWrite::Put(CURSORS, row)))
+            .collect();
         if !writes.is_empty() {
             if !rows.write(&writes).map_err(unstored)? {
                 return Err(unstored(JournalError("the same message arrived twice at once".to_owned())));
@@ -224,6 +239,9 @@ impl Entrance<'_> {
     }
 
     async fn answer(&self, arrival: &Arrival, text: String) -> Result<(), JournalError> {
+        if let Some(ticket) = arrival.ticket() {
+            self.gateway.ground.rows.write(&[RowWrite::Put(TICKETS, &ticket)])?;
+        }
         let reply = Reply::new(format!("{}:refused", arrival.key), arrival.inbound.chat.clone(), text);
         self.gateway.ground.outbox.reply(reply).await.map_err(JournalError)
     }

@@ -89,6 +89,10 @@ impl Socket {
         self.write(Message::text(text)).await
     }
 
+    pub async fn send_binary(&mut self, bytes: Vec<u8>) -> Result<(), NetError> {
+        self.write(Message::binary(bytes)).await
+    }
+
     pub async fn ping(&mut self) -> Result<(), NetError> {
         self.write(Message::Ping(bytes::Bytes::new())).await
     }

@@ -10,13 +10,13 @@ use serde_json::{Value, json};
 use crate::counterpart;
 
 /// Answers one line of JSON with another. Its servers stop when its input ends, even if the test is killed.
-struct Script {
+pub struct Script {
     running: RefCell<(Child, BufReader<ChildStdout>)>,
     _folder: tempfile::TempDir,
 }
 
 impl Script {
-    fn start(name: &str, server: &Path) -> (Self, Value) {
+    pub fn start(name: &str, server: &Path) -> (Self, Value) {
         // Not under TMPDIR: Dovecot works as another user, and its sockets need short paths.
         let folder = tempfile::tempdir_in("/tmp").expect("a temporary folder");
         let mut child = Command::new(counterpart("venv/bin/python"))
@@ -32,7 +32,7 @@ impl Script {
         (Self { running: RefCell::new((child, answers)), _folder: folder }, greeting)
     }
 
-    fn ask(&self, request: &Value) -> Value {
+    pub fn ask(&self, request: &Value) -> Value {
         let (child, answers) = &mut *self.running.borrow_mut();
         let line = format!("{request}\n");
         child.stdin.as_mut().expect("a pipe").write_all(line.as_bytes()).expect("the script listens");

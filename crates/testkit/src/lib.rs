@@ -4,11 +4,13 @@ pub mod bedrock;
 pub mod chat;
 pub mod chat_servers;
 mod formats;
+mod relay;
 mod script;
 mod server;
 
 pub use bedrock::Block;
 pub use formats::{Cut, Format, Stop};
+pub use relay::{Relay, free_port};
 pub use script::*;
 pub use server::{Received, Server};
 

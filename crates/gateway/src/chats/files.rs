@@ -31,7 +31,7 @@ impl Chat<'_> {
         let folder = self.gateway.ground.outputs.join(&self.open()?.session).join("received");
         let (mut lines, mut images, mut room) = (Vec::new(), Vec::new(), MAX_IMAGE_BYTES);
         for (index, attachment) in attachments.iter().enumerate().take(MAX_FILES + 1) {
-            let (name, key) = (file_name(&attachment.name), format!("{}:file:{index}", arrival.key));
+            let (name, key) = (self.name_of(attachment).await, format!("{}:file:{index}", arrival.key));
             let saved = match index {
                 MAX_FILES => Err(format!("I take {MAX_FILES} files with one message; send the others again")),
                 _ => self.download(attachment).await.and_then(|bytes| {
@@ -82,6 +82,14 @@ impl Chat<'_> {
             }
         }
         Ok((lines.join("\n"), images))
+    }
+
+    async fn name_of(&self, attachment: &Attachment) -> String {
+        let served = self.gateway.served();
+        match served.view.platform(&self.state.chat.platform).filter(|_| attachment.name.is_empty()) {
+            Some(open) => file_name(&open.adapter.name_of(attachment).await.unwrap_or_default()),
+            None => file_name(&attachment.name),
+        }
     }
 
     async fn download(&self, attachment: &Attachment) -> Result<Vec<u8>, String> {

@@ -134,7 +134,7 @@ impl Outbox {
 
     /// Returns once the reply is on the disk. If its key was streamed, it replaces what was shown.
     pub async fn reply(&self, reply: Reply) -> Result<(), String> {
-        self.abandon(&reply.key);
+        lock(&self.streams).remove(&reply.key);
         self.post_reply(reply).await
     }
 
@@ -145,16 +145,20 @@ impl Outbox {
         if self.traits(&so_far.to.platform).is_some_and(|traits| traits.edits) {
             let mut streams = lock(&self.streams);
             let was_unshown = streams.get(&so_far.key).is_some_and(|stream| stream.unshown);
-            streams.insert(so_far.key.clone(), preview::Stream { reply: so_far, unshown: true });
+            let stream = preview::Stream { reply: so_far, unshown: true, abandoned: false };
+            streams.insert(stream.reply.key.clone(), stream);
             if !was_unshown {
                 CHANGED.send_replace(());
             }
         }
     }
 
-    /// Ends a stream that will have no reply. What was shown stays.
+    /// Ends a stream that will have no reply. What was shown stays, and gets a last edit to say so.
     pub fn abandon(&self, key: &str) {
-        lock(&self.streams).remove(key);
+        if let Some(stream) = lock(&self.streams).get_mut(key) {
+            (stream.unshown, stream.abandoned) = (true, true);
+            CHANGED.send_replace(());
+        }
     }
 
     /// Takes the buttons off the reply `key`, and adds the plain line `outcome`, such as "Approved".

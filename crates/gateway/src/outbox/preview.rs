@@ -14,20 +14,25 @@ pub struct Stream {
     pub reply: Reply,
     /// Whether the text has changed since it was last taken.
     pub unshown: bool,
+    /// Whether no reply will come, so that the next edit is the last.
+    pub abandoned: bool,
 }
 
 impl Outbox {
     pub(super) async fn preview(&self, routes: &Routes, key: &str) -> Result<Stepped, JournalError> {
-        let Some(Reply { to, text, reply_to, .. }) = self.take_unshown(key) else {
+        let Some((Reply { to, text, reply_to, .. }, abandoned)) = self.take_unshown(key) else {
             return Ok(Stepped::Untouched);
         };
         let Ok(route) = routes.route(&to.platform) else { return Ok(Stepped::Untouched) };
         if self.ground.rows.row(SLIPS, key)?.is_some() {
-            self.abandon(key);
+            lock(&self.streams).remove(key);
             return Ok(Stepped::Untouched);
         }
         let (adapter, traits) = (&*route.adapter, route.adapter.traits());
         let mut attempt: Attempt = self.read(PREVIEWS, key)?.unwrap_or_default();
+        if abandoned && attempt.message.is_none() {
+            return Ok(Stepped::Untouched);
+        }
         let start = text::head(&text, render::capacity(traits.limit).saturating_mul(8));
         // A draft is not worth a second copy; the finished reply is.
         let would_repeat =
@@ -36,8 +41,8 @@ impl Outbox {
             return Ok(Stepped::Untouched);
         };
         let parcel = Parcel { piece, files: Vec::new() };
-        let errand =
-            Errand { adapter, to: &to, parcel: &parcel, reply_to: reply_to.as_deref(), buttons: &[] };
+        let (reply_to, unfinished) = (reply_to.as_deref(), !abandoned);
+        let errand = Errand { adapter, to: &to, parcel: &parcel, reply_to, buttons: &[], unfinished };
         let mark = |attempt: &Attempt| {
             let row = Row {
                 key: key.to_owned(),
@@ -63,9 +68,12 @@ impl Outbox {
         mark(&attempt).map(|()| stepped)
     }
 
-    fn take_unshown(&self, key: &str) -> Option<Reply> {
+    fn take_unshown(&self, key: &str) -> Option<(Reply, bool)> {
         let mut streams = lock(&self.streams);
         let stream = streams.get_mut(key)?;
-        std::mem::take(&mut stream.unshown).then(|| stream.reply.clone())
+        if stream.abandoned {
+            return streams.remove(key).map(|stream| (stream.reply, true));
+        }
+        std::mem::take(&mut stream.unshown).then(|| (stream.reply.clone(), false))
     }
 }

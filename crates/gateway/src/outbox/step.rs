@@ -50,6 +50,7 @@ impl Outbox {
                 .as_deref()
                 .filter(|_| slip.sent == 0 || adapter.traits().files_with_text),
             buttons: if has_buttons { &content.buttons } else { &[] },
+            unfinished: false,
         };
         let mut attempt = slip.attempt.clone();
         let mark = |attempt: &Attempt| self.save(&Slip { attempt: attempt.clone(), ..slip.clone() });

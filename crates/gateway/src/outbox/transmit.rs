@@ -6,11 +6,13 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use talaria_protocol::{Address, JournalError};
 
 use super::slip::token;
 use super::{Outbox, REPEAT_LABEL};
 use crate::adapter::{Adapter, Button, Fault, FaultKind, Part};
+use crate::inbox::{TICKETS, ticket_key};
 use crate::render::Piece;
 
 const TEXT_TIMEOUT: Duration = Duration::from_secs(180);
@@ -46,6 +48,7 @@ pub struct Errand<'a> {
     pub parcel: &'a Parcel,
     pub reply_to: Option<&'a str>,
     pub buttons: &'a [Button],
+    pub unfinished: bool,
 }
 
 pub enum Progress {
@@ -74,9 +77,10 @@ impl Outbox {
         attempt: &mut Attempt,
         mark: &(dyn Fn(&Attempt) -> Result<(), JournalError> + Sync),
     ) -> Result<Progress, JournalError> {
+        let ticket: Value = self.read(TICKETS, &ticket_key(errand.to))?.unwrap_or_default();
         if let Some(message) = attempt.message.clone() {
             // An edit can be made twice, and its text is new, so its key is too.
-            return Ok(match errand.carry(attempt, &token()).await {
+            return Ok(match errand.carry(attempt, &token(), &ticket).await {
                 Ok(_) => Progress::Shown(message),
                 Err(fault) => attempt.after(fault),
             });
@@ -87,7 +91,7 @@ impl Outbox {
         let key = attempt.key.get_or_insert_with(token).clone();
         mark(attempt)?;
         self.ground.rows.flush().await?;
-        Ok(match errand.carry(attempt, &key).await {
+        Ok(match errand.carry(attempt, &key, &ticket).await {
             Ok(message) if attempt.stale && errand.adapter.traits().idempotent_for.is_some() => {
                 attempt.message = Some(message);
                 Progress::Again
@@ -121,15 +125,16 @@ impl Attempt {
 }
 
 impl Errand<'_> {
-    async fn carry(&self, attempt: &Attempt, key: &str) -> Result<String, Fault> {
-        let Self { adapter, to, parcel, reply_to, buttons } = *self;
+    async fn carry(&self, attempt: &Attempt, key: &str, ticket: &Value) -> Result<String, Fault> {
+        let Self { adapter, to, parcel, reply_to, buttons, unfinished } = *self;
         let traits = adapter.traits();
         let labelled = attempt.labelled.then(|| parcel.piece.with_line(REPEAT_LABEL, traits.markup));
         let piece = labelled.as_ref().unwrap_or(&parcel.piece);
         let files: Vec<&Path> = parcel.files.iter().map(PathBuf::as_path).collect();
         let text = (!attempt.plain).then_some(piece.text.as_str());
         let buttons = if traits.buttons { buttons } else { &[] };
-        let part = Part { key, to, text, plain: &piece.plain, reply_to, buttons, files: &files };
+        let plain = &piece.plain;
+        let part = Part { key, to, text, plain, reply_to, ticket, unfinished, buttons, files: &files };
         let call = async {
             match &attempt.message {
                 Some(message) => adapter.edit(message, &part).await.map(|()| message.clone()),

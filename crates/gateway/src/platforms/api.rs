@@ -3,8 +3,10 @@
 //! A failure to connect is [`FaultKind::Passing`], and one after that is [`FaultKind::InDoubt`].
 //! No fault that is made here holds a secret, even one that the server or a proxy echoes.
 
+use std::collections::VecDeque;
 use std::fmt::Display;
 use std::path::Path;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use serde_json::Value;
@@ -23,6 +25,7 @@ pub const TRANSFER_TIMEOUT: Duration = Duration::from_secs(600);
 /// How far back a history is read for messages that were missed.
 pub const CATCH_UP: Duration = Duration::from_secs(24 * 3600);
 const MAX_REPLY_BYTES: usize = 32 << 20;
+const ISSUED_KEPT: usize = 32;
 const SHORTEST_WAIT: Duration = Duration::from_millis(100);
 const USUAL_WAIT: Duration = Duration::from_secs(5);
 const LONGEST_WAIT: Duration = Duration::from_secs(24 * 3600);
@@ -30,9 +33,11 @@ const LONGEST_WAIT: Duration = Duration::from_secs(24 * 3600);
 #[derive(Clone)]
 pub struct Api {
     /// As people write it, such as `Telegram`.
-    name: &'static str,
+    pub name: &'static str,
     http: Http,
     secrets: Vec<String>,
+    /// The newest of those that the platform has issued.
+    issued: Arc<Mutex<VecDeque<String>>>,
 }
 
 /// An answer of any status.
@@ -46,13 +51,22 @@ pub struct Reply {
 impl Api {
     pub fn new(name: &'static str, http: &Http, secrets: &[&str]) -> Self {
         let secrets = secrets.iter().filter(|secret| !secret.is_empty()).map(|&secret| secret.to_owned());
-        Self { name, http: http.clone(), secrets: secrets.collect() }
+        Self { name, http: http.clone(), secrets: secrets.collect(), issued: Arc::default() }
     }
 
     /// The same, through this proxy instead of the usual ones if there is one.
     pub fn through(self, proxy: Option<String>) -> Self {
         let Some(proxy) = proxy else { return self };
         Self { http: Http::new(Proxies { all: Some(proxy), ..Proxies::default() }), ..self }
+    }
+
+    /// Keeps a token that the platform has issued out of faults too.
+    pub fn hide(&self, token: &str) {
+        let mut issued = self.issued.lock().unwrap_or_else(PoisonError::into_inner);
+        if !token.is_empty() && !issued.iter().any(|known| known == token) {
+            issued.push_front(token.to_owned());
+            issued.truncate(ISSUED_KEPT);
+        }
     }
 
     /// A request that follows no redirect to another origin.
@@ -88,10 +102,11 @@ impl Api {
         })
     }
 
-    /// A file's URL, if it is on one of the platform's `hosts` or at the configured `base`.
+    /// A file's URL, if it is at the configured `base` or on one of `hosts`, of which `.x.com` is all below it.
     pub fn file_url(&self, url: &str, base: &Url, hosts: &[&str]) -> Result<Url, Fault> {
-        let is_own =
-            |url: &Url| url.scheme() == "https" && url.host_str().is_some_and(|host| hosts.contains(&host));
+        let fits =
+            |host: &str| hosts.iter().any(|own| host == *own || own.starts_with('.') && host.ends_with(own));
+        let is_own = |url: &Url| url.scheme() == "https" && url.host_str().is_some_and(fits);
         Url::parse(url).ok().filter(|url| is_own(url) || url.origin() == base.origin()).ok_or_else(|| {
             self.fault(
                 FaultKind::Refused,
@@ -102,6 +117,14 @@ impl Api {
 
     pub async fn socket(&self, url: Url) -> Result<Socket, Fault> {
         self.http.socket(url).await.map_err(|error| harmless(self.lost(&error)))
+    }
+
+    /// A request for a stream of events, which has no end and so no timeout.
+    pub fn stream_request(&self, url: Url) -> Result<RequestBuilder, Fault> {
+        let direct = is_loopback(&url);
+        self.http
+            .private_request(Method::GET, url, direct)
+            .map_err(|error| self.fault(FaultKind::Unusable, error))
     }
 
     /// Reads a socket's frame: its JSON, null for a sign of life, or else the code that it was closed with.
@@ -143,7 +166,8 @@ impl Api {
     /// A fault without the secrets.
     pub fn fault(&self, kind: FaultKind, message: impl Display) -> Fault {
         let hide = |message: String, secret: &String| message.replace(secret, "[secret]");
-        Fault::new(kind, self.secrets.iter().fold(message.to_string(), hide))
+        let issued = self.issued.lock().unwrap_or_else(PoisonError::into_inner);
+        Fault::new(kind, self.secrets.iter().chain(&*issued).fold(message.to_string(), hide))
     }
 }
 

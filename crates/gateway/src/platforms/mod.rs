@@ -1,12 +1,19 @@
 //! The adapters.
 
 pub mod api;
+mod bluebubbles;
+pub mod callback;
 mod discord;
 mod email;
 mod matrix;
+mod mattermost;
 mod menu;
 mod progress;
-mod setting;
+pub mod proof;
+pub mod pulse;
+pub mod renewing;
+pub mod setting;
+mod signal;
 mod slack;
 mod telegram;
 mod voice_note;
@@ -21,4 +28,7 @@ pub const PLATFORMS: &[Platform] = &[
     matrix::PLATFORM,
     email::PLATFORM,
     webhook::PLATFORM,
+    signal::PLATFORM,
+    mattermost::PLATFORM,
+    bluebubbles::PLATFORM,
 ];

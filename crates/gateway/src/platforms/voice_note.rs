@@ -36,3 +36,8 @@ impl VoiceNote {
         })
     }
 }
+
+/// What the platform itself has heard in a voice message, marked so that it is no command or approval.
+pub fn transcribed(words: &str) -> String {
+    format!("[Transcribed from a voice message, so some words may be misheard.]\n{words}")
+}

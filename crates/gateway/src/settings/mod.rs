@@ -13,8 +13,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::outbox::QuietHours;
 pub use channel::{Channel, ChannelKind, ChannelSettings};
-pub use platform::{PlatformSettings, ReplyTo, Strangers, respell};
+pub use platform::{PlatformSettings, Policy, ReplyTo, Strangers, respell};
 pub use rules::AccessRules;
+pub(crate) use rules::split;
 pub use view::{OpenPlatform, Sources, View};
 
 /// Its fields stand at the top level of the config.

@@ -32,6 +32,10 @@ pub struct PlatformSettings {
     pub user_allowed_commands: Vec<String>,
     /// Overrides the top-level setting of this name.
     pub unauthorized_dm_behavior: Option<Strangers>,
+    /// `disabled` serves no direct chat. `pairing` offers strangers a code, and `allowlist` does not.
+    pub dm_policy: Option<Policy>,
+    /// `disabled` serves no group. No value lets in anyone whom the lists do not.
+    pub group_policy: Option<Policy>,
     /// Whether a message in a group must mention the bot. When unset, everywhere but on Telegram.
     pub require_mention: Option<bool>,
     /// Regular expressions that count as a mention.
@@ -104,6 +108,25 @@ pub enum ReplyTo {
     All,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Policy {
+    Open,
+    Allowlist,
+    Pairing,
+    Disabled,
+}
+
+impl Policy {
+    pub(super) fn strangers(self) -> Option<Strangers> {
+        match self {
+            Self::Open => None,
+            Self::Pairing => Some(Strangers::Pair),
+            Self::Allowlist | Self::Disabled => Some(Strangers::Ignore),
+        }
+    }
+}
+
 /// The settings that every platform has and Hermes also reads under `extra`, each with its other names.
 const SHARED: &[(&str, &[&str])] = &[
     ("allow_from", &["allowed_users"]),
@@ -114,6 +137,8 @@ const SHARED: &[(&str, &[&str])] = &[
     ("allowed_roles", &[]),
     ("user_allowed_commands", &[]),
     ("unauthorized_dm_behavior", &[]),
+    ("dm_policy", &[]),
+    ("group_policy", &[]),
     ("require_mention", &[]),
     ("mention_patterns", &[]),
     ("free_response_channels", &["free_response_chats", "free_response_rooms"]),
@@ -163,8 +188,9 @@ impl PlatformSettings {
             for (name, value) in section {
                 match value {
                     Value::Object(inner) => sections.push(inner),
+                    Value::Array(items) => sections.extend(items.iter().filter_map(Value::as_object)),
                     Value::String(text)
-                        if ["token", "secret", "password"].iter().any(|end| name.ends_with(end)) =>
+                        if ["token", "secret", "password", "_key"].iter().any(|end| name.ends_with(end)) =>
                     {
                         found.push((name.clone(), text.clone()));
                     }

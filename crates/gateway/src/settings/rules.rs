@@ -1,9 +1,10 @@
 //! Who may speak on a platform and where, from its section and its variables together.
 
 use regex::{Regex, RegexBuilder};
+use serde::de::DeserializeOwned;
 
 use super::platform::names;
-use super::{PlatformSettings, ReplyTo, Settings, Strangers};
+use super::{PlatformSettings, Policy, Settings, Strangers};
 
 #[derive(Debug, Clone)]
 pub struct AccessRules {
@@ -17,6 +18,8 @@ pub struct AccessRules {
     pub roles: Vec<String>,
     pub guest_commands: Vec<String>,
     pub strangers: Strangers,
+    pub serves_direct: bool,
+    pub serves_groups: bool,
     pub require_mention: bool,
     pub mention_patterns: Vec<Regex>,
     pub free_response: Vec<String>,
@@ -26,7 +29,8 @@ pub struct AccessRules {
 
 /// Reads a platform's variables, and remembers which it asked for and what was wrong with them.
 pub(super) struct Variables<'a> {
-    pub prefix: String,
+    /// Messages name the last.
+    pub prefixes: Vec<String>,
     pub get: &'a (dyn Fn(&str) -> Option<String> + Send + Sync),
     pub asked: Vec<String>,
     pub warnings: Vec<String>,
@@ -36,7 +40,9 @@ impl Variables<'_> {
     /// The variable that is named after any of these settings.
     pub fn first<'n>(&mut self, settings: impl IntoIterator<Item = &'n str>) -> Option<String> {
         let start = self.asked.len();
-        self.asked.extend(settings.into_iter().map(|name| format!("{}{}", self.prefix, name.to_uppercase())));
+        for name in settings {
+            self.asked.extend(self.prefixes.iter().map(|prefix| format!("{prefix}{}", name.to_uppercase())));
+        }
         self.asked[start..].iter().find_map(|name| (self.get)(name)).map(|value| value.trim().to_owned())
     }
 
@@ -49,19 +55,24 @@ impl Variables<'_> {
         let value = self.first([setting])?;
         let switch = switch(&value);
         if switch.is_none() {
-            let name = format!("{}{}", self.prefix, setting.to_uppercase());
+            let name = self.name(setting);
             self.warnings.push(format!("{name} must be true or false, so `{value}` is left out"));
         }
         switch
     }
 
-    pub fn reply_to(&mut self) -> Option<ReplyTo> {
-        let value = self.first(["reply_to_mode"])?.to_lowercase();
-        let mode = serde_json::from_value(value.into()).ok();
-        if mode.is_none() {
-            self.warnings.push(format!("{}REPLY_TO_MODE must be off, first or all", self.prefix));
+    /// `choices` lists the values, for the warning.
+    pub fn choice<T: DeserializeOwned>(&mut self, setting: &'static str, choices: &str) -> Option<T> {
+        let value = self.first([setting])?.to_lowercase();
+        let chosen = serde_json::from_value(value.into()).ok();
+        if chosen.is_none() {
+            self.warnings.push(format!("{} must be {choices}", self.name(setting)));
         }
-        mode
+        chosen
+    }
+
+    fn name(&self, setting: &str) -> String {
+        self.prefixes.last().cloned().unwrap_or_default() + &setting.to_uppercase()
     }
 
     fn patterns(&mut self, written: &[String]) -> Vec<Regex> {
@@ -87,7 +98,7 @@ fn switch(value: &str) -> Option<bool> {
 }
 
 /// The distinct items of lists as people type them.
-fn split<'a>(lists: impl IntoIterator<Item = &'a String>) -> Vec<String> {
+pub fn split<'a>(lists: impl IntoIterator<Item = &'a String>) -> Vec<String> {
     let is_between = |c: char| c.is_whitespace() || ",，、;；[]\"'".contains(c);
     let mut items: Vec<String> = lists
         .into_iter()
@@ -127,13 +138,25 @@ impl AccessRules {
         let allow_all = variables.switch("allow_all_users").or(own.allow_all_users).unwrap_or(false)
             || (variables.get)("GATEWAY_ALLOW_ALL_USERS").is_some_and(|value| switch(&value) == Some(true))
             || allowed.iter().any(|user| user == "*");
-        let group_users = variables.list("group_allow_from", &own.group_allow_from);
+        let mut policy = |name| variables.choice(name, "open, allowlist, pairing or disabled");
+        let (direct, groups) =
+            (policy("dm_policy").or(own.dm_policy), policy("group_policy").or(own.group_policy));
+        let mut group_users = variables.list("group_allow_from", &own.group_allow_from);
+        let mut only_channels = variables.list("allowed_channels", &own.allowed_channels);
+        // There, Hermes' `group_allow_from` names groups and not people.
+        let lists_groups = groups == Some(Policy::Allowlist) && matches!(id, "wecom" | "weixin" | "qqbot");
+        if lists_groups {
+            only_channels.append(&mut group_users);
+        } else if id == "signal" {
+            only_channels.extend(group_users.drain(..).flat_map(|group| [format!("group:{group}"), group]));
+        }
         let open_groups = variables.list("group_allowed_chats", &own.group_allowed_chats);
         let roles = variables.list("allowed_roles", &own.allowed_roles);
         let has_list =
             [&owners, &allowed, &group_users, &open_groups, &roles].iter().any(|list| !list.is_empty());
         // An inbox is full of mail from people who never meant to reach an agent.
         let strangers = (own.unauthorized_dm_behavior)
+            .or(direct.and_then(Policy::strangers))
             .or((id == "email").then_some(Strangers::Ignore))
             .or(all.unauthorized_dm_behavior)
             .unwrap_or(if has_list { Strangers::Ignore } else { Strangers::Pair });
@@ -148,13 +171,15 @@ impl AccessRules {
             roles,
             guest_commands: commands.iter().map(|name| name.trim_start_matches('/').to_lowercase()).collect(),
             strangers,
+            serves_direct: direct != Some(Policy::Disabled),
+            serves_groups: groups != Some(Policy::Disabled) && !(lists_groups && only_channels.is_empty()),
             require_mention: variables
                 .switch("require_mention")
                 .or(own.require_mention)
                 .unwrap_or(id != "telegram"),
             mention_patterns: variables.patterns(&own.mention_patterns),
             free_response: variables.list("free_response_channels", &own.free_response_channels),
-            only_channels: variables.list("allowed_channels", &own.allowed_channels),
+            only_channels,
             ignored_channels: variables.list("ignored_channels", &own.ignored_channels),
         }
     }

@@ -140,8 +140,8 @@ impl View {
                 None => return Ok(()),
             },
         };
-        let prefix = format!("{}_", id.to_uppercase());
-        let mut variables = Variables { prefix, get: variable, asked: Vec::new(), warnings: Vec::new() };
+        let prefixes = platform.prefixes();
+        let mut variables = Variables { prefixes, get: variable, asked: Vec::new(), warnings: Vec::new() };
         let (home, home_name) = home_channel(platform, own, &mut variables);
         self.warnings.extend(adapter.flaws());
         self.platforms.push(OpenPlatform {
@@ -150,12 +150,15 @@ impl View {
             home,
             home_name,
             access: AccessRules::read(id, own, &self.settings, &mut variables),
-            reply_to: variables.reply_to().or(own.reply_to_mode).unwrap_or(ReplyTo::First),
+            reply_to: variables
+                .choice("reply_to_mode", "off, first or all")
+                .or(own.reply_to_mode)
+                .unwrap_or(ReplyTo::First),
             typing: variables.switch("typing_indicator").or(own.typing_indicator).unwrap_or(true),
             digest,
         });
         let is_idle = |name: &&String| {
-            name.starts_with(&variables.prefix)
+            owner_of(name).is_some_and(|owner| owner.id == id)
                 && !variables.asked.contains(name)
                 && !platform.variables.contains(&name.as_str())
         };
@@ -168,6 +171,14 @@ impl View {
         self.warnings.extend(variables.warnings);
         Ok(())
     }
+}
+
+/// The platform that a variable is named after: `WECOM_CALLBACK_PORT` is not WeCom's bot's.
+fn owner_of(variable: &str) -> Option<&'static Platform> {
+    let fit = |platform: &Platform| {
+        platform.prefixes().into_iter().find(|prefix| variable.starts_with(prefix)).map(|prefix| prefix.len())
+    };
+    PLATFORMS.iter().filter(|platform| fit(platform).is_some()).max_by_key(|platform| fit(platform))
 }
 
 fn home_channel(

@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod outbox;
+mod own_servers;
 mod real;
 mod render;
 mod stood_in;

@@ -16,6 +16,7 @@ mod commands;
 mod compaction;
 mod config;
 mod config_sections;
+mod contract;
 mod conversation;
 mod cost;
 mod crashes;

@@ -161,7 +161,12 @@ impl Service for Guild {
         self.last_id.to_string()
     }
 
-    fn press(&mut self, user: &str, sent: &Sent, data: &str) {
+    fn redeliver(&mut self, _: &mut Record) {
+        let newest = self.messages.iter().rfind(|message| message["author"]["id"] != Discord::BOT);
+        self.dispatch("MESSAGE_CREATE", &newest.cloned().unwrap_or_default());
+    }
+
+    fn press(&mut self, _: &mut Record, user: &str, sent: &Sent, data: &str) {
         let data = json!({ "custom_id": data, "component_type": 2 });
         let press = json!({ "type": 3, "data": data, "message": self.find(&sent.id) });
         self.interact(user, sent.thread.as_ref().unwrap_or(&sent.chat), press);

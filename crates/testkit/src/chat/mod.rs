@@ -10,8 +10,12 @@
 //! telegram.press("42", &question, "Allow");
 //! ```
 
+mod bluebubbles;
+mod calling;
 mod discord;
 mod discord_rest;
+mod mattermost;
+mod signal;
 mod slack;
 mod slack_web;
 mod telegram;
@@ -20,10 +24,14 @@ mod wire;
 
 use std::collections::HashMap;
 use std::io::{self, BufReader};
-use std::net::{TcpListener, TcpStream};
+use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+pub use bluebubbles::{BlueBubbles, Mac};
+pub use mattermost::{Mattermost, Team};
+pub use signal::{Signal, SignalCli};
+pub use calling::{Callback, Taken};
 pub use discord::{Discord, Guild};
 use serde_json::Value;
 pub use slack::{Slack, Workspace};
@@ -82,6 +90,8 @@ pub struct Said {
     /// Whether the file is a voice message.
     pub is_voice: bool,
     pub from_bot: bool,
+    /// Whether the call that brings it is signed with another key.
+    pub is_forged: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -102,6 +112,9 @@ pub enum Trouble {
 
 /// What differs between platforms.
 pub trait Service: Default + Send + 'static {
+    /// The key under `extra` for the port on which the bot takes calls, if the platform calls in.
+    const PORT: Option<&'static str> = None;
+
     /// The call's name, for [`StandIn::fail_next`] and [`StandIn::calls`].
     fn name(request: &Request) -> String;
     fn answer(stand_in: &StandIn<Self>, request: &Request) -> Answer;
@@ -111,8 +124,12 @@ pub trait Service: Default + Send + 'static {
     fn settings(origin: &str) -> Value;
     fn direct_chat(user: &str) -> String;
     fn post(&mut self, record: &mut Record, said: &Said) -> String;
-    fn press(&mut self, user: &str, message: &Sent, data: &str);
-    /// Serves a connection that asks to become a WebSocket.
+    fn press(&mut self, record: &mut Record, user: &str, message: &Sent, data: &str);
+    /// Delivers the newest message a second time.
+    fn redeliver(&mut self, record: &mut Record) {
+        record.call_again();
+    }
+    /// Serves a connection that asks to become a WebSocket or a stream of events.
     fn converse(_stand_in: &StandIn<Self>, _request: &Request, _socket: &TcpStream) -> io::Result<()> {
         Ok(())
     }
@@ -136,6 +153,9 @@ pub struct Record {
     troubles: Vec<(String, Trouble)>,
     /// The sockets that have come to carry events.
     connections: usize,
+    /// The open ones, by the client's port.
+    sockets: HashMap<u16, TcpStream>,
+    calling: calling::Calling,
     down: bool,
     fast: bool,
     /// What is left of each allowance, and when that was.
@@ -152,9 +172,18 @@ impl<S: Service> StandIn<S> {
         std::thread::spawn(move || {
             for socket in listener.incoming().flatten() {
                 let server = server.clone();
-                std::thread::spawn(move || server.serve(&socket));
+                std::thread::spawn(move || {
+                    let port = socket.peer_addr()?.port();
+                    server.lock().record.sockets.insert(port, socket.try_clone()?);
+                    let served = server.serve(&socket);
+                    server.lock().record.sockets.remove(&port);
+                    served
+                });
             }
         });
+        if S::PORT.is_some() {
+            stand_in.start_calling();
+        }
         stand_in
     }
 
@@ -170,6 +199,9 @@ impl<S: Service> StandIn<S> {
         let mut settings = S::settings(&self.origin);
         if self.lock().record.fast {
             settings["extra"]["pace_ms"] = 0.into();
+        }
+        if let Some(key) = S::PORT {
+            settings["extra"][key] = self.bot_port().into();
         }
         settings
     }
@@ -194,7 +226,18 @@ impl<S: Service> StandIn<S> {
         let button =
             message.buttons.iter().find(|(own, _)| own.to_lowercase().contains(&label.to_lowercase()));
         let Some((_, data)) = button else { panic!("no button `{label}` in {message:?}") };
-        self.lock().service.press(user, message, data);
+        let state = &mut *self.lock();
+        state.service.press(&mut state.record, user, message, data);
+    }
+
+    pub fn redeliver(&self) {
+        let state = &mut *self.lock();
+        state.service.redeliver(&mut state.record);
+    }
+
+    /// Hangs up on every open connection.
+    pub fn cut(&self) {
+        self.lock().record.sockets.values().for_each(|socket| drop(socket.shutdown(Shutdown::Both)));
     }
 
     /// The bot's messages, oldest first.
@@ -237,6 +280,15 @@ impl<S: Service> StandIn<S> {
         crate::eventually("the bot has connected", || self.lock().record.connections >= count);
     }
 
+    pub fn connections(&self) -> usize {
+        self.lock().record.connections
+    }
+
+    /// How many of those planned by [`StandIn::fail_next`] have not happened.
+    pub fn troubles_to_come(&self) -> usize {
+        self.lock().record.troubles.len()
+    }
+
     /// The rules that the bot has broken.
     pub fn refusals(&self) -> Vec<String> {
         self.lock().record.refusals.clone()
@@ -263,7 +315,7 @@ impl<S: Service> StandIn<S> {
             let request = Request::read(&mut reader)?;
             let trouble = self.lock().record.note(S::name(&request));
             let answer = match trouble {
-                None if request.headers.contains_key("sec-websocket-key") => {
+                None if request.headers.contains_key("sec-websocket-key") || request.header("accept") == "text/event-stream" => {
                     return S::converse(self, &request, socket);
                 }
                 None => S::answer(self, &request),

@@ -21,6 +21,7 @@ pub struct Workspace {
     pub(super) uploads: Vec<(File, u64)>,
     /// Those that are not acknowledged, with the connection that last had each.
     envelopes: Vec<(Value, usize)>,
+    newest: Value,
     open: usize,
     last_micros: u128,
     disconnect: Option<&'static str>,
@@ -144,7 +145,11 @@ impl Service for Workspace {
         self.publish(&said.chat.clone().unwrap_or_else(|| Self::direct_chat(&said.user)), message)
     }
 
-    fn press(&mut self, user: &str, sent: &Sent, data: &str) {
+    fn redeliver(&mut self, _: &mut Record) {
+        self.deliver("events_api", self.newest.clone());
+    }
+
+    fn press(&mut self, _: &mut Record, user: &str, sent: &Sent, data: &str) {
         let payload = json!({
             "type": "block_actions", "user": { "id": user }, "channel": { "id": sent.chat },
             "message": { "ts": sent.id, "thread_ts": sent.thread, "text": sent.raw },
@@ -184,6 +189,9 @@ impl Workspace {
         {
             message["type"] = kind.into();
             let id = format!("Ev{}", self.next_ts());
+            if message["user"] != Slack::BOT {
+                self.newest = json!({ "type": "event_callback", "event_id": id, "event": message });
+            }
             self.deliver("events_api", json!({ "type": "event_callback", "event_id": id, "event": message }));
         }
         ts

@@ -20,6 +20,9 @@ pub struct BotApi {
     /// The number of the newest poll, which ends any other.
     poll: u64,
     webhook: bool,
+    newest: Value,
+    /// Comes with the next news, as when the confirming poll was lost.
+    again: Option<Value>,
     unanswered: Vec<String>,
 }
 
@@ -69,8 +72,8 @@ impl Telegram {
             api.poll
         };
         loop {
-            let state = self.lock();
-            let State { record, service: api } = &*state;
+            let mut state = self.lock();
+            let State { record, service: api } = &mut *state;
             if record.down {
                 return BotApi::error(503, "Service Unavailable");
             } else if api.webhook {
@@ -79,7 +82,12 @@ impl Telegram {
                 return BotApi::error(409, "Conflict: terminated by other getUpdates request");
             } else if !api.updates.is_empty() || Instant::now() >= deadline {
                 let limit = number("limit").unwrap_or(100).clamp(1, 100) as usize;
-                return ok(api.updates.iter().take(limit).cloned().collect());
+                return ok(api
+                    .again
+                    .take()
+                    .into_iter()
+                    .chain(api.updates.iter().take(limit).cloned())
+                    .collect());
             }
             drop(state);
             std::thread::sleep(TICK);
@@ -182,7 +190,11 @@ impl Service for BotApi {
         self.push_message(message)
     }
 
-    fn press(&mut self, presser: &str, message: &Sent, data: &str) {
+    fn redeliver(&mut self, _: &mut Record) {
+        self.again = Some(self.newest.clone());
+    }
+
+    fn press(&mut self, _: &mut Record, presser: &str, message: &Sent, data: &str) {
         let id = format!("77{}", self.updates_made);
         self.unanswered.push(id.clone());
         let press = json!({
@@ -195,7 +207,8 @@ impl Service for BotApi {
 impl BotApi {
     fn push(&mut self, kind: &str, content: Value) {
         self.updates_made += 1;
-        self.updates.push_back(json!({ "update_id": 500 + self.updates_made, kind: content }));
+        self.newest = json!({ "update_id": 500 + self.updates_made, kind: content });
+        self.updates.push_back(self.newest.clone());
     }
 
     fn push_message(&mut self, mut message: Value) -> String {

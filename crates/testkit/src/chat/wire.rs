@@ -139,6 +139,20 @@ impl<'a> Link<'a> {
         }
     }
 
+    /// The same for binary frames.
+    pub fn hear_binary(&mut self) -> io::Result<Option<Vec<u8>>> {
+        match self.0.read() {
+            Ok(Message::Binary(bytes)) => Ok(Some(bytes.into())),
+            Ok(_) => Ok(None),
+            Err(Error::Io(error)) if error.kind() == io::ErrorKind::WouldBlock => Ok(None),
+            Err(error) => Err(io::Error::other(error)),
+        }
+    }
+
+    pub fn tell_binary(&mut self, frame: Vec<u8>) -> io::Result<()> {
+        self.0.send(Message::binary(frame)).map_err(io::Error::other)
+    }
+
     pub fn tell(&mut self, frame: &Value) -> io::Result<()> {
         self.0.send(Message::text(frame.to_string())).map_err(io::Error::other)
     }

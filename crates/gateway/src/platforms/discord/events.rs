@@ -125,6 +125,7 @@ impl Channel {
         let sender =
             Sender { id: scalar(&user["id"])?, name: name.unwrap_or_default(), verified: true, roles };
         Some(Inbound {
+            ticket: None,
             key,
             chat: self.address,
             chat_name: self.name,

@@ -22,13 +22,25 @@ use talaria_protocol::Address;
 use super::api::{self, Api, Upload, harmless, scalar, text};
 use super::voice_note::VoiceNote;
 use crate::adapter::{
-    Adapter, Attachment, Button, Fault, FaultKind, Intake, Limit, Markup, Opened, Part, Platform, Setup,
-    Traits,
+    Adapter, Attachment, Button, Fault, FaultKind, Guide, Intake, Limit, Markup, Opened, Part, Platform,
+    Setup, Traits,
 };
 use rest::{Failure, Rest};
 
 pub const PLATFORM: Platform = Platform {
     id: "discord",
+    other_prefix: None,
+    guide: Guide {
+        title: "Discord",
+        steps: &[
+            "Make an application at https://discord.com/developers/applications.",
+            "Under Bot, switch on Message Content Intent, and reset the token.",
+            "Invite the bot with the scopes `bot` and `applications.commands`.",
+        ],
+        asks: &[("DISCORD_BOT_TOKEN", "The bot's token")],
+        user_id: "number: in Developer Mode, right-click your name and copy it",
+        sign_in: None,
+    },
     extra: &["base_url", "auto_thread", "no_thread_channels", "slash_commands", "pace_ms"],
     variables: &["DISCORD_BOT_TOKEN", "DISCORD_PROXY", "DISCORD_AUTO_THREAD", "DISCORD_NO_THREAD_CHANNELS"],
     address,
@@ -95,6 +107,10 @@ impl Adapter for Discord {
             max_file_bytes: 10 << 20,
             files_with_text: false,
         }
+    }
+
+    async fn check(&self) -> Result<String, Fault> {
+        Ok(text(&self.rest.get(&["users", "@me"], &[]).await?["username"]).to_owned())
     }
 
     async fn listen(&self, intake: &dyn Intake) -> Fault {

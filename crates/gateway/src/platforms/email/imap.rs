@@ -54,6 +54,10 @@ struct Inbox<'a> {
     can_idle: bool,
 }
 
+pub async fn log_in(email: &Email) -> Result<(), Fault> {
+    Inbox::open(email).await.map(drop)
+}
+
 pub async fn listen(email: &Email, intake: &dyn Intake) -> Result<Infallible, Fault> {
     let mut inbox = Inbox::open(email).await?;
     let mut cursor = position(email, &mut inbox, intake).await?;

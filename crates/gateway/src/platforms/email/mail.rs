@@ -114,6 +114,7 @@ impl Head {
 
     fn inbound(self, text: String, quoted: String, attachments: Vec<Attachment>) -> Inbound {
         Inbound {
+            ticket: None,
             key: self.key,
             // Never `Reply-To`, which no check covers.
             chat: Address { platform: PLATFORM.id.to_owned(), chat: self.sender.id.clone(), thread: None },

@@ -14,11 +14,28 @@ use async_trait::async_trait;
 
 use super::{api, setting};
 use crate::adapter::{
-    Adapter, Attachment, Fault, FaultKind, Intake, Limit, Markup, Opened, Part, Platform, Setup, Traits,
+    Adapter, Attachment, Fault, FaultKind, Guide, Intake, Limit, Markup, Opened, Part, Platform, Setup,
+    Traits,
 };
 
 pub const PLATFORM: Platform = Platform {
     id: "email",
+    other_prefix: None,
+    guide: Guide {
+        title: "Email",
+        steps: &[
+            "Give the agent a mailbox of its own, with IMAP switched on.",
+            "Make an app password for it.",
+        ],
+        asks: &[
+            ("EMAIL_ADDRESS", "The mailbox's address"),
+            ("EMAIL_PASSWORD", "Its app password"),
+            ("EMAIL_IMAP_HOST", "The IMAP server, like imap.example.org"),
+            ("EMAIL_SMTP_HOST", "The SMTP server, like smtp.example.org"),
+        ],
+        user_id: "address",
+        sign_in: None,
+    },
     extra: &[
         "address",
         "aliases",
@@ -207,6 +224,11 @@ impl Adapter for Email {
 
     fn threads_by_reply(&self) -> bool {
         true
+    }
+
+    async fn check(&self) -> Result<String, Fault> {
+        let logins = tokio::try_join!(imap::log_in(self), smtp::log_in(self));
+        logins.map(|_| self.address.to_string()).map_err(|fault| self.without_password(fault))
     }
 
     async fn listen(&self, intake: &dyn Intake) -> Fault {

@@ -37,6 +37,10 @@ pub async fn send(email: &Email, part: &Part<'_>) -> Result<String, Fault> {
     Ok(serde_json::json!(thread).to_string())
 }
 
+pub async fn log_in(email: &Email) -> Result<(), Fault> {
+    email.smtp.within(TIMEOUT, FaultKind::Passing, connect(email)).await.map(drop)
+}
+
 async fn connect(email: &Email) -> Result<AsyncSmtpConnection, Fault> {
     let (server, hello) = (&email.smtp, ClientId::default());
     let lost = |error: Error| server.unreachable(error);

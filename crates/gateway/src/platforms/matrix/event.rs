@@ -67,6 +67,7 @@ pub async fn inbound(matrix: &Matrix, me: &str, room: &Room, event: &Value) -> R
     let thread = thread.or((matrix.auto_thread && mentioned && !direct).then_some(id));
     let quoted = answered["content"]["body"].as_str().filter(|_| answered["sender"] != sender);
     Ok(Inbound {
+        ticket: None,
         key: id.to_owned(),
         chat: Address { platform: PLATFORM.id.into(), chat: room.id.clone(), thread: thread.map(Into::into) },
         chat_name: room.name.clone(),

@@ -18,7 +18,8 @@ use super::api::{self, Api, TRANSFER_TIMEOUT, Upload, harmless, text};
 use super::setting;
 use super::voice_note::VoiceNote;
 use crate::adapter::{
-    Adapter, Attachment, Fault, FaultKind, Intake, Limit, Markup, Opened, Part, Platform, Setup, Traits,
+    Adapter, Attachment, Fault, FaultKind, Guide, Intake, Limit, Markup, Opened, Part, Platform, Setup,
+    Traits,
 };
 use client::{Client, Credentials};
 
@@ -27,6 +28,21 @@ const VOICE: &str = "org.matrix.msc3245.voice";
 
 pub const PLATFORM: Platform = Platform {
     id: "matrix",
+    other_prefix: None,
+    guide: Guide {
+        title: "Matrix",
+        steps: &[
+            "Register an account for the bot.",
+            "Once the gateway runs, invite it to a room that is not encrypted.",
+        ],
+        asks: &[
+            ("MATRIX_HOMESERVER", "The homeserver, like https://matrix.example.org"),
+            ("MATRIX_USER_ID", "The bot's id, like @talaria:example.org"),
+            ("MATRIX_PASSWORD", "Its password"),
+        ],
+        user_id: "id, like @ann:example.org",
+        sign_in: None,
+    },
     extra: &["homeserver", "user_id", "password", "device_id", "auto_thread", "max_message_length"],
     variables: &[
         "MATRIX_HOMESERVER",
@@ -106,6 +122,10 @@ impl Adapter for Matrix {
             max_file_bytes: 50 << 20,
             files_with_text: false,
         }
+    }
+
+    async fn check(&self) -> Result<String, Fault> {
+        self.client.user().await
     }
 
     async fn listen(&self, intake: &dyn Intake) -> Fault {

@@ -109,6 +109,7 @@ impl<'a> Reader<'a> {
             self.name("conversations.info", "channel", channel)
         );
         Inbound {
+            ticket: None,
             key,
             chat: Address { platform: "slack".into(), chat: channel.into(), thread },
             chat_name,

@@ -15,13 +15,28 @@ use talaria_protocol::Address;
 
 use super::api::{self, Api, TRANSFER_TIMEOUT, Upload, harmless, scalar, text};
 use crate::adapter::{
-    Adapter, Attachment, Button, Fault, FaultKind, Intake, Limit, Markup, Opened, Part, Platform, Setup,
-    Traits,
+    Adapter, Attachment, Button, Fault, FaultKind, Guide, Intake, Limit, Markup, Opened, Part, Platform,
+    Setup, Traits,
 };
 use web::Web;
 
 pub const PLATFORM: Platform = Platform {
     id: "slack",
+    other_prefix: None,
+    guide: Guide {
+        title: "Slack",
+        steps: &[
+            "Make an app at https://api.slack.com/apps, with Socket Mode on.",
+            "Give it the scopes and events of docs/platforms/slack.md, and install it.",
+            "Make an app-level token with the scope `connections:write`.",
+        ],
+        asks: &[
+            ("SLACK_BOT_TOKEN", "The bot's token (xoxb-…)"),
+            ("SLACK_APP_TOKEN", "The app-level token (xapp-…)"),
+        ],
+        user_id: "member id, like U0123ABCD",
+        sign_in: None,
+    },
     extra: &["base_url", "app_token", "reply_in_thread", "pace_ms"],
     variables: &["SLACK_BOT_TOKEN", "SLACK_APP_TOKEN"],
     address,
@@ -94,6 +109,14 @@ impl Adapter for Slack {
             max_file_bytes: 100_000_000,
             files_with_text: false,
         }
+    }
+
+    async fn check(&self) -> Result<String, Fault> {
+        let identity = self.web.call("auth.test", &json!({})).await?;
+        if let Some(token) = &self.app_token {
+            self.web.call_as((token, "SLACK_APP_TOKEN"), "apps.connections.open", &json!({})).await?;
+        }
+        Ok(scalar(&identity["user"]).unwrap_or_else(|| text(&identity["user_id"]).to_owned()))
     }
 
     async fn listen(&self, intake: &dyn Intake) -> Fault {

@@ -18,11 +18,20 @@ use super::api::{self, Api, Reply, TRANSFER_TIMEOUT, Upload, harmless, members, 
 use super::menu::MENU;
 use super::voice_note::VoiceNote;
 use crate::adapter::{
-    Adapter, Attachment, Fault, FaultKind, Intake, Limit, Markup, Opened, Part, Platform, Setup, Traits,
+    Adapter, Attachment, Fault, FaultKind, Guide, Intake, Limit, Markup, Opened, Part, Platform, Setup,
+    Traits,
 };
 
 pub const PLATFORM: Platform = Platform {
     id: "telegram",
+    other_prefix: None,
+    guide: Guide {
+        title: "Telegram",
+        steps: &["Write /newbot to @BotFather, and copy the token that it gives."],
+        asks: &[("TELEGRAM_BOT_TOKEN", "The bot's token")],
+        user_id: "number, which @userinfobot tells you",
+        sign_in: None,
+    },
     extra: &["base_url", "base_file_url", "pace_ms"],
     variables: &["TELEGRAM_BOT_TOKEN", "TELEGRAM_PROXY"],
     address,
@@ -100,6 +109,10 @@ impl Adapter for Telegram {
             max_file_bytes: 50_000_000,
             files_with_text: false,
         }
+    }
+
+    async fn check(&self) -> Result<String, Fault> {
+        Ok(format!("@{}", text(&self.call("getMe", &json!({})).await?["username"])))
     }
 
     async fn listen(&self, intake: &dyn Intake) -> Fault {

@@ -49,6 +49,7 @@ impl Bot {
         let thread = scalar(&message["message_thread_id"]).filter(|_| message["is_topic_message"] == true);
         let name = format!("{} {}", text(&from["first_name"]), text(&from["last_name"])).trim().to_owned();
         Some(Inbound {
+            ticket: None,
             key: format!("{}:{key}", self.id),
             chat: Address { platform: "telegram".into(), chat: scalar(&message["chat"]["id"])?, thread },
             chat_name: scalar(&message["chat"]["title"]),

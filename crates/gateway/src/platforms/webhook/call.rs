@@ -9,10 +9,11 @@ use talaria_protocol::Address;
 use talaria_protocol::text::head;
 use tokio::time::Instant;
 
-use super::signature::{self, Signed, fingerprint};
+use super::signature::{self, Signed};
 use super::template::{self, Event};
 use super::{Endpoint, PLATFORM, Route};
 use crate::adapter::{Body, Fault, Inbound, Intake, Sender};
+use crate::platforms::proof::fingerprint;
 
 pub const RATE_WINDOW: Duration = Duration::from_secs(60);
 const KEPT_IDS: usize = 500;
@@ -131,6 +132,7 @@ fn unavailable(cause: &str) -> Answer {
 
 fn inbound(name: &str, identity: &str, route: &Route, event: &Event<'_>) -> Result<Inbound, Answer> {
     Ok(Inbound {
+        ticket: None,
         key: format!("{name}:{identity}"),
         chat: Address { platform: PLATFORM.id.to_owned(), chat: name.to_owned(), thread: None },
         chat_name: None,

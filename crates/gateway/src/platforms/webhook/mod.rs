@@ -7,7 +7,6 @@ mod signature;
 mod template;
 
 use std::collections::BTreeMap;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,15 +18,28 @@ use talaria_net::header::CONTENT_TYPE;
 use talaria_net::{Http, Method, Url};
 
 use super::api::{self, Api, Reply};
+use super::callback::Door;
 use super::setting;
 use crate::adapter::{
-    Adapter, Attachment, Fault, FaultKind, Intake, Limit, Markup, Opened, Part, Platform, Setup, Traits,
+    Adapter, Attachment, Fault, FaultKind, Guide, Intake, Limit, Markup, Opened, Part, Platform, Setup,
+    Traits,
 };
 pub use route::{Route, SUBSCRIPTIONS, check_name, parse_subscriptions};
 pub use signature::new_secret;
 
 pub const PLATFORM: Platform = Platform {
     id: "webhook",
+    other_prefix: None,
+    guide: Guide {
+        title: "Webhooks",
+        steps: &["Afterwards, add a route with `talaria webhook subscribe NAME`."],
+        asks: &[
+            ("WEBHOOK_ENABLED", "Listen for webhooks (true or false)"),
+            ("WEBHOOK_PORT", "The port, 8644 unless you give one (optional)"),
+        ],
+        user_id: "",
+        sign_in: None,
+    },
     extra: &["host", "port", "secret", "rate_limit", "max_body_bytes", "routes", "targets"],
     variables: &[
         "WEBHOOK_ENABLED",
@@ -47,12 +59,11 @@ const CALL_TIMEOUT: Duration = Duration::from_secs(30);
 pub struct Endpoint {
     /// Whether the gateway listens.
     pub enabled: bool,
-    address: SocketAddr,
+    door: Door,
     /// For the routes that have none of their own.
     secret: Option<String>,
     /// Calls a minute on each route.
     rate_limit: usize,
-    max_body_bytes: usize,
     /// They win over subscriptions of the same name.
     pub configured: BTreeMap<String, Result<Route, String>>,
     subscriptions: PathBuf,
@@ -107,13 +118,9 @@ fn section(setup: &Setup<'_>, key: &str) -> Result<Map<String, Value>, String> {
 
 impl Endpoint {
     pub fn read(setup: &Setup<'_>) -> Result<Self, String> {
-        let host = match setting::word(setup, "WEBHOOK_HOST", "host").as_deref() {
-            None | Some("localhost") => Ipv4Addr::LOCALHOST.into(),
-            Some(host) => host.trim_matches(['[', ']']).parse::<IpAddr>().map_err(|_| {
-                format!("the webhooks' host `{host}` is no IP address; use 127.0.0.1, or 0.0.0.0 for all")
-            })?,
-        };
-        let port = setting::number(setup, "WEBHOOK_PORT", "port", 1..=u16::MAX)?.unwrap_or(8644);
+        let max_body_bytes =
+            setting::number(setup, "WEBHOOK_MAX_BODY_BYTES", "max_body_bytes", 1..=25 << 20)?;
+        let door = Door::read(setup, "webhook", ("WEBHOOK_HOST", "host"), ("WEBHOOK_PORT", "port"), 8644)?;
         let secret = setting::word(setup, "WEBHOOK_SECRET", "secret");
         let mut configured = BTreeMap::new();
         for (name, written) in section(setup, "routes")? {
@@ -122,12 +129,10 @@ impl Endpoint {
         }
         Ok(Self {
             enabled: api::switch(setup, Some("WEBHOOK_ENABLED"), "enabled", !configured.is_empty())?,
-            address: SocketAddr::new(host, port),
+            door: door.taking(max_body_bytes.unwrap_or(1 << 20)),
             secret,
             rate_limit: setting::number(setup, "WEBHOOK_RATE_LIMIT", "rate_limit", 1..=100_000)?
                 .unwrap_or(30),
-            max_body_bytes: setting::number(setup, "WEBHOOK_MAX_BODY_BYTES", "max_body_bytes", 1..=25 << 20)?
-                .unwrap_or(1 << 20),
             configured,
             subscriptions: setup.home.join(SUBSCRIPTIONS),
         })
@@ -151,12 +156,7 @@ impl Endpoint {
 
     /// As this machine reaches it.
     pub fn url(&self, route: &str) -> String {
-        let host: IpAddr = match self.address.ip() {
-            IpAddr::V4(Ipv4Addr::UNSPECIFIED) => Ipv4Addr::LOCALHOST.into(),
-            IpAddr::V6(Ipv6Addr::UNSPECIFIED) => Ipv6Addr::LOCALHOST.into(),
-            host => host,
-        };
-        format!("http://{}/webhooks/{route}", SocketAddr::new(host, self.address.port()))
+        format!("{}/webhooks/{route}", self.door.url())
     }
 
     /// Calls one of its own routes, as a sender would. Returns the status and the answer.
@@ -230,13 +230,17 @@ impl Adapter for Webhook {
         flaws
     }
 
+    async fn check(&self) -> Result<String, Fault> {
+        let routes = self.endpoint.routes().map_err(|cause| Fault::new(FaultKind::Unusable, cause))?;
+        Ok(format!("{} routes, at {}", routes.len(), self.endpoint.url("ROUTE")))
+    }
+
     async fn listen(&self, intake: &dyn Intake) -> Fault {
         if !self.endpoint.enabled {
             intake.connected();
             return std::future::pending().await;
         }
-        let Err(fault) = server::serve(&self.endpoint, intake).await;
-        fault
+        server::serve(&self.endpoint, intake).await
     }
 
     async fn send(&self, part: &Part<'_>) -> Result<String, Fault> {

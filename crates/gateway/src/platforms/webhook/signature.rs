@@ -2,11 +2,12 @@
 
 use axum::http::HeaderMap;
 use base64::Engine;
-use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD};
-use ring::digest::{SHA256, digest};
+use base64::prelude::BASE64_STANDARD;
 use ring::hmac::{self, HMAC_SHA256, Key};
 use ring::rand::{SecureRandom, SystemRandom};
 use talaria_protocol::text;
+
+use crate::platforms::proof::{fingerprint, from_hex, same};
 
 const MAX_SKEW_SECONDS: u64 = 300;
 
@@ -34,9 +35,7 @@ pub fn verify(headers: &HeaderMap, body: &[u8], secret: &str) -> Option<Signed> 
         let expected = hmac::sign(&key, &[format!("{id}.{timestamp}.").as_bytes(), body].concat());
         let mut given =
             signatures.split(' ').filter_map(|one| BASE64_STANDARD.decode(one.strip_prefix("v1,")?).ok());
-        return given
-            .any(|given| same(&key, &given, expected.as_ref()))
-            .then(|| Signed::Call(fingerprint(id)));
+        return given.any(|given| same(&given, expected.as_ref())).then(|| Signed::Call(fingerprint(id)));
     }
     if let Some(signature) = header("x-webhook-signature-v2") {
         let signed = [fresh(header("x-webhook-timestamp")?)?.as_bytes(), b".", body].concat();
@@ -46,7 +45,7 @@ pub fn verify(headers: &HeaderMap, body: &[u8], secret: &str) -> Option<Signed> 
         return matches(body, signature.strip_prefix("sha256=")?).map(|()| Signed::Body(fingerprint(body)));
     }
     if let Some(token) = headers.get("x-gitlab-token") {
-        return same(&key, token.as_bytes(), secret.as_bytes()).then_some(Signed::Nothing);
+        return same(token.as_bytes(), secret.as_bytes()).then_some(Signed::Nothing);
     }
     matches(body, header("x-webhook-signature")?).map(|()| Signed::Body(fingerprint(body)))
 }
@@ -65,19 +64,7 @@ pub fn new_secret() -> Result<String, String> {
     Ok(text::hex(&bytes))
 }
 
-pub fn fingerprint(data: impl AsRef<[u8]>) -> String {
-    BASE64_URL_SAFE_NO_PAD.encode(&digest(&SHA256, data.as_ref()).as_ref()[..15])
-}
-
-fn same(key: &Key, one: &[u8], other: &[u8]) -> bool {
-    hmac::verify(key, one, hmac::sign(key, other).as_ref()).is_ok()
-}
-
 fn fresh(timestamp: &str) -> Option<&str> {
     let skew = timestamp.parse::<i64>().ok()?.abs_diff(jiff::Timestamp::now().as_second());
     (skew <= MAX_SKEW_SECONDS).then_some(timestamp)
-}
-
-fn from_hex(hex: &str) -> Option<Vec<u8>> {
-    (0..hex.len()).step_by(2).map(|at| u8::from_str_radix(hex.get(at..at + 2)?, 16).ok()).collect()
 }

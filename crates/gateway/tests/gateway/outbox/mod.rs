@@ -121,6 +121,10 @@ impl Recorder {
 
 #[async_trait]
 impl Adapter for Recorder {
+    async fn check(&self) -> Result<String, Fault> {
+        Ok("recorder".into())
+    }
+
     fn traits(&self) -> Traits {
         self.traits
     }

@@ -140,7 +140,8 @@ pub async fn until(what: &str, mut happened: impl FnMut() -> bool) {
 }
 
 pub fn part<'a>(key: &'a str, to: &'a Address, plain: &'a str) -> Part<'a> {
-    Part { key, to, text: None, plain, reply_to: None, buttons: &[], files: &[] }
+    let ticket = &Value::Null;
+    Part { key, to, text: None, plain, reply_to: None, ticket, unfinished: false, buttons: &[], files: &[] }
 }
 
 pub fn address(platform: &str, chat: &str) -> Address {

@@ -17,7 +17,7 @@ use crate::{daemon, features, rules, wiring};
 /// A shorter value would be found in ordinary text.
 const SHORTEST_SECRET: usize = 6;
 /// A platform's own settings without which it cannot work, beside its secrets.
-const ESSENTIAL: &[&str] = &["homeserver", "user_id", "address", "imap_host", "smtp_host", "host", "port"];
+const ESSENTIAL: &[&str] = &["host", "port"];
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -97,9 +97,10 @@ fn platform(id: &str) -> Option<&'static Platform> {
 
 /// One for each of its variables.
 fn own_fields(platform: &Platform, section: &[String]) -> Vec<Field> {
-    let prefix = format!("{}_", platform.id.to_uppercase());
+    let prefixes = platform.prefixes();
     let field = |variable: &&str| {
-        let name = variable.strip_prefix(&prefix).unwrap_or(variable).to_lowercase();
+        let name = prefixes.iter().find_map(|prefix| variable.strip_prefix(prefix));
+        let name = name.unwrap_or(variable).to_lowercase();
         let key = match name.as_str() {
             "enabled" => return None,
             "bot_token" | "access_token" => Some(key::below(section, "token")),
@@ -111,7 +112,8 @@ fn own_fields(platform: &Platform, section: &[String]) -> Vec<Field> {
             name if names_a_secret(name) => Kind::Secret,
             _ => Kind::Text,
         };
-        let is_advanced = kind != Kind::Secret && !ESSENTIAL.contains(&name.as_str());
+        let is_asked = platform.guide.asks.iter().any(|(asked, _)| asked == variable);
+        let is_advanced = kind != Kind::Secret && !is_asked && !ESSENTIAL.contains(&name.as_str());
         Some(Field {
             name,
             kind,
@@ -125,16 +127,18 @@ fn own_fields(platform: &Platform, section: &[String]) -> Vec<Field> {
 }
 
 /// The variables that say the same as a setting which every platform has.
-fn twins(platform: &str, setting: &str) -> Vec<String> {
+fn twins(id: &str, setting: &str) -> Vec<String> {
     let endings: &[&str] = match setting {
         "allow_from" => &["allowed_users", "allow_from"],
         "allow_admin_from" => &["owners", "allow_admin_from"],
         "home_channel.chat_id" => &["home_channel", "home_room", "home_address"],
         "require_mention" | "allow_all_users" => &[setting],
-        "enabled" if platform == "webhook" => &[setting],
+        "enabled" if id == "webhook" => &[setting],
         _ => &[],
     };
-    endings.iter().map(|ending| format!("{platform}_{ending}").to_uppercase()).collect()
+    let prefixes = platform(id).map(Platform::prefixes).unwrap_or_default();
+    let named = |prefix: String| endings.iter().map(move |ending| format!("{prefix}{ending}").to_uppercase());
+    prefixes.into_iter().flat_map(named).collect()
 }
 
 impl Form {

@@ -196,3 +196,27 @@ fn a_guest_cannot_fill_the_disk() {
         assert_eq!(bot.count("30 MB of files a day"), refusals);
     }
 }
+
+#[test]
+fn hermes_policies_shut_chats_and_let_nobody_new_in() {
+    let bot = Bot::new("");
+    bot.world.write_home(
+        ".env",
+        "TELEGRAM_ALLOWED_USERS=42\nTELEGRAM_DM_POLICY=Disabled\nTELEGRAM_GROUP_POLICY=open\n",
+    );
+    let daemon = bot.start();
+    bot.telegram.say(OWNER, "in private");
+    bot.telegram.post(Said::new("7", "a stranger").in_chat("-100"));
+    bot.telegram.post(Said::new(OWNER, "in the group").in_chat("-100"));
+    bot.telegram.wait_for("re: in the group");
+    daemon.terminate();
+    daemon.exit_code();
+
+    bot.world.write_home(".env", "TELEGRAM_ALLOWED_USERS=42\n");
+    bot.configure("telegram: {extra: {dm_policy: pairing, group_policy: disabled}}");
+    let _daemon = bot.start();
+    bot.telegram.post(Said::new(OWNER, "in the shut group").in_chat("-100"));
+    bot.exchange_as("7", "hello", "pairing approve");
+    bot.exchange("alone", "re: alone");
+    assert_eq!(bot.world.model.requests().len(), 2);
+}

@@ -9,6 +9,7 @@ mod memory;
 mod platforms;
 mod questions;
 mod restarts;
+mod setup;
 
 use std::process::{Child, Command, Stdio};
 

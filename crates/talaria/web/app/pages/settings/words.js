@@ -81,5 +81,25 @@ const WORDS = {
 /** @type {(name: string) => [label: string, hint?: string]} */
 export const wordsFor = (name) => WORDS[name] ?? [name];
 
+/** @type {Record<string, string>} Those that are not just their id with a capital. */
+const PLATFORMS = {
+  email: t("Email"),
+  wecom: t("WeCom bot"),
+  wecom_callback: t("WeCom app"),
+  feishu: t("Feishu and Lark"),
+  dingtalk: t("DingTalk"),
+  weixin: t("Weixin"),
+  sms: t("SMS"),
+  qqbot: "QQ",
+  whatsapp_cloud: "WhatsApp",
+  teams: "Microsoft Teams",
+  google_chat: "Google Chat",
+  line: "LINE",
+  bluebubbles: "iMessage",
+  irc: "IRC",
+  ntfy: "ntfy",
+  homeassistant: "Home Assistant",
+};
+
 /** @type {(id: string) => string} */
-export const platformName = (id) => (id === "email" ? t("Email") : id.charAt(0).toUpperCase() + id.slice(1));
+export const platformName = (id) => PLATFORMS[id] ?? id.charAt(0).toUpperCase() + id.slice(1);

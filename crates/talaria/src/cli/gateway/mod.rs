@@ -1,5 +1,7 @@
 //! `talaria gateway`.
 
+mod setup;
+
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -22,6 +24,11 @@ enum Action {
         #[arg(long)]
         replace: bool,
     },
+    /// Connect a platform, and check its credentials. Outside a terminal, it only checks
+    Setup {
+        /// Its id, such as wecom or telegram
+        platform: Option<String>,
+    },
     #[command(flatten)]
     Service(service::Action),
 }
@@ -29,6 +36,7 @@ enum Action {
 pub async fn run(root: &Root, home: &Home, Args { action }: Args) -> Result<ExitCode> {
     match action.unwrap_or(Action::Run { replace: false }) {
         Action::Run { replace } => daemon::run(root, home, replace).await.map(|()| ExitCode::SUCCESS),
+        Action::Setup { platform } => setup::run(home, platform.as_deref()).await.map(|()| ExitCode::SUCCESS),
         Action::Service(action) => service::run(root, home, action),
     }
 }
