@@ -69,10 +69,16 @@ pub(crate) fn session_key(settings: &Settings, inbound: &Inbound, trust: Trust) 
     }
 }
 
-/// Mail addresses come in any case.
+/// Mail addresses come in any case, and phone numbers with their plus or without.
 fn has(list: &[String], id: &str) -> bool {
-    list.iter()
-        .any(|item| item == id || (id.find('@').is_some_and(|at| at > 0) && item.eq_ignore_ascii_case(id)))
+    let digits = id.trim_start_matches('+');
+    let is_number = !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit());
+    let is_mail = id.find('@').is_some_and(|at| at > 0);
+    list.iter().any(|item| {
+        item == id
+            || (is_mail && item.eq_ignore_ascii_case(id))
+            || (is_number && item.trim_start_matches('+') == digits)
+    })
 }
 
 fn is_in(list: &[String], Inbound { chat, parent, .. }: &Inbound) -> bool {

@@ -76,6 +76,11 @@ pub trait Intake: Send + Sync {
     fn may_speak(&self, _sender: &Sender) -> bool {
         false
     }
+
+    /// Tells the owner that the platform took a message for `chat`, and then could not deliver it.
+    fn undelivered(&self, _chat: &str, _cause: &str) -> Result<(), Fault> {
+        Ok(())
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]

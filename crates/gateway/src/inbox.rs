@@ -149,6 +149,14 @@ impl Intake for Entrance<'_> {
             .platform(self.platform)
             .is_some_and(|open| self.standing(open, sender).is_some())
     }
+
+    /// Once a day for a chat, since the alert may go to that chat and fail in its turn.
+    fn undelivered(&self, chat: &str, cause: &str) -> Result<(), Fault> {
+        let to = format!("{}:{chat}", self.platform);
+        let alert = format!("a message to {to} was not delivered: {cause}");
+        tracing::warn!("{alert}");
+        self.gateway.ground.outbox.raise_daily(&to, &alert).map_err(unstored)
+    }
 }
 
 impl Entrance<'_> {

@@ -123,7 +123,7 @@ impl Outbox {
     }
 
     /// At most once a day for each `subject`.
-    pub(super) fn raise_daily(&self, subject: &str, alert: &str) -> Result<(), JournalError> {
+    pub(crate) fn raise_daily(&self, subject: &str, alert: &str) -> Result<(), JournalError> {
         let (facts, key, now) = (&self.ground.facts, format!("outbox:told:{subject}"), self.now_ms());
         let last = facts.get(&key)?;
         if last.as_ref().and_then(|at| at.as_i64()).is_none_or(|at| now - at >= DAY_MS) {

@@ -142,7 +142,7 @@ const SHARED: &[(&str, &[&str])] = &[
     ("require_mention", &[]),
     ("mention_patterns", &[]),
     ("free_response_channels", &["free_response_chats", "free_response_rooms"]),
-    ("allowed_channels", &["allowed_chats", "allowed_rooms"]),
+    ("allowed_channels", &["allowed_chats", "allowed_rooms", "allowed_groups"]),
     ("ignored_channels", &["ignored_threads"]),
     ("reply_to_mode", &[]),
     ("typing_indicator", &[]),

@@ -19,6 +19,7 @@ const SECRET_ENDINGS: &[&str] = &[
     "headers",
     "sig",
     "signature",
+    "account_json",
 ];
 
 /// Puts back each `${NAME}` that `written` has, and hides the secrets that are written out.

@@ -12,14 +12,27 @@
 
 mod bluebubbles;
 mod calling;
+mod dingtalk;
 mod discord;
 mod discord_rest;
+mod feishu;
+mod feishu_web;
+mod google_chat;
+mod line;
 mod mattermost;
+mod qqbot;
+mod rsa;
 mod signal;
 mod slack;
 mod slack_web;
+mod teams;
 mod telegram;
 mod telegram_html;
+mod twilio;
+mod wecom_app;
+mod wecom_bot;
+mod weixin;
+mod whatsapp;
 mod wire;
 
 use std::collections::HashMap;
@@ -32,10 +45,22 @@ pub use bluebubbles::{BlueBubbles, Mac};
 pub use mattermost::{Mattermost, Team};
 pub use signal::{Signal, SignalCli};
 pub use calling::{Callback, Taken};
+pub use dingtalk::{DingTalk, DingTalkOrg};
 pub use discord::{Discord, Guild};
+pub use feishu::{Feishu, FeishuTenant, FeishuWebhook};
+pub use google_chat::{ChatApp, GoogleChat};
+pub use line::{Line, OfficialAccount};
+pub use qqbot::{QqBot, QqPlatform};
+pub use rsa::RsaKey;
 use serde_json::Value;
 pub use slack::{Slack, Workspace};
+pub use teams::{Teams, Tenant};
 pub use telegram::{BotApi, Telegram};
+pub use twilio::{Carrier, Twilio};
+pub use wecom_app::{Company, WeComApp};
+pub use wecom_bot::{SmartBot, WeComBot};
+pub use weixin::{Ilink, Weixin};
+pub use whatsapp::{Business, WhatsApp};
 use wire::{Answer, Request};
 
 /// How often a waiting connection looks for news.

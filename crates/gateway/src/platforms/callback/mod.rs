@@ -51,7 +51,7 @@ pub struct Call {
 pub struct Answer {
     pub status: StatusCode,
     pub headers: HeaderMap,
-    pub body: String,
+    pub body: Vec<u8>,
 }
 
 impl Door {
@@ -221,7 +221,7 @@ impl Call {
 impl Answer {
     pub fn of(content_type: &'static str, body: impl Into<String>) -> Self {
         let headers = HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static(content_type))]);
-        Self { status: StatusCode::OK, headers, body: body.into() }
+        Self { status: StatusCode::OK, headers, body: body.into().into_bytes() }
     }
 
     pub fn text(body: impl Into<String>) -> Self {

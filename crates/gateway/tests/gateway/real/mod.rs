@@ -1,8 +1,11 @@
-//! The adapters whose other side runs here: Synapse, Dovecot with an SMTP server, and HTTP.
+//! The adapters whose other side runs here: Synapse, mail servers, InspIRCd, ntfy, Home Assistant and HTTP.
 
 mod email;
 mod email_trust;
+mod homeassistant;
+mod irc;
 mod matrix;
+mod ntfy;
 mod webhook;
 
 use std::path::Path;
@@ -44,6 +47,7 @@ pub struct Held {
     cursor: Option<Value>,
     connected: bool,
     pub disk_is_full: bool,
+    pub undelivered: Vec<String>,
     /// Eve is a stranger until this is set.
     eve_may_speak: bool,
 }
@@ -71,6 +75,11 @@ impl Intake for Tray {
 
     fn may_speak(&self, sender: &Sender) -> bool {
         !sender.id.contains("eve") || self.held().eve_may_speak
+    }
+
+    fn undelivered(&self, chat: &str, cause: &str) -> Result<(), Fault> {
+        self.held().undelivered.push(format!("{chat}: {cause}"));
+        Ok(())
     }
 }
 

@@ -1,9 +1,13 @@
 //! One contract, which the daemon must keep on every platform.
 
+mod at_home;
+mod calling_in;
+mod feishu_dingtalk_qq;
 mod first_six;
 mod own_servers;
 mod stood_in;
 mod terms;
+mod wechat;
 
 use serde_json::Value;
 

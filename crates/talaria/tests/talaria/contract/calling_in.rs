@@ -1,0 +1,73 @@
+//! The platforms that call in, each as a stand-in.
+
+use talaria_testkit::chat::{
+    Business, Carrier, ChatApp, GoogleChat, Line, OfficialAccount, Teams, Tenant, Twilio, WhatsApp,
+};
+use talaria_testkit::{Server, eventually, say};
+
+use super::{StoodIn, keeps_the_contract};
+use crate::gateway::Daemon;
+use crate::world::World;
+
+#[test]
+fn whatsapp_cloud() {
+    keeps_the_contract(&StoodIn::<Business>::new(
+        "whatsapp_cloud",
+        WhatsApp::SEND,
+        "15551230042",
+        "15551230666",
+    ));
+}
+
+#[test]
+fn line() {
+    keeps_the_contract(&StoodIn::<OfficialAccount>::new("line", Line::SEND, "U42", "U666"));
+}
+
+#[test]
+fn sms() {
+    keeps_the_contract(&StoodIn::<Carrier>::new("sms", Twilio::SEND, "+15551230042", "+15551230666"));
+}
+
+#[test]
+fn teams() {
+    keeps_the_contract(&StoodIn::<Tenant>::new("teams", Teams::SEND, "ann", "eve"));
+}
+
+#[test]
+fn google_chat() {
+    keeps_the_contract(&StoodIn::<ChatApp<false>>::new(
+        "google_chat",
+        GoogleChat::SEND,
+        "ann@a.test",
+        "eve@a.test",
+    ));
+}
+
+#[test]
+fn google_chat_from_pub_sub() {
+    keeps_the_contract(&StoodIn::<ChatApp<true>>::new(
+        "google_chat",
+        GoogleChat::SEND,
+        "ann@a.test",
+        "eve@a.test",
+    ));
+}
+
+#[test]
+fn the_owner_is_told_of_a_message_that_whatsapp_took_and_then_dropped() {
+    let (chat, world) = (WhatsApp::fast(), World::with(Server::with(|_| say("Hello."))));
+    let mut settings = chat.settings();
+    // WhatsApp names people without the plus that they are written with.
+    settings["allow_from"] = ["+15551230042"].into();
+    settings["home_channel"]["chat_id"] = "+1 555 123 0042".into();
+    world.configure(&format!("platforms: {{whatsapp_cloud: {settings}}}\n"));
+    let _daemon = Daemon::of(world.command(&["gateway", "run"]));
+    chat.say("15551230042", "hi");
+    chat.wait_for("Hello.");
+
+    world.run(&["send", "--to", "whatsapp_cloud:15551230007", "Dinner is at eight."]).ok();
+    let alert = chat.wait_for("was not delivered").text;
+    assert!(alert.contains("15551230007") && alert.contains("24 hours"), "{alert}");
+    eventually("it is in the log too", || world.read_home("logs/gateway.log").contains("code 131047"));
+}
