@@ -65,9 +65,9 @@ def converse(extra: dict[str, str]) -> dict[str, Any]:
 
     wanted = im.GetMessageResourceRequest.builder().message_id(message.message_id).type("file")
     data = client.message_resource.get(wanted.file_key(content["file_key"]).build()).file.read()
-    file = io.BytesIO(data)
-    file.name = content["file_name"]
-    upload = im.CreateFileRequestBody.builder().file_type("stream").file_name(file.name).file(file).build()
+    name = content["file_name"]
+    file = (name, io.BytesIO(data))
+    upload = im.CreateFileRequestBody.builder().file_type("stream").file_name(name).file(file).build()
     key = client.file.create(im.CreateFileRequest.builder().request_body(upload).build()).data.file_key
     copies = {reply("file", json.dumps({"file_key": key}), "same").data.message_id for _ in range(2)}
 

@@ -93,7 +93,9 @@ impl Service for DingTalkOrg {
     }
 
     fn settings(origin: &str) -> Value {
-        let extra = json!({ "base_url": origin, "oapi_url": origin, "client_id": CLIENT_ID, "client_secret": SECRET });
+        let extra = json!({
+            "base_url": origin, "oapi_url": origin, "client_id": CLIENT_ID, "client_secret": SECRET,
+        });
         json!({ "enabled": true, "extra": extra })
     }
 
@@ -117,7 +119,8 @@ impl Service for DingTalkOrg {
                     .reply_to
                     .as_ref()
                     .map(|sent| json!({ "msgType": "text", "content": { "text": sent.text } }));
-                json!({ "msgtype": "text", "text": { "content": format!(" {}", said.text), "repliedMsg": replied } })
+                let text = json!({ "content": format!(" {}", said.text), "repliedMsg": replied });
+                json!({ "msgtype": "text", "text": text })
             }
         };
         self.publish(record, said, message)
@@ -228,7 +231,8 @@ impl DingTalkOrg {
                 return Ok(old_style(40014, "不合法的access_token"));
             }
             "/media/upload" => {
-                json!({ "errcode": 0, "media_id": format!("@{}", record.keep(request.files.first().ok_or("no media")?)) })
+                let at = record.keep(request.files.first().ok_or("no media")?);
+                json!({ "errcode": 0, "media_id": format!("@{at}") })
             }
             "/store" => return record.download(&text(&params["file"])?).ok_or("no such file"),
             _ if request.header("x-acs-dingtalk-access-token") != token => {
@@ -274,7 +278,8 @@ impl DingTalkOrg {
             }
             _ if params["robotCode"] != CLIENT_ID => return Err("no such robot"),
             "/v1.0/robot/messageFiles/download" => {
-                json!({ "downloadUrl": format!("{}/store?file={}", record.origin, text(&params["downloadCode"])?) })
+                let code = text(&params["downloadCode"])?;
+                json!({ "downloadUrl": format!("{}/store?file={code}", record.origin) })
             }
             "/v1.0/robot/oToMessages/batchSend" | "/v1.0/robot/groupMessages/send" => {
                 let chat = match request.path.contains("oTo") {

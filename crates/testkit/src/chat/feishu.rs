@@ -261,7 +261,8 @@ impl<const WEBHOOK: bool> FeishuTenant<WEBHOOK> {
             &message["content"],
         );
         message["message_id"] = id.as_str().into();
-        let sender = json!({ "sender_id": ids(&said.user), "sender_type": if said.from_bot { "bot" } else { "user" } });
+        let kind = if said.from_bot { "bot" } else { "user" };
+        let sender = json!({ "sender_id": ids(&said.user), "sender_type": kind });
         self.newest = json!({ "sender": sender, "message": message });
         self.deliver(record, "im.message.receive_v1", self.newest.clone(), said.is_forged);
         id
@@ -270,7 +271,7 @@ impl<const WEBHOOK: bool> FeishuTenant<WEBHOOK> {
     fn deliver(&mut self, record: &mut Record, kind: &str, event: Value, is_forged: bool) {
         self.count += 1;
         let token = if WEBHOOK { VERIFICATION_TOKEN } else { "" };
-        let header = json!({ "event_id": self.count.to_string(), "event_type": kind, "token": token, "app_id": APP_ID });
+        let header = json!({ "event_id": self.count.to_string(), "event_type": kind, "token": token });
         let envelope = json!({ "schema": "2.0", "header": header, "event": event });
         if !WEBHOOK {
             return self.events.push((self.count, envelope.to_string().into_bytes(), 0));

@@ -113,7 +113,8 @@ impl Store {
         self.count += 1;
         let id = format!("om_{}", self.count);
         let message = json!({
-            "message_id": id, "chat_id": chat, "msg_type": kind, "body": { "content": content }, "sender": { "id": sender },
+            "message_id": id, "chat_id": chat, "msg_type": kind, "body": { "content": content },
+            "sender": { "id": sender },
         });
         self.messages.insert(id.clone(), (message, thread));
         id

@@ -147,7 +147,8 @@ impl Service for QqPlatform {
         let (kind, mut event) = match &said.chat {
             None => ("C2C_MESSAGE_CREATE", json!({ "author": { "user_openid": user }, "content": text })),
             Some(group) if group.starts_with('C') => {
-                let event = json!({ "author": { "member_openid": user }, "group_openid": group, "content": format!(" {text}") });
+                let author = json!({ "member_openid": user });
+                let event = json!({ "author": author, "group_openid": group, "content": format!(" {text}") });
                 ("GROUP_AT_MESSAGE_CREATE", event)
             }
             Some(channel) => {
@@ -214,7 +215,8 @@ impl Service for QqPlatform {
                     (qq.session, record.connections, told) =
                         (qq.session + 1, record.connections + 1, Some(qq.events.len()));
                     let user = json!({ "id": BOT, "username": "Talaria", "bot": true });
-                    let ready = json!({ "version": 1, "session_id": qq.session.to_string(), "user": user, "shard": [0, 1] });
+                    let id = qq.session.to_string();
+                    let ready = json!({ "version": 1, "session_id": id, "user": user, "shard": [0, 1] });
                     out.push(json!({ "op": 0, "t": "READY", "s": qq.events.len() + 1, "d": ready }));
                 }
                 (Some(6), given) if given["session_id"] == qq.session.to_string().as_str() => {

@@ -99,6 +99,8 @@ impl OpenApi {
             _ if name.contains("QpsLimit") || name.ends_with("too.fast") => {
                 FaultKind::Limited(Duration::from_secs(1))
             }
+            40014 | 42001 => FaultKind::Passing,
+            _ if name == "InvalidAuthentication" => FaultKind::Passing,
             0 if reply.status.is_success() && reply.json.is_object() => return Ok(reply.json),
             0 => return Err(self.api.refusal(&reply, format!("{name} {said}").trim())),
             -1 => FaultKind::Passing,

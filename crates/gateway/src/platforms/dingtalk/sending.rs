@@ -103,7 +103,8 @@ impl DingTalk {
         let id = format!("{CARD}{}", part.key);
         let mut body = json!({
             "cardTemplateId": template, "outTrackId": id, "cardData": card_data(part), "callbackType": "STREAM",
-            "imGroupOpenSpaceModel": { "supportForward": true }, "imRobotOpenSpaceModel": { "supportForward": true },
+            "imGroupOpenSpaceModel": { "supportForward": true },
+            "imRobotOpenSpaceModel": { "supportForward": true },
         });
         let (space, model, delivery) = match person(part) {
             Some(user) => {

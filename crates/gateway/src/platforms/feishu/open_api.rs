@@ -35,7 +35,7 @@ impl OpenApi {
         let call = |token: String| async move {
             self.api.call(fill(self.api.request(method.clone(), url.clone())?.bearer_auth(token))).await
         };
-        self.tokens.call(|| self.issue(), call, |reply| matches!(code(reply), 99991663..=99991668)).await
+        self.tokens.call(|| self.issue(), call, is_stale).await
     }
 
     pub async fn json(&self, method: Method, url: Url, body: &Value) -> Result<Reply, Fault> {
@@ -78,6 +78,9 @@ impl OpenApi {
                 let seconds = reply.header("x-ogw-ratelimit-reset").and_then(|seconds| seconds.parse().ok());
                 (FaultKind::Limited(api::wait(seconds)), "")
             }
+            _ if is_stale(&reply) => (FaultKind::Passing, ""),
+            // An earlier try with this `uuid` is still under way.
+            230049 => (FaultKind::InDoubt, ""),
             230099 => (FaultKind::Markup, ""),
             230002 => (FaultKind::Refused, "; add the bot to the chat"),
             230013 => (FaultKind::Refused, "; make the app available to that person"),
@@ -109,6 +112,10 @@ impl OpenApi {
             _ => fault,
         })
     }
+}
+
+fn is_stale(reply: &Reply) -> bool {
+    matches!(code(reply), 99991663..=99991668)
 }
 
 /// 0 for success, and -1 if the answer is not Feishu's.

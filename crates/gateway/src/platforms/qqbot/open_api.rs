@@ -9,6 +9,8 @@ use crate::adapter::{Fault, FaultKind};
 use crate::platforms::api::{self, Api, Reply, harmless, scalar, text, with_json};
 use crate::platforms::renewing::{Issued, Renewing};
 
+const STALE_TOKEN: i64 = 11244;
+
 pub struct OpenApi {
     pub api: Api,
     pub base: Url,
@@ -40,7 +42,7 @@ impl OpenApi {
             self.api.call(fill(request.header("x-union-appid", &self.app_id))).await
         };
         let is_stale =
-            |reply: &Reply| reply.status == StatusCode::UNAUTHORIZED || codes(reply).contains(&11244);
+            |reply: &Reply| reply.status == StatusCode::UNAUTHORIZED || codes(reply).contains(&STALE_TOKEN);
         self.tokens.call(|| self.issue(), call, is_stale).await
     }
 
@@ -62,6 +64,7 @@ impl OpenApi {
             status if codes == [0, 0] || status == StatusCode::TOO_MANY_REQUESTS => {
                 return Err(self.api.refusal(&reply, said));
             }
+            _ if has(&[STALE_TOKEN]) => (FaultKind::Passing, ""),
             _ if has(&[40034100, 100017]) => (FaultKind::Limited(Duration::from_secs(60)), ""),
             _ if is_about_markup || has(&[50056, 40034011, 40034012, 40034124, 40034127]) => {
                 (FaultKind::Markup, "")

@@ -153,7 +153,10 @@ fn keyboard(buttons: &[Button]) -> Value {
             "id": at.to_string(),
             "render_data": { "label": button.label, "visited_label": button.label, "style": 1 },
             // Anyone may press; the gateway judges who did.
-            "action": { "type": 1, "data": button.data, "permission": { "type": 2 }, "unsupport_tips": "Answer in words" },
+            "action": {
+                "type": 1, "data": button.data, "permission": { "type": 2 },
+                "unsupport_tips": "Answer in words",
+            },
         })
     };
     let keys: Vec<Value> = buttons.iter().take(KEYBOARD_SIDE * KEYBOARD_SIDE).enumerate().map(key).collect();

@@ -12,7 +12,10 @@ pub(super) fn rig<const WEBHOOK: bool>() -> Rig<FeishuTenant<WEBHOOK>> {
 
 fn rich_text() -> Value {
     json!({ "title": "周报", "content": [
-        [{ "tag": "at", "user_id": "@_user_1" }, { "tag": "text", "text": "问 " }, { "tag": "at", "user_id": "@_user_10" }],
+        [
+            { "tag": "at", "user_id": "@_user_1" }, { "tag": "text", "text": "问 " },
+            { "tag": "at", "user_id": "@_user_10" },
+        ],
         [{ "tag": "a", "text": "计划", "href": "https://a.test" }, { "tag": "img", "image_key": "img_0" }],
         [{ "tag": "code_block", "text": "ls\n" }],
     ] })

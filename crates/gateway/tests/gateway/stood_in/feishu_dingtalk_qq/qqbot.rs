@@ -126,7 +126,9 @@ async fn a_transcript_is_the_senders_words_unless_it_is_quoted() {
     let author = json!({ "user_openid": rig.user });
     rig.chat.post_json("C2C_MESSAGE_CREATE", json!({ "author": author, "attachments": voice }));
     assert_eq!(rig.tray.message().await.text, "你好");
-    let quoting = json!({ "author": author, "content": "?", "message_type": 103, "msg_elements": [{ "attachments": voice }] });
+    let quoting = json!({
+        "author": author, "content": "?", "message_type": 103, "msg_elements": [{ "attachments": voice }],
+    });
     rig.chat.post_json("C2C_MESSAGE_CREATE", quoting);
     let heard = rig.tray.message().await;
     assert_eq!((&*heard.text, &*heard.quoted), ("?", "你好"));
@@ -175,8 +177,9 @@ async fn garbage_in_events_stops_nothing() {
     let _listening = rig.listen().await;
     let files = json!([{ "url": "a", "filename": "a", "content_type": "voice", "voice_wav_url": "b" }]);
     let event = json!({
-        "author": { "id": "7", "user_openid": "A7", "member_openid": "A7" }, "group_openid": "C1", "channel_id": "1",
-        "content": "<@!1234", "attachments": files, "message_type": 103, "msg_elements": [{ "attachments": files }],
+        "author": { "id": "7", "user_openid": "A7", "member_openid": "A7" }, "group_openid": "C1",
+        "channel_id": "1", "content": "<@!1234", "attachments": files,
+        "message_type": 103, "msg_elements": [{ "attachments": files }],
     });
     for _ in 0..300 {
         let kind = ["C2C_MESSAGE_CREATE", "GROUP_AT_MESSAGE_CREATE", "AT_MESSAGE_CREATE", "OTHER"]

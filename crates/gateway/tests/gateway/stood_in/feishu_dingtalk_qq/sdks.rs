@@ -64,8 +64,12 @@ async fn lark_oapi_agrees_on_frames_signatures_the_cipher_and_the_api() {
     chat.post(Said::new("ou_42", "").in_chat("oc_1").mentioning().with_file("a.txt", "one\r\ntwo"));
     chat.press("ou_42", &chat.wait_for("Sure?"), "Yes");
     let expected = json!({
-        "sender": "ou_42", "mentions": ["ou_bot"], "copies": 1, "press": ["ou_42", { "data": "yes" }], "too_long": 230025,
-        "calls": [[200, { "challenge": "c" }], [200, { "text": "你好" }], [500, { "msg": "signature verification failed" }]],
+        "sender": "ou_42", "mentions": ["ou_bot"], "copies": 1, "press": ["ou_42", { "data": "yes" }],
+        "too_long": 230025,
+        "calls": [
+            [200, { "challenge": "c" }], [200, { "text": "你好" }],
+            [500, { "msg": "signature verification failed" }],
+        ],
         "frames": [[true, 77, 0, "ping", ""], [true, 77, 1, "event", "{\"code\":200}"]],
     });
     assert_eq!(seen(bot), expected);
@@ -82,7 +86,8 @@ fn dingtalk_stream_takes_the_stand_in_for_dingtalk() {
     let bot = start(&chat, "dingtalk", &given);
     chat.post(Said::new("ann", "").in_chat("cidG1").mentioning().with_file("a.png", PNG));
     let expected = json!({
-        "sender": "ann", "group": ["2", "cidG1", true], "picture": PNG, "media": "@1", "answer": 0, "is_listening": true,
+        "sender": "ann", "group": ["2", "cidG1", true], "picture": PNG, "media": "@1", "answer": 0,
+        "is_listening": true,
     });
     assert_eq!(seen(bot), expected);
     assert_eq!(chat.texts(), ["**Seen**", "Done"]);
