@@ -2,6 +2,7 @@
 
 mod alike;
 mod discord;
+mod feishu_dingtalk_qq;
 mod libraries;
 mod slack;
 mod telegram;
