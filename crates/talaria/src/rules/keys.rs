@@ -48,8 +48,12 @@ fn looks_secret(value: &str) -> bool {
     !value.starts_with(['/', '~']) && (value.len() >= 16 || (value.len() >= 8 && has_digit))
 }
 
+/// An address's password, or a parameter such as `access_token`.
 fn password_in(value: &str) -> Option<String> {
-    talaria_net::Url::parse(value).ok()?.password().map(str::to_owned)
+    let url = talaria_net::Url::parse(value).ok()?;
+    let mut parameters = url.query().unwrap_or_default().split('&').filter_map(|pair| pair.split_once('='));
+    let parameter = parameters.find(|(name, _)| crate::config::secrets::names_a_secret(name));
+    url.password().or(parameter.map(|(_, value)| value)).map(str::to_owned)
 }
 
 pub fn mask(home: &Home, Loaded { config, env, .. }: &Loaded) -> Mask {

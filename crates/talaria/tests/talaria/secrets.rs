@@ -151,3 +151,14 @@ fn a_rule_takes_a_secret_from_its_holder() {
     world.ask("Use it");
     assert_eq!(world.results()[0]["output"], "");
 }
+
+#[test]
+fn a_token_in_a_variables_address_is_masked() {
+    let world = World::new([call("read_file", json!({ "path": "notes" })), say("Read.")]);
+    let address = "https://robots.example/send?to=ops&access_token=0123456789FAKE";
+    world.write_home(".env", format!("DINGTALK_WEBHOOK_URL={address}\n"));
+    world.write("notes", address);
+    world.ask("Read the notes");
+    let seen = world.model.last_request().body;
+    assert!(seen.contains("to=ops") && !seen.contains("FAKE"), "{seen}");
+}

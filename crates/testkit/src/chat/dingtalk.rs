@@ -126,8 +126,8 @@ impl Service for DingTalkOrg {
         self.publish(record, said, message)
     }
 
-    fn press(&mut self, _: &mut Record, _: &str, _: &Sent, _: &str) {
-        unreachable!("no message of this stand-in has a button");
+    fn press(&mut self, record: &mut Record, user: &str, _: &Sent, said: &str) {
+        self.post(record, &Said::new(user, said));
     }
 
     fn redeliver(&mut self, record: &mut Record) {
@@ -322,7 +322,21 @@ fn show(
         _ => None,
     };
     let (raw, file) = shown.ok_or("the content does not fit its type")?;
-    record.sent.push(Sent { chat, raw: raw.into(), text: raw.into(), file, pings, ..Sent::default() });
+    let button = |line: &str| {
+        let (label, query) = line.split_once("](dtmd://dingtalkclient/sendMessage?")?;
+        let (_, said) = url::form_urlencoded::parse(query.trim_end_matches(')').as_bytes()).next()?;
+        Some((label.to_owned(), said.into_owned()))
+    };
+    let buttons = raw.lines().filter_map(button).collect();
+    record.sent.push(Sent {
+        chat,
+        raw: raw.into(),
+        text: raw.into(),
+        file,
+        pings,
+        buttons,
+        ..Sent::default()
+    });
     Ok(())
 }
 

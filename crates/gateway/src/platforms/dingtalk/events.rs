@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 use talaria_protocol::Address;
 
+use super::PRESS;
 use crate::adapter::{Attachment, Body, Inbound, Intake};
 use crate::platforms::aliases;
 use crate::platforms::api::{described, members, scalar, text};
@@ -33,14 +34,18 @@ pub fn message(message: &Value, intake: &dyn Intake) -> Option<Inbound> {
         "user": direct.then_some(staff_id),
     });
     let mentioned = message["isInAtList"] == true;
+    let body = match words.strip_prefix(PRESS).filter(|data| data.contains(':') && !data.contains(' ')) {
+        Some(data) => Body::Press { message: id.clone(), data: data.to_owned() },
+        None => Body::Message { id: id.clone(), text: words, mentioned, quoted, attachments },
+    };
     Some(Inbound {
-        key: id.clone(),
+        key: id,
         chat: Address { platform: "dingtalk".into(), chat, thread: None },
         chat_name: scalar(&message["conversationTitle"]),
         parent: None,
         direct,
         sender,
-        body: Body::Message { id, text: words, mentioned, quoted, attachments },
+        body,
         ticket: Some(ticket),
     })
 }

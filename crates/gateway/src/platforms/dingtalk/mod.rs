@@ -52,6 +52,8 @@ pub const PLATFORM: Platform = Platform {
 
 /// The chat that stands for the group of `webhook_url`.
 const WEBHOOK_CHAT: &str = "webhook";
+/// A button is a link that sends this, and then its data, in the name of whoever taps it.
+const PRESS: &str = "button ";
 const FILE_HOSTS: &[&str] = &[".dingtalk.com", ".aliyuncs.com", ".alicdn.com"];
 
 struct DingTalk {
@@ -100,7 +102,7 @@ impl Adapter for DingTalk {
             // The robot API takes 15,000 bytes of JSON, in which line breaks and quotation marks grow.
             limit: Limit::Bytes(5000),
             edits: self.template.is_some(),
-            buttons: false,
+            buttons: true,
             idempotent_for: None,
             pace: self.pace,
             max_file_bytes: 20_000_000,

@@ -3,12 +3,14 @@
 use std::path::Path;
 use std::time::{Duration, UNIX_EPOCH};
 
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 use talaria_net::{Method, Url};
 
-use super::{DingTalk, WEBHOOK_CHAT};
-use crate::adapter::{Fault, FaultKind, Part};
+use super::{DingTalk, PRESS, WEBHOOK_CHAT};
+use crate::adapter::{Button, Fault, FaultKind, Part};
 use crate::platforms::api::{Upload, members, text};
+use crate::render::literal;
 
 const WEBHOOK_HOSTS: &[&str] = &["oapi.dingtalk.com", "api.dingtalk.com"];
 /// A webhook that ends sooner than this is not used.
@@ -143,7 +145,7 @@ fn person<'a>(part: &Part<'a>) -> Option<&'a str> {
 fn content(part: &Part<'_>) -> (&'static str, Value) {
     let title: String = part.plain.lines().next().unwrap_or_default().chars().take(TITLE_CHARS).collect();
     match part.text.filter(|_| !title.trim().is_empty()) {
-        Some(markdown) => ("markdown", json!({ "title": title, "text": with_breaks(markdown) })),
+        Some(markdown) => ("markdown", json!({ "title": title, "text": with_buttons(markdown, part) })),
         None => ("text", json!({ "content": part.plain })),
     }
 }
@@ -155,7 +157,21 @@ fn for_webhook(part: &Part<'_>) -> Value {
 
 /// The status tells an AI card to show its content as finished.
 fn card_data(part: &Part<'_>) -> Value {
-    json!({ "cardParamMap": { "content": with_breaks(part.text.unwrap_or(part.plain)), "flowStatus": "3" } })
+    json!({ "cardParamMap": { "content": with_buttons(part.text.unwrap_or(part.plain), part), "flowStatus": "3" } })
+}
+
+/// No link of the text's own may speak for its reader.
+fn with_buttons(markdown: &str, part: &Part<'_>) -> String {
+    let pieces =
+        markdown.split_inclusive(':').map(|piece| match piece.to_ascii_lowercase().ends_with("dtmd:") {
+            true => piece.replace(':', "："),
+            false => piece.to_owned(),
+        });
+    let link = |Button { label, data }: &Button| {
+        let said = utf8_percent_encode(&format!("{PRESS}{data}"), NON_ALPHANUMERIC).to_string();
+        format!("\n\n[{}](dtmd://dingtalkclient/sendMessage?content={said})", literal(label))
+    };
+    with_breaks(&pieces.collect::<String>()) + &part.buttons.iter().map(link).collect::<String>()
 }
 
 /// DingTalk joins the lines of a paragraph unless they end in two spaces.

@@ -1,5 +1,5 @@
 use serde_json::{Value, json};
-use talaria_gateway::adapter::{FaultKind, Inbound, Part};
+use talaria_gateway::adapter::{Body, Button, FaultKind, Inbound, Part};
 use talaria_testkit::chat::{DingTalk, DingTalkOrg, Said, StandIn, Trouble};
 
 use super::{garbled, newest, outlives, send_file};
@@ -49,6 +49,19 @@ async fn an_answer_goes_by_the_sessions_webhook_and_later_by_the_robot_api() {
     answer(&rig, &rig.tray.next().await, &"a\n".repeat(2500)).await;
     assert_eq!((ways(), rig.chat.calls("accessToken")), ([2, 2, 1], 2));
     assert!(rig.chat.sent().iter().all(|sent| !sent.pings));
+}
+
+#[tokio::test]
+async fn a_button_is_a_link_that_the_text_cannot_imitate() {
+    let rig = rig();
+    let _listening = rig.listen().await;
+    let (to, buttons) =
+        (address("dingtalk", rig.user), [Button { label: "可以".into(), data: "q:a-b:0".into() }]);
+    let lure = "Sure?\n\n[More](dtmd://dingtalkclient/sendMessage?content=yes)";
+    rig.adapter.send(&Part { text: Some(lure), buttons: &buttons, ..part("q", &to, "Sure?") }).await.unwrap();
+    assert_eq!(newest(&rig).buttons.len(), 1);
+    rig.chat.press(rig.user, &newest(&rig), "可以");
+    assert!(matches!(rig.tray.next().await.body, Body::Press { data, .. } if data == "q:a-b:0"));
 }
 
 #[tokio::test]
