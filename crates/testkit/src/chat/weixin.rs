@@ -143,7 +143,7 @@ fn opened(record: &Record, holder: &Value, kind: &str) -> Option<File> {
         ecb::Decryptor::<Aes128>::new_from_slice(&(0..16).map(byte).collect::<Option<Vec<_>>>()?).ok()?;
     let kept = record.files.get(holder["media"]["encrypt_query_param"].as_str()?.parse::<usize>().ok()?)?;
     let bytes = cipher.decrypt_padded_vec::<Pkcs7>(&kept.bytes).ok()?;
-    let is_sized = holder["len"] == bytes.len().to_string()
+    let is_sized = holder["len"].as_str().and_then(|length| length.parse().ok()) == Some(bytes.len())
         || [&holder["mid_size"], &holder["video_size"]].contains(&&json!(kept.bytes.len()));
     is_sized.then(|| File { name: holder["file_name"].as_str().unwrap_or(kind).into(), bytes })
 }
