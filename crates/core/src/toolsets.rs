@@ -21,7 +21,6 @@ const ABSENT: &[&str] = &[
     "discord_admin",
     "feishu_doc",
     "feishu_drive",
-    "homeassistant",
     "kanban",
     "project",
     "spotify",
@@ -56,6 +55,8 @@ pub enum UnknownToolset {
     NoPlatform,
     #[error("the toolset `vault` has no tools until one is connected; run `talaria vault init PATH`")]
     NoVault,
+    #[error("the toolset `homeassistant` has no tools yet; run `talaria gateway setup homeassistant`")]
+    NoHomeAssistant,
     #[error("there is no toolset `{name}`; {cure}")]
     Misspelt { name: String, cure: String },
 }
@@ -107,6 +108,9 @@ impl Toolsets {
         }
         if name == "vault" {
             return Err(UnknownToolset::NoVault);
+        }
+        if name == "homeassistant" {
+            return Err(UnknownToolset::NoHomeAssistant);
         }
         if NEED_SETTING_UP.contains(&name) {
             return Err(UnknownToolset::NotSetUp(name.to_owned()));

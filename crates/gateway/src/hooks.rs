@@ -10,12 +10,14 @@ use talaria_protocol::{
 use crate::adapter::Body;
 use crate::inbox::{Arrival, INBOX};
 use crate::pairing::fingerprint;
+use crate::platforms::homeassistant;
 use crate::{Gateway, chats};
 
 const PREFIX: &str = "hook ";
 
+/// Routes such as `homeassistant:sensor.door` share one, or a busy home would start hundreds of turns at once.
 pub(crate) fn group(route: &str) -> String {
-    format!("{PREFIX}{route}")
+    format!("{PREFIX}{}", route.split(':').next().unwrap_or(route))
 }
 
 pub(crate) fn is_group(group: &str) -> bool {
@@ -36,7 +38,7 @@ pub(crate) async fn serve(gateway: &Gateway, group: &str) -> Result<(), JournalE
                 Ok(text) => post(gateway, &call, route, deliver, text).await,
                 Err(cause) => Err(cause),
             };
-            report(gateway, route, posted.err())?;
+            report(gateway, &group[PREFIX.len()..], posted.err())?;
         }
         ground.rows.write(&[RowWrite::Put(INBOX, &call.closed())])?;
     }
@@ -51,14 +53,15 @@ async fn ask(
     skills: &[String],
 ) -> Result<Result<String, String>, JournalError> {
     let (served, platform) = (gateway.served(), &call.inbound.chat.platform);
+    let usual = if platform == homeassistant::PLATFORM.id { platform } else { "web" };
     let mut door = Door {
         id: Some(format!("webhook_{}_{}", call.at_ms, fingerprint(&call.key))),
-        toolsets: Some(served.toolsets.0.get(platform).cloned().unwrap_or_else(|| vec!["web".to_owned()])),
+        toolsets: Some(served.toolsets.0.get(platform).cloned().unwrap_or_else(|| vec![usual.to_owned()])),
         role: Role { skills: skills.to_vec(), ..Role::default() },
         replay_after: 0,
         carry_on: true,
         background: true,
-        ..Door::new(platform, chats::make_folder(&gateway.ground.home.join("workspace/guests/webhook"))?)
+        ..Door::new("webhook", chats::make_folder(&gateway.ground.home.join("workspace/guests/webhook"))?)
     };
     door.origin.trust = Trust::Outside;
     let mut link = served.sessions.clone().connect(door)?;

@@ -4,6 +4,7 @@ pub mod bedrock;
 pub mod chat;
 pub mod chat_servers;
 mod formats;
+pub mod home_servers;
 mod relay;
 mod script;
 mod server;

@@ -27,6 +27,8 @@ pub struct Relay {
 struct State {
     sockets: Vec<TcpStream>,
     limited: Option<String>,
+    /// How the line starts, and its answer.
+    refused: Option<(String, String)>,
 }
 
 impl Relay {
@@ -57,9 +59,15 @@ impl Relay {
         self.lock().limited = Some(marker.to_owned());
     }
 
-    /// Whether that request has come.
+    /// In a protocol of lines, keeps the next that begins with `start` from the server, and gives `answer`.
+    pub fn refuse_line(&self, start: &str, answer: &str) {
+        self.lock().refused = Some((start.to_owned(), answer.to_owned()));
+    }
+
+    /// Whether that request or line has come.
     pub fn has_limited(&self) -> bool {
-        self.lock().limited.is_none()
+        let state = self.lock();
+        state.limited.is_none() && state.refused.is_none()
     }
 
     fn carry(&self, mut client: TcpStream, server: u16) -> io::Result<()> {
@@ -75,6 +83,11 @@ impl Relay {
             if self.lock().limited.take_if(|marker| first_line.contains(&**marker)).is_some() {
                 client.write_all(LIMITED)?;
                 return io::copy(&mut client, &mut io::sink()).map(drop);
+            }
+            if let Some((_, answer)) = self.lock().refused.take_if(|(start, _)| chunk.starts_with(&**start)) {
+                client.write_all(format!("{answer}\r\n").as_bytes())?;
+                server.write_all(chunk.split_once('\n').unwrap_or_default().1.as_bytes())?;
+                continue;
             }
             server.write_all(&buffer[..length])?;
         }

@@ -62,7 +62,7 @@ pub(super) struct Arguments {
     timeout_seconds: Option<u64>,
     /// Run for each new or changed file: a folder, a file, or such as `~/inbox/*.pdf`.
     watch: Option<String>,
-    /// Run for each call of this webhook route.
+    /// Run for each call of this webhook route, or each change of `homeassistant:ENTITY`.
     webhook: Option<String>,
     /// Run whenever one of these jobs has succeeded.
     #[serde(default, deserialize_with = "list")]

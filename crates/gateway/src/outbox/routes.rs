@@ -219,10 +219,10 @@ impl Routes {
                 }
             }
         }
-        // A platform may have addresses of this form, as Matrix has aliases.
+        // A platform may have addresses of this form, as Matrix has aliases and IRC channels.
         let flaw = match parsed {
-            Ok(parsed) if written.contains(':') => return Ok(at(parsed)),
-            Err(flaw) if !written.starts_with('#') => flaw,
+            Ok(parsed) if written.contains(':') || platform == "irc" => return Ok(at(parsed)),
+            Err(flaw) if !written.starts_with('#') || platform == "irc" => flaw,
             Ok(_) | Err(_) => format!("no chat of that name is known on {platform}"),
         };
         let cure = match nearest(&wanted, lists.iter().flatten().map(|(name, _)| name.as_str())) {

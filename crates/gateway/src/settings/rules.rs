@@ -48,7 +48,12 @@ impl Variables<'_> {
 
     fn list(&mut self, setting: &'static str, written: &[String]) -> Vec<String> {
         let given: Vec<String> = names(setting).filter_map(|name| self.first([name])).collect();
-        split(written.iter().chain(&given))
+        let mut items = split(written.iter().chain(&given));
+        // IRC's names are the same in any case, and its adapter gives them in lower case.
+        if self.prefixes.iter().any(|prefix| prefix == "IRC_") {
+            items.iter_mut().for_each(|item| item.make_ascii_lowercase());
+        }
+        items
     }
 
     pub fn switch(&mut self, setting: &'static str) -> Option<bool> {

@@ -176,6 +176,7 @@ impl Choices {
                     absent @ (UnknownToolset::Absent(_)
                     | UnknownToolset::NotSetUp(_)
                     | UnknownToolset::NoPlatform
+                    | UnknownToolset::NoHomeAssistant
                     | UnknownToolset::NoVault),
                 ) => {
                     output::warning(&absent.to_string());

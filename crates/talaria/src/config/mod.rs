@@ -350,7 +350,8 @@ impl Config {
     pub fn toolsets_of(&self, platform: &str) -> Vec<String> {
         let chosen = self.platform_toolsets.get(platform).or(self.toolsets.as_ref());
         let chosen = chosen.cloned().unwrap_or_else(|| vec!["all".to_owned()]);
-        // Strangers call a webhook, so it has only what its list names.
-        if platform == "webhook" { chosen } else { crate::features::mcp::with_servers(self, chosen) }
+        // Outside text starts these turns, so they have only what their list names.
+        let is_hooked = matches!(platform, "webhook" | "homeassistant");
+        if is_hooked { chosen } else { crate::features::mcp::with_servers(self, chosen) }
     }
 }

@@ -13,7 +13,8 @@ pub fn warnings(loaded: &Loaded, view: &View, toolsets: &Toolsets) -> Vec<String
     let mut warnings = view.warnings.clone();
     warnings.extend(view.broken.iter().map(|(id, cause)| format!("{id} cannot be used: {cause}")));
     let pairing = Pairing::new(&loaded.home.path, jiff::Timestamp::now().as_millisecond());
-    for open in view.platforms.iter().filter(|open| open.id != "webhook" && open.access.owners.is_empty()) {
+    let has_people = |id| !matches!(id, "webhook" | "homeassistant");
+    for open in view.platforms.iter().filter(|open| has_people(open.id) && open.access.owners.is_empty()) {
         let (id, cure) = (open.id, format!("set `platforms.{}.allow_admin_from` to", open.id));
         warnings.extend(match (pairing.has_owner(id), &open.access.presumed_owner) {
             (Ok(false), None) => Some(format!("{id} has no owner, so whoever may write there is a guest; {cure} your id")),

@@ -138,6 +138,7 @@ impl Site for HomeSite {
             Name::Secret(name) => env.get(name).filter(|_| config.secrets.contains_key(name)).map(drop).ok_or_else(|| {
                 format!("there is no secret {name}; give it a value in .env, and list it under `secrets` in config.yaml")
             }),
+            Name::Webhook(route) if let Some(verdict) = super::homeassistant::check_trigger(&self.loaded, route) => verdict,
             Name::Webhook(route) => match crate::cli::webhook::endpoint(&self.loaded).map_err(plain)?.routes()?.remove(route) {
                 Some(found) => found.map(drop),
                 None => Err(format!("there is no webhook `{route}`; make it with `talaria webhook subscribe`")),

@@ -53,7 +53,9 @@ pub fn add(kit: &mut Kit, loaded: &Loaded) -> Result<()> {
         let is_free = |name| {
             matches!(
                 kit.toolsets.check(name),
-                Err(UnknownToolset::Misspelt { .. } | UnknownToolset::Absent(_))
+                Err(UnknownToolset::Misspelt { .. }
+                    | UnknownToolset::Absent(_)
+                    | UnknownToolset::NoHomeAssistant)
             )
         };
         let bare = has_bare_name(name) && is_free(name);

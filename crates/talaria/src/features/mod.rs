@@ -6,6 +6,7 @@ pub mod browser;
 pub mod curator;
 pub mod desktop;
 pub mod embedding;
+pub mod homeassistant;
 pub mod hooks;
 pub mod images;
 pub mod jobs;
@@ -40,6 +41,7 @@ const FEATURES: &[fn(&mut Kit, &Loaded) -> Result<()>] = &[
     images::add,
     speech::add,
     desktop::add,
+    homeassistant::add,
     mcp::add,
 ];
 

@@ -3,6 +3,7 @@
 
 mod api;
 mod approvals;
+mod at_home;
 mod auth;
 mod backends;
 mod batch;

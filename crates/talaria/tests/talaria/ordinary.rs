@@ -441,3 +441,18 @@ output: Sent.";
     all_went_well(&world, "Send the digest twice", "Sent.");
     assert!([hook, other].iter().all(|to| to.paths() == ["/in", "/in"] && to.was_shown("next page")));
 }
+
+#[test]
+fn find_a_rooms_light_and_switch_it_on() {
+    let home = talaria_testkit::home_servers::HomeAssistant::start();
+    let world = World::new([
+        call("ha_list_entities", json!({ "area": "书房" })),
+        call("ha_list_services", json!({ "domain": "light" })),
+        crate::at_home::service("cover.open_cover", "cover.blind"),
+        crate::at_home::service("light.turn_on", "light.desk"),
+        call("ha_get_state", json!({ "entity_id": "light.desk" })),
+        say("Done."),
+    ]);
+    world.configure(&crate::at_home::home_assistant(&home, json!({})));
+    all_went_well(&world, "把书房弄亮一点", r#""state":"on""#);
+}

@@ -10,7 +10,7 @@ use talaria_protocol::Address;
 use super::Slack;
 use crate::adapter::{Attachment, Body, FaultKind, Inbound, Sender};
 use crate::platforms::api::{members, scalar, text};
-use crate::platforms::menu::MENU;
+use crate::platforms::menu::as_command;
 
 /// Slack wants an acknowledgement within three seconds, which a name must not hold up.
 const NAME_WITHIN: Duration = Duration::from_millis(1500);
@@ -147,16 +147,6 @@ impl<'a> Reader<'a> {
 
 fn is_direct(channel: &str) -> bool {
     channel.starts_with('D')
-}
-
-/// Slack takes no slash command in a thread, so there `!stop` is `/stop`.
-fn as_command(text: &str) -> String {
-    let known =
-        |word: &str| ["approve", "deny"].contains(&word) || MENU.iter().any(|(name, _)| *name == word);
-    match text.strip_prefix('!') {
-        Some(line) if line.split(' ').next().is_some_and(known) => format!("/{line}"),
-        _ => text.into(),
-    }
 }
 
 fn attachment(file: &Value, sender: &Value) -> Option<Attachment> {

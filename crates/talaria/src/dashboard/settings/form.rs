@@ -178,9 +178,9 @@ impl Form {
         };
         let own = platform(name).filter(|_| subject == Subject::Platform);
         let mut fields = own.map(|platform| own_fields(platform, &section)).unwrap_or_default();
-        // Nobody chats through a webhook.
-        let (usual, advanced) =
-            if own.is_some() && name == "webhook" { ("enabled", "") } else { (usual, advanced) };
+        // Nobody chats through these.
+        let is_hooked = own.is_some() && matches!(name, "webhook" | "homeassistant");
+        let (usual, advanced) = if is_hooked { ("enabled", "") } else { (usual, advanced) };
         fields.extend(usual.split_whitespace().map(|setting| field(setting, false)));
         fields.extend(advanced.split_whitespace().map(|setting| field(setting, true)));
         Ok(Self { subject, name: name.to_owned(), section, fields })
