@@ -69,11 +69,23 @@ pub trait Intake: Send + Sync {
     /// returns. Says how many were not repeats.
     async fn accept(&self, arrivals: Vec<Inbound>, cursor: Option<Value>) -> Result<usize, Fault>;
 
+    /// Stores what the platform never offers again, however long the disk takes to let it.
+    async fn keep(&self, arrivals: Vec<Inbound>) {
+        while let Err(fault) = self.accept(arrivals.clone(), None).await {
+            tracing::error!("{fault}; trying again");
+            tokio::time::sleep(Duration::from_secs(5)).await;
+        }
+    }
+
     /// Says that the platform has taken the credentials and is listening.
     fn connected(&self);
 
     /// Whether this sender is an owner or a guest, for what only they may cause, such as joining a room.
     fn may_speak(&self, _sender: &Sender) -> bool {
+        false
+    }
+
+    fn is_owner(&self, _sender: &Sender) -> bool {
         false
     }
 

@@ -142,6 +142,11 @@ impl Intake for Entrance<'_> {
         (self.on_connected)();
     }
 
+    fn is_owner(&self, sender: &Sender) -> bool {
+        let served = self.gateway.served();
+        served.view.platform(self.platform).and_then(|open| self.standing(open, sender)) == Some(Trust::Owner)
+    }
+
     fn may_speak(&self, sender: &Sender) -> bool {
         self.gateway
             .served()

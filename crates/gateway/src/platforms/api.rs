@@ -229,6 +229,11 @@ pub fn with_json(request: RequestBuilder, body: &Value) -> RequestBuilder {
     request.header(CONTENT_TYPE, "application/json; charset=utf-8").body(body.to_string())
 }
 
+pub fn with_form<V: AsRef<str>>(request: RequestBuilder, fields: &[(&str, V)]) -> RequestBuilder {
+    let form = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish();
+    request.header(CONTENT_TYPE, "application/x-www-form-urlencoded").body(form)
+}
+
 /// `base` with these segments after it, each of which stays one segment whatever it holds.
 pub fn under(base: &Url, segments: &[&str]) -> Url {
     let mut url = base.clone();

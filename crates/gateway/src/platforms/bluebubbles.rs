@@ -135,8 +135,14 @@ impl Adapter for BlueBubbles {
             let is_server = same(call.parameter("password"), &self.password);
             Ok(is_server.then(|| bell.notify_one()).map_or_else(Answer::forged, |()| Answer::text("ok")))
         };
+        let ringing = async {
+            let fault = self.door.serve(intake, ring).await;
+            tracing::warn!("bluebubbles: messages may be a minute late: {fault}");
+            intake.connected();
+            std::future::pending().await
+        };
         harmless(tokio::select! {
-            fault = self.door.serve(intake, ring) => fault,
+            fault = ringing => fault,
             Err(fault) = self.follow(intake, bell) => fault,
         })
     }
@@ -246,9 +252,9 @@ impl BlueBubbles {
     }
 
     async fn call(&self, request: RequestBuilder) -> Result<Value, Fault> {
-        let mut reply = self.api.call(request).await?;
+        let reply = self.api.call(request).await?;
         if reply.status.is_success() {
-            return Ok(reply.json["data"].take());
+            return Ok(reply.json["data"].clone());
         }
         let mut fault = self.api.refusal(&reply, text(&reply.json["error"]["message"]));
         if reply.status == StatusCode::UNAUTHORIZED {
@@ -279,7 +285,7 @@ fn read(message: &Value) -> Option<Inbound> {
         return None;
     }
     // Anyone can put any number on an SMS.
-    let verified = message["handle"]["service"] != "SMS";
+    let verified = message["handle"]["service"] == "iMessage";
     let mentioned = words.to_lowercase().trim_start_matches('@').starts_with("talaria");
     Some(Inbound {
         key: id.clone(),

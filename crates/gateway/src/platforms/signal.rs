@@ -13,11 +13,12 @@ use talaria_net::{Method, Url, server_events};
 use talaria_protocol::Address;
 
 use super::api::{self, Api, TRANSFER_TIMEOUT, Upload, harmless, members, scalar, text, under, with_json};
-use super::setting;
+use super::{aliases, setting};
 use crate::adapter::{
     Adapter, Attachment, Body, ChatAndThread, Fault, FaultKind, Guide, Inbound, Intake, Limit, Markup,
-    Opened, Part, Platform, Sender, Setup, Traits,
+    Opened, Part, Platform, Setup, Traits,
 };
+use crate::settings::phone_digits;
 
 pub const PLATFORM: Platform = Platform {
     id: "signal",
@@ -71,9 +72,7 @@ fn open(setup: &Setup<'_>) -> Opened {
 
 /// YAML takes the plus off a number that is not quoted.
 fn number(written: &str) -> Option<String> {
-    let digits = written.replace(['+', ' ', '-', '(', ')'], "");
-    ((7..=15).contains(&digits.len()) && digits.bytes().all(|byte| byte.is_ascii_digit()))
-        .then(|| format!("+{digits}"))
+    phone_digits(written).map(|digits| format!("+{digits}"))
 }
 
 fn address(target: &str) -> Result<ChatAndThread, String> {
@@ -124,7 +123,7 @@ impl Adapter for Signal {
             let (name, content) = (name.replace([';', ',', '%', '+'], "_"), BASE64_STANDARD.encode(bytes));
             params["attachments"] = json!([format!("data:{media_type};filename={name};base64,{content}")]);
         }
-        let timestamp = self.call("send", params).await?["timestamp"].take();
+        let timestamp = self.call("send", params).await?["timestamp"].clone();
         let id = scalar(&timestamp).ok_or_else(|| self.api.unnamed())?;
         self.sent().push_front(timestamp);
         self.sent().truncate(SENT_KEPT);
@@ -156,12 +155,8 @@ impl Signal {
         while let Some(event) = events.next().await {
             let event = event.map_err(|error| self.api.lost(&error))?;
             let event: Value = serde_json::from_str(&event.data).unwrap_or_default();
-            let Some(arrival) = self.read(&event["envelope"]) else { continue };
-            // signal-cli never offers it again.
-            while let Err(fault) = intake.accept(vec![arrival.clone()], None).await {
-                tracing::error!("signal: {fault}; trying again");
-                tokio::time::sleep(Duration::from_secs(5)).await;
-            }
+            let Some(arrival) = self.read(&event["envelope"], intake) else { continue };
+            intake.keep(vec![arrival]).await;
         }
         Err(Fault::new(FaultKind::Passing, "signal-cli closed the connection"))
     }
@@ -176,7 +171,7 @@ impl Signal {
         }
     }
 
-    fn read(&self, envelope: &Value) -> Option<Inbound> {
+    fn read(&self, envelope: &Value, intake: &dyn Intake) -> Option<Inbound> {
         let from = envelope["sourceNumber"].as_str().or(envelope["sourceUuid"].as_str())?;
         let synced = &envelope["syncMessage"]["sentMessage"];
         let is_note_to_self = synced["destinationNumber"] == self.account.as_str()
@@ -194,14 +189,17 @@ impl Signal {
         let is_bot = |number: &Value| *number == self.account.as_str();
         let is_named = members(&message["mentions"]).iter().any(|mention| is_bot(&mention["number"]));
         let chat = group.map_or_else(|| from.to_owned(), |group| format!("{GROUP}{group}"));
-        let name = envelope["sourceName"].as_str().unwrap_or(from).to_owned();
         Some(Inbound {
             key: id.clone(),
             chat: Address { platform: PLATFORM.id.into(), chat, thread: None },
             chat_name: scalar(&message["groupInfo"]["groupName"]),
             parent: None,
             direct: group.is_none(),
-            sender: Sender { id: from.to_owned(), name, verified: true, roles: Vec::new() },
+            sender: aliases::sender(
+                intake,
+                &[from, text(&envelope["sourceUuid"])],
+                envelope["sourceName"].as_str(),
+            )?,
             body: Body::Message {
                 id,
                 text: words,
@@ -234,10 +232,10 @@ impl Signal {
         if method == "send" {
             request = request.timeout(TRANSFER_TIMEOUT);
         }
-        let mut reply = self.api.call(with_json(request, &body)).await?;
+        let reply = self.api.call(with_json(request, &body)).await?;
         let (error, said) = (&reply.json["error"], text(&reply.json["error"]["message"]));
         let (kind, cure) = match error["code"].as_i64() {
-            None if reply.status.is_success() => return Ok(reply.json["result"].take()),
+            None if reply.status.is_success() => return Ok(reply.json["result"].clone()),
             None => return Err(self.api.refusal(&reply, "")),
             Some(-5) => {
                 let results = members(&error["data"]["response"]["results"]).iter();

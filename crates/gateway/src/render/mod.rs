@@ -47,6 +47,22 @@ pub fn fenced(language: &str, text: &str) -> String {
     format!("{fence}{language}\n{}\n{fence}", text.trim_end_matches('\n'))
 }
 
+/// For a platform that joins the lines of a paragraph unless they end in two spaces.
+pub(crate) fn with_breaks(markdown: &str) -> String {
+    let (mut out, mut in_code, mut lines) = (String::new(), false, markdown.split('\n').peekable());
+    while let Some(line) = lines.next() {
+        let is_fence = line.starts_with("```");
+        in_code ^= is_fence;
+        out += line;
+        out += match lines.peek() {
+            None => "",
+            Some(next) if in_code || is_fence || line.is_empty() || next.is_empty() => "\n",
+            Some(_) => "  \n",
+        };
+    }
+    out
+}
+
 /// The length of `text` in the limit's unit.
 pub fn measure(limit: Limit, text: &str) -> usize {
     match limit {

@@ -6,6 +6,8 @@ use serde::de::DeserializeOwned;
 use super::platform::names;
 use super::{PlatformSettings, Policy, Settings, Strangers};
 
+const SEPARATORS: &[char] = &[',', '，', '、', ';', '；', '[', ']', '"', '\''];
+
 #[derive(Debug, Clone)]
 pub struct AccessRules {
     pub owners: Vec<String>,
@@ -47,13 +49,31 @@ impl Variables<'_> {
     }
 
     fn list(&mut self, setting: &'static str, written: &[String]) -> Vec<String> {
-        let given: Vec<String> = names(setting).filter_map(|name| self.first([name])).collect();
-        let mut items = split(written.iter().chain(&given));
+        let mut items = split(&self.unsplit(setting, written));
         // IRC's names are the same in any case, and its adapter gives them in lower case.
         if self.prefixes.iter().any(|prefix| prefix == "IRC_") {
             items.iter_mut().for_each(|item| item.make_ascii_lowercase());
         }
         items
+    }
+
+    /// The same, with phone numbers as the platform spells them.
+    fn people(&mut self, id: &str, setting: &'static str, written: &[String]) -> Vec<String> {
+        let plus = match id {
+            "sms" | "signal" | "bluebubbles" => "+",
+            "whatsapp_cloud" => "",
+            _ => return self.list(setting, written),
+        };
+        let spell = |item: &str| {
+            phone_digits(item).map_or_else(|| item.to_owned(), |digits| format!("{plus}{digits}"))
+        };
+        let lists = self.unsplit(setting, written);
+        let items: Vec<_> = lists.iter().flat_map(|list| list.split(SEPARATORS)).map(spell).collect();
+        split(&split(&items).iter().map(|item| spell(item)).collect::<Vec<_>>())
+    }
+
+    fn unsplit(&mut self, setting: &'static str, written: &[String]) -> Vec<String> {
+        written.iter().cloned().chain(names(setting).filter_map(|name| self.first([name]))).collect()
     }
 
     pub fn switch(&mut self, setting: &'static str) -> Option<bool> {
@@ -102,9 +122,16 @@ fn switch(value: &str) -> Option<bool> {
     }
 }
 
+/// The digits of a phone number as people type it.
+pub fn phone_digits(written: &str) -> Option<String> {
+    let digits = written.trim().trim_start_matches('+').replace([' ', '-', '(', ')'], "");
+    Some(digits)
+        .filter(|digits| (7..=15).contains(&digits.len()) && digits.bytes().all(|byte| byte.is_ascii_digit()))
+}
+
 /// The distinct items of lists as people type them.
 pub fn split<'a>(lists: impl IntoIterator<Item = &'a String>) -> Vec<String> {
-    let is_between = |c: char| c.is_whitespace() || ",，、;；[]\"'".contains(c);
+    let is_between = |c: char| c.is_whitespace() || SEPARATORS.contains(&c);
     let mut items: Vec<String> = lists
         .into_iter()
         .flat_map(|list| list.split(is_between))
@@ -123,9 +150,10 @@ impl AccessRules {
         all: &Settings,
         variables: &mut Variables<'_>,
     ) -> Self {
-        let listed = variables.list("allow_from", &own.allow_from);
-        let everywhere = split(&(variables.get)("GATEWAY_ALLOWED_USERS"));
-        let mut owners = variables.list("allow_admin_from", &own.allow_admin_from);
+        let listed = variables.people(id, "allow_from", &own.allow_from);
+        // On IRC, anyone can register a name that is meant for another platform.
+        let everywhere = split(&(variables.get)("GATEWAY_ALLOWED_USERS").filter(|_| id != "irc"));
+        let mut owners = variables.people(id, "allow_admin_from", &own.allow_admin_from);
         let presumed_owner = match &(if listed.is_empty() { &everywhere } else { &listed })[..] {
             [only] if owners.is_empty() && only != "*" => Some(only.clone()),
             _ => None,

@@ -9,7 +9,7 @@ use talaria_gateway::adapter::{Adapter, Body, Button, Part};
 use talaria_testkit::chat::{BlueBubbles, Mattermost, Said, Service, Signal, StandIn};
 use talaria_testkit::counterpart;
 
-use crate::real::{Tray, part, stop, try_open};
+use crate::real::{Tray, part, stop, try_open, until};
 
 const ANN: &str = "+15551110000";
 
@@ -69,6 +69,17 @@ async fn signal_hears_notes_to_self_but_not_their_answers_or_other_chats() {
     synced(Signal::ACCOUNT, answer.id.parse().unwrap(), "noted");
     chat.post(Said::new(ANN, "").with_voice("sound"));
     assert!(tray.message().await.attachments[0].voice);
+}
+
+#[tokio::test]
+async fn signal_holds_a_message_until_the_disk_takes_it() {
+    let (chat, tray) = (Signal::fast(), Tray::default());
+    let _listening = tray.listen(&open("signal", &chat, &[])).await;
+    tray.held().disk_is_full = true;
+    chat.say(ANN, "said once");
+    until("it is refused", || tray.held().refused > 0).await;
+    tray.held().disk_is_full = false;
+    assert_eq!(tray.message().await.text, "said once");
 }
 
 #[tokio::test]

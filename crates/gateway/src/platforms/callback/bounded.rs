@@ -21,7 +21,7 @@ pub struct Bounded {
     places: Arc<Semaphore>,
 }
 
-/// Fails once its time is up, however busy it is.
+/// Fails once its time is up, however busily the caller sends.
 pub struct Connection {
     stream: TcpStream,
     deadline: Pin<Box<Sleep>>,
@@ -70,7 +70,12 @@ impl AsyncRead for Connection {
 
 impl AsyncWrite for Connection {
     fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        self.in_time(cx)?.poll_write(cx, bytes)
+        let written = self.in_time(cx)?.poll_write(cx, bytes);
+        // A large file may take longer, for as long as it moves.
+        if matches!(written, Poll::Ready(Ok(1..))) {
+            self.deadline.as_mut().reset(tokio::time::Instant::now() + CONNECTION_TIME);
+        }
+        written
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {

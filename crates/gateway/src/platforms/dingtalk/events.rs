@@ -7,6 +7,7 @@ use super::PRESS;
 use crate::adapter::{Attachment, Body, Inbound, Intake};
 use crate::platforms::aliases;
 use crate::platforms::api::{described, members, scalar, text};
+use crate::platforms::voice_note::transcribed;
 
 pub fn message(message: &Value, intake: &dyn Intake) -> Option<Inbound> {
     let (id, chat) = (scalar(&message["msgId"])?, scalar(&message["conversationId"])?);
@@ -70,7 +71,7 @@ fn read(kind: &str, content: &Value) -> (String, Vec<Attachment>) {
         }
         // DingTalk has transcribed it.
         "audio" if !text(&content["recognition"]).is_empty() => {
-            (text(&content["recognition"]).into(), Vec::new())
+            (transcribed(text(&content["recognition"])), Vec::new())
         }
         "audio" => alone("voice.ogg"),
         "picture" => alone("image.jpg"),

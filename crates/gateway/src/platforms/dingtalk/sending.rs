@@ -10,11 +10,12 @@ use talaria_net::{Method, Url};
 use super::{DingTalk, PRESS, WEBHOOK_CHAT};
 use crate::adapter::{Button, Fault, FaultKind, Part};
 use crate::platforms::api::{Upload, members, text};
-use crate::render::literal;
+use crate::render::{literal, with_breaks};
 
 const WEBHOOK_HOSTS: &[&str] = &["oapi.dingtalk.com", "api.dingtalk.com"];
 /// A webhook that ends sooner than this is not used.
 const MARGIN: Duration = Duration::from_secs(60);
+const NOT_STREAMED: &str = "only a card can be shown while it is written";
 const TITLE_CHARS: usize = 30;
 /// Marks the id of a message that is a card.
 const CARD: &str = "card-";
@@ -23,6 +24,7 @@ impl DingTalk {
     /// DingTalk gives a webhook's message no id, so each but a card goes by its key.
     pub(super) async fn deliver(&self, part: &Part<'_>) -> Result<String, Fault> {
         match (part.files.first(), &self.template, part.to.chat == WEBHOOK_CHAT) {
+            (_, _, true) if part.unfinished => return Err(refused(NOT_STREAMED)),
             (None, _, true) => {
                 let unset = || refused("DINGTALK_WEBHOOK_URL is not set; set it, or write to another chat");
                 self.web.post(self.webhook.clone().ok_or_else(unset)?, &for_webhook(part)).await.map(drop)?;
@@ -48,6 +50,9 @@ impl DingTalk {
     }
 
     async fn send_text(&self, part: &Part<'_>) -> Result<(), Fault> {
+        if part.unfinished {
+            return Err(refused(NOT_STREAMED));
+        }
         if let Some(url) = self.session_webhook(part.ticket) {
             match self.web.post(url, &for_webhook(part)).await {
                 Err(Fault { kind: FaultKind::Refused | FaultKind::Unusable, message }) => {
@@ -172,22 +177,6 @@ fn with_buttons(markdown: &str, part: &Part<'_>) -> String {
         format!("\n\n[{}](dtmd://dingtalkclient/sendMessage?content={said})", literal(label))
     };
     with_breaks(&pieces.collect::<String>()) + &part.buttons.iter().map(link).collect::<String>()
-}
-
-/// DingTalk joins the lines of a paragraph unless they end in two spaces.
-fn with_breaks(markdown: &str) -> String {
-    let (mut out, mut in_code, mut lines) = (String::new(), false, markdown.split('\n').peekable());
-    while let Some(line) = lines.next() {
-        let is_fence = line.starts_with("```");
-        in_code ^= is_fence;
-        out += line;
-        out += match lines.peek() {
-            None => "",
-            Some(next) if in_code || is_fence || line.is_empty() || next.is_empty() => "\n",
-            Some(_) => "  \n",
-        };
-    }
-    out
 }
 
 fn refused(cause: &str) -> Fault {

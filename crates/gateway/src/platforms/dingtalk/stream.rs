@@ -54,7 +54,7 @@ async fn converse(pulse: &mut Pulse, intake: &dyn Intake) -> Result<(), Fault> {
             ("SYSTEM", _) => (200, text(&frame["data"])),
             ("CALLBACK", MESSAGES) => {
                 let message: Value = serde_json::from_str(text(&frame["data"])).unwrap_or_default();
-                intake.accept(events::message(&message, intake).into_iter().collect(), None).await?;
+                intake.keep(events::message(&message, intake).into_iter().collect()).await;
                 (200, r#"{"response":null}"#)
             }
             _ => (404, "{}"),

@@ -6,12 +6,10 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
-use talaria_net::header::CONTENT_TYPE;
 use talaria_net::{Method, Url};
-use url::form_urlencoded;
 
 use crate::adapter::{Fault, FaultKind, Setup};
-use crate::platforms::api::{self, Api, Reply, scalar, text};
+use crate::platforms::api::{self, Api, Reply, scalar, text, with_form};
 use crate::platforms::renewing::{Issued, Renewing};
 use crate::platforms::rs256::Signer;
 
@@ -90,12 +88,8 @@ impl Account {
         self.api.hide(&assertion);
         let fields =
             [("grant_type", "urn:ietf:params:oauth:grant-type:jwt-bearer"), ("assertion", &assertion)];
-        let form = form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish();
         let request = self.api.request(Method::POST, self.token_url.clone())?;
-        let reply = self
-            .api
-            .call(request.header(CONTENT_TYPE, "application/x-www-form-urlencoded").body(form))
-            .await?;
+        let reply = self.api.call(with_form(request, &fields)).await?;
         if let Some(token) = scalar(&reply.json["access_token"]) {
             return Ok((token, reply.json["expires_in"].as_u64()));
         }

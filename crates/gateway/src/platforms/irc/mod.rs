@@ -189,12 +189,13 @@ impl Irc {
         loop {
             let mut held = desk.session.lock().await;
             let session = held.as_mut().ok_or_else(lost)?;
-            if session.heard.is_empty() {
-                session.idle(desk.wanted.notified()).await?;
-            } else {
-                intake.accept(session.heard.clone(), None).await?;
+            let idled =
+                if session.heard.is_empty() { session.idle(desk.wanted.notified()).await } else { Ok(()) };
+            if !session.heard.is_empty() {
+                intake.keep(session.heard.clone()).await;
                 session.heard.clear();
             }
+            idled?;
         }
     }
 }

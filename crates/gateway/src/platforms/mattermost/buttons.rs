@@ -29,7 +29,7 @@ impl Buttons {
         };
         let (host, port) =
             (("MATTERMOST_CALLBACK_HOST", "callback_host"), ("MATTERMOST_CALLBACK_PORT", "callback_port"));
-        let door = Door::read(setup, PLATFORM.id, host, port, 8647)?;
+        let door = Door::read(setup, PLATFORM.id, host, port, 8648)?;
         Ok(Some(Self { url, door, key: Key::new(HMAC_SHA256, token.as_bytes()) }))
     }
 

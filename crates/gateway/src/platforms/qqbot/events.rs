@@ -8,6 +8,7 @@ use talaria_protocol::Address;
 use super::{Scene, Ticket};
 use crate::adapter::{Attachment, Body, Inbound, Sender};
 use crate::platforms::api::{described, members, scalar, text};
+use crate::platforms::voice_note::transcribed;
 
 /// The `message_type` of one that quotes another.
 const QUOTING: u64 = 103;
@@ -73,7 +74,7 @@ fn content(message: &Value) -> (String, Vec<Attachment>) {
     for file in members(&message["attachments"]) {
         let given = |key: &str| file[key].as_str().filter(|value| !value.is_empty());
         if let Some(heard) = given("asr_refer_text") {
-            words += heard;
+            words += &transcribed(heard);
             continue;
         }
         let (name, source) = match given("voice_wav_url") {

@@ -8,12 +8,10 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use serde_json::Value;
-use talaria_net::header::CONTENT_TYPE;
 use talaria_net::{Http, Method, RequestBuilder, Url};
 use talaria_protocol::Address;
-use url::form_urlencoded;
 
-use super::api::{self, Api, Upload, scalar, text};
+use super::api::{self, Api, Upload, scalar, text, with_form};
 use super::callback::Door;
 use super::setting;
 use super::shelf::Shelf;
@@ -173,10 +171,8 @@ impl Adapter for Sms {
             Some(path) => self.shelved(part.key, Upload::read(path).await?).await?,
             None => ("Body", part.plain.into()),
         });
-        let form = form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish();
         let request = self.api.request(Method::POST, self.url(&["Messages.json"]))?;
-        let sent =
-            self.call(request.header(CONTENT_TYPE, "application/x-www-form-urlencoded").body(form)).await?;
+        let sent = self.call(with_form(request, &fields)).await?;
         scalar(&sent["sid"]).ok_or_else(|| self.api.unnamed())
     }
 

@@ -1,14 +1,12 @@
 //! The Bot Framework's REST API, and the token for it.
 
 use serde_json::Value;
-use talaria_net::header::CONTENT_TYPE;
 use talaria_net::{Method, Url};
 use talaria_protocol::Address;
-use url::form_urlencoded;
 
 use super::THREAD;
 use crate::adapter::{Fault, FaultKind};
-use crate::platforms::api::{self, Api, Reply, scalar, text};
+use crate::platforms::api::{self, Api, Reply, scalar, text, with_form};
 use crate::platforms::renewing::{Issued, Renewing};
 
 /// The only hosts beside `service_url` that are shown the token. Anyone can have a name under
@@ -71,12 +69,8 @@ impl Connector {
             ("client_secret", &self.secret),
             ("scope", "https://api.botframework.com/.default"),
         ];
-        let form = form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish();
         let request = self.api.request(Method::POST, self.token_url.clone())?;
-        let reply = self
-            .api
-            .call(request.header(CONTENT_TYPE, "application/x-www-form-urlencoded").body(form))
-            .await?;
+        let reply = self.api.call(with_form(request, &fields)).await?;
         if let Some(token) = scalar(&reply.json["access_token"]) {
             return Ok((token, reply.json["expires_in"].as_u64()));
         }

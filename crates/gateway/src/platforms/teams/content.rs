@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::adapter::{Button, Part};
+use crate::render::with_breaks;
 
 /// The key under which a press brings its button's data back.
 pub const PRESSED: &str = "talaria";
@@ -25,22 +26,6 @@ pub fn plain(text: &str) -> Value {
 
 pub fn attached(attachment: Value) -> Value {
     json!({ "type": "message", "attachments": [attachment] })
-}
-
-/// Teams joins the lines of a paragraph unless they end in two spaces.
-fn with_breaks(markdown: &str) -> String {
-    let (mut lines, mut in_code, mut written) = (markdown.split('\n').peekable(), false, String::new());
-    while let Some(line) = lines.next() {
-        let is_fence = line.starts_with("```");
-        in_code ^= is_fence;
-        written += line;
-        written += match lines.peek() {
-            None => "",
-            Some(next) if in_code || is_fence || line.is_empty() || next.is_empty() => "\n",
-            Some(_) => "  \n",
-        };
-    }
-    written
 }
 
 /// The text is in the card, since Teams makes two messages of one that has both, and then edits neither.

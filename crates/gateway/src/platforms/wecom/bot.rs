@@ -149,8 +149,10 @@ impl Adapter for Bot {
         });
         let storing = async {
             while let Some(callback) = unstored.recv().await {
-                if let Err(fault) = self.store(&members, &caller, &callback).await {
-                    tracing::error!("{ID}: a message is lost: {fault}");
+                // WeCom never offers it again.
+                while let Err(fault) = self.store(&members, &caller, &callback).await {
+                    tracing::error!("{ID}: {fault}; trying again");
+                    tokio::time::sleep(Duration::from_secs(5)).await;
                 }
             }
         };

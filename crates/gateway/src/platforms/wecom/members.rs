@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 use tokio::sync::{Mutex, Notify};
 
 use crate::adapter::{Fault, FaultKind, Inbound, Intake, Sender};
+use crate::platforms::aliases;
 
 const MAX_KNOWN: usize = 1000;
 const MAX_WAITING: usize = 200;
@@ -109,10 +110,9 @@ impl<'a> Members<'a> {
 
     /// WeCom ignores the case of an id, and a list may name the open id itself.
     fn named(&self, inbound: Inbound, user: &str) -> Inbound {
-        let sender = |id: &str| Sender { id: id.into(), name: user.into(), ..inbound.sender.clone() };
-        let spellings = [sender(user), sender(&user.to_lowercase()), sender(&inbound.sender.id)];
-        let listed = spellings.into_iter().find(|sender| self.intake.may_speak(sender));
-        Inbound { sender: listed.unwrap_or_else(|| sender(user)), ..inbound }
+        let sender =
+            aliases::sender(self.intake, &[user, &user.to_lowercase(), &inbound.sender.id], Some(user));
+        Inbound { sender: sender.unwrap_or_else(|| inbound.sender.clone()), ..inbound }
     }
 
     fn book(&self) -> Result<Book, Fault> {

@@ -134,7 +134,8 @@ impl Tools {
 async fn tools() {
     assert!(Tools::of(&json!({})).0.is_empty());
     let home = HomeAssistant::start();
-    let tools = Tools::of(&settings(&home, json!({ "guarded_entities": ["switch.relay"] })));
+    let tools =
+        Tools::of(&settings(&home, json!({ "guarded_entities": ["switch.relay", "media_player.hall"] })));
     they_read(&tools).await;
     no_way_to_a_lock_goes_unasked(&home, &tools).await;
     plain_calls_ask_nothing(&home, &tools).await;
@@ -171,6 +172,11 @@ async fn no_way_to_a_lock_goes_unasked(home: &HomeAssistant, tools: &Tools) {
         ("script.let_in", json!({}), at_once),
         ("scene.apply", json!({ "entities": { "lock.front_door": "unlocked" } }), at_once),
         ("switch.turn_on", id("switch.relay"), at_once),
+        (
+            "tts.speak",
+            json!({ "entity_id": "tts.any", "media_player_entity_id": "media_player.hall" }),
+            at_once,
+        ),
         ("switch.turn_on", id("switch.strike"), on_a_look),
         ("switch.turn_on", json!({ "area_id": ["hall"] }), on_a_look),
         ("cover.open_cover", id("cover.big"), on_a_look),

@@ -47,6 +47,8 @@ pub struct Held {
     cursor: Option<Value>,
     connected: bool,
     pub disk_is_full: bool,
+    /// How often that has kept arrivals out.
+    pub refused: usize,
     pub undelivered: Vec<String>,
     /// Eve is a stranger until this is set.
     eve_may_speak: bool,
@@ -61,6 +63,7 @@ impl Intake for Tray {
     async fn accept(&self, mut arrivals: Vec<Inbound>, cursor: Option<Value>) -> Result<usize, Fault> {
         let mut held = self.held();
         if held.disk_is_full && !arrivals.is_empty() {
+            held.refused += 1;
             return Err(Fault::new(FaultKind::Passing, "the disk is full"));
         }
         arrivals.retain(|new| held.arrivals.iter().all(|old| old.key != new.key));

@@ -88,7 +88,10 @@ impl Draft {
                 (true, None) => Some(ask::secret(&format!("{question}:"))?.context(NOT_SAVED)?),
                 (false, _) => ask::text(&format!("{question}:"), present.as_deref().unwrap_or_default())?,
             };
-            self.set(variable, typed.unwrap_or_default().trim());
+            match typed.as_deref().map(str::trim) {
+                Some("") => {}
+                typed => self.set(variable, typed.unwrap_or_default()),
+            }
         }
         Ok(())
     }
@@ -131,9 +134,13 @@ impl Draft {
     fn ask_for_the_owner(&mut self) -> Result<()> {
         let Platform { id, guide, .. } = self.platform;
         let view = daemon::view(&self.loaded, None)?;
-        let is_known = view
+        // An id that is listed for every platform may be another one's.
+        let everywhere = self.loaded.env.get("GATEWAY_ALLOWED_USERS").unwrap_or_default();
+        let mut listed = view
             .platform(id)
-            .is_some_and(|open| !open.access.owners.is_empty() || !open.access.allowed.is_empty());
+            .into_iter()
+            .flat_map(|open| open.access.owners.iter().chain(&open.access.allowed));
+        let is_known = listed.any(|user| !everywhere.contains(user));
         if guide.user_id.is_empty() || is_known {
             return Ok(());
         }
@@ -147,9 +154,9 @@ impl Draft {
         Ok(())
     }
 
-    /// An empty value leaves the variable as it is.
+    /// An empty value takes the variable out.
     fn set(&mut self, name: &str, value: &str) {
-        if !value.is_empty() && self.loaded.env.get(name).as_deref() != Some(value) {
+        if self.loaded.env.get(name).unwrap_or_default() != value {
             self.loaded.env.set(name, value);
             self.variables.push((name.to_owned(), value.to_owned()));
         }
@@ -159,7 +166,9 @@ impl Draft {
         let (home, file) = (&self.loaded.home, self.loaded.home.env());
         home.update(&file, |text| {
             let mut variables = self.variables.iter();
-            variables.try_fold(text.to_owned(), |text, (name, value)| dotenv::edit(&text, name, Some(value)))
+            variables.try_fold(text.to_owned(), |text, (name, value)| {
+                dotenv::edit(&text, name, Some(value.as_str()).filter(|value| !value.is_empty()))
+            })
         })?;
         output::note(&format!(
             "Saved in {}. A running gateway takes it up by itself; `talaria gateway run` starts one.\n\

@@ -1,7 +1,7 @@
 //! Who may speak, and as what.
 
 use talaria_gateway::pairing::Pairing;
-use talaria_testkit::chat::Said;
+use talaria_testkit::chat::{Said, Signal};
 
 use super::{Bot, OWNER};
 use crate::world::has;
@@ -219,4 +219,17 @@ fn hermes_policies_shut_chats_and_let_nobody_new_in() {
     bot.exchange_as("7", "hello", "pairing approve");
     bot.exchange("alone", "re: alone");
     assert_eq!(bot.world.model.requests().len(), 2);
+}
+
+#[test]
+fn a_phone_number_names_its_owner_however_it_is_typed() {
+    let (bot, signal) = (Bot::new(""), Signal::fast());
+    bot.world.configure(&format!("platforms: {{signal: {}}}\n", signal.settings()));
+    let lists = "SIGNAL_OWNERS=+86 138-0013-8000\nSIGNAL_ALLOWED_USERS='15551110000 +15552220000，+1 (555) 333 0000'\n";
+    bot.world.write_home(".env", lists);
+    let _daemon = bot.start();
+    for (user, role) in [("+8613800138000", "owner"), ("+15551110000", "guest"), ("+15553330000", "guest")] {
+        signal.say(user, "/whoami");
+        has(signal.wait_until(user, |sent| sent.chat == user).text, &[&format!("Role: {role}")]);
+    }
 }

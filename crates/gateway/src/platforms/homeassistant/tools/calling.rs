@@ -177,7 +177,12 @@ impl Call {
         } else if !is_plain {
             Some(format!("runs {domain}.{service}, which could work a lock or an alarm"))
         } else {
-            (self.ask_owner || self.named.iter().any(is_guarded))
+            // A service can name an entity under any key, as `tts.speak` does its speaker.
+            let data = json!(self.data).to_string().to_lowercase();
+            let is_to_all = domain == "tts" && data.contains("\"all\"");
+            let is_meant =
+                |id: &String| data.contains(id.as_str()) || is_to_all && domain_of(id) == "media_player";
+            (self.ask_owner || self.named.iter().any(is_guarded) || self.home.guarded.iter().any(is_meant))
                 .then(|| "may work a lock, an alarm or a door".to_owned())
         }
     }

@@ -138,7 +138,8 @@ async fn each_kind_of_message_is_read() {
     let spoken = json!({ "downloadCode": "0", "recognition": "你好" });
     rig.chat.post_json(rig.user, json!({ "msgtype": "audio", "content": spoken, "senderStaffId": null }));
     let heard = rig.tray.message().await;
-    assert_eq!((&*heard.text, heard.attachments.len(), &*heard.sender.id), ("你好", 0, "$:LWCP_v1:$ann"));
+    has(&heard.text, &["[Transcribed", "\n你好"]);
+    assert_eq!((heard.attachments.len(), &*heard.sender.id), (0, "$:LWCP_v1:$ann"));
     rig.adapter.send(&part("a", &address("dingtalk", rig.group), "八点")).await.unwrap();
     rig.chat.post(Said::new(rig.user, "why?").in_chat(rig.group).mentioning().replying_to(&newest(&rig)));
     let heard = rig.tray.message().await;

@@ -125,13 +125,13 @@ async fn a_transcript_is_the_senders_words_unless_it_is_quoted() {
     let voice = json!([{ "content_type": "voice", "url": "a.silk", "asr_refer_text": "你好" }]);
     let author = json!({ "user_openid": rig.user });
     rig.chat.post_json("C2C_MESSAGE_CREATE", json!({ "author": author, "attachments": voice }));
-    assert_eq!(rig.tray.message().await.text, "你好");
+    crate::real::has(rig.tray.message().await.text, &["[Transcribed", "\n你好"]);
     let quoting = json!({
         "author": author, "content": "?", "message_type": 103, "msg_elements": [{ "attachments": voice }],
     });
     rig.chat.post_json("C2C_MESSAGE_CREATE", quoting);
     let heard = rig.tray.message().await;
-    assert_eq!((&*heard.text, &*heard.quoted), ("?", "你好"));
+    assert!(heard.text == "?" && heard.quoted.ends_with("\n你好"), "{heard:?}");
 }
 
 #[tokio::test]
