@@ -57,19 +57,14 @@ impl Variables<'_> {
         items
     }
 
-    /// The same, with phone numbers as the platform spells them.
+    /// The same, where a space may also stand inside a phone number.
     fn people(&mut self, id: &str, setting: &'static str, written: &[String]) -> Vec<String> {
-        let plus = match id {
-            "sms" | "signal" | "bluebubbles" => "+",
-            "whatsapp_cloud" => "",
-            _ => return self.list(setting, written),
-        };
-        let spell = |item: &str| {
-            phone_digits(item).map_or_else(|| item.to_owned(), |digits| format!("{plus}{digits}"))
-        };
+        if !matches!(id, "sms" | "signal" | "bluebubbles" | "whatsapp_cloud") {
+            return self.list(setting, written);
+        }
         let lists = self.unsplit(setting, written);
-        let items: Vec<_> = lists.iter().flat_map(|list| list.split(SEPARATORS)).map(spell).collect();
-        split(&split(&items).iter().map(|item| spell(item)).collect::<Vec<_>>())
+        let items = lists.iter().flat_map(|list| list.split(SEPARATORS));
+        split(&items.map(|item| phone_digits(item).unwrap_or_else(|| item.to_owned())).collect::<Vec<_>>())
     }
 
     fn unsplit(&mut self, setting: &'static str, written: &[String]) -> Vec<String> {
