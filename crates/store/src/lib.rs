@@ -5,6 +5,7 @@
 //! the write lock.
 
 mod claim;
+mod copy;
 mod facts;
 mod flush;
 mod ledger;
@@ -24,7 +25,8 @@ use talaria_protocol::{
     Claim, ENTRY_VERSION, Entry, Journal, JournalError, Origin, Record, SessionFilter, SessionInfo, text,
 };
 
-pub use open::Disk;
+pub use copy::{BACKUPS, Closed, check_database, copy_database};
+pub use open::{DATABASE, Disk};
 pub use snapshots::{CheckpointSettings, Reach, SnapshotStore};
 
 const MAX_TITLE_CHARS: usize = 100;
@@ -52,6 +54,15 @@ impl Store {
             transaction.execute("DELETE FROM sessions WHERE id = ?1", [session])?;
             transaction.commit()?;
             connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")
+        })
+    }
+
+    /// Merges the search index, and gives the file's free pages back to the disk. Writers wait meanwhile.
+    pub fn compact(&self) -> Result<(), JournalError> {
+        self.with(|connection| {
+            connection.execute_batch(
+                "INSERT INTO words (words) VALUES ('optimize'); VACUUM; PRAGMA wal_checkpoint(TRUNCATE)",
+            )
         })
     }
 
@@ -224,8 +235,19 @@ fn session_info(row: &Row<'_>) -> rusqlite::Result<SessionInfo> {
     })
 }
 
+/// Whether the folder's disk has less room than opening a database takes.
+fn is_full(folder: &std::path::Path) -> bool {
+    let room =
+        |disk: rustix::fs::StatVfs| (disk.f_blocks > 0).then(|| disk.f_bavail.saturating_mul(disk.f_frsize));
+    rustix::fs::statvfs(folder).ok().and_then(room).is_some_and(|bytes| bytes < 64_000)
+}
+
 fn explain(path: &std::path::Path, error: &rusqlite::Error) -> JournalError {
     let cure = match error.sqlite_error_code() {
+        // SQLite has other words for it when it is the log's index that finds no room.
+        Some(ErrorCode::SystemIoFailure | ErrorCode::CannotOpen) if path.parent().is_some_and(is_full) => {
+            "the disk is full, so free some disk space, then carry on with `talaria -c`"
+        }
         Some(ErrorCode::DiskFull) => "free some disk space, then carry on with `talaria -c`",
         Some(ErrorCode::ReadOnly | ErrorCode::CannotOpen | ErrorCode::PermissionDenied) => {
             "make it and its folder writable, or point TALARIA_HOME elsewhere"
@@ -234,7 +256,7 @@ fn explain(path: &std::path::Path, error: &rusqlite::Error) -> JournalError {
             "close the program that holds it, then carry on with `talaria -c`"
         }
         Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt) => {
-            "restore it from a backup, or move it away to start afresh"
+            "put a backup back with `talaria restore`, or move it away to start afresh"
         }
         _ => "check the disk, then carry on with `talaria -c`",
     };

@@ -8,10 +8,13 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use rusqlite::Connection;
+use rusqlite::config::DbConfig;
 use talaria_protocol::JournalError;
 
 use crate::flush::Wal;
-use crate::{Store, explain};
+use crate::{Store, copy, explain, is_full};
+
+pub const DATABASE: &str = "talaria.db";
 
 /// How long a write waits for other processes.
 pub(crate) const BUSY_TIMEOUT: Duration = Duration::from_secs(60);
@@ -49,20 +52,19 @@ impl Disk {
 }
 
 impl Store {
-    /// Opens `talaria.db` in `home`, creating it if need be. One from a newer version is left untouched.
+    /// Opens `talaria.db` in `home`, creating it if need be. One from an older version is backed up and then
+    /// migrated, and one from a newer version is left untouched.
     pub fn open(home: &Path, disk: Disk) -> Result<Self, JournalError> {
-        let (path, locks) = (home.join("talaria.db"), home.join("locks"));
+        let (path, locks) = (home.join(DATABASE), home.join("locks"));
         let unwritable = |error: io::Error| {
+            let cure = if is_full(home) { "free some disk space" } else { "make it writable" };
             JournalError(format!(
-                "cannot write in {}: {error}; make it writable, or point TALARIA_HOME elsewhere",
+                "cannot write in {}: {error}; {cure}, or point TALARIA_HOME elsewhere",
                 home.display()
             ))
         };
         let failed = |error| explain(&path, &error);
-        // SQLite reports "busy" without waiting when two processes set up a file together.
-        std::fs::create_dir_all(&locks).map_err(unwritable)?;
-        let opening = File::create(locks.join("open")).map_err(unwritable)?;
-        opening.lock().map_err(unwritable)?;
+        let _opening = lock_opening(home).map_err(unwritable)?;
         if !path.exists() {
             OpenOptions::new().append(true).create(true).mode(0o600).open(&path).map_err(unwritable)?;
         }
@@ -71,14 +73,11 @@ impl Store {
         connection.busy_timeout(BUSY_TIMEOUT).map_err(failed)?;
         // With the default of 16, a turn's statements would push each other out.
         connection.set_prepared_statement_cache_capacity(64);
-        let version: u32 =
-            connection.pragma_query_value(None, "user_version", |row| row.get(0)).map_err(failed)?;
-        let Some(pending) = MIGRATIONS.get(version as usize..) else {
-            return Err(JournalError(format!(
-                "{} was written by a newer Talaria; upgrade to open it",
-                path.display()
-            )));
-        };
+        let version = format_of(&connection, &path)?;
+        let pending = &MIGRATIONS[version as usize..];
+        if version > 0 && !pending.is_empty() {
+            copy::before_migration(&connection, home, version)?;
+        }
         let wanted = if disk == Disk::Local { "wal" } else { "truncate" };
         let mode: String = connection
             .pragma_update_and_check(None, "journal_mode", wanted, |row| row.get(0))
@@ -105,4 +104,27 @@ impl Store {
         let wal = wal.transpose().map_err(unwritable)?.map(Wal::new);
         Ok(Self { path, locks, connection: Mutex::new(connection), wal })
     }
+}
+
+/// SQLite reports "busy" without waiting when two processes set up a file together.
+pub(crate) fn lock_opening(home: &Path) -> io::Result<File> {
+    let locks = home.join("locks");
+    std::fs::create_dir_all(&locks)?;
+    let opening = File::create(locks.join("open"))?;
+    opening.lock().map(|()| opening)
+}
+
+/// How many of the migrations have run. Fails if that is more than there are.
+pub(crate) fn format_of(connection: &Connection, path: &Path) -> Result<u32, JournalError> {
+    let failed = |error| explain(path, &error);
+    let version: u32 =
+        connection.pragma_query_value(None, "user_version", |row| row.get(0)).map_err(failed)?;
+    if version as usize <= MIGRATIONS.len() {
+        return Ok(version);
+    }
+    // Closing would move the log into the file.
+    connection
+        .set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, copy::has_log(path))
+        .map_err(failed)?;
+    Err(JournalError(format!("{} was written by a newer Talaria; upgrade to open it", path.display())))
 }

@@ -1,4 +1,4 @@
-//! Work that nobody waits for: reviews, closing routines, the curator and indexing.
+//! Work that nobody waits for: reviews, closing routines, the curator, indexing and pruning.
 //!
 //! The daemon does it now and then. Without one, a chat that ends leaves it to a process of its own.
 
@@ -14,7 +14,7 @@ use crate::config::{self, Loaded};
 use crate::features::curator::{self, Moment};
 use crate::features::{recall, vault};
 use crate::home::Home;
-use crate::wiring;
+use crate::{retention, wiring};
 
 /// Locked by the process that does the work, and by the one that is next.
 const DOING: &str = "locks/review";
@@ -23,6 +23,7 @@ const NEXT: &str = "locks/review-next";
 /// Whether [`run`] has anything to do. It is cheap, and asks no model.
 pub fn is_due(loaded: &Loaded, facts: &dyn talaria_protocol::Facts) -> Result<bool> {
     Ok(talaria_core::errands_are_due(facts)?
+        || retention::is_due(&loaded.config.sessions, facts)?
         || recall::is_due(loaded)?
         || vault::is_due(loaded)?
         || curator::is_due(loaded, Moment::Any)?)
@@ -32,6 +33,7 @@ pub fn is_due(loaded: &Loaded, facts: &dyn talaria_protocol::Facts) -> Result<bo
 pub async fn run(loaded: &Loaded, agent: &Arc<Agent>) -> Result<Vec<String>> {
     let mut lines = agent.run_errands().await?;
     // A failure is one more line, so that it hides nothing of what was learnt.
+    lines.extend(retention::prune_if_due(loaded).await.unwrap_or_else(|error| Some(format!("{error:#}"))));
     lines.extend(recall::catch_up(loaded).await.unwrap_or_else(|error| Some(format!("{error:#}"))));
     lines.extend(vault::catch_up(loaded).await.unwrap_or_else(|error| Some(format!("{error:#}"))));
     lines.extend(

@@ -1,5 +1,6 @@
 //! Gives a home one daemon at a time. The kernel lets go of the lock when its process dies.
 
+use std::collections::HashSet;
 use std::fs::{File, OpenOptions, TryLockError};
 use std::io::Write;
 use std::path::PathBuf;
@@ -22,6 +23,13 @@ pub fn running(home: &Home) -> Option<Pid> {
     Pid::from_raw(
         std::fs::read_to_string(path(home)).ok().filter(|_| is_held)?.parse().ok().filter(|pid| *pid > 0)?,
     )
+}
+
+/// Asks the daemons of these homes to stop gracefully and start again. Says whether there were any.
+pub fn restart(homes: &[Home]) -> bool {
+    // One daemon may serve several, and must be asked once.
+    let daemons: HashSet<Pid> = homes.iter().filter_map(running).collect();
+    daemons.into_iter().filter(|pid| kill_process(*pid, Signal::USR1).is_ok()).count() > 0
 }
 
 /// With `replace`, a daemon that holds it is asked to stop. Dropping the file lets go.

@@ -14,6 +14,7 @@ mod view;
 mod watch;
 
 use std::collections::HashMap;
+use std::os::unix::process::CommandExt;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{Result, anyhow};
@@ -25,9 +26,9 @@ use tokio::task::JoinSet;
 use crate::cli::output;
 use crate::config;
 use crate::home::{DEFAULT_PROFILE, Home, Root};
-use crate::{logging, rules};
+use crate::{backup, logging, rules};
 pub use checks::warnings;
-pub use lock::running;
+pub use lock::{restart, running};
 use profile::Profile;
 pub use profile::gist;
 pub use view::{view, workspace};
@@ -37,7 +38,11 @@ pub use watch::{Stamps, Watch};
 type Masks = Arc<Mutex<HashMap<String, Arc<Mask>>>>;
 
 pub async fn run(root: &Root, home: &Home, replace: bool) -> Result<()> {
+    backup::wait_for_restore(root)?;
+    // Now, while the path has this program. After an update it has the next.
+    let program = std::env::current_exe()?;
     tokio::spawn(footprint::shrink_when_idle());
+    let mut restart = signal(SignalKind::user_defined1())?;
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     // Before the lock, so that a broken file does not cost the daemon that runs its place.
     let loaded = config::load(home)?;
@@ -81,12 +86,18 @@ pub async fn run(root: &Root, home: &Home, replace: bool) -> Result<()> {
         output::note(&line);
         tasks.spawn(profile.run(stop.clone()));
     }
-    let mut outcome = Ok(());
+    let (mut outcome, mut starts_again) = (Ok(()), false);
     loop {
         tokio::select! {
-            _ = terminate.recv() => {}
-            // A second one does not wait.
-            _ = interrupt.recv() => if stop.is_cancelled() { break },
+            _ = restart.recv() => starts_again |= !stop.is_cancelled(),
+            _ = terminate.recv() => starts_again = false,
+            _ = interrupt.recv() => {
+                starts_again = false;
+                // A second one does not wait.
+                if stop.is_cancelled() {
+                    break;
+                }
+            }
             ended = tasks.join_next() => match ended {
                 Some(Ok(())) => {}
                 Some(Err(error)) => outcome = Err(anyhow!("the gateway failed: {error}")),
@@ -99,6 +110,11 @@ pub async fn run(root: &Root, home: &Home, replace: bool) -> Result<()> {
     // Nothing is awaited after this, or a run that waits for an answer would be stored as failed.
     lanes.close();
     tracing::info!("stopped");
+    if starts_again && outcome.is_ok() {
+        // As the same process, so that whatever supervises it sees no end. Every file and lock is let go.
+        let error = std::process::Command::new(&program).args(std::env::args_os().skip(1)).exec();
+        return Err(anyhow!("cannot start {} again: {error}", program.display()));
+    }
     outcome
 }
 

@@ -111,6 +111,7 @@ const SEALED: &[&str] = &[
     "talaria.db-shm",
     "talaria.db-journal",
     "locks",
+    talaria_store::BACKUPS,
     crate::features::browser::FOLDER,
     crate::features::mcp::FOLDER,
     "outbox",
