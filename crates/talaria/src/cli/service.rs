@@ -3,6 +3,7 @@
 mod definition;
 mod manager;
 
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
@@ -94,6 +95,21 @@ pub fn run(root: &Root, home: &Home, action: Action) -> Result<ExitCode> {
         }
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// The file of the home's service, if that is installed.
+pub fn file(root: &Path, home: &Home) -> Option<PathBuf> {
+    Some(Service::find(root, home).ok().filter(Service::is_installed)?.file)
+}
+
+/// Removes the home's service if it has one, and stops its gateway however that was started.
+pub fn remove(root: &Path, home: &Home) -> Result<()> {
+    Service::find(root, home)
+        .ok()
+        .filter(Service::is_installed)
+        .map(|service| service.remove())
+        .transpose()?;
+    stop(None, home)
 }
 
 fn installed(service: Result<Service>) -> Result<Service> {
