@@ -45,7 +45,7 @@ pub(crate) struct JobFile {
 /// The file while it is being changed.
 pub(crate) struct Draft {
     pub listing: Listing,
-    entries: Vec<Value>,
+    pub entries: Vec<Value>,
 }
 
 impl Listing {
@@ -173,7 +173,7 @@ impl JobFile {
     }
 
     /// The file's object, and its entries.
-    fn load(&self) -> Result<(Value, Vec<Value>), String> {
+    pub fn load(&self) -> Result<(Value, Vec<Value>), String> {
         let (name, mut text) = (self.path.display(), String::new());
         match File::open(&self.path).and_then(|file| file.take(MAX_BYTES + 1).read_to_string(&mut text)) {
             Ok(length) if length as u64 > MAX_BYTES => {

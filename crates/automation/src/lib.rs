@@ -4,6 +4,7 @@
 //! is in the database. Start at `plan`, which claims a due run, and `run`, which takes it to its end.
 
 mod edit;
+mod entries;
 mod file;
 mod job;
 mod jobs;
@@ -20,6 +21,7 @@ mod watch;
 mod workflow;
 
 pub use edit::Edit;
+pub use entries::Entries;
 pub use file::{Broken, Listing};
 pub use job::{Chat, Job, Repeat, State};
 pub use jobs::Jobs;

@@ -5,6 +5,7 @@
 
 use std::collections::HashMap;
 use std::ops::Range;
+use std::path::Path;
 
 use anyhow::{Result, anyhow, ensure};
 
@@ -26,9 +27,13 @@ struct Assignment<'a> {
 impl Env {
     /// The variables, and a warning for each line that is left out.
     pub fn load(home: &Home) -> Result<(Self, Vec<String>)> {
-        let text = read_text(&home.env())?.unwrap_or_default();
+        Ok(Self::of(&read_text(&home.env())?.unwrap_or_default(), &home.env()))
+    }
+
+    /// The same for `text`, the content of the file at `path`.
+    pub fn of(text: &str, path: &Path) -> (Self, Vec<String>) {
         let (mut env, mut warnings) = (Self::default(), Vec::new());
-        for assignment in parse(&text) {
+        for assignment in parse(text) {
             match assignment {
                 Ok(Assignment { name, value, literal, .. }) => {
                     let value = if literal { value } else { env.expand(&value).0 };
@@ -36,18 +41,28 @@ impl Env {
                 }
                 Err((at, problem)) => {
                     let line = text[..at].matches('\n').count() + 1;
-                    warnings
-                        .push(format!("{}:{line}: {problem}, so the line is left out", home.env().display()));
+                    warnings.push(format!("{}:{line}: {problem}, so the line is left out", path.display()));
                 }
             }
         }
-        Ok((env, warnings))
+        (env, warnings)
+    }
+
+    /// Whether the file has the variable, and not only the process.
+    pub fn is_own(&self, name: &str) -> bool {
+        self.0.contains_key(name)
     }
 
     /// A variable that is set and not empty.
     pub fn get(&self, name: &str) -> Option<String> {
         let own = || std::env::var(name).ok();
         self.0.get(name).cloned().or_else(own).filter(|value| !value.is_empty())
+    }
+
+    /// Whether `TALARIA_<switch>`, or else `HERMES_<switch>`, says yes.
+    pub fn is_on(&self, switch: &str) -> bool {
+        let value = ["TALARIA", "HERMES"].iter().find_map(|prefix| self.get(&format!("{prefix}_{switch}")));
+        value.is_some_and(|value| ["1", "true", "yes", "on"].contains(&value.trim().to_lowercase().as_str()))
     }
 
     /// Those of the file and of the process, the overridden ones too.
@@ -119,6 +134,26 @@ pub fn edit(text: &str, name: &str, value: Option<&str>) -> Result<String> {
             == value,
         "the line for {name} in .env cannot be changed safely; edit it by hand"
     );
+    Ok(edited)
+}
+
+/// Each variable's name, its value before any `${NAME}` is filled in, and the line that has the last word on it.
+pub fn lines(text: &str) -> Vec<(&str, String, &str)> {
+    let mut lines: Vec<(&str, String, &str)> = Vec::new();
+    for Assignment { name, value, line, .. } in parse(text).into_iter().flatten() {
+        lines.retain(|(earlier, ..)| *earlier != name);
+        lines.push((name, value, &text[line]));
+    }
+    lines
+}
+
+/// `text` with `line`, one of another file's [`lines`], in the place of the one for `name`.
+pub fn with_line(text: &str, name: &str, line: &str) -> Result<String> {
+    let mut edited = edit(text, name, Some("-"))?;
+    let own = parse(&edited).into_iter().flatten().rfind(|assignment| assignment.name == name);
+    let place = own.map_or(edited.len()..edited.len(), |own| own.line);
+    let newline = if text.contains("\r\n") { "\r\n" } else { "\n" };
+    edited.replace_range(place, &[line.trim_end(), newline].concat());
     Ok(edited)
 }
 

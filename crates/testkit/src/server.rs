@@ -48,15 +48,24 @@ impl Server {
 
     /// Like a real provider, it refuses a history that breaks the rules of the format it came in.
     pub fn with(respond: impl Fn(&Received) -> Response + Send + Sync + 'static) -> Self {
+        Self::start(true, Arc::new(respond))
+    }
+
+    /// It takes any history, for a client that is not under test.
+    pub fn lenient(respond: impl Fn(&Received) -> Response + Send + Sync + 'static) -> Self {
+        Self::start(false, Arc::new(respond))
+    }
+
+    fn start(is_strict: bool, respond: Arc<Respond>) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").expect("a free port");
         let origin = format!("http://{}", listener.local_addr().expect("a bound address"));
-        let (received, respond): (Arc<Mutex<_>>, Arc<Respond>) = (Arc::default(), Arc::new(respond));
+        let received: Arc<Mutex<_>> = Arc::default();
         let log = Arc::clone(&received);
         std::thread::spawn(move || {
             let sent = Arc::<Mutex<String>>::default();
             for socket in listener.incoming().flatten() {
                 let (log, sent, respond) = (Arc::clone(&log), Arc::clone(&sent), Arc::clone(&respond));
-                std::thread::spawn(move || serve(&socket, &log, &sent, &*respond));
+                std::thread::spawn(move || serve(&socket, &log, &sent, is_strict, &*respond));
             }
         });
         Self { origin, received }
@@ -81,6 +90,7 @@ fn serve(
     mut socket: &TcpStream,
     log: &Mutex<Vec<Received>>,
     sent: &Mutex<String>,
+    is_strict: bool,
     respond: &Respond,
 ) -> io::Result<()> {
     socket.set_nodelay(true)?;
@@ -90,8 +100,9 @@ fn serve(
         log.lock().unwrap_or_else(PoisonError::into_inner).push(request.clone());
         let (format, sent) =
             (Format::of(&request.path), || sent.lock().unwrap_or_else(PoisonError::into_inner));
-        let refusal =
-            format.filter(|_| request.method == "POST").and_then(|format| format.refusal(&request, &sent()));
+        let refusal = format
+            .filter(|_| is_strict && request.method == "POST")
+            .and_then(|format| format.refusal(&request, &sent()));
         let response = refusal.unwrap_or_else(|| respond(&request));
         let pieces = response.pieces_in(format);
         if format.is_some() {

@@ -15,7 +15,7 @@ use crate::contract::edit::read;
 use crate::files;
 use crate::history::Reversible;
 
-pub(super) const SEPARATOR: &str = "\n§\n";
+pub const SEPARATOR: &str = "\n§\n";
 pub(super) const SCOPES: &str = "scopes";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -63,7 +63,7 @@ impl Shelf {
     }
 }
 
-pub(super) fn entries_in(text: &str) -> Vec<String> {
+pub fn entries_in(text: &str) -> Vec<String> {
     // Files that were joined have a byte-order mark in the middle.
     let text = text.replace('\u{feff}', "").replace("\r\n", "\n");
     let lines: Vec<&str> = text.split(['\n', '\r']).collect();
