@@ -20,10 +20,12 @@ const ROWS: &str = "
     minimax         MINIMAX_BASE_URL        MINIMAX_API_KEY           messages                 authorization
     minimax-cn      MINIMAX_CN_BASE_URL     MINIMAX_CN_API_KEY        messages                 authorization
     stepfun         STEPFUN_BASE_URL        STEPFUN_API_KEY           chat/completions         authorization
+    xiaomi          XIAOMI_BASE_URL         XIAOMI_API_KEY            chat/completions         authorization
     alibaba         DASHSCOPE_BASE_URL      DASHSCOPE_API_KEY         chat/completions         authorization
     xai             XAI_BASE_URL            XAI_API_KEY               responses                authorization
     ai-gateway      AI_GATEWAY_BASE_URL     AI_GATEWAY_API_KEY        chat/completions         authorization
     huggingface     HF_BASE_URL             HF_TOKEN                  chat/completions         authorization
+    nvidia          NVIDIA_BASE_URL         NVIDIA_API_KEY            chat/completions         authorization
     bedrock         BEDROCK_BASE_URL        AWS_BEARER_TOKEN_BEDROCK  model/m/converse-stream  authorization
     azure-foundry   AZURE_FOUNDRY_BASE_URL  AZURE_FOUNDRY_API_KEY     chat/completions         api-key
     copilot         COPILOT_API_BASE_URL    COPILOT_GITHUB_TOKEN      chat/completions         authorization
