@@ -28,6 +28,7 @@ pub struct Agent {
     pub toolsets: Toolsets,
     pub knowledge: Vec<Arc<dyn Knowledge>>,
     pub hooks: Vec<Arc<dyn Hooks>>,
+    pub dialect: Option<Box<dyn crate::Dialect>>,
     pub settings: AgentSettings,
     pub review: ReviewSettings,
     pub delegation: crate::DelegationSettings,
@@ -96,6 +97,8 @@ pub struct AgentSettings {
     pub disabled_toolsets: Vec<String>,
     /// Who gets images: `native` the session's model, `text` `auxiliary.vision`, `auto` the first if it sees.
     pub image_input_mode: crate::ImageInputMode,
+    /// Is added to every system prompt, beside `SOUL.md`.
+    pub system_prompt: Option<String>,
 }
 
 impl Default for AgentSettings {
@@ -110,6 +113,7 @@ impl Default for AgentSettings {
             fallback_probe_seconds: 600,
             disabled_toolsets: Vec::new(),
             image_input_mode: crate::ImageInputMode::Auto,
+            system_prompt: None,
         }
     }
 }

@@ -13,7 +13,9 @@ use crate::history::Role;
 use crate::policy::ORDINARY;
 use crate::session::Session;
 use crate::turn::Turn;
-use crate::{Agent, Matter, Toolbox, approvals, closest, days_up_to, errands, latest_attended, undo};
+use crate::{
+    Agent, Matter, Meaning, Toolbox, approvals, closest, days_up_to, errands, latest_attended, undo,
+};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Command {
@@ -33,12 +35,14 @@ enum Command {
     Deny,
     Trust,
     Learn,
+    Queue,
+    Steer,
     Stop,
     Help,
 }
 
 const COMMANDS: &[(Command, &str, &str, &str)] = &[
-    (Command::New, "new", "", "Start a new session"),
+    (Command::New, "new", "[TITLE]", "Start a new session"),
     (Command::Retry, "retry", "", "Send the last message again, dropping the reply to it"),
     (
         Command::Undo,
@@ -64,6 +68,8 @@ const COMMANDS: &[(Command, &str, &str, &str)] = &[
         "[WHAT]",
         "Have this session reviewed for what deserves keeping, a skill included",
     ),
+    (Command::Queue, "queue", "TEXT", "Send a message once the running turn has ended"),
+    (Command::Steer, "steer", "TEXT", "Send a message that the running turn reads at its next step"),
     (Command::Stop, "stop", "", "Stop the running turn, and any subagents"),
     (Command::Help, "help", "", "List the commands"),
 ];
@@ -75,6 +81,10 @@ const ALIASES: &[(&str, &str)] = &[
     ("compact", "compress"),
     ("rollback", "undo"),
 ];
+
+const MAX_QUEUED: usize = 20;
+/// How many times one command may stand for another.
+const MAX_DETOURS: usize = 5;
 
 pub(crate) const BUSY: &str = "a turn is running; wait for it, or /stop it first";
 
@@ -95,28 +105,37 @@ pub(crate) fn help(agent: &Agent, door: &Door, tools: &Toolbox) -> Vec<CommandHe
 /// Runs a command between turns.
 pub(crate) async fn run(conversation: &mut Conversation, line: &str) -> Result<(), JournalError> {
     let session = &conversation.session;
-    match added(session, &conversation.tools, line)? {
-        Some(Invoked::Report(markdown)) => {
+    let line = match meaning(session, &conversation.tools, line)? {
+        Meaning::Invoked(Invoked::Report(markdown)) => {
             session.emit(EventKind::Report { markdown });
             return Ok(());
         }
-        Some(Invoked::Lessons(lessons)) => {
+        Meaning::Invoked(Invoked::Lessons(lessons)) => {
             let message = Incoming { text: line.trim().to_owned(), lessons, ..Incoming::default() };
             return conversation.take_message(message, None).await;
         }
-        Some(Invoked::Call(call)) => {
+        Meaning::Invoked(Invoked::Call(call)) => {
             let message = Incoming { text: line.trim().to_owned(), ..Incoming::default() };
             return conversation.direct(message, call, None).await;
         }
-        None => {}
-    }
-    let Some((command, argument)) = parse(session, line) else { return Ok(()) };
+        Meaning::Line(line) => line,
+    };
+    let Some((command, argument)) = parse(session, &line) else { return Ok(()) };
     match command {
         Command::Resume | Command::Model | Command::Learn if session.door.origin.trust != Trust::Owner => {
             Err(JournalError("only the owner can do that".to_owned()))
         }
         Command::Learn => errands::when_asked(session, argument),
-        Command::New => conversation.switch(None).await,
+        Command::New if argument.is_empty() => conversation.switch(None).await,
+        Command::New => {
+            conversation.switch(None).await?;
+            show(&conversation.session, None, &conversation.tools, Command::Title, argument)
+        }
+        Command::Queue | Command::Steer => {
+            conversation
+                .take_message(Incoming { text: argument.to_owned(), ..Incoming::default() }, None)
+                .await
+        }
         Command::Resume if !argument.is_empty() => match session.agent.journal.find(argument)? {
             found if found.id == session.info.id => Err(JournalError("that is this session".to_owned())),
             found => conversation.switch(Some(found)).await,
@@ -147,17 +166,33 @@ pub(crate) async fn run(conversation: &mut Conversation, line: &str) -> Result<(
     }
 }
 
-/// Runs a command that does not have to wait for the turn.
-pub(crate) fn run_during_turn(turn: &Turn<'_>, line: &str) {
+/// Runs a command that does not have to wait for the turn. Returns a message with which to steer it.
+pub(crate) fn run_during_turn(turn: &Turn<'_>, line: &str, queued: &mut Vec<String>) -> Option<String> {
     let session = turn.session;
-    match added(session, turn.tools, line) {
-        Ok(Some(Invoked::Report(markdown))) => return session.emit(EventKind::Report { markdown }),
-        Ok(Some(Invoked::Lessons(_) | Invoked::Call(_))) => return session.notice(Level::Warning, BUSY),
-        Err(error) => return session.notice(Level::Error, error.0),
-        Ok(None) => {}
-    }
-    match parse(session, line) {
+    let meant = meaning(session, turn.tools, line);
+    let line = match meant.map_err(|error| session.notice(Level::Error, error.0)).ok()? {
+        Meaning::Line(line) => line,
+        Meaning::Invoked(Invoked::Report(markdown)) => {
+            session.emit(EventKind::Report { markdown });
+            return None;
+        }
+        Meaning::Invoked(Invoked::Lessons(_) | Invoked::Call(_)) => {
+            session.notice(Level::Warning, BUSY);
+            return None;
+        }
+    };
+    match parse(session, &line) {
         None => {}
+        Some((Command::Steer, text)) => return Some(text.to_owned()),
+        Some((Command::Queue, _)) if queued.len() == MAX_QUEUED => {
+            session
+                .notice(Level::Warning, format!("{MAX_QUEUED} messages are queued already; send it later"));
+        }
+        Some((Command::Queue, text)) => {
+            queued.push(text.to_owned());
+            let markdown = "Queued for the end of this turn. It is not stored until then.".to_owned();
+            session.emit(EventKind::Report { markdown });
+        }
         Some((Command::Stop, _)) => {
             turn.stop.cancel();
             Children::stop(session).err().into_iter().for_each(|error| session.notice(Level::Error, error.0));
@@ -181,6 +216,7 @@ pub(crate) fn run_during_turn(turn: &Turn<'_>, line: &str) {
             }
         }
     }
+    None
 }
 
 /// The name in lower case, and the rest.
@@ -195,11 +231,24 @@ fn built_in(typed: &str) -> Option<&'static (Command, &'static str, &'static str
     COMMANDS.iter().find(|(_, known, ..)| *known == name)
 }
 
-/// What the line means if it names a skill or another command that knowledge adds.
-fn added(session: &Session, tools: &Toolbox, line: &str) -> Result<Option<Invoked>, JournalError> {
-    let ((name, argument), audience) = (split(line), session.audience(tools));
-    let mut sources = session.agent.knowledge.iter().filter(|_| built_in(&name).is_none());
-    sources.find_map(|source| source.command(&audience, &name, argument)).transpose().map_err(JournalError)
+/// What a skill, other knowledge or the dialect makes of the line. One that is left is the core's own.
+fn meaning(session: &Session, tools: &Toolbox, line: &str) -> Result<Meaning, JournalError> {
+    let (mut line, audience, agent) = (line.to_owned(), session.audience(tools), &session.agent);
+    for _ in 0..=MAX_DETOURS {
+        let (name, argument) = split(&line);
+        let is_built_in = built_in(&name).is_some();
+        let mut sources = agent.knowledge.iter().filter(|_| !is_built_in);
+        let added = sources.find_map(|source| source.command(&audience, &name, argument));
+        let is_taken = is_built_in || added.is_some();
+        let read =
+            agent.dialect.as_ref().and_then(|dialect| dialect.read(&audience, &name, argument, is_taken));
+        match read.or(added.map(|added| added.map(Meaning::Invoked))).transpose().map_err(JournalError)? {
+            Some(Meaning::Line(other)) => line = other,
+            Some(invoked) => return Ok(invoked),
+            None => return Ok(Meaning::Line(line)),
+        }
+    }
+    Err(JournalError("that command's aliases lead in a circle; mend `quick_commands`".to_owned()))
 }
 
 fn parse<'a>(session: &Session, line: &'a str) -> Option<(Command, &'a str)> {
@@ -207,6 +256,7 @@ fn parse<'a>(session: &Session, line: &'a str) -> Option<(Command, &'a str)> {
     let name = name.as_str();
     let problem = match built_in(name) {
         Some((_, _, "", _)) if !argument.is_empty() => format!("/{name} takes no argument"),
+        Some((_, _, "TEXT", _)) if argument.is_empty() => format!("/{name} needs a message after it"),
         Some((command, ..)) => return Some((*command, argument)),
         None => match closest(name, COMMANDS.iter().map(|(_, name, ..)| *name)) {
             Some(near) => format!("there is no command /{name}; did you mean /{near}?"),
@@ -241,7 +291,7 @@ fn model_choice(argument: &str, current: &ModelChoice) -> Result<ModelChoice, Jo
             local_only: current.local_only,
         })
     };
-    match argument.split_whitespace().collect::<Vec<_>>()[..] {
+    match argument.split_whitespace().filter(|word| *word != "--session").collect::<Vec<_>>()[..] {
         ["--provider", provider] => choice(Some(provider), None),
         [model, "--provider", provider] | ["--provider", provider, model] => choice(Some(provider), Some(model)),
         [model] if !model.starts_with('-') => choice(current.provider.as_deref(), Some(model)),
@@ -325,6 +375,8 @@ fn show(
         | Command::Redo
         | Command::Retry
         | Command::Compress
+        | Command::Queue
+        | Command::Steer
         | Command::Learn => "Nothing is running.".to_owned(),
     };
     session.emit(EventKind::Report { markdown });

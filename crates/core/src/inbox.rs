@@ -38,6 +38,13 @@ impl Inbox {
         }
     }
 
+    /// Has these messages arrive next, as if they had just been sent.
+    pub fn hold(&mut self, messages: Vec<String>) {
+        if !self.has_left() {
+            self.held.extend(messages.into_iter().map(Op::say));
+        }
+    }
+
     pub fn has_left(&self) -> bool {
         self.ops.is_closed()
     }

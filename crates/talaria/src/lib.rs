@@ -14,17 +14,22 @@
 #![warn(missing_docs)]
 
 mod backend;
+mod backup;
 mod cli;
 mod config;
 mod daemon;
 mod dashboard;
 mod dotenv;
 mod features;
+mod hermes;
 mod home;
+mod import;
 mod library;
 mod logging;
 mod logins;
 mod models;
+mod release;
+mod retention;
 mod rules;
 mod shelf;
 mod sources;

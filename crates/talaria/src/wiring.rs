@@ -66,6 +66,7 @@ pub fn adapted_agent(loaded: &Loaded, kit: Kit, adapt: impl FnOnce(&mut Agent)) 
         toolsets,
         knowledge,
         hooks,
+        dialect: Some(Box::new(crate::hermes::slash::SlashCommands::new(loaded))),
         settings: config.agent.clone(),
         review: config.review.clone(),
         delegation: config.delegation.clone(),

@@ -55,6 +55,7 @@ impl Conversation {
             && !session.door.background;
         let mut title = std::pin::pin!(asides::give_title(turn.caller(), &request));
         let mut work = std::pin::pin!(turn.run());
+        let mut queued = Vec::new();
         let mut ending = loop {
             let arrival = tokio::select! {
                 biased;
@@ -84,7 +85,11 @@ impl Conversation {
                     session.notice(Level::Warning, commands::BUSY)
                 }
                 Some(Arrival::Op(Op::Answer { call, answer })) => settle(session, call, answer)?,
-                Some(Arrival::Op(Op::Command { line })) => commands::run_during_turn(&turn, &line),
+                Some(Arrival::Op(Op::Command { line })) => {
+                    if let Some(text) = commands::run_during_turn(&turn, &line, &mut queued) {
+                        steer(session, Incoming { text, ..Incoming::default() }).await?
+                    }
+                }
                 // To leave, or to be shut down, is no answer.
                 None if session.fold().only_waits_for_an_answer() => {
                     session
@@ -129,6 +134,7 @@ impl Conversation {
         if untitled && !stop.is_cancelled() {
             title.await;
         }
+        self.inbox.hold(queued);
         Ok(Some(reason))
     }
 }

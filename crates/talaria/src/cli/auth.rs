@@ -26,7 +26,7 @@ pub struct Args {
 #[derive(clap::Subcommand)]
 enum Action {
     /// List the providers that have a key or a login, and where it is
-    List,
+    List { provider: Option<String> },
     /// Store a key in .env, typed with no echo or piped in
     Add {
         provider: String,
@@ -42,7 +42,12 @@ enum Action {
         client_id: Option<String>,
     },
     /// Delete a provider's stored key and login
-    Remove { provider: String },
+    Remove {
+        provider: String,
+        /// Hermes' number of a key among several
+        #[arg(hide = true)]
+        target: Option<String>,
+    },
     /// Delete a provider's login, or its stored key if it has no login
     Logout { provider: String },
     /// List, after renewing the logins that are due; fail if one has ended or PROVIDER has nothing
@@ -53,21 +58,31 @@ pub async fn run(home: &Home, Args { action, provider, json }: Args) -> Result<(
     let loaded = config::load(home)?;
     let action = match (action, provider) {
         (Some(_), Some(provider)) => {
+            crate::hermes::command_line::check(&format!("auth {provider}"))?;
             bail!("`{provider}` goes after the command, as in `talaria auth add {provider}`")
         }
-        (None, Some(provider)) => Action::Add { provider, api_key: None },
-        (action, None) => action.unwrap_or(Action::List),
+        (None, Some(provider)) => {
+            crate::hermes::command_line::check(&format!("auth {provider}"))?;
+            Action::Add { provider, api_key: None }
+        }
+        (action, None) => action.unwrap_or(Action::List { provider: None }),
     };
     ensure!(
-        !json || matches!(action, Action::List | Action::Status { .. }),
+        !json || matches!(action, Action::List { .. } | Action::Status { .. }),
         "only `list` and `status` take --json"
     );
     let slot = |name: &str| Slot::named(&loaded, name);
     match action {
-        Action::List => list(home, &loaded, &Slot::all(&loaded), json).map(drop),
+        Action::List { provider: None } => list(home, &loaded, &Slot::all(&loaded), json).map(drop),
+        Action::List { provider: Some(provider) } => list(home, &loaded, &[slot(&provider)?], json).map(drop),
         Action::Add { provider, api_key } => add(home, &loaded, &slot(&provider)?, api_key),
         Action::Login { provider, client_id } => log_in(home, &loaded, &slot(&provider)?.id, client_id).await,
-        Action::Remove { provider } => remove(home, &slot(&provider)?, true).await,
+        Action::Remove { provider, target: Some(target) } if target != "1" => {
+            bail!(
+                "a provider has one key, so there is no `{target}`; `talaria auth remove {provider}` deletes it"
+            )
+        }
+        Action::Remove { provider, .. } => remove(home, &slot(&provider)?, true).await,
         Action::Logout { provider } => remove(home, &slot(&provider)?, false).await,
         Action::Status { provider } => {
             status(home, &loaded, provider.as_deref().map(slot).transpose()?, json).await

@@ -4,6 +4,7 @@ use std::io::{self, IsTerminal};
 use std::num::{NonZeroU32, NonZeroU64};
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
@@ -12,6 +13,7 @@ use talaria_models::Target;
 use talaria_protocol::{Image, Learning, ModelChoice, Op, Role, Seq};
 
 use super::oneshot::{self, Format, Noise};
+use super::plain::Plain;
 use super::remote::Remote;
 use super::terms::Terms;
 use super::{images, output, resume, stdin};
@@ -65,6 +67,17 @@ pub struct ChatArgs {
     /// Talk to the gateway at this URL, with the key in TALARIA_REMOTE_KEY
     #[arg(long, value_name = "URL")]
     remote: Option<String>,
+    /// Write a one-shot run's tokens and cost to this file as JSON, also if it fails
+    #[arg(long, value_name = "PATH", hide_short_help = true)]
+    usage_file: Option<PathBuf>,
+    /// Take snapshots for undo, even if the config has switched them off
+    #[arg(long, hide_short_help = true)]
+    checkpoints: bool,
+    /// Tell the model its session's id
+    #[arg(long, hide_short_help = true)]
+    pass_session_id: bool,
+    #[command(flatten)]
+    plain: Plain,
 }
 
 /// The options that shape the prompt.
@@ -120,6 +133,10 @@ impl ChatArgs {
             source: self.source.or(earlier.source),
             verbose: self.verbose || earlier.verbose,
             remote: self.remote.or(earlier.remote),
+            usage_file: self.usage_file.or(earlier.usage_file),
+            checkpoints: self.checkpoints || earlier.checkpoints,
+            pass_session_id: self.pass_session_id || earlier.pass_session_id,
+            plain: self.plain.or(earlier.plain),
         }
     }
 
@@ -149,6 +166,7 @@ impl ChatArgs {
             interactive || message.is_some() || self.image.is_empty(),
             "an image needs a request; give one with -q TEXT"
         );
+        ensure!(!interactive || self.usage_file.is_none(), "--usage-file is for one-shot runs; add -z TEXT");
         Ok(Request { resume, asked, interactive, message })
     }
 }
@@ -203,7 +221,8 @@ fn request(text: &str) -> Result<String, String> {
 }
 
 pub fn run(home: Result<Home>, args: ChatArgs) -> Result<ExitCode> {
-    let (format, learns) = (args.output, args.oneshot.is_none());
+    let (format, usage_file) = (args.output, args.usage_file.clone());
+    let learns = args.oneshot.is_none() && args.plain == Plain::default();
     let outcome = home.and_then(|home| {
         if let Some(url) = args.remote.clone() {
             return super::block_on(chat_remotely(&home, &url, args));
@@ -215,15 +234,20 @@ pub fn run(home: Result<Home>, args: ChatArgs) -> Result<ExitCode> {
         }
         Ok(code)
     });
-    if let Some(error) = outcome.as_ref().err().filter(|_| format == Some(Format::Json)) {
-        oneshot::report_early_failure(error);
+    if let Err(error) = &outcome {
+        oneshot::report_early_failure(error, format, usage_file.as_deref());
     }
     outcome
 }
 
-async fn chat(home: &Home, args: ChatArgs) -> Result<ExitCode> {
-    let mut loaded = super::config::load_aloud(home)?;
+async fn chat(home: &Home, mut args: ChatArgs) -> Result<ExitCode> {
+    let (mut loaded, plain) = args.plain.load(home)?;
+    args.terms.yolo |= loaded.env.is_on("YOLO_MODE");
+    if args.oneshot.is_some() && args.choices.model.is_none() {
+        args.choices.model = loaded.env.get("HERMES_INFERENCE_MODEL").map(|name| name.trim().to_owned());
+    }
     let config = &mut loaded.config;
+    config.checkpoints.enabled |= args.checkpoints;
     config.agent.max_turns = args.max_turns.unwrap_or(config.agent.max_turns);
     config.agent.time_limit = args.time_limit.or(config.agent.time_limit);
     if args.verbose {
@@ -255,7 +279,10 @@ async fn chat(home: &Home, args: ChatArgs) -> Result<ExitCode> {
     if interactive {
         super::hooks::ask_for_consent(&loaded)?;
     }
-    let agent = wiring::agent(&loaded, kit)?;
+    if args.pass_session_id {
+        kit.knowledge.push(Arc::new(crate::features::instructions::SessionId));
+    }
+    let agent = wiring::adapted_agent(&loaded, kit, |agent| plain.adapt(agent))?;
     let workspace = backend::workspace(&loaded.config.terminal)?;
     let resume = resume.map(|name| resume::find(&*agent.journal, name, &workspace)).transpose()?;
     let link = agent.connect(Door {
@@ -266,6 +293,7 @@ async fn chat(home: &Home, args: ChatArgs) -> Result<ExitCode> {
         toolsets: chosen_toolsets,
         role: args.choices.role(),
         learning: match (interactive, &args.oneshot) {
+            _ if plain != Plain::default() => Learning::Off,
             (true, _) => Learning::Now,
             (false, None) => Learning::Later,
             (false, Some(_)) => Learning::Off,
@@ -284,7 +312,7 @@ async fn chat(home: &Home, args: ChatArgs) -> Result<ExitCode> {
         true => Op::Command { line: text },
         false => Op::Input { key: String::new(), text, images },
     });
-    oneshot::run(link, input, args.output, args.noise()).await
+    oneshot::run_counted(link, input, args.output, args.noise(), args.usage_file.as_deref()).await
 }
 
 async fn chat_remotely(home: &Home, url: &str, args: ChatArgs) -> Result<ExitCode> {
@@ -292,6 +320,7 @@ async fn chat_remotely(home: &Home, url: &str, args: ChatArgs) -> Result<ExitCod
     ensure!(
         args.choices == Choices::default()
             && args.terms == Terms::default()
+            && (args.plain, args.checkpoints, args.pass_session_id) == Default::default()
             && limits == (None, None, None, &None),
         "with --remote, the key and the config there set the model, tools and limits; \
          only -q, -z, -Q, -v, -r, -c, --image and --output apply"
@@ -312,7 +341,7 @@ async fn chat_remotely(home: &Home, url: &str, args: ChatArgs) -> Result<ExitCod
         };
     }
     let input = request.message.map(|text| Op::Input { key: String::new(), text, images });
-    oneshot::run(link, input, args.output, args.noise()).await
+    oneshot::run_counted(link, input, args.output, args.noise(), args.usage_file.as_deref()).await
 }
 
 fn terminal_options(loaded: &Loaded, images: Vec<Image>) -> Result<talaria_tui::Options> {

@@ -8,7 +8,7 @@ use crate::config::file::{File, Invalid};
 use crate::config::{self, Loaded, edit, key, secrets, spellings};
 use crate::dotenv::{self, Env};
 use crate::home::{Home, read_text};
-use crate::wiring;
+use crate::{hermes, wiring};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -100,10 +100,13 @@ pub fn run(home: &Home, Args { action, json }: Args) -> Result<()> {
 
 /// Loads the config and prints its warnings.
 pub fn load_aloud(home: &Home) -> Result<Loaded> {
-    let loaded = config::load(home)?;
-    output::keep_secret(crate::rules::keys::mask(home, &loaded));
+    config::load(home).inspect(warn)
+}
+
+/// From then on, none of its secrets is printed.
+pub fn warn(loaded: &Loaded) {
+    output::keep_secret(crate::rules::keys::mask(&loaded.home, loaded));
     loaded.warnings.iter().for_each(|warning| output::warning(warning));
-    Ok(loaded)
 }
 
 /// Sets or unsets one key, unless that would leave the file with an error that it did not have.
@@ -146,7 +149,7 @@ fn get(home: &Home, typed: &str) -> Result<Value> {
     }
 }
 
-fn as_written(home: &Home, typed: &str) -> Result<Option<Value>> {
+pub fn as_written(home: &Home, typed: &str) -> Result<Option<Value>> {
     let (path, key) = (home.config(), key::split(typed));
     let text = read_text(&path)?.unwrap_or_default();
     let file = File::parse(&path, &text)?;
@@ -170,7 +173,8 @@ fn check(home: &Home, json: bool) -> Result<()> {
         let unknown_tools = wiring::toolset_warnings(&loaded, &toolsets);
         let of_gateway = crate::daemon::warnings(&loaded, &crate::daemon::view(&loaded, None)?, &toolsets);
         let of_api = crate::features::api::check(&loaded, &toolsets)?;
-        Ok([loaded.warnings, unknown_tools, of_gateway, of_api].concat())
+        let of_hermes = hermes::settings::unsupported(&loaded);
+        Ok([loaded.warnings, unknown_tools, of_gateway, of_api, of_hermes].concat())
     });
     match &warnings {
         Ok(warnings) if json => output::json(&json!({ "ok": true, "error": null, "warnings": warnings }))?,
@@ -187,9 +191,11 @@ fn check(home: &Home, json: bool) -> Result<()> {
 }
 
 fn unknown(key: &str) -> String {
-    match config::suggest(&key::split(key)).map(|near| key::join(&near)) {
-        Some(near) => format!("unknown key `{key}`; did you mean `{near}`?"),
-        None => format!("unknown key `{key}`; `talaria config show` lists the known ones"),
+    let meant = spellings::meaning(&key::split(key));
+    match config::suggest(&key::split(key)).filter(|_| !hermes::settings::is_named(&meant)) {
+        Some(near) => format!("unknown key `{key}`; did you mean `{}`?", key::join(&near)),
+        None => hermes::settings::refusal(&meant)
+            .unwrap_or_else(|| format!("unknown key `{key}`; `talaria config show` lists the known ones")),
     }
 }
 

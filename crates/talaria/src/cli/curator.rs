@@ -41,6 +41,18 @@ enum Action {
     Unpin { skill: String },
     /// Put away a skill that the agent wrote
     Archive { skill: String },
+    /// Put away every skill that the agent wrote and has long not used
+    Prune {
+        /// The days without use [default: `curator.archive_after_days`]
+        #[arg(long)]
+        days: Option<std::num::NonZeroU32>,
+        /// Only name them
+        #[arg(long)]
+        dry_run: bool,
+        /// Accepted for Hermes' sake: nothing is asked, as nothing is lost
+        #[arg(short, long, hide = true)]
+        yes: bool,
+    },
     /// List the skills that were put away
     ListArchived,
     /// Bring a skill back from the archive
@@ -81,6 +93,17 @@ pub async fn run(home: &Home, Args { action, json }: Args) -> Result<()> {
         Action::Pin { skill } => one(curator.pin(&skill, true)),
         Action::Unpin { skill } => one(curator.pin(&skill, false)),
         Action::Archive { skill } => one(curator.archive(&skill)),
+        Action::Prune { days, dry_run, .. } => {
+            let days = i64::from(days.unwrap_or(loaded.config.curator.archive_after_days).get());
+            let all = curator.standings().map_err(Error::msg)?.into_iter();
+            let idle = all.filter(|skill| skill.spared.is_none() && skill.idle_days >= Some(days));
+            idle.map(
+                |Standing { name, .. }| {
+                    if dry_run { Ok(format!("Would archive {name}.")) } else { curator.archive(&name) }
+                },
+            )
+            .collect()
+        }
         Action::ListArchived => return show(&curator.archived(), "No skill is archived.", json),
         Action::Restore { skill } => one(curator.restore(&skill)),
         Action::Rollback { list: true, .. } => {

@@ -4,10 +4,12 @@ mod acp;
 pub(crate) mod approvals;
 mod ask;
 pub(crate) mod auth;
+mod backup;
 mod batch;
 mod bench;
 mod bundles;
 mod chat;
+mod checkpoints;
 mod config;
 mod contract;
 mod cron;
@@ -15,19 +17,23 @@ mod curator;
 mod dashboard;
 mod devices;
 mod doctor;
+mod fallback;
 mod gateway;
 mod history;
 mod hooks;
 mod images;
+mod import;
 pub(crate) mod insights;
 mod keys;
 pub(crate) mod logs;
+mod man;
 pub(crate) mod mcp;
 pub(crate) mod memory;
 mod model;
 mod oneshot;
 pub(crate) mod output;
 mod pairing;
+mod plain;
 pub(crate) mod plugins;
 mod policy;
 mod precedents;
@@ -43,16 +49,20 @@ mod send;
 mod service;
 mod sessions;
 pub(crate) mod setup;
+mod sieve;
 pub mod single;
 pub(crate) mod skills;
 pub(crate) mod status;
 mod stdin;
 mod stdio;
 mod terms;
+mod tidy;
 mod tools;
 pub(crate) mod trace;
-mod transcript;
+pub(crate) mod transcript;
 mod undo;
+mod uninstall;
+mod update;
 mod vault;
 pub(crate) mod webhook;
 pub(crate) mod workflow;
@@ -62,6 +72,7 @@ use std::process::ExitCode;
 use anyhow::{Result, ensure};
 use clap::{CommandFactory, Parser, Subcommand};
 
+use crate::hermes;
 use crate::home::Root;
 use chat::ChatArgs;
 
@@ -89,6 +100,8 @@ enum Command {
     Setup,
     /// Choose, prove or show the default model
     Model(model::Args),
+    /// List, add or remove the models that answer while the default one cannot
+    Fallback(fallback::Args),
     /// Store, list or remove keys and logins
     Auth(auth::Args),
     /// Try the home, the config and every model, and name what is wrong
@@ -97,6 +110,8 @@ enum Command {
     Sessions(sessions::Args),
     /// Take back the last turns of a session, and their changes to files
     Undo(undo::Args),
+    /// Show or delete the snapshots that undo needs
+    Checkpoints(checkpoints::Args),
     /// Show what is remembered and why, or take it back
     Memory(memory::Args),
     /// Do the reviews, closing routines and other upkeep that are due
@@ -126,6 +141,7 @@ enum Command {
     /// Add, list, try or remove MCP servers
     Mcp(mcp::Args),
     /// Serve an editor by the Agent Client Protocol, on standard input and output
+    #[command(version)]
     Acp,
     /// Show models, spending, platforms, undelivered messages, jobs, approvals and alerts
     Status(status::Args),
@@ -161,18 +177,37 @@ enum Command {
     Logs(logs::Args),
     /// Show where the tokens of a new session's prompt go
     PromptSize(prompt_size::Args),
+    /// Bring over a home of Hermes Agent: settings, keys, memory, skills, jobs and sessions
+    Import(import::Args),
+    /// Write the home and its profiles to a zip file, while all keeps running
+    Backup(backup::Args),
+    /// Put a backup in place, keeping what it replaces
+    Restore(backup::RestoreArgs),
+    /// Install the latest release, or go back to the one before
+    Update(update::Args),
+    /// Remove the service and the program
+    Uninstall(uninstall::Args),
+    /// Write the man pages to a folder
+    Man(man::Args),
     /// Print a shell's completion script
-    Completion { shell: clap_complete::Shell },
+    Completion {
+        #[arg(default_value = "bash")]
+        shell: clap_complete::Shell,
+    },
     /// Print the reference of commands, settings and tools, as Markdown
     #[command(hide = true)]
-    Reference,
+    Reference {
+        /// Print the page on Hermes' commands and settings instead
+        #[arg(long)]
+        hermes: bool,
+    },
     /// Serve one session as JSON lines, for the Python package
     #[command(hide = true)]
     Stdio,
 }
 
 pub fn run() -> ExitCode {
-    match Cli::try_parse().map_or_else(added_by_a_plugin, dispatch) {
+    match Cli::try_parse().map_or_else(unparsed, dispatch) {
         Ok(code) => code,
         Err(error) => {
             output::error(&format!("{error:#}"));
@@ -181,8 +216,8 @@ pub fn run() -> ExitCode {
     }
 }
 
-/// Runs the unknown command if a plugin has it. Otherwise the refusal stands.
-fn added_by_a_plugin(refusal: clap::Error) -> Result<ExitCode> {
+/// Runs the line if a plugin has its command, or if it is in Hermes' words. Otherwise the refusal stands.
+fn unparsed(refusal: clap::Error) -> Result<ExitCode> {
     let words: Vec<_> = std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
     let unknown = refusal.get(clap::error::ContextKind::InvalidSubcommand).map(ToString::to_string);
     if refusal.kind() == clap::error::ErrorKind::InvalidSubcommand
@@ -194,7 +229,10 @@ fn added_by_a_plugin(refusal: clap::Error) -> Result<ExitCode> {
     {
         return Ok(code);
     }
-    refusal.exit()
+    if !refusal.use_stderr() {
+        refusal.exit()
+    }
+    dispatch(Cli::parse_from(hermes::command_line::translate(Cli::command(), std::env::args_os())?))
 }
 
 fn dispatch(Cli { profile, accept_hooks, chat, command }: Cli) -> Result<ExitCode> {
@@ -205,6 +243,14 @@ fn dispatch(Cli { profile, accept_hooks, chat, command }: Cli) -> Result<ExitCod
         is_chat || chat == ChatArgs::default(),
         "only -p may stand before this command; put other options after it"
     );
+    let is_plain_start = match &command {
+        None | Some(Command::Setup) => true,
+        Some(Command::Chat(args)) => **args == ChatArgs::default(),
+        Some(_) => false,
+    };
+    if is_plain_start && profile.is_none() && chat == ChatArgs::default() {
+        import::offer(&root)?;
+    }
     if accept_hooks {
         hooks::accept_all(&home()?)?;
     }
@@ -213,6 +259,8 @@ fn dispatch(Cli { profile, accept_hooks, chat, command }: Cli) -> Result<ExitCod
         Some(Command::Chat(args)) => return chat::run(home(), args.or(chat)),
         Some(Command::Setup) => block_on(setup::run(&home()?))?,
         Some(Command::Model(args)) => block_on(model::run(&home()?, args))?,
+        Some(Command::Fallback(args)) => fallback::run(&home()?, args)?,
+        Some(Command::Checkpoints(args)) => checkpoints::run(&home()?, args)?,
         Some(Command::Auth(args)) => block_on(auth::run(&home()?, args))?,
         Some(Command::Doctor(args)) => block_on(doctor::run(&home()?, args))?,
         Some(Command::Sessions(args)) => sessions::run(&home()?, args)?,
@@ -249,8 +297,15 @@ fn dispatch(Cli { profile, accept_hooks, chat, command }: Cli) -> Result<ExitCod
         Some(Command::Trace(args)) => trace::run(&home()?, args)?,
         Some(Command::Logs(args)) => logs::run(&home()?, args)?,
         Some(Command::PromptSize(args)) => block_on(prompt_size::run(&home()?, args))?,
+        Some(Command::Import(args)) => import::run(&root, profile.as_deref(), args)?,
+        Some(Command::Backup(args)) => backup::run(&root, profile.as_deref(), args)?,
+        Some(Command::Restore(args)) => backup::run_restore(&root, profile.as_deref(), args)?,
+        Some(Command::Update(args)) => block_on(update::run(&root, &home()?, args))?,
+        Some(Command::Uninstall(args)) => uninstall::run(&root, profile.as_deref(), args)?,
+        Some(Command::Man(args)) => man::run(args)?,
         Some(Command::Stdio) => block_on(stdio::run())?,
-        Some(Command::Reference) => reference::run(Cli::command())?,
+        Some(Command::Reference { hermes: true }) => output::print(hermes::page::write().trim_end())?,
+        Some(Command::Reference { hermes: false }) => reference::run(Cli::command())?,
         Some(Command::Completion { shell }) => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "talaria", &mut script);

@@ -1,10 +1,12 @@
 //! The front door for scripts: one message in, one answer on stdout.
 
 use std::io::{self, IsTerminal};
+use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Result;
 use serde::Serialize;
+use serde_json::json;
 use talaria_protocol::{EndReason, Ending, Event, EventKind, Level, Link, Op, ToolStatus, Usage, text};
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -41,6 +43,10 @@ struct Outcome {
     usage: Usage,
     cost_usd: Option<f64>,
     tool_calls: Vec<CallOutcome>,
+    #[serde(skip)]
+    provider: Option<String>,
+    #[serde(skip)]
+    replies: u64,
 }
 
 #[derive(Serialize)]
@@ -64,11 +70,17 @@ struct Run {
 }
 
 /// Sends `message` and reports its turn. With no message, reports the resumed session's last turn.
-pub async fn run(
+pub async fn run(link: Link, message: Option<Op>, format: Option<Format>, noise: Noise) -> Result<ExitCode> {
+    run_counted(link, message, format, noise, None).await
+}
+
+/// The same, writing what it has used to `usage_file`.
+pub async fn run_counted(
     Link { ops, mut events }: Link,
     message: Option<Op>,
     format: Option<Format>,
     noise: Noise,
+    usage_file: Option<&Path>,
 ) -> Result<ExitCode> {
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
     let mut run = Run {
@@ -112,7 +124,7 @@ pub async fn run(
             }
         }
     }
-    let succeeded = run.finish(format)?;
+    let succeeded = run.finish(format, usage_file)?;
     Ok(ExitCode::from(match (succeeded, signalled) {
         (true, _) => 0,
         (false, true) => 130,
@@ -120,27 +132,54 @@ pub async fn run(
     }))
 }
 
-/// What `--output json` prints for a run that failed before it could report for itself.
-pub fn report_early_failure(error: &anyhow::Error) {
+/// Gives programs their due of a run that failed before it could report for itself.
+pub fn report_early_failure(error: &anyhow::Error, format: Option<Format>, usage_file: Option<&Path>) {
     let outcome =
         Outcome { status: Some(EndReason::Failed), error: Some(format!("{error:#}")), ..Outcome::default() };
-    // The error itself is about to be reported, and matters more than one in printing it.
-    let _ = serde_json::to_string(&outcome).map(output::print);
+    usage_file.into_iter().for_each(|path| outcome.write_usage(path));
+    if format == Some(Format::Json) {
+        // The error itself is about to be reported, and matters more than one in printing it.
+        let _ = serde_json::to_string(&outcome).map(output::print);
+    }
+}
+
+impl Outcome {
+    /// Under Hermes' field names. A failure to write must not hide the answer.
+    fn write_usage(&self, path: &Path) {
+        let Usage { input_tokens, cached_tokens, cache_write_tokens, output_tokens } = self.usage;
+        let report = json!({
+            "session_id": self.session_id, "model": self.model, "provider": self.provider, "api_calls": self.replies,
+            "input_tokens": input_tokens, "output_tokens": output_tokens,
+            "total_tokens": input_tokens.saturating_add(output_tokens),
+            "cache_read_tokens": cached_tokens, "cache_write_tokens": cache_write_tokens,
+            "estimated_cost_usd": self.cost_usd,
+            "completed": self.error.is_none(), "failed": self.error.is_some(),
+        });
+        let path = crate::home::expand_tilde(path);
+        let folder = path.parent().map_or(Ok(()), std::fs::create_dir_all);
+        if let Err(error) = folder.and_then(|()| std::fs::write(&path, format!("{report:#}\n"))) {
+            output::warning(&format!("cannot write {}: {error}", path.display()));
+        }
+    }
 }
 
 impl Run {
     fn take(&mut self, Event { kind, replayed, .. }: Event) {
         let shown = !replayed && self.noise >= Noise::Tools;
         let outcome = &mut self.outcome;
+        outcome.replies += u64::from(!replayed && matches!(kind, EventKind::Reply { .. }));
         match kind {
             EventKind::Session { id, .. } => self.session = id,
-            EventKind::Model { info } => outcome.model = Some(info.name),
+            EventKind::Model { info } => {
+                (outcome.model, outcome.provider) = (Some(info.name), Some(info.provider))
+            }
             EventKind::Input { steering, .. } => {
                 let session_id = Some(self.session.clone());
                 let tool_calls = if steering { std::mem::take(&mut outcome.tool_calls) } else { Vec::new() };
                 if replayed || !self.has_ended {
+                    let Outcome { model, provider, replies, .. } = std::mem::take(outcome);
                     *outcome =
-                        Outcome { session_id, tool_calls, model: outcome.model.take(), ..Outcome::default() };
+                        Outcome { session_id, tool_calls, model, provider, replies, ..Outcome::default() };
                 }
             }
             EventKind::Reply { text, .. } if shown => self.said = text,
@@ -194,7 +233,7 @@ impl Run {
     }
 
     /// Prints the outcome, and says whether it is an answer.
-    fn finish(self, format: Option<Format>) -> Result<bool> {
+    fn finish(self, format: Option<Format>, usage_file: Option<&Path>) -> Result<bool> {
         let mut outcome = self.outcome;
         if outcome.status.is_none() {
             outcome.error.get_or_insert_with(|| {
@@ -204,6 +243,7 @@ impl Run {
         if outcome.error.is_some() && outcome.status.is_none_or(|status| status == EndReason::Answered) {
             outcome.status = Some(EndReason::Failed);
         }
+        usage_file.into_iter().for_each(|path| outcome.write_usage(path));
         let answer = outcome.answer.trim_end();
         let printed = match format {
             Some(Format::Json) => output::print(serde_json::to_string(&outcome)?),

@@ -1,6 +1,6 @@
 //! `talaria profile`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
@@ -9,8 +9,9 @@ use super::output;
 use crate::config;
 use crate::home::{DEFAULT_PROFILE, Home, Root, read_text};
 
-/// What `--clone` copies: who the agent is, and none of what it has done.
-const CLONED: &[&str] = &["config.yaml", ".env", "SOUL.md"];
+/// What `--clone` copies: who the agent is and what it knows, and none of its sessions or jobs.
+const CLONED: &[&str] =
+    &["config.yaml", ".env", "SOUL.md", "memories/MEMORY.md", "memories/USER.md", "skills"];
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -30,7 +31,7 @@ enum Action {
     /// Make a profile
     Create {
         name: String,
-        /// Copy the settings, keys and SOUL.md of the profile in use
+        /// Copy the settings, keys, SOUL.md, memory and skills of the profile in use
         #[arg(long)]
         clone: bool,
         /// Copy them from this profile
@@ -39,6 +40,13 @@ enum Action {
         /// What it is for
         #[arg(long, value_name = "TEXT")]
         description: Option<String>,
+    },
+    /// Show or set what a profile is for
+    Describe {
+        name: Option<String>,
+        /// The new description
+        #[arg(long)]
+        text: Option<String>,
     },
     /// Make a profile the one that is used without -p
     Use { name: String },
@@ -64,6 +72,7 @@ struct About {
 struct Listed {
     name: String,
     active: bool,
+    gateway_running: bool,
     model: Option<String>,
     description: Option<String>,
     path: PathBuf,
@@ -90,17 +99,22 @@ pub fn run(root: &Root, chosen: Option<&str>, Args { action, json }: Args) -> Re
             for (from, name) in
                 source.iter().flat_map(|source| CLONED.iter().map(|name| (source.path.join(name), name)))
             {
-                if from.exists() {
-                    std::fs::copy(&from, home.path.join(name))
-                        .with_context(|| format!("cannot copy {}", from.display()))?;
-                }
+                copy(&from, &home.path.join(name))
+                    .with_context(|| format!("cannot copy {}", from.display()))?;
             }
             if description.is_some() {
-                home.update(&home.path.join("profile.yaml"), |_| {
-                    Ok(serde_saphyr::to_string(&About { description })?)
-                })?;
+                set_description(&home, description)?;
             }
             format!("Created {}; use it with `talaria -p {}`", home.path.display(), home.profile)
+        }
+        Action::Describe { name, text } => {
+            let home = root.home(name.as_deref().or(chosen))?;
+            if text.is_some() {
+                set_description(&home, text)?;
+            }
+            describe(root, home)?
+                .description
+                .unwrap_or_else(|| "It has no description; --text gives it one.".to_owned())
         }
         Action::Use { name } => {
             let name = root.home(Some(&name))?.profile;
@@ -128,6 +142,22 @@ pub fn run(root: &Root, chosen: Option<&str>, Args { action, json }: Args) -> Re
         }
     };
     Ok(output::print(done)?)
+}
+
+/// A file or a folder, if there is one.
+fn copy(from: &Path, to: &Path) -> Result<()> {
+    if from.is_dir() {
+        return super::plugins::copy_folder(from, to);
+    }
+    if from.exists() {
+        to.parent().map_or(Ok(()), std::fs::create_dir_all)?;
+        std::fs::copy(from, to)?;
+    }
+    Ok(())
+}
+
+fn set_description(home: &Home, description: Option<String>) -> Result<()> {
+    home.update(&home.path.join("profile.yaml"), |_| Ok(serde_saphyr::to_string(&About { description })?))
 }
 
 fn named(root: &Root, name: &str) -> Result<Home> {
@@ -160,6 +190,7 @@ fn describe(root: &Root, home: Home) -> Result<Listed> {
         .and_then(|text| Ok(serde_saphyr::from_str::<Option<About>>(&text.unwrap_or_default())?));
     Ok(Listed {
         active: root.active()? == home.profile,
+        gateway_running: crate::daemon::running(&home).is_some(),
         model: config::load(&home).inspect_err(warn).ok().and_then(|loaded| loaded.config.model.default),
         description: about.inspect_err(warn).ok().flatten().and_then(|about| about.description),
         name: home.profile,
@@ -173,9 +204,10 @@ fn print_table(listed: Vec<Listed>) -> Result<()> {
         [
             name,
             profile.model.unwrap_or_default(),
+            if profile.gateway_running { "running" } else { "stopped" }.to_owned(),
             profile.path.display().to_string(),
             profile.description.unwrap_or_default(),
         ]
     });
-    Ok(output::table(["PROFILE", "MODEL", "HOME", "DESCRIPTION"], rows)?)
+    Ok(output::table(["PROFILE", "MODEL", "GATEWAY", "HOME", "DESCRIPTION"], rows)?)
 }

@@ -21,6 +21,9 @@ use crate::{sources, wiring};
 pub struct Args {
     #[command(flatten)]
     choices: Choices,
+    /// The front door whose tools and skills are meant
+    #[arg(long, default_value = "cli")]
+    platform: String,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -45,9 +48,14 @@ impl Part {
     }
 }
 
-pub async fn run(home: &Home, Args { choices, json }: Args) -> Result<()> {
+pub async fn run(home: &Home, Args { choices, platform, json }: Args) -> Result<()> {
     let loaded = load_aloud(home)?;
-    let Kit { toolsets, knowledge, models, .. } = wiring::kit(&loaded)?;
+    anyhow::ensure!(
+        crate::config::is_front_door(&platform),
+        "there is no platform `{platform}`; use cli, cron or one such as telegram"
+    );
+    let Kit { mut toolsets, knowledge, models, .. } = wiring::kit(&loaded)?;
+    toolsets.default = loaded.config.toolsets_of(&platform);
     let tools = toolsets.select(choices.toolsets(&toolsets)?.as_deref());
     let (model, constrained) = match models.resolve(&choices.model()).await? {
         Target::Remote(endpoint) => {
@@ -57,8 +65,8 @@ pub async fn run(home: &Home, Args { choices, json }: Args) -> Result<()> {
         Target::Cloud(_) | Target::Nothing => (ModelInfo::default(), false),
     };
     let workspace = crate::backend::workspace(&loaded.config.terminal)?;
-    let audience =
-        tools.audience(&Door { role: choices.role(), ..Door::new("cli", workspace.clone()) }, String::new());
+    let audience = tools
+        .audience(&Door { role: choices.role(), ..Door::new(&platform, workspace.clone()) }, String::new());
     let listener = Listener { audience: &audience, knowledge: &knowledge };
     let (prefix, warnings) = build_prefix(
         sources::read(home, &loaded.config.terminal, &workspace),

@@ -9,9 +9,10 @@ use anyhow::{Context, Result};
 use talaria_core::{UNATTENDED, is_by_hand, latest_by_hand};
 use talaria_protocol::{Journal, SessionFilter, SessionInfo};
 
-use super::output;
 use super::resume::State;
+use super::sieve::Sieve;
 use super::transcript::{Transcript, about, local_time};
+use super::{output, tidy};
 use crate::config::Loaded;
 use crate::dotenv::Env;
 use crate::home::Home;
@@ -55,6 +56,8 @@ enum Action {
         session_id: Option<String>,
         #[arg(long, default_value = "jsonl", ignore_case = true)]
         format: Format,
+        #[command(flatten)]
+        sieve: Box<Sieve>,
     },
     /// Give a session a title
     Rename {
@@ -71,6 +74,12 @@ enum Action {
         #[arg(short, long)]
         yes: bool,
     },
+    /// Delete the sessions that fit; with no option, those unused for `sessions.retention_days`
+    Prune(Box<tidy::Prune>),
+    /// Count the sessions, and show the database's size
+    Stats,
+    /// Give the database's free room back to the disk; stop the gateway first if it is large
+    Optimize,
 }
 
 const DEFAULT_LIMIT: u32 = 20;
@@ -143,14 +152,17 @@ pub fn run(home: &Home, Args { action, json }: Args) -> Result<()> {
                 output::markdown(&as_markdown(&transcript))?
             }
         }
-        Action::Export { mut output, mut session_id, format } => {
+        Action::Export { mut output, mut session_id, format, sieve } => {
             // People type `export ID` too, and do not mean a file of that name.
             if session_id.is_none() {
                 session_id = output.take_if(|name| looks_like_an_id(name) || store.find(name).is_ok());
             }
             let sessions = match session_id {
+                Some(_) if *sieve != Sieve::default() => {
+                    anyhow::bail!("name one session or give filters, not both")
+                }
                 Some(name) => vec![store.find(&name)?],
-                None => store.list(&SessionFilter::default())?,
+                None => sieve.sift(&store, &loaded.config.now()?)?,
             };
             let (path, count) = (output.filter(|path| path != "-"), sessions.len());
             let create = |path: &String| {
@@ -177,6 +189,9 @@ pub fn run(home: &Home, Args { action, json }: Args) -> Result<()> {
             }
             path.inspect(|path| output::note(&format!("Sessions written to {path}: {count}")));
         }
+        Action::Prune(args) => tidy::prune(&loaded, &store, *args, json)?,
+        Action::Stats => tidy::stats(home, &store, json)?,
+        Action::Optimize => tidy::optimize(home, &store)?,
         Action::Rename { session, title } => {
             let id = store.find(&session)?.id;
             store.rename(&id, &title.join(" "))?;

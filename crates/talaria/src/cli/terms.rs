@@ -18,7 +18,7 @@ pub struct Terms {
     allow: Vec<String>,
     /// Never ask: destructive commands run, and what needs wider bounds is refused
     #[arg(long)]
-    yolo: bool,
+    pub yolo: bool,
 }
 
 pub fn level(text: &str) -> Result<Permissions, String> {

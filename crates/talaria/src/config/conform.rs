@@ -10,6 +10,7 @@ use serde_json::{Map, Value};
 use super::key::{self, Key, below, is_blank};
 use super::{Config, spellings};
 use crate::dotenv::Env;
+use crate::hermes;
 
 static SCHEMA: LazyLock<Value> = LazyLock::new(|| {
     let settings =
@@ -23,6 +24,8 @@ pub struct Findings {
     pub problems: Vec<(Key, String)>,
     /// Unknown keys that look like no known one.
     pub unused: Vec<Key>,
+    /// Keys that only Hermes reads.
+    pub of_hermes: Vec<Key>,
 }
 
 pub fn conform(value: Value, env: &Env) -> (Value, Findings) {
@@ -162,7 +165,14 @@ fn walk(value: Value, schema: &Value, key: &[String], env: &Env, findings: &mut 
             let mut kept = Map::new();
             for (name, value) in fields {
                 let key = below(key, &name);
-                let Some(field) = child(schema, &name) else {
+                // Hermes has sections under `secrets`, where we have lists.
+                let is_hermes = |field: &Value| {
+                    value.is_object()
+                        && kind(field) == "array"
+                        && key[0] == "secrets"
+                        && hermes::settings::is_named(&key)
+                };
+                let Some(field) = child(schema, &name).filter(|field| !is_hermes(field)) else {
                     findings.unknown(key);
                     continue;
                 };
@@ -196,6 +206,9 @@ fn walk(value: Value, schema: &Value, key: &[String], env: &Env, findings: &mut 
 
 impl Findings {
     fn unknown(&mut self, key: Key) {
+        if hermes::settings::is_named(&key) {
+            return self.of_hermes.push(key);
+        }
         match suggest(&key) {
             Some(near) => {
                 let problem =
@@ -204,6 +217,7 @@ impl Findings {
             }
             // Hermes' own bookkeeping.
             None if key == ["_config_version"] => {}
+            None if hermes::settings::refusal(&key).is_some() => self.of_hermes.push(key),
             None => self.unused.push(key),
         }
     }

@@ -23,6 +23,13 @@ pub struct File<'a> {
     pub settings: Respelt,
 }
 
+pub struct Read {
+    pub config: Config,
+    /// One for all in the file that has no effect, but for `of_hermes`.
+    pub warnings: Vec<String>,
+    pub of_hermes: Vec<(Key, String)>,
+}
+
 /// A setting whose value cannot be used.
 #[derive(Debug)]
 pub struct Invalid {
@@ -57,8 +64,7 @@ impl<'a> File<'a> {
         Ok(Self { path, text, raw, settings })
     }
 
-    /// The settings, and a warning for all in the file that has no effect.
-    pub fn config(&self, env: &Env) -> Result<(Config, Vec<String>), Invalid> {
+    pub fn config(&self, env: &Env) -> Result<Read, Invalid> {
         let (value, findings) = conform::conform(self.settings.value.clone(), env);
         let config = serde_path_to_error::deserialize(&value).map_err(|error| {
             let name = |segment: &Segment| match segment {
@@ -88,7 +94,8 @@ impl<'a> File<'a> {
                 talaria_protocol::text::preview(&keys.join(", "), 1000)
             ));
         }
-        Ok((config, warnings))
+        let written = |key: Key| (key.clone(), self.settings.origin(&key).join("."));
+        Ok(Read { config, warnings, of_hermes: findings.of_hermes.into_iter().map(written).collect() })
     }
 
     /// `cause` follows the key's name.

@@ -30,7 +30,7 @@ use crate::backend;
 use crate::dotenv::Env;
 use crate::home::{Home, read_text};
 use crate::rules::settings::{Approvals, Sandbox, Security, first_flaw};
-pub use conform::{is_model_section, schema, suggest};
+pub use conform::{expectation, from_text, is_model_section, misfit, schema, suggest};
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -79,6 +79,7 @@ pub struct Config {
     /// Variables that can be used without being read, each with the commands and hosts that get it unasked.
     pub secrets: BTreeMap<String, Vec<String>>,
     pub cron: talaria_automation::Settings,
+    pub sessions: crate::retention::Settings,
     pub checkpoints: CheckpointSettings,
     pub skills: talaria_knowledge::skills::Settings,
     pub curator: talaria_knowledge::curator::Settings,
@@ -89,8 +90,11 @@ pub struct Config {
     /// Whether shell hooks run without `talaria hooks accept`.
     pub hooks_auto_accept: bool,
     pub context: talaria_plugins::hooks::ContextSettings,
+    /// Slash commands of your own, by name.
+    pub quick_commands: BTreeMap<String, crate::hermes::slash::QuickCommand>,
     pub display: Display,
     pub logging: Logging,
+    pub updates: crate::release::Settings,
     /// An IANA zone such as `Asia/Taipei`. The machine's when unset.
     pub timezone: Option<String>,
 }
@@ -218,6 +222,8 @@ pub struct Loaded {
     pub written: Value,
     pub env: Env,
     pub warnings: Vec<String>,
+    /// The keys that only Hermes reads, each as it is meant and as it is written. They give no warning.
+    pub of_hermes: Vec<(key::Key, String)>,
     /// Whether its rules stand while the files are broken. Otherwise no call runs until they are mended.
     pub keeps_last_good: bool,
 }
@@ -233,7 +239,9 @@ pub fn load(home: &Home) -> Result<Loaded> {
 pub fn interpret(path: &Path, text: &str, env: Env) -> Result<Loaded> {
     let mut file = file::File::parse(path, text)?;
     backend::add_variables(&mut file.settings.value, &env);
-    let (config, mut warnings) = file.config(&env)?;
+    let of_variables = crate::hermes::settings::add_variables(&mut file.settings.value, &env);
+    let file::Read { config, mut warnings, of_hermes } = file.config(&env)?;
+    warnings.extend(of_variables);
     let idle: Vec<_> = config.platform_toolsets.keys().filter(|name| !is_front_door(name)).cloned().collect();
     if !idle.is_empty() {
         warnings.push(format!(
@@ -272,6 +280,7 @@ pub fn interpret(path: &Path, text: &str, env: Env) -> Result<Loaded> {
         written: file.settings.value,
         env,
         warnings,
+        of_hermes,
         keeps_last_good: false,
     })
 }

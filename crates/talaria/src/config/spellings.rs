@@ -40,6 +40,7 @@ pub const CHOICES: &[(&str, &[&str])] = &[
     ("off", &["false", "no"]),
     ("none", &["false", "no", "off", "disabled"]),
     ("max", &["ultra"]),
+    ("full", &["true", "zip"]),
     ("chat_completions", &["openai_chat"]),
     ("codex_responses", &["responses"]),
 ];
@@ -191,6 +192,10 @@ impl Respelt {
                 if schema["properties"].get("chat_id").is_some() && !is_blank(value) =>
             {
                 self.visit(value, written, below(&meant, "chat_id"), literal)
+            }
+            // Hermes' default is no wish to have the prompt marked, where that must be asked for.
+            Value::String(ttl) if ttl == "5m" && written == ["prompt_caching", "cache_ttl"] => {
+                self.keep(Value::Null, written, meant)
             }
             // One id where a list of them is due.
             Value::Number(id) if kind(&schema["items"]) == "string" && meant[0] == "platforms" => {

@@ -33,7 +33,7 @@ pub fn add(kit: &mut Kit, loaded: &Loaded) -> Result<()> {
 pub fn shell(loaded: &Loaded) -> Shell {
     let variables =
         keys::owners_environment(loaded).into_iter().chain(super::skills::command_variables(loaded));
-    let accepts_all = loaded.config.hooks_auto_accept || super::plugins::is_on(loaded, "ACCEPT_HOOKS");
+    let accepts_all = loaded.config.hooks_auto_accept || loaded.env.is_on("ACCEPT_HOOKS");
     Shell::new(
         &loaded.config.hooks,
         loaded.home.path.clone(),

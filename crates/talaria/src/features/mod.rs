@@ -8,6 +8,7 @@ pub mod desktop;
 pub mod embedding;
 pub mod hooks;
 pub mod images;
+pub mod instructions;
 pub mod jobs;
 pub mod mcp;
 pub mod memory;
@@ -29,6 +30,7 @@ use crate::wiring::Kit;
 
 /// Their order is that of their sections in the prompt.
 const FEATURES: &[fn(&mut Kit, &Loaded) -> Result<()>] = &[
+    instructions::add,
     recall::add,
     skills::add,
     precedents::add,

@@ -42,10 +42,10 @@ pub fn open(loaded: &Loaded) -> Arc<Plugins> {
         home: loaded.home.path.clone(),
         profile: loaded.home.profile.clone(),
         settings: loaded.config.plugins.clone(),
-        project: is_on(loaded, "ENABLE_PROJECT_PLUGINS").then(std::env::current_dir).and_then(Result::ok),
+        project: loaded.env.is_on("ENABLE_PROJECT_PLUGINS").then(std::env::current_dir).and_then(Result::ok),
         config: loaded.written.clone(),
         program: std::env::current_exe().ok().filter(|_| crate::HAS_COMMAND_LINE.load(Ordering::Relaxed)),
-        debug: is_on(loaded, "PLUGINS_DEBUG"),
+        debug: loaded.env.is_on("PLUGINS_DEBUG"),
         load_timeout: LOAD_TIMEOUT,
         site: Arc::new(ThisMachine(loaded.clone())),
     })
@@ -60,12 +60,6 @@ pub async fn prepare_aloud(kit: &Kit, loaded: &Loaded) -> Result<()> {
         kit.plugins.prepare().await.iter().for_each(|problem| output::warning(problem));
     }
     Ok(())
-}
-
-pub fn is_on(loaded: &Loaded, variable: &str) -> bool {
-    let value =
-        ["TALARIA", "HERMES"].iter().find_map(|prefix| loaded.env.get(&format!("{prefix}_{variable}")));
-    value.is_some_and(|value| ["1", "true", "yes", "on"].contains(&value.trim().to_lowercase().as_str()))
 }
 
 /// The skills of the enabled plugins, as they were when each was last loaded.
@@ -111,7 +105,7 @@ pub fn guarded_folders(loaded: &Loaded) -> Vec<PathBuf> {
 
 /// Where a new folder would take an enabled plugin's place.
 pub fn project_folders(loaded: &Loaded, workspace: &Path) -> Vec<PathBuf> {
-    let named = discovery::PROJECT_FOLDERS.iter().filter(|_| is_on(loaded, "ENABLE_PROJECT_PLUGINS"));
+    let named = discovery::PROJECT_FOLDERS.iter().filter(|_| loaded.env.is_on("ENABLE_PROJECT_PLUGINS"));
     named.filter_map(|folder| rules::resolve(workspace, Path::new(folder)).ok()).collect()
 }
 

@@ -57,10 +57,7 @@ impl Import {
     pub(super) fn check_config(&mut self) -> Result<()> {
         let view = daemon::view(&self.loaded, None)?;
         self.report.has_daemon_work |= !view.platforms.is_empty();
-        let unsupported = crate::hermes::settings::unsupported(&self.loaded);
-        let warnings = self.loaded.warnings.iter().cloned().chain(view.warnings);
-        self.report.to_do.extend(warnings.filter(|warning| !unsupported.contains(warning)));
-        self.report.to_do.extend(unsupported);
+        self.report.to_do.extend(self.loaded.warnings.iter().cloned().chain(view.warnings));
         self.report
             .to_do
             .extend(view.broken.iter().map(|(id, cause)| format!("{id} cannot be opened: {cause}")));
@@ -115,7 +112,7 @@ impl Import {
 fn units(key: Key, value: &Value) -> Vec<(Key, &Value)> {
     let is_whole = match &key[..] {
         [section] => SERVERS.contains(&section.as_str()),
-        [section, _] => LISTS_OF_SERVERS.contains(&section.as_str()),
+        [section, _] => LISTS_OF_SERVERS.contains(&section.as_str()) || section == "secrets",
         _ => false,
     };
     match value {

@@ -168,7 +168,10 @@ pub fn build(home: &Home, loaded @ Loaded { config, env, .. }: &Loaded, workspac
         patience: config.approvals.timeout.map(|seconds| Duration::from_secs(seconds.get())),
         allow,
         ask: restricting(&config.approvals.ask)?,
-        deny: restricting(&config.approvals.deny)?,
+        deny: restricting(&config.approvals.deny)?
+            .into_iter()
+            .chain(config.security.website_blocklist.rules())
+            .collect(),
         paths,
         sealed,
         obeyed,

@@ -131,7 +131,7 @@ fn a_bad_value_is_refused_and_can_be_mended() {
 #[test]
 fn what_has_no_effect_is_reported_with_a_suggestion() {
     let world = World::new([say("Still works.")]);
-    world.configure("  temprature: 0.1\n  api_key: ${ABSENT}\nmax_turns: 3\nAgent: {}\nkanban: {enabled: true}\ntoolsets: [file, webb]\n_config_version: 33\n");
+    world.configure("  temprature: 0.1\n  api_key: ${ABSENT}\nmax_turns: 3\nAgent: {}\nzebra: {enabled: true}\ntoolsets: [file, webb]\n_config_version: 33\n");
     let ran = world.run(&["-z", "hi"]);
     assert_eq!(ran.ok(), "Still works.\n");
     has(
@@ -141,7 +141,7 @@ fn what_has_no_effect_is_reported_with_a_suggestion() {
             "config.yaml:6: `model.api_key` uses ${ABSENT}, which is not set",
             "did you mean `agent.max_turns`?",
             "did you mean `agent`?",
-            "have no effect: kanban;",
+            "have no effect: zebra;",
             "no toolset `webb`",
         ],
     );

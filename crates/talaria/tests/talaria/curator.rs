@@ -62,6 +62,19 @@ fn an_idle_pass_with_nothing_to_merge_asks_no_model() {
 }
 
 #[test]
+fn prune_archives_what_has_been_idle_for_so_many_days() {
+    let world = World::new([]);
+    plant(&world, &[("ferries", "Book ferries", 50), ("kept", "Water plants", 50), ("tea", "Brew tea", 10)]);
+    world.run(&["curator", "pin", "kept"]).ok();
+    assert_eq!(
+        world.run(&["curator", "prune", "--days", "30", "--dry-run"]).ok(),
+        "Would archive ferries.\n"
+    );
+    world.run(&["curator", "prune", "--days", "30", "-y"]).ok();
+    assert_eq!(world.run(&["curator", "list-archived"]).ok(), "ferries\n");
+}
+
+#[test]
 fn it_merges_on_its_own_model_and_counts_the_cost() {
     let answer = json!({ "merge": true, "reason": "Same.", "description": "All invoicing", "body": STEPS });
     let (world, own) = (World::new([]), Server::script([say(&answer.to_string())]));

@@ -1,6 +1,7 @@
 //! The whole product, through its binary where that can be done.
 #![allow(clippy::unwrap_used)]
 
+mod alias;
 mod api;
 mod approvals;
 mod auth;
@@ -21,6 +22,7 @@ mod cost;
 mod crashes;
 mod curator;
 mod dashboard;
+mod data;
 mod delivery;
 mod desktop;
 mod desktop_app;
@@ -32,6 +34,8 @@ mod fallback;
 mod gateway;
 mod hooks;
 mod images;
+mod install;
+mod import;
 mod jobs;
 mod learning;
 mod libraries;

@@ -94,6 +94,7 @@ impl Rig {
             rule_book: Arc::new(Unconfined),
             models: Arc::new(Scripted(model, Store::open(&world.home, Disk::Local).unwrap())),
             hooks: Vec::new(),
+            dialect: None,
             toolsets: Toolsets {
                 tools,
                 sources: Vec::new(),

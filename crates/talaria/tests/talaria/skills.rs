@@ -285,6 +285,7 @@ fn a_skill_is_shown_installed_pinned_updated_and_uninstalled() {
     has(skills(&["update"]).ok(), &["ferry is up to date"]);
 
     commit("skills/ferry/book.sh", "echo second\n");
+    has(skills(&["check"]).ok(), &["ferry has changed"]);
     has(skills(&["update"]).stdout, &["+echo second"]);
     assert_eq!(world.run(&["skills", "run", "ferry", "book.sh"]).ok(), "first\n");
     world.write_home("skills/travel/ferry/notes.md", "mine");
@@ -305,6 +306,7 @@ fn taps_are_searched_and_what_is_published_can_be_installed() {
     let url = format!("file://{}/ada/skills", world.workspace.display());
     world.run(&["skills", "tap", "add", &url]).ok();
     has(world.run(&["skills", "search", "rails"]).ok(), &["rail", &url]);
+    has(world.run(&["skills", "browse"]).ok(), &["rail", "ferry", &url]);
     has(world.run(&["skills", "inspect", "rail"]).ok(), &["Trains.", "Hash sha256:"]);
     world.run(&["skills", "install", "rail", "-y"]).ok();
     world.run(&["skills", "tap", "remove", &url]).ok();

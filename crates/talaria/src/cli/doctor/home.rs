@@ -18,9 +18,13 @@ pub fn is_usable(home: &Home) -> Result<String> {
     Ok(format!("{path} is writable, and its database opens"))
 }
 
-pub fn keeps_secrets(home: &Home, report: &mut Report) {
+pub fn keeps_secrets(home: &Home, fix: bool, report: &mut Report) {
     for path in [home.env(), home.logins()] {
         if path.metadata().is_ok_and(|about| about.permissions().mode() & 0o077 != 0) {
+            if fix && std::fs::set_permissions(&path, PermissionsExt::from_mode(0o600)).is_ok() {
+                report.add(Verdict::Ok, "home", format!("{} is now for you alone", path.display()));
+                continue;
+            }
             let path = path.display();
             report.add(
                 Verdict::Warning,
@@ -36,7 +40,8 @@ pub fn config(home: &Home, report: &mut Report) -> Option<Loaded> {
     let read = config::load(home).and_then(|mut loaded| {
         let toolsets = wiring::toolsets(&loaded)?;
         let of_api = crate::features::api::check(&loaded, &toolsets)?;
-        loaded.warnings.extend([wiring::toolset_warnings(&loaded, &toolsets), of_api].concat());
+        let of_hermes = crate::hermes::settings::unsupported(&loaded);
+        loaded.warnings.extend([wiring::toolset_warnings(&loaded, &toolsets), of_api, of_hermes].concat());
         Ok(loaded)
     });
     let loaded = read.map_err(|error| report.outcome("config", Err(error))).ok()?;

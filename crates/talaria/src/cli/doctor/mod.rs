@@ -25,6 +25,9 @@ pub use proof::{Trial, prove, prove_built_in};
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// Close key files that are open to other users. All else is left to you
+    #[arg(long)]
+    fix: bool,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -52,9 +55,9 @@ struct Report {
     live: bool,
 }
 
-pub async fn run(home: &Home, Args { json }: Args) -> Result<()> {
+pub async fn run(home: &Home, Args { fix, json }: Args) -> Result<()> {
     let mut report = Report { findings: Vec::new(), live: !json };
-    examine(home, &mut report).await;
+    examine(home, fix, &mut report).await;
     let failed = report.findings.iter().filter(|finding| finding.verdict == Verdict::Failed).count();
     if json {
         output::json(&json!({ "ok": failed == 0, "checks": report.findings }))?;
@@ -63,9 +66,9 @@ pub async fn run(home: &Home, Args { json }: Args) -> Result<()> {
     Ok(())
 }
 
-async fn examine(home: &Home, report: &mut Report) {
+async fn examine(home: &Home, fix: bool, report: &mut Report) {
     report.outcome("home", home::is_usable(home));
-    home::keeps_secrets(home, report);
+    home::keeps_secrets(home, fix, report);
     let Some(loaded) = home::config(home, report) else { return };
     for cause in
         crate::features::workflows::open(&loaded).list().iter().filter_map(|saved| saved.valid().err())

@@ -35,6 +35,9 @@ pub struct Args {
     /// Let one of its tools run unasked, as in `tool:create_issue` or `tool:*`; may be repeated
     #[arg(long, value_name = "RULE")]
     allow: Vec<String>,
+    /// Seconds in which it must start and list its tools
+    #[arg(long, value_name = "SECONDS")]
+    connect_timeout: Option<std::num::NonZeroU32>,
     /// The program's arguments: all that follows
     #[arg(long, num_args = 0.., allow_hyphen_values = true, conflicts_with = "url")]
     args: Vec<String>,
@@ -149,6 +152,7 @@ fn entry(args: &Args) -> Result<Value> {
         "command": command,
         "args": args.args.iter().map(|arg| anchored(arg)).collect::<Vec<_>>(),
         "env": env,
+        "connect_timeout": args.connect_timeout,
     });
     let is_given = |value: &Value| ![json!(null), json!([]), json!({})].contains(value);
     entry.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| is_given(value)));

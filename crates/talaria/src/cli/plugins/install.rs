@@ -2,7 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::io::IsTerminal;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use talaria_plugins::discovery::{self, Found};
@@ -11,7 +11,7 @@ use tokio::process::Command;
 
 use super::{Shelf, environment, switch};
 use crate::cli::output;
-use crate::home::expand_tilde;
+use crate::home::{expand_tilde, read_text};
 
 const MAX_FILES: usize = 20_000;
 const MAX_DEPTH: usize = 30;
@@ -62,7 +62,11 @@ pub async fn run(shelf: &Shelf, Args { source, enable, no_enable, force }: Args)
         from_package(setup, package, source.as_ref(), force).await?
     };
 
+    let origin = if path.exists() { path.to_string_lossy() } else { source.into() };
     for found in installed {
+        let record = origin_file(shelf, &found);
+        record.parent().map_or(Ok(()), std::fs::create_dir_all)?;
+        shelf.loaded.home.update(&record, |_| Ok(origin.to_string()))?;
         let (name, shelf) = (&found.name, shelf.reopened()?);
         output::print(format!("Installed {name} {}", found.field("version")).trim_end())?;
         let question = "It will run with your rights, and its tools will not ask. Enable it?";
@@ -76,6 +80,19 @@ pub async fn run(shelf: &Shelf, Args { source, enable, no_enable, force }: Args)
         }
     }
     Ok(())
+}
+
+pub async fn update(shelf: &Shelf, name: &str) -> Result<()> {
+    let found = shelf.find(name)?;
+    let source = read_text(&origin_file(shelf, &found))?.with_context(|| {
+        format!("Talaria does not know where {name} came from; run `talaria plugins install SOURCE --force`")
+    })?;
+    run(shelf, Args { source, enable: false, no_enable: true, force: true }).await
+}
+
+/// Holds what the plugin was installed from.
+fn origin_file(shelf: &Shelf, found: &Found) -> PathBuf {
+    shelf.plugins.setup().packages().with_file_name("origins").join(file_name(&found.name))
 }
 
 fn git_url(source: &str) -> Option<String> {
@@ -139,7 +156,7 @@ async fn from_folder(setup: &Setup, folder: &Path, force: bool) -> Result<Vec<Fo
     let scratch = tempfile::tempdir_in(setup.folder())?;
     let copied = scratch.path().join("new");
     if !is_in_place {
-        copy(folder, &copied, 0, &mut 0)?;
+        copy_folder(folder, &copied)?;
     }
 
     let wanted = dependencies(&found, folder, needed)?;
@@ -171,6 +188,10 @@ fn dependencies(found: &Found, folder: &Path, of_project: Vec<String>) -> Result
 }
 
 /// A link is copied as a link, so that nothing outside the folder is taken along.
+pub fn copy_folder(from: &Path, to: &Path) -> Result<()> {
+    copy(from, to, 0, &mut 0)
+}
+
 fn copy(from: &Path, to: &Path, depth: usize, count: &mut usize) -> Result<()> {
     std::fs::create_dir(to)?;
     for entry in from.read_dir().with_context(|| format!("cannot read {}", from.display()))? {

@@ -20,6 +20,7 @@ use crate::config::{self, Loaded};
 use crate::home::Home;
 use crate::wiring;
 
+pub use install::copy_folder;
 pub use list::described;
 pub use run::command_line;
 pub use switch::turn;
@@ -37,6 +38,8 @@ enum Action {
     List(list::Args),
     /// Install a plugin and its dependencies, from a folder, a git URL or PyPI
     Install(install::Args),
+    /// Install a plugin again, from where it came
+    Update { name: String },
     /// Let a plugin run: with your rights, unless it is narrowed
     Enable {
         name: String,
@@ -64,6 +67,7 @@ pub async fn run(home: &Home, Args { action }: Args) -> Result<ExitCode> {
     match action.unwrap_or_else(|| Action::List(list::Args::default())) {
         Action::List(args) => list::run(&shelf, args).await?,
         Action::Install(args) => install::run(&shelf, args).await?,
+        Action::Update { name } => install::update(&shelf, &name).await?,
         Action::Enable { name, narrowing } => switch::enable(&shelf, &name, narrowing).await?,
         Action::Disable { name } => switch::disable(&shelf, &name)?,
         Action::Remove { name, yes } => switch::remove(&shelf, &name, yes)?,

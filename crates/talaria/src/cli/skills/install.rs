@@ -40,6 +40,8 @@ pub struct Update {
     /// Do not ask
     #[arg(short, long)]
     yes: bool,
+    #[arg(skip)]
+    only_checks: bool,
 }
 
 /// One skill, fetched and not yet installed.
@@ -129,6 +131,10 @@ pub async fn install(shelf: &Shelf, args: Install) -> Result<()> {
     Ok(())
 }
 
+pub async fn check(shelf: &Shelf, name: Option<String>) -> Result<()> {
+    update(shelf, Update { name, force: false, yes: false, only_checks: true }).await
+}
+
 pub async fn update(shelf: &Shelf, args: Update) -> Result<()> {
     let catalogue = shelf.skills.catalogue();
     let chosen: Vec<&Skill> = match &args.name {
@@ -155,6 +161,12 @@ async fn update_one(shelf: &Shelf, old: &Skill, args: &Update) -> Result<()> {
     let (new, is_edited) = (offer.skill()?, pin.is_broken_by(old));
     if offer.pin.content_hash == pin.content_hash && !(is_edited && args.force) {
         return Ok(output::print(format!("{} is up to date", old.name))?);
+    }
+    if args.only_checks {
+        return Ok(output::print(format!(
+            "{0} has changed; `talaria skills update {0}` shows how",
+            old.name
+        ))?);
     }
     ensure!(new.slug == old.slug, "its source now calls it `{}`; install that instead", new.name);
     ensure!(

@@ -14,6 +14,9 @@ pub struct List {
     /// Leave out those that are switched off
     #[arg(long)]
     enabled_only: bool,
+    /// Only those that were installed, are built in, or were written here
+    #[arg(long, value_parser = ["all", "hub", "builtin", "local"])]
+    source: Option<String>,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -34,8 +37,14 @@ pub struct Search {
 pub fn list(shelf: &Shelf, args: List) -> Result<()> {
     let (skills, catalogue) = (&shelf.skills, shelf.skills.catalogue());
     skills.problems(&catalogue, usize::MAX).iter().for_each(|problem| output::warning(problem));
-    let shown =
-        catalogue.skills().filter(|skill| !args.enabled_only || skills.withheld(skill, "cli").is_none());
+    let is_from_there = |skill: &&Skill| match args.source.as_deref() {
+        Some("hub") => skill.source == Source::Installed,
+        Some("builtin") => skill.source == Source::Bundled,
+        Some("local") => !matches!(skill.source, Source::Installed | Source::Bundled),
+        _ => true,
+    };
+    let shown = catalogue.skills().filter(is_from_there);
+    let shown = shown.filter(|skill| !args.enabled_only || skills.withheld(skill, "cli").is_none());
     if args.json {
         let entry = |skill: &Skill| {
             json!({
@@ -93,6 +102,18 @@ pub async fn search(shelf: &Shelf, args: Search) -> Result<()> {
     let rows = found
         .iter()
         .map(|(skill, from)| [skill.name.clone(), (*from).to_owned(), text::preview(&skill.description, 80)]);
+    Ok(output::table(["NAME", "SOURCE", "DESCRIPTION"], rows)?)
+}
+
+pub async fn browse(shelf: &Shelf) -> Result<()> {
+    let tapped = share::fetch_taps(shelf).await?;
+    ensure!(!tapped.is_empty(), "there is no tap to browse; `talaria skills tap add OWNER/REPO` adds one");
+    let rows = tapped.iter().flat_map(|(tap, fetched)| {
+        fetched
+            .catalogue
+            .skills()
+            .map(move |skill| [skill.name.clone(), tap.clone(), text::preview(&skill.description, 80)])
+    });
     Ok(output::table(["NAME", "SOURCE", "DESCRIPTION"], rows)?)
 }
 

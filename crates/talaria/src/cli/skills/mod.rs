@@ -30,6 +30,8 @@ enum Command {
     List(look::List),
     /// Search your skills and your taps
     Search(look::Search),
+    /// List the skills of your taps
+    Browse,
     /// Show a skill and all that it would run, installed or not
     Inspect {
         /// A name, or anything that `install` takes
@@ -42,6 +44,8 @@ enum Command {
     Install(install::Install),
     /// Fetch installed skills again, and show what would change
     Update(install::Update),
+    /// Say which installed skills have changed at their source
+    Check { name: Option<String> },
     /// Move an installed skill to the archive
     Uninstall { name: String },
     /// Pack a skill, or push it to a repository as a new branch
@@ -82,6 +86,8 @@ pub async fn run(home: &Home, args: Args) -> Result<ExitCode> {
     match command {
         Command::List(args) => look::list(&shelf, args)?,
         Command::Search(args) => look::search(&shelf, args).await?,
+        Command::Browse => look::browse(&shelf).await?,
+        Command::Check { name } => install::check(&shelf, name).await?,
         Command::Inspect { source, name } => look::inspect(&shelf, &source, name.as_deref()).await?,
         Command::Install(args) => install::install(&shelf, args).await?,
         Command::Update(args) => install::update(&shelf, args).await?,

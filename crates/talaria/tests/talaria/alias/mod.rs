@@ -1,0 +1,6 @@
+//! `alias hermes=talaria`.
+
+mod chats;
+mod commands;
+mod settings;
+mod surface;
