@@ -36,8 +36,9 @@ fn pages() -> Vec<Man> {
     let (mut waiting, mut pages) = (vec![program], Vec::new());
     while let Some(command) = waiting.pop() {
         waiting.extend(command.get_subcommands().filter(|sub| !sub.is_hide_set()).cloned());
-        pages
-            .push(Man::new(command).source(concat!("talaria ", env!("CARGO_PKG_VERSION"))).manual("Talaria"));
+        // Or an option that `-h` leaves out would have no text.
+        let command = command.mut_args(|argument| argument.hide_short_help(false));
+        pages.push(Man::new(command).source(concat!("talaria ", env!("CARGO_PKG_VERSION"))));
     }
     pages
 }
