@@ -13,6 +13,7 @@ use talaria_protocol::text;
 use super::Import;
 use super::ledger::{Item, Verdict};
 use super::records::{PINS, USAGE};
+use crate::home::read_text;
 use crate::rules;
 
 /// Each with its row in the report.
@@ -37,7 +38,16 @@ const MAX_DEPTH: usize = 64;
 impl Import {
     pub(super) fn carry_files(&mut self) {
         for (name, part) in COPIED {
-            self.carry_path(part, Path::new(name));
+            let is_new = self.carry_path(part, Path::new(name)) == Some(Verdict::Add);
+            let is_seeded = |text: String| text.starts_with("You are Hermes Agent");
+            if is_new
+                && name == "SOUL.md"
+                && read_text(&self.from.join(name)).ok().flatten().is_some_and(is_seeded)
+            {
+                self.report
+                    .to_do
+                    .push("SOUL.md tells the agent that it is Hermes; edit or delete it".to_owned());
+            }
         }
     }
 

@@ -35,6 +35,7 @@ fn a_first_import_takes_the_files_whole_and_names_all_that_it_leaves() {
     let auth = json!({ "providers": { "nous": {} }, "credential_pool": { "deepseek": [key("ds-one"), key("ds-two")] } });
     write_hermes(&world, "auth.json", auth.to_string());
     write_hermes(&world, "kanban.db", "cards");
+    write_hermes(&world, "SOUL.md", "You are Hermes Agent.");
     write_hermes(&world, "active_profile", "work\n");
     write_hermes(&world, "profiles/work/SOUL.md", "At work.");
     write_hermes(&world, "profiles/no name!/SOUL.md", "Lost.");
@@ -59,6 +60,7 @@ fn a_first_import_takes_the_files_whole_and_names_all_that_it_leaves() {
         "kanban.db",
     ];
     has(&report, &left);
+    has(&report, &["SOUL.md tells the agent that it is Hermes"]);
     has(&report, &["the login to nous", "key 2 of deepseek", "scripts/old.py:2,3", "the profile `no name!`"]);
     assert!(["fine.sh", "two words", "ds-one"].iter().all(|word| !report.contains(word)), "{report}");
     has(world.read_home("config.yaml"), &["# mine\r\nagent:\r\n  max_turns: 40\r\n"]);
