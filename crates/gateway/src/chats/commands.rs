@@ -60,7 +60,15 @@ impl Chat<'_> {
                     // A session that the terminal holds is simply left to it.
                     drop(self.try_connect().await?);
                 }
-                self.start_anew(arrival).await
+                if argument.is_empty() {
+                    return self.start_anew(arrival).await;
+                }
+                self.close().await?;
+                self.conclude(
+                    arrival,
+                    "This begins a new session. Name it with /title once it has a message.",
+                )
+                .await
             }
             // Only the session knows whether it has subagents in the background.
             "stop" if self.link.is_some() && !self.is_busy() => {

@@ -43,6 +43,7 @@ const ESSENTIAL: &[&str] = &[
 pub const SNAPSHOTS: &str = "snapshots";
 /// The endings of the files that SQLite keeps beside a database.
 pub const SIDE_FILES: [&str; 3] = ["-wal", "-shm", "-journal"];
+const ENVIRONMENT: &[&str] = &["bin", "include", "lib", "lib64", "pyvenv.cfg"];
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -59,8 +60,12 @@ fn holds(extent: Extent, home: &Path, name: &Path) -> bool {
         [top, ..] if is_among(LEFT_OUT, top) => true,
         [top, own, ..] if top == browser::FOLDER => own.as_encoded_bytes().starts_with(b"run-"),
         [top, own, ..] if top == "plugin-state" && own.as_encoded_bytes().starts_with(b"host-") => true,
-        // A virtual environment is tied to its path and its Python.
-        _ => parts.iter().any(|part| is_among(CACHES, part)) || home.join(name).join("pyvenv.cfg").exists(),
+        [top, own, ..] if top == "plugin-state" && own == "envs" => true,
+        // A virtual environment is tied to its path and its Python, but may share a folder with a project.
+        [.., own] if is_among(ENVIRONMENT, own) && home.join(name).with_file_name("pyvenv.cfg").exists() => {
+            true
+        }
+        _ => parts.iter().any(|part| is_among(CACHES, part)),
     };
     let is_essential =
         || ESSENTIAL.iter().any(|own| name.starts_with(own) || Path::new(own).starts_with(name));

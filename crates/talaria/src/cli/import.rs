@@ -28,8 +28,11 @@ pub struct Args {
     #[arg(long)]
     dry_run: bool,
     /// Give the jobs the rights that the review lists, without asking
-    #[arg(short, long, visible_alias = "force", visible_short_alias = 'f')]
+    #[arg(short, long)]
     yes: bool,
+    /// Restore a backup of Talaria's without asking. It gives no job any right
+    #[arg(short, long)]
+    force: bool,
 }
 
 /// A Hermes home, and the name by which a later import knows it.
@@ -38,7 +41,7 @@ struct Source {
     name: PathBuf,
 }
 
-pub fn run(root: &Root, profile: Option<&str>, Args { what, path, dry_run, yes }: Args) -> Result<()> {
+pub fn run(root: &Root, profile: Option<&str>, Args { what, path, dry_run, yes, force }: Args) -> Result<()> {
     if what.as_os_str().eq_ignore_ascii_case(HERMES) {
         let folder = path.map_or_else(|| usual_place(root), |path| Ok(expand_tilde(&path)))?;
         return import(root, profile, &Source::at(&folder)?, dry_run, yes);
@@ -52,13 +55,13 @@ pub fn run(root: &Root, profile: Option<&str>, Args { what, path, dry_run, yes }
     let mut archive = Archive::open(&zip)?;
     let Some(inner) = archive.hermes_home() else {
         ensure!(!dry_run, "that is no backup of Hermes, and to restore one of Talaria's has no dry run");
-        return super::backup::restore(root, profile, archive, yes);
+        return super::backup::restore(root, profile, archive, yes || force);
     };
     let scratch = tempfile::Builder::new().permissions(Permissions::from_mode(0o700)).tempdir();
     let scratch = scratch.context("cannot make a folder to unpack it in; set TMPDIR")?;
     let folder = scratch.path().to_owned();
     archive.unpack(inner, None, &folder)?;
-    import(root, profile, &Source { folder, name: "backup".into() }, dry_run, yes)
+    import(root, profile, &Source { folder, name: zip.canonicalize()? }, dry_run, yes)
 }
 
 /// Asks once, at a terminal, where Hermes has a home and Talaria no config yet.

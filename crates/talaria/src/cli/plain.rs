@@ -46,7 +46,17 @@ impl Plain {
         let mut loaded = if plain.ignore_user_config {
             let mut defaults =
                 Loaded { home: home.clone(), ..config::interpret(&home.config(), "", env.clone())? };
-            defaults.config.local_only = own.as_ref().is_ok_and(|own| own.config.local_only);
+            match &own {
+                Ok(Loaded { config, .. }) => {
+                    (defaults.config.local_only, defaults.config.terminal) =
+                        (config.local_only, config.terminal.clone());
+                }
+                // A config that cannot be read may still mean to keep every request on this machine.
+                Err(_) => {
+                    let text = std::fs::read(home.config()).unwrap_or_default();
+                    defaults.config.local_only = String::from_utf8_lossy(&text).contains("local_only");
+                }
+            }
             defaults
         } else {
             own?

@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
-use talaria_store::DATABASE;
 
 use super::{man, output, service};
 use crate::home::{DEFAULT_PROFILE, Home, Root};
@@ -95,7 +94,8 @@ fn check_is_only_a_home(home: &Home) -> Result<()> {
     let holds_user =
         std::env::home_dir().is_some_and(|user| user.canonicalize().unwrap_or(user).starts_with(&real));
     ensure!(
-        !holds_user && (real.ends_with(".talaria") || real.join(DATABASE).exists()),
+        !holds_user
+            && real.file_name().is_some_and(|name| name.to_string_lossy().to_lowercase().contains("talaria")),
         "{} may hold more than Talaria's home; leave out --full, and delete what you mean by hand",
         real.display()
     );

@@ -31,8 +31,11 @@ pub struct Proposal {
 
 impl Proposal {
     pub(super) fn of(import: &mut Import, job: &Job, past: Option<&Past>) -> Self {
-        let mut rights = BTreeSet::new();
+        let mut rights: BTreeSet<String> = job.grants.iter().map(ToString::to_string).collect();
         if job.has_agent() {
+            rights.extend(
+                job.workdir.iter().map(|folder| Right::Write(expand_tilde(folder).join("")).to_string()),
+            );
             let mut hosts = BTreeMap::<String, usize>::new();
             let runs = past.map(|past| past.runs_of(&job.id, RUNS)).transpose().unwrap_or_else(|error| {
                 import.report.failed.push(format!("the runs of the job `{}`: {error:#}", job.name));

@@ -17,6 +17,10 @@ use super::sessions::Past;
 const FILE: &str = "cron/jobs.json";
 /// What Hermes was doing at the moment.
 const PASSING: [&str; 2] = ["fire_claim", "run_claim"];
+/// Hermes has none of these, and only the review gives rights.
+const RIGHTS: [&str; 4] = ["grants", "sandbox", "permissions", "script_text"];
+/// Marks in the ledger that the owner has been told why a job cannot run as it is.
+const DOUBTED: &str = "doubted";
 /// These are carried only once: to pause a job in Hermes is how one hands it over.
 const SWITCH: [&str; 4] = ["enabled", "state", "paused_at", "paused_reason"];
 
@@ -70,7 +74,6 @@ impl Import {
     ) -> Result<()> {
         let (name, file) = (ledger_name(&theirs), self.entries(&self.home.path)?);
         let mut carried = self.recall(&name)?;
-        let is_new = ours.is_none();
         let (mut entry, verdict) = match (ours, &mut carried) {
             (None, None) => (theirs.clone(), Verdict::Add),
             (None, Some(_)) => {
@@ -82,17 +85,27 @@ impl Import {
             }
         };
         let job = file.check(&entry).map_err(Error::msg)?;
-        let is_unreviewed = is_new || (!job.is_active() && job.grants.is_empty() && job.sandbox.is_none());
+        let has_grown =
+            ours.is_none_or(|ours| ["script", "workdir"].iter().any(|field| ours[field] != entry[field]));
+        let is_unreviewed = has_grown
+            || entry["paused_reason"] == WAITING
+            || (!job.is_active() && job.grants.is_empty() && job.sandbox.is_none());
         let proposal = is_unreviewed.then(|| Proposal::of(self, &job, past)).filter(|it| !it.is_empty());
-        let reason = doubt.or(proposal.as_ref().map(|_| WAITING));
-        if let Some(reason) = reason.filter(|_| is_new && job.is_active()) {
+        // It is said once, so that the owner can resume the job.
+        let mut carried = carried.unwrap_or(theirs);
+        let doubt = doubt.filter(|_| carried[DOUBTED].is_null());
+        let reason = doubt.or(proposal.as_ref().filter(|_| has_grown).map(|_| WAITING));
+        if doubt.is_some() {
+            carried[DOUBTED] = true.into();
+        }
+        if let Some(reason) = reason.filter(|_| job.is_active()) {
             pause(&mut entry, reason);
         }
         self.store_job(ours, &entry)?;
-        self.remember(&name, carried.unwrap_or(theirs));
+        self.remember(&name, carried);
         self.report.count("jobs", verdict);
         self.report.has_daemon_work = true;
-        self.report.to_do.extend(doubt.filter(|_| is_new).map(|doubt| format!("{label} is paused: {doubt}")));
+        self.report.to_do.extend(doubt.map(|doubt| format!("{label} is paused: {doubt}")));
         self.proposals.extend(proposal);
         self.check_job(label, &job);
         Ok(())
@@ -130,7 +143,7 @@ impl Import {
     /// The entry as Talaria reads it, and why it must not run as it is, if so.
     fn translate(&self, mut entry: Value) -> (Value, Option<&'static str>) {
         let Some(fields) = entry.as_object_mut() else { return (entry, None) };
-        fields.retain(|name, _| !PASSING.contains(&name.as_str()));
+        fields.retain(|name, _| !PASSING.contains(&name.as_str()) && !RIGHTS.contains(&name.as_str()));
         let script = fields
             .get("script")
             .and_then(Value::as_str)

@@ -137,6 +137,9 @@ impl Import {
         if new != old && !self.is_dry {
             let path = self.place(Path::new(name))?;
             files::make_parent(&path)?;
+            if name == ".env" && path.exists() {
+                std::fs::set_permissions(&path, std::os::unix::fs::PermissionsExt::from_mode(0o600))?;
+            }
             self.home.update(&path, |now| {
                 ensure!(now == old, "it was edited just now; import again");
                 Ok(new.clone())

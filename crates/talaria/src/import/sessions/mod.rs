@@ -49,6 +49,7 @@ struct Carried {
 #[derive(Default)]
 struct Run {
     view: View,
+    archived: u64,
     /// How many people have written on each platform.
     people: HashMap<String, i64>,
     undone: u64,
@@ -76,6 +77,7 @@ impl Import {
         let (bar, store) = (ProgressBar::new(past.count()?), self.store.take());
         let outcome = past.each_session(|session| {
             bar.inc(1);
+            run.archived += u64::from(session.is_archived);
             match self.carry_session(store.as_ref(), past, &session, jobs, &mut run) {
                 Ok(verdict) => verdict.into_iter().for_each(|verdict| self.report.count("sessions", verdict)),
                 // What cannot be stored would fail for every other session too.
@@ -89,6 +91,7 @@ impl Import {
         bar.finish_and_clear();
         let lines = [
             (run.empty, "sessions with no messages"),
+            (run.archived, "marks of archived sessions, so `sessions prune` does not spare those"),
             (run.undone, "messages that were undone in Hermes"),
             (run.lost_parts, "attachments that are no image of yours under 3.7 MB"),
             (
@@ -137,6 +140,10 @@ impl Import {
                     put(store, &key, &json!(Carried { title: session.title.clone(), ..carried }))?;
                 }
                 return Ok(Some(if is_renamed { Verdict::Update } else { Verdict::Same }));
+            }
+            // An older copy of the same home.
+            Some(_) if carried.digest.is_some() && rows.last().is_none_or(|(id, _)| *id < carried.rows.1) => {
+                return Ok(Some(Verdict::Stays));
             }
             _ => {}
         }

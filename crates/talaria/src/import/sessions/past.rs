@@ -36,6 +36,7 @@ pub struct Session {
     /// The session whose subagent it was.
     pub worked_for: Option<String>,
     pub started_at_ms: Option<i64>,
+    pub is_archived: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, serde::Serialize)]
@@ -98,6 +99,7 @@ impl Past {
                     named.or_else(|| text(row, "parent_session_id")).unwrap_or_default()
                 }),
                 started_at_ms: time(row, "started_at"),
+                is_archived: row.get("archived").unwrap_or_default(),
                 source,
             })?;
         }

@@ -42,7 +42,14 @@ fn a_backup_moves_every_profile_to_a_new_machine() {
         drop(std::fs::remove_dir(old.home.join(name)));
         symlink(old.workspace.join("dotfiles").join(name), old.home.join(name)).unwrap();
     }
-    old.write_home("plugin-state/envs/kit/pyvenv.cfg", "");
+    for name in [
+        "plugin-state/envs/kit/pyvenv.cfg",
+        "workspace/pyvenv.cfg",
+        "workspace/lib/a.py",
+        "workspace/mine.py",
+    ] {
+        old.write_home(name, "");
+    }
 
     let ran = old.run(&["backup", "-o", "new folder/mine"]);
     assert_eq!(ran.ok(), "new folder/mine.zip\n");
@@ -70,6 +77,7 @@ fn a_backup_moves_every_profile_to_a_new_machine() {
     assert_eq!(new.home.join("scripts/inward").read_link().unwrap(), Path::new("../config.yaml"));
     assert_eq!([new.read_home("SOUL.md"), new.read_home("memories/USER.md")], ["Be brief.", "Drinks tea"]);
     assert!(!new.home.join("scripts/outward").exists() && !new.home.join("plugin-state/envs/kit").exists());
+    assert!(new.home.join("workspace/mine.py").exists() && !new.home.join("workspace/lib").exists());
     assert_eq!(new.home.metadata().unwrap().mode() & 0o777, 0o700);
 
     // At home, nothing is written through a link, and what a backup leaves out stays.

@@ -61,6 +61,23 @@ fn jobs_that_need_rights_wait_for_one_review() {
 }
 
 #[test]
+fn a_job_that_gains_a_script_or_folder_in_hermes_waits_for_the_review_again() {
+    let world = World::unconfigured();
+    write_hermes(&world, "scripts/a.sh", "echo ran");
+    write_jobs(&world, &[agent_job("a", json!({ "grants": ["host:x.example"] })), agent_job("b", json!({}))]);
+    import(&world, &[]);
+    assert_eq!((&job(&world, "a")["enabled"], &job(&world, "a")["grants"]), (&json!(true), &Value::Null));
+
+    write_jobs(&world, &[script_job("a"), agent_job("b", json!({ "workdir": world.workspace }))]);
+    for flags in [&["--force"][..], &[]] {
+        has(import(&world, flags), &["a.sh runs with your rights", "b: write:", "They stay paused"]);
+        assert_eq!(["a", "b"].map(|name| job(&world, name)["enabled"] == true), [false, false]);
+    }
+    import(&world, &["--yes"]);
+    assert_eq!(["a", "b"].map(|name| job(&world, name)["enabled"] == true), [true, true]);
+}
+
+#[test]
 fn a_job_that_cannot_run_as_it_is_is_named() {
     let world = World::unconfigured();
     write_hermes(&world, "config.yaml", "providers: {box: {base_url: 'http://127.0.0.1:9/v1'}}\n");

@@ -16,10 +16,7 @@ fn uninstall_stops_the_daemon_removes_only_its_own_files_and_keeps_the_data() {
     telegram.say(OWNER, "hi");
     telegram.wait_for("re: hi");
 
-    has(
-        install.run(&["uninstall", "--full", "--dry-run"]).ok(),
-        &["bin/talaria\n", "man pages", "and all in it"],
-    );
+    has(install.run(&["uninstall", "--dry-run"]).ok(), &["bin/talaria\n", "man pages"]);
     install.run(&["uninstall"]).fails_with(&["--yes"]);
     install.run(&["uninstall", "--gui", "-y"]).fails_with(&["not supported"]);
     install.run(&["-p", "default", "uninstall", "--full", "-y"]).fails_with(&["profile delete"]);
@@ -36,12 +33,15 @@ fn a_full_uninstall_deletes_a_home_but_no_folder_that_may_hold_more() {
     install.run(&["sessions", "list"]).ok();
     install.world.write("thesis.tex", "");
     let (home, workspace) = (&install.world.home, &install.world.workspace);
-    for (variable, folder) in [("HOME", home), ("TALARIA_HOME", workspace)] {
+    for (variable, folder) in [("HOME", home), ("TALARIA_HOME", workspace), ("TALARIA_HOME", home)] {
         let mut command = install.command("talaria", &["uninstall", "--full", "-y"]);
         Ran::of(command.env(variable, folder).spawn().unwrap()).fails_with(&["may hold more"]);
     }
     assert!(install.is_untouched());
 
-    install.run(&["uninstall", "--full", "-y"]).ok();
-    assert!(!home.exists() && !install.program.exists() && workspace.join("thesis.tex").exists());
+    let named = home.with_file_name("talaria-data");
+    std::fs::rename(home, &named).unwrap();
+    let mut command = install.command("talaria", &["uninstall", "--full", "-y"]);
+    Ran::of(command.env("TALARIA_HOME", &named).spawn().unwrap()).ok();
+    assert!(!named.exists() && !install.program.exists() && workspace.join("thesis.tex").exists());
 }
