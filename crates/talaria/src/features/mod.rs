@@ -9,6 +9,7 @@ pub mod embedding;
 pub mod homeassistant;
 pub mod hooks;
 pub mod images;
+pub mod instructions;
 pub mod jobs;
 pub mod mcp;
 pub mod memory;
@@ -30,6 +31,7 @@ use crate::wiring::Kit;
 
 /// Their order is that of their sections in the prompt.
 const FEATURES: &[fn(&mut Kit, &Loaded) -> Result<()>] = &[
+    instructions::add,
     recall::add,
     skills::add,
     precedents::add,
