@@ -12,9 +12,12 @@ HERMES_VERSION = "0.19.0"
 ROOT = Path(__file__).resolve().parents[2]
 
 
+def cache() -> Path:
+    return Path(os.environ.get("TALARIA_TEST_CACHE") or Path.home() / ".cache/talaria-test").resolve()
+
+
 def hermes_program() -> Path:
-    cache = Path(os.environ.get("TALARIA_TEST_CACHE") or Path.home() / ".cache/talaria-test")
-    return cache.resolve() / f"hermes-{HERMES_VERSION}/bin/hermes"
+    return cache() / f"hermes-{HERMES_VERSION}/bin/hermes"
 
 
 def install_hermes() -> None:
@@ -29,8 +32,10 @@ def install_hermes() -> None:
     finished.touch()
 
 
-def build_talaria() -> Path:
-    output = run(["cargo", "build", "--release", "--locked", "--message-format=json-render-diagnostics"])
+def build_talaria(*options: str) -> Path:
+    output = run(
+        ["cargo", "build", "--release", "--locked", "--message-format=json-render-diagnostics", *options]
+    )
     for message in map(json.loads, output.splitlines()):
         if message.get("executable") and message["target"]["name"] == "talaria":
             return Path(message["executable"])

@@ -3,12 +3,13 @@
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use talaria_protocol::{
-    Bounds, Confinement, Door, Effect, Egress, Entry, Network, Parts, Passage, Permissions, Right, text,
+    Action, Bounds, Confinement, Door, Effect, Egress, Entry, Network, Parts, Passage, Permissions, Right,
+    ToolCx, text,
 };
 
 use crate::Rules;
 use crate::outside::{Outside, UNWATCHED};
-use crate::policy::{Case, Policy, Stance};
+use crate::policy::{Case, Policy, Stance, changes_things};
 use crate::rules::Host;
 use crate::session::Session;
 
@@ -90,6 +91,28 @@ pub fn standing_bounds(rules: Arc<Rules>, door: &Door) -> Result<Bounds, String>
     }
     let (bounds, doorman) = bounds(policy, Some(case), None);
     Ok(Bounds { egress: Arc::new(Standing { doorman, rules, door: door.clone(), outside }), ..bounds })
+}
+
+/// What a worker's own rules leave of a call that the main node has cleared. Nobody can be asked there, so
+/// what needs a yes counts as having it. An error completes "This call …".
+pub fn workers_bounds(
+    rules: Arc<Rules>,
+    cx: &ToolCx,
+    tool: &str,
+    action: &dyn Action,
+) -> Result<Bounds, String> {
+    let door = Door { yolo: true, ..Door::new("worker", cx.workspace.clone()) };
+    let (effects, summary, outside) = (action.effects(), action.summary(), Outside::default());
+    let case = Case { tool, action: &summary, effects: &effects };
+    let policy = Policy { spill_dir: Some(&cx.spill_dir), ..Policy::alone(&rules, &door, &outside) };
+    if let Some(reason) = policy.forbidden(case) {
+        return Err(reason);
+    }
+    if policy.level() < Permissions::Write && changes_things(&effects) {
+        return Err(format!("would change something, and the permission level is {}", policy.level().name()));
+    }
+    let (bounds, doorman) = bounds(policy, Some(case), None);
+    Ok(Bounds { egress: Arc::new(Standing { doorman, rules, door, outside }), ..bounds })
 }
 
 struct Standing {

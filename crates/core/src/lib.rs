@@ -51,7 +51,7 @@ pub use attended::{
 };
 pub use budget::{BudgetSettings, days_up_to};
 pub use compact::CompressionSettings;
-pub use confine::standing_bounds;
+pub use confine::{standing_bounds, workers_bounds};
 pub use delegation::{DelegationSettings, SUBAGENT, delegate_tool, subagent_session};
 pub use errands::{ReviewSettings, announce, errands_are_due};
 pub use explain::{Explanation, explain};

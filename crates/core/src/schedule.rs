@@ -27,7 +27,8 @@ pub(crate) async fn run_open_calls(turn: &Turn<'_>) -> Result<usize, JournalErro
         let call = gate::rewritten(turn, call, &turn.stop).await?;
         let gate = loop {
             // Prepared afresh each time round, since what just finished may have changed what it means.
-            let gate = Gate::prepare(turn, reply, index, call.clone());
+            let mut gate = Gate::prepare(turn, reply, index, call.clone());
+            gate.locate().await;
             if held.is_empty()
                 || (held.len() < limit && gate.effects().is_some_and(|own| is_free(own, &held)))
             {

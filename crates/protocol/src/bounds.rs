@@ -3,6 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 #[derive(Clone)]
 pub struct Bounds {
     pub paths: Paths,
@@ -16,17 +18,17 @@ pub struct Bounds {
 
 /// Absolute paths with symlinks resolved, each covering all below it. The longest that matches
 /// decides, and what none covers can be read. A path need not exist.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Paths(Vec<(PathBuf, Access)>);
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Access {
     Hidden,
     Read,
     Write,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Network {
     /// As things stand, [`Egress`] admits any public host.
     Open,
@@ -36,7 +38,7 @@ pub enum Network {
     Direct,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Confinement {
     /// A command that cannot be held to its bounds does not start.
     Strict,
@@ -59,7 +61,7 @@ pub trait Egress: Send + Sync {
     fn unwatched(&self, source: &str);
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Passage {
     /// Whether the host may have a private or loopback address.
     pub private: bool,
@@ -129,6 +131,15 @@ impl Paths {
         for (_, own) in self.0.iter_mut().filter(|(listed, _)| covers(path, listed)) {
             *own = access.min(*own);
         }
+    }
+
+    /// What both allow.
+    pub fn within(&self, other: &Paths) -> Paths {
+        let mut both = Paths::default();
+        for (path, _) in self.0.iter().chain(&other.0) {
+            both.set(path, self.access(path).min(other.access(path)));
+        }
+        both
     }
 
     /// The entries that differ from what surrounds them, each after those above it.

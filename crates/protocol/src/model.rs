@@ -33,6 +33,17 @@ pub trait Model: Send + Sync {
 pub trait Models: Send + Sync {
     async fn open(&self, choice: &ModelChoice, watch: Watch<'_>) -> Result<Arc<dyn Model>, ModelError>;
 
+    /// The same for the session of this id and source, which may be one that a worker serves.
+    async fn open_for(
+        &self,
+        _session: &str,
+        _source: &str,
+        choice: &ModelChoice,
+        watch: Watch<'_>,
+    ) -> Result<Arc<dyn Model>, ModelError> {
+        self.open(choice, watch).await
+    }
+
     /// The model that is set aside for a task of a session that chose `choice`, if there is one.
     async fn auxiliary(
         &self,
@@ -99,7 +110,7 @@ impl Memo {
     }
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Message {
     /// `stamp` is the local time of sending, or empty.
     User {
@@ -179,6 +190,9 @@ pub struct Reply {
     pub cost_usd: Option<f64>,
     pub provider: String,
     pub model: String,
+    /// The worker that asked the model, if one did.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub worker: Option<String>,
     /// Fields that this provider wants back with the message, unchanged.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub echo: Option<Value>,
@@ -226,7 +240,7 @@ impl std::ops::AddAssign for Usage {
 /// Receives what a model has to show before it is done.
 pub type Watch<'a> = &'a (dyn Fn(Progress) + Send + Sync);
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Progress {
     Text(String),
     Thinking(String),
@@ -244,7 +258,7 @@ pub enum Progress {
     },
 }
 
-#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, thiserror::Error)]
 #[error("{message}")]
 pub struct ModelError {
     pub kind: ModelErrorKind,
@@ -252,7 +266,7 @@ pub struct ModelError {
     pub message: String,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum ModelErrorKind {
     /// The same request may succeed later; `wait` is how long the provider asked for.
     Transient { wait: Option<std::time::Duration> },

@@ -31,7 +31,7 @@ pub trait Relay: Send + Sync {
     fn may_have(&self, tool: &str) -> bool;
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Relayed {
     /// Names it within the call. After a restart, a key that has finished gives its result and does nothing.
     pub key: String,
@@ -108,7 +108,7 @@ pub struct Assignment {
     pub may_delegate: bool,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Done {
     pub status: ToolStatus,
     /// What a model would have read, with secrets masked.

@@ -4,7 +4,7 @@
 //! gate lets it run. Approval, timeouts and retries are the gate's job, never a tool's.
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 pub use tokio_util::sync::CancellationToken;
 
-use crate::{Asker, Audience, Author, Bounds, Effect, Image, Relay, ToolSchema};
+use crate::{Asker, Audience, Author, Bounds, Effect, Image, Relay, Seq, ToolSchema};
 
 pub trait Tool: Send + Sync {
     fn spec(&self) -> &ToolSpec;
@@ -24,7 +24,7 @@ pub trait Tool: Send + Sync {
     fn prepare(&self, arguments: Value, cx: &ToolCx) -> Result<Box<dyn Action>, ToolError>;
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct ToolSpec {
     pub schema: ToolSchema,
     pub toolset: String,
@@ -48,6 +48,17 @@ pub trait Action: Send + Sync {
     /// The unified diff that running it would make, worked out without changing anything.
     async fn preview(&self, _cx: &ToolCx) -> Result<Option<String>, ToolError> {
         Ok(None)
+    }
+
+    /// For a call whose meaning lies on another machine: the action as that machine works it out, which
+    /// takes this one's place before anything is decided.
+    async fn locate(&self, _cx: &ToolCx) -> Option<Result<Box<dyn Action>, ToolError>> {
+        None
+    }
+
+    /// Whether [`Action::run`] starts nothing, and only waits for what was started before a restart.
+    fn rejoins(&self) -> bool {
+        false
     }
 
     /// Once `cx.stop` fires, this has two seconds to clean up and return what it has so far; the
@@ -79,7 +90,30 @@ pub struct ToolCx {
     pub relay: Arc<dyn Relay>,
     /// The call's own id, if another call relayed it.
     pub relayed: Option<String>,
+    /// `None` for a call that no journal has, as in a dry run.
+    pub ticket: Option<Ticket>,
 }
+
+/// What a call needs to run on another machine, and to be found there again after a restart.
+#[derive(Clone)]
+pub struct Ticket {
+    /// The session's source and the time that it began. An id can be used again after a deletion.
+    pub source: String,
+    pub began_at_ms: i64,
+    /// The entry that made the call, and the call's place in it.
+    pub entry: (Seq, usize),
+    /// How often the gate has tried it again.
+    pub retries: u32,
+    /// Whether it was started before a restart, and must not be started again.
+    pub is_spent: bool,
+    /// While it runs, how long it may take.
+    pub timeout: Duration,
+    /// Is gone once the session has been closed.
+    pub session: Weak<dyn Send + Sync>,
+}
+
+/// The key under which a call keeps the name of the worker that ran it.
+pub const RAN_ON: &str = "ran on";
 
 pub type Report = Arc<dyn Fn(String) + Send + Sync>;
 
@@ -108,6 +142,7 @@ impl ToolCx {
             notify: Arc::new(drop),
             relay: crate::relay::nowhere(),
             relayed: None,
+            ticket: None,
         }
     }
 }
@@ -164,13 +199,15 @@ pub enum TodoStatus {
 }
 
 /// What a call that ran has to say.
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Output {
     /// For the model: a JSON object whose text stays within `ToolCx::output_limit`. Where no model made
     /// the call, its field `output`, or else all of it, is the turn's answer.
     pub content: Value,
     /// It ran but did not succeed, as with a non-zero exit status.
     pub failed: bool,
+    /// The machine that ran it was lost, so it may or may not have taken effect.
+    pub unknown: bool,
     /// For a person: a few lines.
     pub detail: String,
     /// A unified diff of the files that were changed, of bounded size.
@@ -185,7 +222,7 @@ pub struct Output {
 }
 
 /// Goes back to the model, so it names the cause and the cure.
-#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, thiserror::Error)]
 #[error("{message}")]
 pub struct ToolError {
     pub message: String,

@@ -49,6 +49,10 @@ impl Store {
                 "DELETE FROM facts WHERE key LIKE 'pending:%' AND value ->> 'session' = ?1",
                 [session],
             )?;
+            transaction.execute(
+                "DELETE FROM facts WHERE key GLOB 'seat/*' AND instr(key, '/' || ?1 || '/')",
+                [session],
+            )?;
             transaction.execute("DELETE FROM sessions WHERE id = ?1", [session])?;
             transaction.commit()?;
             connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")

@@ -79,6 +79,7 @@ pub fn adapted_agent(loaded: &Loaded, kit: Kit, adapt: impl FnOnce(&mut Agent)) 
         clock: Box::new(move || jiff::ZonedDateTime::new(jiff::Timestamp::now(), zone.clone())),
         log_step: Box::new(logging::start(home, &config.logging, rule_book)?),
     };
+    features::cluster::attach(&mut agent, loaded)?;
     adapt(&mut agent);
     let agent = Arc::new(agent);
     plugins.attach(Arc::<Agent>::downgrade(&agent));

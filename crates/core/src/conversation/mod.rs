@@ -198,7 +198,8 @@ impl Conversation {
         let session = &self.session;
         session.emit(EventKind::Busy);
         let watch = |progress| session.show_progress(progress);
-        let opened = match self.inbox.during(session.agent.models.open(&choice, &watch)).await {
+        let opening = session.agent.models.open_for(&session.info.id, &session.info.source, &choice, &watch);
+        let opened = match self.inbox.during(opening).await {
             Some(opened) => opened.map_err(|error| error.message),
             None => Err("interrupted before the model was ready".to_owned()),
         };

@@ -55,7 +55,7 @@ pub(crate) struct Call {
     pub starts: u32,
     pub repeatable: bool,
     pub summary: String,
-    effects: Vec<Effect>,
+    pub effects: Vec<Effect>,
     pub question: Option<Question>,
     pub answer: Option<Answer>,
     pub result: Option<String>,
@@ -223,6 +223,11 @@ impl Call {
             result: None,
             role: Role::Other,
         }
+    }
+
+    /// Whether it has started, and must not start again.
+    pub fn is_spent(&self) -> bool {
+        self.starts > 0 && !self.repeatable
     }
 
     /// Whether it has started, and acts only through other calls.

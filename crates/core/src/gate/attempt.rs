@@ -31,7 +31,11 @@ pub(crate) async fn attempt(action: &dyn Action, cx: &ToolCx, timeout: Duration)
         }
         outcome = tokio::time::timeout(timeout, &mut run) => match outcome {
             Ok(Ok(output)) => {
-                let status = if output.failed { ToolStatus::Failed } else { ToolStatus::Ok };
+                let status = match output {
+                    Output { unknown: true, .. } => ToolStatus::Unknown,
+                    Output { failed: true, .. } => ToolStatus::Failed,
+                    _ => ToolStatus::Ok,
+                };
                 return Outcome { status, output, transient: false };
             }
             Ok(Err(error)) => {

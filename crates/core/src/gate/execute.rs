@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde_json::Value;
-use talaria_protocol::{Effect, Entry, JournalError, Network, ToolCx, ToolStatus};
+use talaria_protocol::{Effect, Entry, JournalError, Network, Ticket, ToolCx, ToolStatus};
 
 use super::attempt::{Outcome, attempt};
 use super::{Cleared, Gate, Line, NOT_RUN};
@@ -44,7 +44,8 @@ impl Gate<'_> {
         let mut outcome = loop {
             let (stop, answer, bounds) = (self.stop.child_token(), answer.clone(), bounds.clone());
             let (relay, requests) = Line::open(self.turn.tools);
-            let cx = ToolCx { stop, answer, bounds, relay, ..self.cx.clone() };
+            let ticket = self.cx.ticket.clone().map(|ticket| Ticket { retries, timeout, ..ticket });
+            let cx = ToolCx { stop, answer, bounds, relay, ticket, ..self.cx.clone() };
             let outcome = self.relaying(attempt(action, &cx, timeout), requests).await?;
             if !(outcome.transient && tries_again && retries < settings.tool_retries)
                 || self.stop.is_cancelled()

@@ -1,7 +1,7 @@
 //! The one gate that every tool call passes: judge, ask, journal, run, journal.
 //!
 //! Invariant: a call that cannot be repeated starts only once "started" is on the disk, and is
-//! never started twice.
+//! never started twice. One that went to a worker is waited for again after a restart.
 
 mod attempt;
 mod drafts;
@@ -17,7 +17,8 @@ use std::time::{Duration, Instant};
 
 use talaria_protocol::{
     Action, Asker, Author, CancellationToken, Effect, Entry, Event, EventKind, JournalError, Level,
-    Permissions, Phase, RELAYED_OUTPUT_BYTES, Relayed, Seq, ToolCx, ToolError, ToolStatus, Work, text,
+    Permissions, Phase, RELAYED_OUTPUT_BYTES, Relayed, Seq, Ticket, ToolCx, ToolError, ToolStatus, Work,
+    text,
 };
 
 use crate::fold::Call;
@@ -67,7 +68,8 @@ impl<'a> Gate<'a> {
     /// Works out what a reply's call would do, changing nothing.
     pub fn prepare(turn: &'a Turn<'a>, reply: Seq, index: usize, call: Call) -> Self {
         let stance = Stance { applying: turn.applying.is_some(), ..Stance::default() };
-        let cx = context(turn, &call.call.id, asker(turn), output_limit(turn));
+        let mut cx = context(turn, &call.call.id, asker(turn), output_limit(turn));
+        cx.ticket = Some(ticket(turn, &call, (reply, index)));
         Self { reply, index, ..Self::of(turn, call, index, cx, stance) }
     }
 
@@ -76,9 +78,10 @@ impl<'a> Gate<'a> {
         let (turn, heeds) = (self.turn, self.stance.heeds || !relayed.fixed);
         let stance = Stance { applying: false, heeds, named: relayed.named.clone() };
         let asker = Asker { accepted: false, ..Asker::clone(&self.cx.asker) };
-        let mut cx = context(turn, &call.call.id, asker, RELAYED_OUTPUT_BYTES);
-        cx.relayed = Some(call.call.id.clone());
         let (reply, depth) = (call.relayed.as_ref().map_or(0, |(seq, _)| *seq), self.depth + 1);
+        let mut cx = context(turn, &call.call.id, asker, RELAYED_OUTPUT_BYTES);
+        cx.ticket = Some(ticket(turn, &call, (reply, 0)));
+        cx.relayed = Some(call.call.id.clone());
         let (timeout, by_hook) = (relayed.timeout, self.by_hook);
         Self { reply, stop, timeout, depth, by_hook, ..Self::of(turn, call, 0, cx, stance) }
     }
@@ -105,7 +108,7 @@ impl<'a> Gate<'a> {
             Err(_) => text::preview(&call.call.arguments, 120),
         };
         let action = action.map(|action| {
-            let effects = action.effects();
+            let effects = if action.rejoins() { call.effects.clone() } else { action.effects() };
             (action, effects)
         });
         let (stop, timeout, by_hook) = (turn.stop.clone(), None, false);
@@ -124,6 +127,19 @@ impl<'a> Gate<'a> {
             depth: 0,
             by_hook,
         }
+    }
+
+    /// Asks the worker that holds the call's state, if one does, what the call would do there.
+    pub async fn locate(&mut self) {
+        let Ok((action, _)) = &self.action else { return };
+        let Some(Some(located)) = self.stop.run_until_cancelled(action.locate(&self.cx)).await else {
+            return;
+        };
+        self.action = located.map(|action| {
+            let effects = action.effects();
+            self.summary = action.summary();
+            (action as Box<dyn Action + 'a>, effects)
+        });
     }
 
     /// `None` if the call makes no sense as things stand.
@@ -249,6 +265,18 @@ fn context(turn: &Turn<'_>, call: &str, asker: Asker, limit: usize) -> ToolCx {
         }),
         notify: Arc::new(move |text| drop(notices.send(Arrival::Notice(text)))),
         ..ToolCx::new(session.info.id.clone(), session.info.workspace.clone(), session.spill_dir(), limit)
+    }
+}
+
+fn ticket(Turn { session, .. }: &Turn<'_>, call: &Call, entry: (Seq, usize)) -> Ticket {
+    Ticket {
+        source: session.info.source.clone(),
+        began_at_ms: session.info.started_at_ms,
+        entry,
+        retries: 0,
+        is_spent: call.is_spent(),
+        timeout: Duration::ZERO,
+        session: session.handle(),
     }
 }
 

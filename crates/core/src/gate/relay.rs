@@ -222,7 +222,8 @@ impl Gate<'_> {
         let call = if self.by_hook { call } else { super::rewritten(self.turn, call, stop).await? };
         let gate = loop {
             // Prepared afresh each time round, since what it waited for may have changed what it means.
-            let gate = self.prepare_relayed(call.clone(), &relayed, stop.clone());
+            let mut gate = self.prepare_relayed(call.clone(), &relayed, stop.clone());
+            gate.locate().await;
             let effects = gate.effects().unwrap_or_default();
             // What a hook's call would wait for may be waiting for that hook.
             if self.by_hook

@@ -43,6 +43,10 @@ impl Gate<'_> {
                 Err(cause) => return refuse(ToolStatus::Denied, &cause),
             };
             let cleared = |answer| Ok(Ok(Cleared { action, case, rules: Arc::clone(&rules), answer }));
+            // It was cleared before the restart, and nothing that is decided now can hold it back.
+            if action.rejoins() {
+                return cleared(None);
+            }
             let mut question = match session.with_policy(&rules, &self.stance, |policy| policy.judge(case)) {
                 Verdict::Allow => match applying {
                     Some(draft) if self.has_changed(draft, action).await => {
@@ -132,8 +136,15 @@ impl Gate<'_> {
 
     /// The action, unless something other than the policy stands in its way.
     pub(super) fn ready(&self) -> Result<(&dyn Action, &[Effect]), (ToolStatus, &str)> {
+        if let Ok((action, effects)) = &self.action
+            && action.rejoins()
+            && self.call.starts < MAX_CONDUCTING_STARTS
+            && !self.stop.is_cancelled()
+        {
+            return Ok((&**action, effects));
+        }
         let max_starts = if self.call.conducts() { MAX_CONDUCTING_STARTS } else { MAX_STARTS };
-        if (self.call.starts > 0 && !self.call.repeatable) || self.call.starts >= max_starts {
+        if self.call.is_spent() || self.call.starts >= max_starts {
             let reason = "interrupted, outcome unknown: the agent stopped while this call was running. \
                           It may or may not have taken effect, so check before repeating it";
             return Err((ToolStatus::Unknown, reason));

@@ -80,7 +80,7 @@ pub(super) fn path_of(effect: &Effect) -> Option<(&Path, Access)> {
 }
 
 /// Whether the call may change something even within bounds that let it write nowhere.
-pub(super) fn changes_things(effects: &[Effect]) -> bool {
+pub(crate) fn changes_things(effects: &[Effect]) -> bool {
     let is_opaque = effects.iter().any(|effect| matches!(effect, Effect::Run { opaque: true, .. }));
     effects.iter().any(|effect| match effect {
         Effect::Write { .. } | Effect::Send { .. } | Effect::Destroy { .. } => true,

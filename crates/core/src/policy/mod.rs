@@ -15,8 +15,8 @@ use talaria_protocol::{Access, Effect, Parts, Paths, Permissions, Question, Righ
 use crate::outside::Outside;
 use crate::rules::{Host, allows_command, covers_chat, covers_tool};
 use crate::{Door, Rules};
-pub(crate) use case::Case;
-use case::{changes_things, path_of, right_for};
+pub(crate) use case::{Case, changes_things};
+use case::{path_of, right_for};
 pub use paths::PathMaps;
 pub use vault::VaultRules;
 pub(crate) use vault::keeps_to_ladder;

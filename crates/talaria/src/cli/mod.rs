@@ -8,6 +8,7 @@ mod batch;
 mod bench;
 mod bundles;
 mod chat;
+mod cluster;
 mod config;
 mod contract;
 mod cron;
@@ -143,6 +144,10 @@ enum Command {
     Devices(devices::Args),
     /// Run the daemon that serves chat platforms and jobs
     Gateway(gateway::Args),
+    /// Run tools for a main node on another machine
+    Worker(cluster::WorkerArgs),
+    /// Look at the workers
+    Cluster(cluster::Args),
     /// Make, list, narrow or remove the keys of the HTTP API
     Keys(keys::Args),
     /// Send a message or a file to a chat, with no model
@@ -240,6 +245,8 @@ fn dispatch(Cli { profile, accept_hooks, chat, command }: Cli) -> Result<ExitCod
         Some(Command::Devices(args)) => block_on(devices::run(&root, &home()?, args))?,
         Some(Command::Dashboard(args)) => block_on(dashboard::run(&home()?, args))?,
         Some(Command::Gateway(args)) => return block_on(gateway::run(&root, &home()?, args)),
+        Some(Command::Worker(args)) => cluster::run_worker(&home()?, args)?,
+        Some(Command::Cluster(args)) => block_on(cluster::run(&home()?, args))?,
         Some(Command::Keys(args)) => keys::run(&home()?, args)?,
         Some(Command::Send(args)) => return block_on(send::run(&home()?, args)),
         Some(Command::Pairing(args)) => pairing::run(&home()?, args)?,

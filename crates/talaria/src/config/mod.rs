@@ -59,6 +59,7 @@ pub struct Config {
     pub messaging: talaria_gateway::settings::Settings,
     pub api_server: talaria_server::Settings,
     pub terminal: TerminalSettings,
+    pub cluster: crate::features::cluster::settings::ClusterSettings,
     pub code_execution: talaria_tools::commands::CodeSettings,
     pub web: talaria_tools::web::Settings,
     pub computer_use: talaria_media::desktop::Settings,
@@ -245,6 +246,7 @@ pub fn interpret(path: &Path, text: &str, env: Env) -> Result<Loaded> {
     let of_servers = crate::features::mcp::warnings(&config).into_iter();
     warnings.extend(of_servers.map(|warning| format!("{}: {warning}", path.display())));
     warnings.extend(config.hooks.warnings().iter().map(|warning| format!("{}: {warning}", path.display())));
+    warnings.extend(config.cluster.warning().map(|warning| format!("{}: {warning}", path.display())));
     let search = crate::features::web::search_service(&config, &env).err();
     warnings.extend(search.map(|cause| format!("{}: web_search is off: {cause}", path.display())));
     if let Err(error) = config.time_zone() {
@@ -252,6 +254,9 @@ pub fn interpret(path: &Path, text: &str, env: Env) -> Result<Loaded> {
     }
     if let Some((name, range)) = config.out_of_range() {
         return Err(file.invalid(&key::split(name), &format!("must be {range}")).into());
+    }
+    if let Some((name, flaw)) = config.cluster.flaw() {
+        return Err(file.invalid(&key::split(name), &flaw).into());
     }
     if let Some(key) = config.absurd_price() {
         let flaw = "must be in US dollars for a million tokens: 0, or from 0.001 to 10000";

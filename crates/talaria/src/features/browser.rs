@@ -18,7 +18,9 @@ pub const NO_BROWSER: &str = "there is no Chromium or Chrome on PATH; install on
                               or set `browser.executable_path` or `browser.cdp_url`";
 
 pub fn add(kit: &mut Kit, loaded: &Loaded) -> Result<()> {
-    if let Some(browsers) = pool(loaded) {
+    // A main node whose browsers are its workers' needs none of its own to offer the tools.
+    let elsewhere = || pool_of(loaded, Source::Program("chromium".into()));
+    if let Some(browsers) = pool(loaded).or_else(|| loaded.config.cluster.sends("browser").then(elsewhere)) {
         kit.toolsets.tools.extend(talaria_browser::tools(browsers, backend::pick(loaded)?.1));
     }
     Ok(())
@@ -30,22 +32,25 @@ pub fn is_switched_off(config: &Config) -> bool {
 
 /// `None` if there is no browser. Nothing is started until it is used.
 pub fn pool(loaded: &Loaded) -> Option<Arc<Browsers>> {
+    Some(pool_of(loaded, source(loaded).ok()??))
+}
+
+fn pool_of(loaded: &Loaded, source: Source) -> Arc<Browsers> {
     static POOLS: Mutex<Vec<Weak<Browsers>>> = Mutex::new(Vec::new());
-    let (settings, source, folder) =
-        (&loaded.config.browser, source(loaded).ok()??, loaded.home.path.join(FOLDER));
+    let (settings, folder) = (&loaded.config.browser, loaded.home.path.join(FOLDER));
     let mut pools = POOLS.lock().unwrap_or_else(PoisonError::into_inner);
     pools.retain(|pool| pool.strong_count() > 0);
     if let Some(pool) =
         pools.iter().filter_map(Weak::upgrade).find(|pool| pool.is_for(settings, &source, &folder))
     {
-        return Some(pool);
+        return pool;
     }
     let (own, http) = (loaded.clone(), models::http(&loaded.env));
     let environment = Box::new(move || rules::keys::command_environment(&own));
     let surroundings = Surroundings { source, folder, environment, http, proxy: proxy(loaded) };
     let pool = Arc::new(Browsers::new(settings.clone(), surroundings));
     pools.push(Arc::downgrade(&pool));
-    Some(pool)
+    pool
 }
 
 /// An error is a setting that cannot be used.

@@ -3,6 +3,7 @@
 pub mod api;
 pub mod api_jobs;
 pub mod browser;
+pub mod cluster;
 pub mod curator;
 pub mod desktop;
 pub mod embedding;

@@ -71,6 +71,7 @@ pub fn mask(home: &Home, Loaded { config, env, .. }: &Loaded) -> Mask {
     secrets
         .extend(config.stt.keys().chain(config.tts.keys()).map(|key| ("api_key".to_owned(), key.to_owned())));
     secrets.extend(config.messaging.secrets());
+    secrets.extend(config.cluster.secrets().map(|key| ("cluster".to_owned(), key.to_owned())));
     secrets.extend(config.logging.webhook_secret.clone().map(|key| ("webhook_secret".to_owned(), key)));
     secrets.extend(config.api_server.key.clone().map(|key| ("API_SERVER_KEY".to_owned(), key)));
     secrets.extend(crate::features::mcp::secrets(home, config, |name| names_a_secret(config, name)));
@@ -88,7 +89,7 @@ pub fn mask(home: &Home, Loaded { config, env, .. }: &Loaded) -> Mask {
 pub fn command_environment(loaded @ Loaded { config, env, .. }: &Loaded) -> Vec<(OsString, OsString)> {
     let keys = model_sections(config).filter_map(|model| model.api_key.as_deref());
     let keys = keys.chain(config.image_gen.api_key.as_deref());
-    let keys = keys.chain(config.stt.keys()).chain(config.tts.keys());
+    let keys = keys.chain(config.stt.keys()).chain(config.tts.keys()).chain(config.cluster.secrets());
     let keys: Vec<&str> = keys.chain(config.embedding.api_key.as_deref()).collect();
     let is_key =
         |value: &OsString| value.to_str().is_some_and(|value| looks_secret(value) && keys.contains(&value));

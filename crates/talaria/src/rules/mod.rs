@@ -149,6 +149,9 @@ pub fn build(home: &Home, loaded @ Loaded { config, env, .. }: &Loaded, workspac
         let folders = [crate::features::skills::external(loaded), plugins::guarded_folders(loaded)];
         places.add_skills(home, folders.concat(), workspace);
         places.obeyed.extend(plugins::project_folders(loaded, workspace));
+        if let Some(key) = &config.cluster.key_file {
+            places.sealed.push(resolve(workspace, &crate::features::cluster::settings::file(home, key))?);
+        }
         // They run outside the sandbox.
         for path in crate::features::hooks::guarded(loaded, workspace) {
             places.paths.lower(&path, talaria_protocol::Access::Read);

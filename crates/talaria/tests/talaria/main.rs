@@ -11,6 +11,7 @@ mod bench_answers;
 mod browser;
 mod choosing;
 mod chores;
+mod cluster;
 mod code;
 mod commands;
 mod compaction;

@@ -1,10 +1,11 @@
 //! Rules of the project itself.
 
 use std::path::Path;
+use std::process::Stdio;
 
 use serde_json::Value;
 
-use crate::world::World;
+use crate::world::{Ran, World};
 
 fn root() -> &'static Path {
     Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../.."))
@@ -40,9 +41,40 @@ fn crates_depend_one_way() {
                 !used.starts_with("talaria") || allowed.contains(&used),
                 "{name} must not depend on {used}"
             );
+            assert!(
+                !used.starts_with("temporal") || name == "talaria-cluster",
+                "{name} must leave Temporal alone"
+            );
             assert!(used != "reqwest" || name == "talaria-net", "{name} must use the one HTTP client");
         }
     }
+}
+
+#[test]
+fn temporal_comes_only_with_its_feature_and_brings_no_second_tls_stack() {
+    let tree = |features: &str| {
+        let mut cargo = std::process::Command::new(env!("CARGO"));
+        cargo.args([
+            "tree",
+            "--locked",
+            "--package",
+            "talaria",
+            "--edges",
+            "normal,build",
+            "--prefix",
+            "none",
+        ]);
+        Ran::of(
+            cargo.args(["--features", features]).current_dir(root()).stdout(Stdio::piped()).spawn().unwrap(),
+        )
+    };
+    let (plain, with_cluster) = (tree(""), tree("cluster"));
+    let has = |tree: &Ran, start: &str| tree.ok().lines().any(|line| line.starts_with(start));
+    assert!(has(&with_cluster, "temporalio-sdk "));
+    for absent in ["temporal", "talaria-cluster", "tonic", "prost"] {
+        assert!(!has(&plain, absent), "the default build has {absent}");
+    }
+    assert!(!has(&with_cluster, "aws-lc") && !has(&with_cluster, "openssl-sys"));
 }
 
 #[test]

@@ -55,6 +55,11 @@ struct Batch<'a> {
 pub async fn run(home: &Home, args: Args) -> Result<ExitCode> {
     let (began, mut loaded) = (Instant::now(), super::config::load_aloud(home)?);
     args.idle_flags().into_iter().for_each(output::warning);
+    ensure!(
+        !(loaded.config.cluster.places(DOOR) && args.adjusts_the_model()),
+        "`cluster.agents` places the prompts on workers, whose own configs say how to reach and tune a model; \
+         of the flags for that, give only --model and --provider"
+    );
     args.adjust(&mut loaded.config);
     let (total, bad_lines) = survey(&args)?;
     let agent = wiring::agent(&loaded, wiring::kit(&loaded)?)?;
@@ -66,7 +71,7 @@ pub async fn run(home: &Home, args: Args) -> Result<ExitCode> {
     }
     let door = door(&args, backend::workspace(&loaded.config.terminal)?)?;
     // It is held for the whole run, and shows a slip before any prompt fails on it.
-    let model = agent.models.open(&door.model, &progress::watcher()).await?;
+    let model = agent.models.open_for(&door.source, &door.source, &door.model, &progress::watcher()).await?;
     let batch = Batch {
         args: &args,
         offered: agent.toolsets.select_without(door.toolsets.as_deref(), &door.withheld).known(),

@@ -119,6 +119,16 @@ impl Args {
         flags.into_iter().filter_map(|(is_given, warning)| is_given.then_some(warning)).collect()
     }
 
+    /// Whether [`Args::adjust`] changes the settings of a model.
+    pub fn adjusts_the_model(&self) -> bool {
+        let lists = [&self.providers_allowed, &self.providers_ignored, &self.providers_order];
+        [&self.base_url, &self.api_key, &self.provider_sort].iter().any(|text| text.is_some())
+            || lists.iter().any(|list| list.is_some())
+            || self.max_tokens.is_some()
+            || self.reasoning_effort.is_some()
+            || self.reasoning_disabled == Some(true)
+    }
+
     pub fn adjust(&self, config: &mut Config) {
         // Another server must not be sent this one's key and headers.
         if self.base_url.is_some() && self.base_url != config.model.base_url {

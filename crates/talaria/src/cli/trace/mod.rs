@@ -62,6 +62,7 @@ fn print(span: &Span, zero_ms: i64, depth: usize) -> Result<()> {
         Some(text::preview(&span.name, 64)),
         Some(text::preview(&span.summary, 70)),
         span.usage.map(|usage| format!("({} in, {} out)", usage.input_tokens, usage.output_tokens)),
+        span.worker.as_ref().map(|worker| format!("on {worker}")),
         (!["ok", "answered"].contains(&span.status)).then(|| format!("[{}]", span.status)),
     ];
     let words: Vec<_> = words.into_iter().flatten().filter(|word| !word.is_empty()).collect();

@@ -6,7 +6,8 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use talaria_core::subagent_session;
 use talaria_protocol::{
-    Answer, Compaction, EndReason, Entry, Journal, Question, Record, Seq, ToolStatus, Usage, Work, text,
+    Answer, Compaction, EndReason, Entry, Journal, Question, RAN_ON, Record, Seq, ToolStatus, Usage, Work,
+    text,
 };
 
 const SUMMARY_CHARS: usize = 200;
@@ -28,6 +29,9 @@ pub struct Span {
     pub usage: Option<Usage>,
     /// That of the subagent whose turns are its steps.
     pub session: Option<String>,
+    /// The worker that ran it, if one did.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub worker: Option<String>,
     pub steps: Vec<Span>,
     /// Its key within the call that made it, such as a workflow's step.
     #[serde(skip)]
@@ -109,7 +113,7 @@ impl Reader {
                         if names.is_empty() { reply.text } else { format!("calls {}", names.join(", ")) };
                     let span = self.add("model", &reply.model, &said, (seq, since_ms), self.turn);
                     self.spans[span].end(at_ms, if reply.cut_off { "cut_off" } else { "ok" });
-                    self.spans[span].usage = Some(reply.usage);
+                    (self.spans[span].usage, self.spans[span].worker) = (Some(reply.usage), reply.worker);
                 }
             }
             Entry::Relayed { call, work } => {
@@ -137,6 +141,12 @@ impl Reader {
                 }
                 self.calls.remove(&call);
                 self.settle(&call, at_ms, "unanswered");
+            }
+            Entry::Kept { key, value } => {
+                let call = key.strip_suffix(RAN_ON).and_then(|call| self.calls.get(call.strip_suffix('/')?));
+                if let Some(span) = call {
+                    self.spans[*span].worker = value.as_str().map(str::to_owned);
+                }
             }
             Entry::Asked { call, question } if !self.questions.contains_key(&call) => {
                 let (Question::Approval { action: text, .. } | Question::Clarify { text, .. }) = question;
@@ -219,6 +229,7 @@ impl Reader {
             duration_ms: None,
             usage: None,
             session: None,
+            worker: None,
             steps: Vec::new(),
             key: None,
             journal: String::new(),

@@ -36,6 +36,8 @@ struct Row<'a> {
     key: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     error: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    worker: Option<&'a str>,
     /// Where it is not the one that was asked for.
     #[serde(skip_serializing_if = "Option::is_none")]
     session: Option<&'a str>,
@@ -92,6 +94,7 @@ fn flatten<'a>(span: &'a Span, depth: usize, session: &str, rows: &mut Vec<Row<'
         tokens: None,
         key: span.key.as_deref(),
         error: span.error.as_deref(),
+        worker: span.worker.as_deref(),
         session: Some(span.journal.as_str()).filter(|own| *own != session),
     });
     let mut usage = span.usage.unwrap_or_default();

@@ -15,6 +15,7 @@ import { outcome, stepName } from "./words.js";
  * @property {string} [key]
  * @property {string} [error]
  * @property {string} [session]
+ * @property {string} [worker]
  */
 /**
  * @typedef {object} Findings

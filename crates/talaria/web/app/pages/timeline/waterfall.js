@@ -99,6 +99,7 @@ export function waterfall(onOpen, signal) {
         h("span", { class: "timeline-twist" }, canFold(step) && icon(folded.has(step.id) ? "next" : "down")),
         icon(ICONS[step.kind] ?? "info"),
         h("span", { class: "truncate grow", title: step.summary }, h("b", null, step.label), " ", h("span", { class: "muted" }, step.summary)),
+        step.worker && badge(step.worker),
         ["ok", "answered"].includes(step.status) ? step.slow && badge(t("Slow"), "warn") : outcomeBadge(step.status),
       ),
       h("span", { class: "timeline-track" }, h("span", { class: "timeline-bar", style: { left: `${left}%`, width: `${Math.min(100 - left, (100 * step.took) / length)}%` } })),

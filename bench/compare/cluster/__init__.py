@@ -1,0 +1,1 @@
+"""The benchmark of workers on Temporal, and its runs with faults."""
