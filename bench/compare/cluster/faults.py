@@ -35,7 +35,7 @@ def one_nodes_report(talaria: Path, files: int) -> str:
 def run(talaria: Path, fault: str, files: int, expected_report: str) -> Outcome:
     loses_a_worker = fault in ("worker", "network")
     with serving(DELAY_SECONDS, hold_from=files // 2) as site, rigged(talaria, site.url) as rig:
-        lost_after = 10 if loses_a_worker else 90
+        lost_after = 10 if loses_a_worker else 45
         temporal = rig.start_temporal(lost_after)
         within = rig.make_namespace([rig.port, site.server_port]) if fault == "network" else []
         first = rig.start_worker("first", SLOTS, within)
@@ -64,7 +64,7 @@ def run(talaria: Path, fault: str, files: int, expected_report: str) -> Outcome:
             set_link(within, "up")
             wait_until("the worker is back", lambda: is_idle(rig, "first"), 240)
 
-        failed = {post["item"]: post["error"] for post in output["failed"]}
+        failed = dict(zip(output["failed"], output["errors"], strict=True))
         held = {number for method, number in site.held if method == "POST"}
         checks = {
             "the report is not that of one node": output["report"].replace(site.url, "").strip()
@@ -93,7 +93,11 @@ def write_workflows(rig: Rig, files: int) -> None:
         "on_error": "continue",
     }
     steps = [{"id": "report", "workflow": "check-links"}, posts]
-    output = {"report": "{{ report }}", "failed": "{{ posts | selectattr('failed') | list }}"}
+    output = {
+        "report": "{{ report }}",
+        "failed": "{{ posts | selectattr('failed') | map(attribute='item') | list }}",
+        "errors": "{{ posts | selectattr('failed') | map(attribute='error') | list }}",
+    }
     rig.write_workflow("both", json.dumps({"concurrency": 64, "steps": steps, "output": output}))
 
 

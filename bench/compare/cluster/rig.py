@@ -49,7 +49,8 @@ class Rig:
         """What it prints is in `said(name)`."""
         home = self.folder / name
         home.mkdir(exist_ok=True)
-        config = {"security": {"allow_private_urls": True}, "approvals": {"allow": ["host:127.0.0.1"]}}
+        config: dict[str, Any] = {"security": {"allow_private_urls": True}, "approvals": {"allow": ["host:127.0.0.1"]}}
+        config |= {"web": {"timeout": 300}}
         (home / "config.yaml").write_text(json.dumps(config | {"cluster": self.cluster}))
         environment = {"TALARIA_HOME": str(home), "HOME": str(self.folder / "user"), "PATH": PATH}
         with (home / "out").open("wb") as out, (home / "err").open("wb") as err:
@@ -74,6 +75,8 @@ class Rig:
         self.cluster = {"address": address, "toolsets": ["web"], "lost_after": lost_after}
         command = [temporal_program(), "server", "start-dev", "--headless", "--port", str(self.port)]
         command += ["--db-filename", str(self.folder / "temporal.db"), "--sqlite-pragma", "journal_mode=WAL"]
+        # That survives a kill, and spares a shared disk the server's flushes.
+        command += ["--sqlite-pragma", "synchronous=NORMAL"]
         return self.start("temporal", command, lambda: "Temporal Server" in self.said("temporal"))
 
     def start_worker(self, name: str, concurrency: int, within: Sequence[str] = ()) -> Process:

@@ -14,8 +14,8 @@ use temporalio_client::tonic::IntoRequest;
 use temporalio_common::protos::temporal::api::common::v1::Payloads;
 use temporalio_common::protos::temporal::api::failure::v1::Failure;
 use temporalio_common::protos::temporal::api::workflowservice::v1::{
-    PollActivityTaskQueueRequest, PollActivityTaskQueueResponse, RecordActivityTaskHeartbeatRequest,
-    RespondActivityTaskCompletedRequest, RespondActivityTaskFailedRequest,
+    PollActivityTaskQueueRequest, PollActivityTaskQueueResponse, RespondActivityTaskCompletedRequest,
+    RespondActivityTaskFailedRequest,
 };
 use tokio::sync::OnceCell;
 
@@ -194,18 +194,9 @@ impl Lines {
 
     /// A script's call may wait long, as for the owner's yes.
     async fn beat(&self, task_token: &[u8]) {
-        let request = &RecordActivityTaskHeartbeatRequest {
-            task_token: task_token.to_vec(),
-            namespace: self.temporal.namespace(),
-            identity: self.temporal.identity.clone(),
-            ..Default::default()
-        };
         loop {
             tokio::time::sleep(self.temporal.options.lost_after / 4).await;
-            let beat = self.temporal.request(|mut to| async move {
-                to.record_activity_task_heartbeat(request.clone().into_request()).await
-            });
-            drop(beat.await);
+            drop(self.temporal.heartbeat(task_token).await);
         }
     }
 }

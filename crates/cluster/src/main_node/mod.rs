@@ -7,6 +7,7 @@ mod tool;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use talaria_protocol::{CancellationToken, Facts, JournalError, Models, Tool, text};
@@ -106,13 +107,13 @@ impl MainNode {
         order: Option<Order>,
         stop: &CancellationToken,
     ) -> Result<T, Fault> {
-        let (temporal, roll, id) = (&self.temporal, queues::roll(toolset), task.id.clone());
+        let (temporal, roll, ids) = (&self.temporal, queues::roll(toolset), task.ids());
         if order.is_some() {
             stop.run_until_cancelled(temporal.expect_poller(&roll)).await.ok_or(Fault::Stopped)??;
         }
         let give_up = stop.child_token();
         let watching = async {
-            while !(self.is_deserted(toolset, stop).await && self.is_waiting(&id).await) {}
+            while !(self.is_deserted(toolset, stop).await && self.is_waiting(&ids).await) {}
             give_up.cancel();
             std::future::pending().await
         };
@@ -135,9 +136,10 @@ impl MainNode {
             && matches!(self.roll(toolset, stop).await, Err(Fault::Untaken(_)))
     }
 
-    async fn is_waiting(&self, task: &str) -> bool {
-        let info = self.temporal.describe(task, false).await.ok().and_then(|described| described.info);
-        info.is_some_and(|info| info.run_state() == PendingActivityState::Scheduled)
+    async fn is_waiting(&self, ids: &[String]) -> bool {
+        let described = join_all(ids.iter().map(|id| self.temporal.describe(id, false))).await;
+        let mut known = described.into_iter().filter_map(|described| described.ok()?.info);
+        known.any(|info| info.run_state() == PendingActivityState::Scheduled)
     }
 
     /// Has the seat's worker carry out the order, and takes the seat from one that is lost. What `may_move`

@@ -74,12 +74,12 @@ impl Agent {
         request: Option<wire::Request>,
         watch: Watch<'_>,
     ) -> Result<(Traits, Option<Reply>), ModelError> {
-        let kind = if request.is_some() { CALL } else { MESSAGE };
+        let (kind, attempts) = if request.is_some() { (CALL, 1) } else { (MESSAGE, 2) };
         let task = |worker: &str| Task {
             id: random_id(&format!("model.{}", self.seat.session)),
             kind,
             limit: LONGEST_REQUEST,
-            attempts: 1,
+            attempts,
             ..self.node.message(queues::worker(worker))
         };
         let (order, stop) =

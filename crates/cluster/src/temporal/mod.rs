@@ -62,6 +62,8 @@ pub enum Fault {
     /// It may have run, or may yet.
     #[error("{0}")]
     Unsure(String),
+    #[error("nothing was run: Temporal lost it on the way to a worker, each time; it may be overloaded")]
+    Undelivered,
     #[error("it was stopped before it ran")]
     Stopped,
 }

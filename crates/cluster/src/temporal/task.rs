@@ -1,6 +1,10 @@
 //! Starts a task, waits for it and stops it.
 //!
-//! Invariant: an id runs at most `attempts` times for as long as Temporal remembers it, however often it is started.
+//! Invariant: an id runs at most `attempts` times for as long as Temporal remembers it, however often
+//! it is started.
+//!
+//! A task can be lost on its way to a worker. So a worker begins a call that has one attempt only once
+//! Temporal has taken a heartbeat for it, and one that times out with none is safe to send again.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,6 +14,7 @@ use serde::de::DeserializeOwned;
 use talaria_protocol::CancellationToken;
 use temporalio_client::grpc::WorkflowService;
 use temporalio_client::tonic::{Code, IntoRequest};
+use temporalio_common::protos::temporal::api::activity::v1::ActivityExecutionInfo;
 use temporalio_common::protos::temporal::api::activity::v1::activity_execution_outcome::Value as Outcome;
 use temporalio_common::protos::temporal::api::common::v1::{ActivityType, Payload, Payloads, RetryPolicy};
 use temporalio_common::protos::temporal::api::enums::v1::{
@@ -19,7 +24,7 @@ use temporalio_common::protos::temporal::api::failure::v1::Failure;
 use temporalio_common::protos::temporal::api::failure::v1::failure::FailureInfo;
 use temporalio_common::protos::temporal::api::workflowservice::v1::{
     DescribeActivityExecutionRequest, DescribeActivityExecutionResponse, PollActivityExecutionRequest,
-    RequestCancelActivityExecutionRequest, StartActivityExecutionRequest,
+    RecordActivityTaskHeartbeatRequest, RequestCancelActivityExecutionRequest, StartActivityExecutionRequest,
 };
 
 use super::{Failed, Fault, Temporal, Way, queues, runtime};
@@ -29,6 +34,7 @@ pub(crate) const CALL: &str = "talaria.call";
 pub(crate) const MESSAGE: &str = "talaria.message";
 /// The type of the failure of a task that was turned away unread.
 pub(crate) const REFUSED: &str = "Refused";
+const MAX_DELIVERIES: u32 = 3;
 const RETRY_AFTER: Duration = Duration::from_secs(1);
 /// Temporal takes no duration much beyond this.
 const LONGEST: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
@@ -49,6 +55,12 @@ impl Task {
     pub fn message(queue: String, patience: Duration) -> Self {
         Self { id: random_id("message"), kind: MESSAGE, queue, wait: patience, limit: patience, attempts: 1 }
     }
+
+    /// Its own, and those under which it is sent again if it never arrives.
+    pub fn ids(&self) -> Vec<String> {
+        let further = (2..=MAX_DELIVERIES).map(|count| format!("{}.{count}", self.id));
+        std::iter::once(self.id.clone()).chain(further).collect()
+    }
 }
 
 pub(crate) fn random_id(prefix: &str) -> String {
@@ -66,28 +78,44 @@ impl Temporal {
     ) -> Result<T, Fault> {
         let (temporal, stop) = (Arc::clone(self), stop.clone());
         let performing = runtime()?.spawn(async move {
-            if let Some(order) = order {
-                // A request that is on its way is given a moment, so that the cancellation comes after it.
-                let late = async {
-                    stop.cancelled().await;
-                    tokio::time::sleep(RETRY_AFTER).await;
-                };
-                tokio::select! {
-                    started = temporal.start(&task, &order) => started?,
-                    () = late => {}
+            for id in task.ids() {
+                match temporal.deliver(&Task { id, ..task.clone() }, order.as_ref(), &stop).await {
+                    Err(Fault::Undelivered) if stop.is_cancelled() => return Err(Fault::Stopped),
+                    Err(Fault::Undelivered) => {}
+                    outcome => return outcome,
                 }
             }
-            let cancelling = async {
-                stop.cancelled().await;
-                temporal.cancel(&task.id).await;
-                std::future::pending().await
-            };
-            tokio::select! {
-                outcome = temporal.outcome(&task) => outcome,
-                never = cancelling => never,
-            }
+            Err(Fault::Undelivered)
         });
         performing.await.map_err(|error| Fault::Unsure(format!("{error}; this is a bug in Talaria")))?
+    }
+
+    async fn deliver<T: DeserializeOwned>(
+        &self,
+        task: &Task,
+        order: Option<&(impl Serialize + Sync)>,
+        stop: &CancellationToken,
+    ) -> Result<T, Fault> {
+        if let Some(order) = order {
+            // A request that is on its way is given a moment, so that the cancellation comes after it.
+            let late = async {
+                stop.cancelled().await;
+                tokio::time::sleep(RETRY_AFTER).await;
+            };
+            tokio::select! {
+                started = self.start(task, order) => started?,
+                () = late => {}
+            }
+        }
+        let cancelling = async {
+            stop.cancelled().await;
+            self.cancel(&task.id).await;
+            std::future::pending().await
+        };
+        tokio::select! {
+            outcome = self.outcome(task) => outcome,
+            never = cancelling => never,
+        }
     }
 
     pub async fn start(&self, task: &Task, order: &(impl Serialize + Sync)) -> Result<(), Fault> {
@@ -128,7 +156,7 @@ impl Temporal {
         }
     }
 
-    pub async fn outcome<T: DeserializeOwned>(&self, task: &Task) -> Result<T, Fault> {
+    async fn outcome<T: DeserializeOwned>(&self, task: &Task) -> Result<T, Fault> {
         let request = &PollActivityExecutionRequest {
             namespace: self.namespace(),
             activity_id: task.id.clone(),
@@ -170,9 +198,18 @@ impl Temporal {
             Some(FailureInfo::TerminatedFailureInfo(_)) => {
                 Fault::Unsure("it was terminated in Temporal".to_owned())
             }
-            _ => {
-                let info = self.describe(&task.id, false).await.ok().and_then(|described| described.info);
-                Fault::WorkerLost(info.unwrap_or_default().last_worker_identity)
+            other => {
+                let was_silent = matches!(other, Some(FailureInfo::TimeoutFailureInfo(info))
+                    if info.timeout_type() == TimeoutType::Heartbeat && info.last_heartbeat_details.is_none());
+                let needed_a_heartbeat = task.kind == CALL && task.attempts == 1;
+                match self.describe(&task.id, false).await.ok().and_then(|described| described.info) {
+                    Some(ActivityExecutionInfo {
+                        last_heartbeat_time: None,
+                        total_heartbeat_count: 0,
+                        ..
+                    }) if was_silent && needed_a_heartbeat => Fault::Undelivered,
+                    info => Fault::WorkerLost(info.unwrap_or_default().last_worker_identity),
+                }
             }
         }
     }
@@ -192,6 +229,21 @@ impl Temporal {
             |mut to| async move { to.describe_activity_execution(request.clone().into_request()).await },
         )
         .await
+    }
+
+    /// Says that the task of this token lives, and gives whether it should stop.
+    pub async fn heartbeat(&self, task_token: &[u8]) -> Result<bool, Failed> {
+        let request = &RecordActivityTaskHeartbeatRequest {
+            task_token: task_token.to_vec(),
+            namespace: self.namespace(),
+            identity: self.identity.clone(),
+            details: Some(Payloads { payloads: vec![b"true".into()] }),
+            ..Default::default()
+        };
+        let sent = self.request(|mut to| async move {
+            to.record_activity_task_heartbeat(request.clone().into_request()).await
+        });
+        sent.await.map(|answer| answer.cancel_requested)
     }
 
     /// A task that has ended, or was never started, is left as it is.

@@ -46,6 +46,9 @@ impl<const IS_CALL: bool> ExecutableActivity for Activity<IS_CALL> {
         Box::pin(async move {
             let worker = worker.ok_or_else(|| refusal("no worker was registered".to_owned()))?;
             let (stop, id) = (CancellationToken::new(), context.info().activity_id.clone());
+            if IS_CALL {
+                worker.claim(&context, &stop).await?;
+            }
             // On a task of its own, since a call may block its thread while the main node decides.
             tokio::spawn(beat(context, stop.clone()));
             let _ends_the_beat = stop.clone().drop_guard();
@@ -62,11 +65,10 @@ impl ActivityImplementer for Worker {
     }
 }
 
-/// A call that is over within a second costs no heartbeat.
 async fn beat(context: ActivityContext, stop: CancellationToken) {
     let beating = async {
         while tokio::time::timeout(HEARTBEAT, context.cancelled()).await.is_err() {
-            drop(context.record_heartbeat(()).await);
+            drop(context.record_heartbeat(true).await);
         }
     };
     stop.run_until_cancelled(beating).await;
@@ -74,6 +76,20 @@ async fn beat(context: ActivityContext, stop: CancellationToken) {
 }
 
 impl Worker {
+    /// Leaves proof with Temporal that a call with only one attempt may have begun.
+    async fn claim(&self, context: &ActivityContext, stop: &CancellationToken) -> Result<(), ActivityError> {
+        let info = context.info();
+        if info.retry_policy.as_ref().is_some_and(|policy| policy.maximum_attempts() > 1) {
+            return Ok(());
+        }
+        match self.temporal.heartbeat(&info.task_token).await {
+            Ok(false) => {}
+            Ok(true) => stop.cancel(),
+            Err(failed) => return Err(refusal(failed.cause)),
+        }
+        Ok(())
+    }
+
     async fn carry_out(
         &self,
         id: &str,

@@ -4,21 +4,25 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use talaria_cluster::{MainNode, Options, Placement, Secrets, Site, Tls};
 use talaria_core::{Agent, RuleBook, SUBAGENT};
 use talaria_protocol::{Action, Bounds, Effect, ToolCx};
 
 use super::settings::{self, given};
-use crate::config::Loaded;
+use crate::config::{Loaded, key};
 use crate::rules;
 
-pub fn options(Loaded { home, config, .. }: &Loaded) -> Result<Options> {
+pub fn options(Loaded { home, config, written, .. }: &Loaded) -> Result<Options> {
     let own = &config.cluster;
     let address = own.host_and_port().context(
         "there is no cluster; run `talaria config set cluster.address HOST:7233`, with Temporal's address",
     )?;
+    ensure!(
+        own.encryption_key.is_some() || key::is_blank(&written["cluster"]["encryption_key"]),
+        "`cluster.encryption_key` names a variable that is not set, and nothing is sent unencrypted instead; set it"
+    );
     let read = |name: &str, path: &Option<PathBuf>| {
         let read = |path: PathBuf| {
             std::fs::read(&path)

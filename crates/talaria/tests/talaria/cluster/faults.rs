@@ -92,6 +92,29 @@ fn a_command_whose_worker_dies_is_not_repeated_and_the_session_moves_on() {
 }
 
 #[test]
+fn a_command_that_is_handed_to_a_worker_but_never_reaches_it_runs_on_another() {
+    let mut cluster = Cluster::new(json!({}));
+    cluster.shared["lost_after"] = 10.into();
+    cluster.configure(json!({ "cluster": { "toolsets": ["terminal"] } }));
+    let step = json!({ "id": "pay", "tool": "terminal", "args": { "command": "echo $WHO >> ledger" } });
+    let (world, frozen) = (&cluster.world, cluster.worker("frozen", &["-t", "terminal"], json!({})));
+    cluster.workflow(json!({ "steps": [step] })).ok();
+
+    // Its polls stay open, and one of them takes the call.
+    kill_process(Pid::from_child(&frozen.0), Signal::STOP).unwrap();
+    let main = world.spawn(&["workflow", "run", "flow"]);
+    let swallowed = |call: &serde_json::Value| call["worker"] == "frozen" && call["state"] != "done";
+    eventually("the call is handed over", || {
+        cluster.status()["calls"].as_array().unwrap().iter().any(swallowed)
+    });
+    let _other = cluster.worker("other", &["-t", "terminal"], json!({}));
+    Ran::of(main).ok();
+    kill_process(Pid::from_child(&frozen.0), Signal::CONT).unwrap();
+    eventually("the worker is back", || cluster.status()["workers"][0]["presence"]["running"] == 0);
+    assert_eq!(world.read("ledger"), "frozen\nother\n");
+}
+
+#[test]
 fn a_stop_and_a_timeout_reach_the_worker_and_one_that_is_told_to_leave_finishes_its_calls() {
     let cluster = Cluster::new(json!({ "cluster": { "toolsets": ["terminal"] } }));
     let (world, mut worker) = (&cluster.world, cluster.worker("a", &["-t", "terminal"], json!({})));

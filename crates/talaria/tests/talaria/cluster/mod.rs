@@ -13,6 +13,9 @@ use talaria_testkit::say;
 
 use crate::world::{World, has};
 
+const UNSET: &str =
+    if cfg!(feature = "cluster") { "nothing is sent unencrypted" } else { "lacks the feature" };
+
 #[test]
 fn settings_that_cannot_work_are_named() {
     let cases = [
@@ -21,7 +24,7 @@ fn settings_that_cannot_work_are_named() {
         ("{toolsets: [memory]}", "browser, code_execution, file, terminal, web"),
         ("{agents: [jobs]}", "`subagents` and `batch`"),
         ("{encryption_key: short}", "32 characters"),
-        ("{encryption_key: ''}", "32 characters"),
+        ("{address: 'localhost:1', toolsets: [web], encryption_key: '${UNSET}'}", UNSET),
         ("{cert_file: a.pem}", "cluster.key_file"),
         ("{tls: false, ca_file: a.pem}", "cluster.tls"),
         ("{lost_after: 1}", "5 or more"),

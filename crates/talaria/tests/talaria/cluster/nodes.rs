@@ -51,7 +51,7 @@ impl Cluster {
             "db",
         ]);
         command
-            .args(["--sqlite-pragma", "journal_mode=WAL"])
+            .args(["--sqlite-pragma", "journal_mode=WAL", "--sqlite-pragma", "synchronous=NORMAL"])
             .env_clear()
             .env("HOME", &folder)
             .current_dir(&folder);
