@@ -52,7 +52,7 @@ pub use attended::{
 };
 pub use budget::{BudgetSettings, days_up_to};
 pub use compact::CompressionSettings;
-pub use confine::standing_bounds;
+pub use confine::{standing_bounds, workers_bounds};
 pub use delegation::{DelegationSettings, SUBAGENT, delegate_tool, subagent_session};
 pub use dialect::{Dialect, Meaning};
 pub use errands::{ReviewSettings, announce, errands_are_due};
