@@ -28,7 +28,16 @@ pub(crate) async fn run_open_calls(turn: &Turn<'_>) -> Result<usize, JournalErro
         let gate = loop {
             // Prepared afresh each time round, since what just finished may have changed what it means.
             let mut gate = Gate::prepare(turn, reply, index, call.clone());
-            gate.locate().await;
+            // The calls that run must go on meanwhile: one may hold what this waits for.
+            tokio::select! {
+                biased;
+                () = gate.locate() => {}
+                Some(finished) = running.next() => {
+                    let finished: usize = finished?;
+                    held.retain(|(index, _)| *index != finished);
+                    continue;
+                }
+            }
             if held.is_empty()
                 || (held.len() < limit && gate.effects().is_some_and(|own| is_free(own, &held)))
             {

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use talaria_protocol::{Done, Egress, Relay, Report, Ticket, ToolCx};
+use talaria_protocol::{Done, Egress, Relay, Report, Ticket, ToolCx, Work};
 use temporalio_client::grpc::WorkflowService;
 use temporalio_client::tonic::IntoRequest;
 use temporalio_common::protos::temporal::api::common::v1::Payloads;
@@ -47,7 +47,8 @@ struct Caller {
 
 struct Running {
     progress: Report,
-    relay: Arc<dyn Relay>,
+    /// Only a script makes calls of its own.
+    relay: Option<Arc<dyn Relay>>,
     /// By key. A question comes again if its answer was lost, and its call must not be made again.
     relayed: Mutex<HashMap<String, Arc<OnceCell<Done>>>>,
 }
@@ -84,6 +85,7 @@ impl Lines {
         cx: &ToolCx,
         ticket: &Ticket,
         lingers: bool,
+        is_script: bool,
     ) -> Result<Attending<'_>, Fault> {
         let (runtime, mut open) = (runtime()?, lock(&self.open));
         let line = open.entry(queue.to_owned()).or_insert_with(|| {
@@ -91,8 +93,11 @@ impl Lines {
             Line { session: ticket.session.clone(), calls: HashMap::new() }
         });
         line.session = ticket.session.clone();
-        let running =
-            Running { progress: cx.progress.clone(), relay: cx.relay.clone(), relayed: Mutex::default() };
+        let running = Running {
+            progress: cx.progress.clone(),
+            relay: is_script.then(|| cx.relay.clone()),
+            relayed: Mutex::default(),
+        };
         let caller = Caller {
             egress: cx.bounds.egress.clone(),
             notify: cx.notify.clone(),
@@ -216,8 +221,9 @@ impl Caller {
             Question::Progress(line) => (self.running?.progress)(line),
             Question::Relay(relayed) => {
                 let running = self.running?;
+                let relay = running.relay.as_ref().filter(|_| matches!(relayed.work, Work::Tool(_)))?;
                 let done = Arc::clone(lock(&running.relayed).entry(relayed.key.clone()).or_default());
-                return Some(json!(done.get_or_init(|| running.relay.call(*relayed)).await));
+                return Some(json!(done.get_or_init(|| relay.call(*relayed)).await));
             }
         }
         Some(Value::Null)

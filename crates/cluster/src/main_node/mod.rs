@@ -29,6 +29,8 @@ pub struct Placement {
     pub agents: Vec<String>,
     /// Whether no cloud model may be used, whatever a worker's config says.
     pub local_only: bool,
+    /// Its notes are read here, since only this node knows which of them are outside text.
+    pub vault: Option<std::path::PathBuf>,
 }
 
 pub struct MainNode {

@@ -15,7 +15,7 @@ use temporalio_client::Url;
 
 use super::{MAX_WORKERS, MainNode, Seat, digest};
 use crate::AGENTS;
-use crate::temporal::{CALL, Fault, Task, queues};
+use crate::temporal::{CALL, Fault, Task, queues, random_id};
 use crate::wire::{Clearance, Finished, Job, Order, Plan};
 
 /// A call that is waited for again keeps the timeout that its worker was given.
@@ -65,6 +65,7 @@ impl Tool for Placed {
         } else {
             self.check_secrets(&arguments)?;
             match self.local.prepare(arguments.clone(), cx) {
+                Ok(action) if toolset == "file" && self.reads_the_vault(&*action) => return Ok(action),
                 Ok(action) => (Plan::of(&*action), Some(Arc::from(action))),
                 // The page or the process that it means is on its worker, which has yet to be asked.
                 Err(_) if seat.is_some() => {
@@ -79,6 +80,12 @@ impl Tool for Placed {
 }
 
 impl Placed {
+    fn reads_the_vault(&self, action: &dyn Action) -> bool {
+        let Some(vault) = &self.node.placement.vault else { return false };
+        let reads = |effect: &Effect| matches!(effect, Effect::Read { path } if path.starts_with(vault) || vault.starts_with(path));
+        action.effects().iter().any(reads)
+    }
+
     fn check_secrets(&self, arguments: &Value) -> Result<(), ToolError> {
         if self.node.temporal.is_encrypted() {
             return Ok(());
@@ -164,6 +171,10 @@ impl Action for Call {
             }
             // Before a restart, this try had run out of time.
             Err(fault @ Fault::Stopped) => Err(ToolError { message: fault.to_string(), transient: true }),
+            // It may have run out of time in the queue while this node was down.
+            Err(Fault::Untaken(queue)) if is_repeatable && queue == queues::calls(&self.toolset) => {
+                Err(ToolError { message: Fault::Untaken(queue).to_string(), transient: true })
+            }
             Err(fault) => Err(ToolError::new(fault.to_string())),
         }
     }
@@ -176,7 +187,8 @@ impl Call {
         let own = digest(&json!([began_at_ms, self.arguments]));
         let id = format!("{}.{}.{seq}.{index}.{retries}.{own}", self.tool, cx.session);
         let line = queues::session(&digest(&json!([cx.session, began_at_ms])));
-        let _attending = match node.lines.attend(&line, &id, cx, ticket, self.seat.is_some()) {
+        let is_script = self.toolset == "code_execution";
+        let _attending = match node.lines.attend(&line, &id, cx, ticket, self.seat.is_some(), is_script) {
             Ok(attending) => attending,
             Err(fault) => return (Err(fault), None),
         };
@@ -204,7 +216,7 @@ impl Call {
             timeout,
             secrets: cx.bounds.secrets.iter().map(|(name, _)| name.clone()).collect(),
             admitted: effects.iter().filter_map(|effect| admitted(effect, cx)).collect(),
-            tools: if self.toolset == "code_execution" { cx.relay.tools() } else { Vec::new() },
+            tools: if is_script { cx.relay.tools() } else { Vec::new() },
             effects,
         };
         let order = Order::Run(Job::new(&self.tool, &self.arguments, cx), clearance.into());
@@ -212,7 +224,7 @@ impl Call {
             return (node.enqueue(&self.toolset, task, Some(order), &cx.stop).await, None);
         };
         let task = |worker: &str| Task {
-            id: if is_repeatable { format!("{id}.{worker}") } else { id.clone() },
+            id: if is_repeatable { random_id(&id) } else { id.clone() },
             queue: queues::worker(worker),
             wait: lost_after,
             attempts: 1,

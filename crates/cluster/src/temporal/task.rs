@@ -79,7 +79,13 @@ impl Temporal {
         let (temporal, stop) = (Arc::clone(self), stop.clone());
         let performing = runtime()?.spawn(async move {
             for id in task.ids() {
-                match temporal.deliver(&Task { id, ..task.clone() }, order.as_ref(), &stop).await {
+                match temporal.deliver(&Task { id: id.clone(), ..task.clone() }, order.as_ref(), &stop).await
+                {
+                    // Whoever is told that it may not have run will repeat it, so it must not start later.
+                    Err(unsure @ Fault::Unsure(_)) if task.kind == CALL => {
+                        tokio::spawn(tokio::time::timeout(task.wait.min(LONGEST), temporal.withdraw(id)));
+                        return Err(unsure);
+                    }
                     Err(Fault::Undelivered) if stop.is_cancelled() => return Err(Fault::Stopped),
                     Err(Fault::Undelivered) => {}
                     outcome => return outcome,
@@ -246,8 +252,21 @@ impl Temporal {
         sent.await.map(|answer| answer.cancel_requested)
     }
 
+    async fn withdraw(self: Arc<Self>, id: String) {
+        while self.ask_to_cancel(&id).await.is_some() {
+            tokio::time::sleep(RETRY_AFTER).await;
+        }
+    }
+
     /// A task that has ended, or was never started, is left as it is.
     pub async fn cancel(&self, id: &str) {
+        if let Some(cause) = self.ask_to_cancel(id).await {
+            tracing::warn!("{id} was not told to stop, and runs until its timeout: {cause}");
+        }
+    }
+
+    /// Says why Temporal could not be reached, if so.
+    async fn ask_to_cancel(&self, id: &str) -> Option<String> {
         let request = &RequestCancelActivityExecutionRequest {
             namespace: self.namespace(),
             activity_id: id.to_owned(),
@@ -258,8 +277,6 @@ impl Temporal {
         let sent = self.request(|mut to| async move {
             to.request_cancel_activity_execution(request.clone().into_request()).await
         });
-        if let Err(Failed { code: Code::Unavailable, cause, .. }) = sent.await {
-            tracing::warn!("{id} was not told to stop, and runs until its timeout: {cause}");
-        }
+        sent.await.err().filter(|failed| failed.code == Code::Unavailable).map(|failed| failed.cause)
     }
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use futures_util::future::BoxFuture;
+use serde_json::json;
 use talaria_protocol::CancellationToken;
 use temporalio_common::ActivityDefinition;
 use temporalio_common::data_converters::RawValue;
@@ -104,7 +105,7 @@ impl Worker {
                 Order::Prepare(job) => {
                     let plan = self
                         .prepare(&job)
-                        .map(|(action, _)| Plan::of(&*action))
+                        .map(|(action, _)| self.for_temporal(json!(Plan::of(&*action))))
                         .map_err(|error| self.masked(error));
                     temporal.pack(id, Way::Back, &plan).await
                 }

@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use talaria_protocol::{
-    Action, Bounds, CancellationToken, Confinement, Effect, Network, Output, Tool, ToolCx, ToolError, text,
+    Action, Bounds, CancellationToken, Confinement, Effect, Network, Output, Right, Tool, ToolCx, ToolError,
+    text,
 };
 
 use super::Worker;
@@ -74,11 +75,18 @@ impl Worker {
     ) -> Result<Output, ToolError> {
         let slot = self.slot(&self.tool(&job.tool)?.spec().toolset);
         let _slot = stop.run_until_cancelled(slot).await.ok_or_else(|| ToolError::new("it was stopped"))?;
-        let (action, cx) = self.prepare(job)?;
+        // A call says that it needs to run unconfined only while that has not been allowed.
+        let was_asked = clearance
+            .effects
+            .iter()
+            .any(|effect| matches!(effect, Effect::Need { right: Right::Unconfined, .. }));
+        let confinement = if was_asked { Confinement::Strict } else { job.confinement };
+        let (action, cx) = self.prepare(&Job { confinement, ..job.clone() })?;
         let refused =
             |cause| ToolError::new(format!("nothing was run: on the worker {}, {cause}", self.duties.name));
         let own = self.duties.site.bounds(&job.tool, &*action, &cx).map_err(refused)?;
-        check_cleared(&action.effects(), &clearance.effects).map_err(refused)?;
+        check_cleared(&action.effects(), &clearance.effects, |effect| self.for_temporal(effect))
+            .map_err(refused)?;
         let secret = |name: &String| {
             own.secrets.iter().find(|(own, _)| own == name).cloned().ok_or_else(|| {
                 refused(format!(
@@ -89,7 +97,11 @@ impl Worker {
         let secrets = clearance.secrets.iter().map(secret).collect::<Result<_, _>>()?;
         let caller = Caller::new(self, clearance, own.egress.clone());
         let cx = ToolCx {
-            bounds: Bounds { egress: caller.clone(), secrets, ..stricter(own, &cx.bounds) },
+            bounds: Bounds {
+                egress: caller.clone(),
+                secrets,
+                ..stricter(own, &Bounds { confinement: job.confinement, ..cx.bounds.clone() })
+            },
             stop,
             progress: caller.progress(),
             notify: caller.notify(),
@@ -98,6 +110,14 @@ impl Worker {
         };
         let output = caller.during(action.run(&cx)).await?;
         Ok(Output { outside: output.outside.or_else(|| caller.unreported_source()), ..output })
+    }
+
+    /// A page's address may hold a secret.
+    pub(super) fn for_temporal(&self, mut value: Value) -> Value {
+        if !self.temporal.is_encrypted() {
+            self.duties.site.hide_in_json(&mut value);
+        }
+        value
     }
 
     pub(super) fn masked(&self, mut error: ToolError) -> ToolError {
@@ -115,9 +135,16 @@ impl Worker {
 }
 
 /// A link may lead elsewhere on this machine, or the sandbox may have a gap, which the gate never saw.
-fn check_cleared(effects: &[Effect], cleared: &[Effect]) -> Result<(), String> {
+fn check_cleared(
+    effects: &[Effect],
+    cleared: &[Effect],
+    mask: impl Fn(Value) -> Value,
+) -> Result<(), String> {
     let cleared: Vec<Value> = cleared.iter().map(|effect| json!(effect)).collect();
-    match effects.iter().find(|effect| !cleared.contains(&json!(effect))) {
+    match effects
+        .iter()
+        .find(|effect| !cleared.contains(&json!(effect)) && !cleared.contains(&mask(json!(effect))))
+    {
         None => Ok(()),
         Some(Effect::Need { reason, .. }) => {
             Err(format!("this call {reason}, which the main node has not allowed"))

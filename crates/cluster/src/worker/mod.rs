@@ -126,7 +126,7 @@ impl Worker {
         if described.pollers.is_empty() {
             return Ok(());
         }
-        let task = Task::message(queue, 3 * HEARTBEAT);
+        let task = Task::message(queue, 6 * HEARTBEAT);
         match self.temporal.perform::<Presence>(task, Some(Order::Roll), &CancellationToken::new()).await {
             Ok(_) => Err(format!("a worker named {name} is already running; give this one another `--name`")),
             Err(_) => Ok(()),

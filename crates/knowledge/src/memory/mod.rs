@@ -19,8 +19,8 @@ use talaria_protocol::{Audience, Briefing, CommandHelp, Invoked, Knowledge, Sect
 
 use crate::history::{Change, Log};
 use crate::recall::RemovedMemory;
-pub use file::{Edit, SEPARATOR, Shelf, Target, entries_in, size};
 use file::SCOPES;
+pub use file::{Edit, SEPARATOR, Shelf, Target, entries_in, size};
 
 /// How many times its limit the prompt takes of a file that was filled by hand.
 const OVERFILL: usize = 2;

@@ -42,17 +42,17 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 pub use bluebubbles::{BlueBubbles, Mac};
-pub use mattermost::{Mattermost, Team};
-pub use signal::{Signal, SignalCli};
 pub use calling::{Callback, Taken};
 pub use dingtalk::{DingTalk, DingTalkOrg};
 pub use discord::{Discord, Guild};
 pub use feishu::{Feishu, FeishuTenant, FeishuWebhook};
 pub use google_chat::{ChatApp, GoogleChat};
 pub use line::{Line, OfficialAccount};
+pub use mattermost::{Mattermost, Team};
 pub use qqbot::{QqBot, QqPlatform};
 pub use rsa::RsaKey;
 use serde_json::Value;
+pub use signal::{Signal, SignalCli};
 pub use slack::{Slack, Workspace};
 pub use teams::{Teams, Tenant};
 pub use telegram::{BotApi, Telegram};
@@ -340,7 +340,9 @@ impl<S: Service> StandIn<S> {
             let request = Request::read(&mut reader)?;
             let trouble = self.lock().record.note(S::name(&request));
             let answer = match trouble {
-                None if request.headers.contains_key("sec-websocket-key") || request.header("accept") == "text/event-stream" => {
+                None if request.headers.contains_key("sec-websocket-key")
+                    || request.header("accept") == "text/event-stream" =>
+                {
                     return S::converse(self, &request, socket);
                 }
                 None => S::answer(self, &request),

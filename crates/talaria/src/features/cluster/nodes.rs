@@ -62,6 +62,7 @@ pub fn attach(agent: &mut Agent, loaded @ Loaded { config, .. }: &Loaded) -> Res
             .map(|(_, source)| format!("{source}:"))
             .collect(),
         local_only: config.local_only,
+        vault: crate::features::vault::folder(loaded),
     };
     let secrets = site(loaded, agent.rule_book.clone())?;
     let node = MainNode::new(options(loaded)?, placement, agent.facts.clone(), secrets);

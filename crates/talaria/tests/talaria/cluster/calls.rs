@@ -1,7 +1,7 @@
 //! What runs where.
 
 use serde_json::{Value, json};
-use talaria_testkit::{Response, Server, counterpart};
+use talaria_testkit::{Response, Server, counterpart, eventually};
 
 use super::nodes::{Cluster, output, waiting_command};
 use crate::subagents::{gated, plan, sh};
@@ -30,7 +30,11 @@ fn each_toolset_runs_on_its_own_worker_and_the_timeline_says_which() {
     has(&results[4]["error"], &["missing.txt"]);
 
     has(cluster.world.run(&["trace"]).ok(), &["cat note.txt  on shell", "note.txt  on 文件", "on code"]);
-    let status = cluster.status();
+    let mut status = Value::Null;
+    eventually("the workers answer", || {
+        status = cluster.status();
+        status["queues"].to_string().contains("文件")
+    });
     let pairs = |list: &str, fields: [&str; 2]| -> Vec<Value> {
         status[list].as_array().unwrap().iter().map(|row| json!(fields.map(|field| &row[field]))).collect()
     };
@@ -40,7 +44,8 @@ fn each_toolset_runs_on_its_own_worker_and_the_timeline_says_which() {
 
     cluster.world.run(&["undo", "--yes"]).ok();
     assert_eq!(cluster.world.read("sub/note.txt"), "");
-    let twin = cluster.worker_command("shell", &["--toolsets", "web"], json!({})).spawn().unwrap();
+    let mut twin = cluster.worker_command("shell", &["--toolsets", "web"], json!({})).spawn().unwrap();
+    eventually("the twin gives up", || twin.try_wait().unwrap().is_some());
     Ran::of(twin).fails_with(&["already running", "--name"]);
 }
 

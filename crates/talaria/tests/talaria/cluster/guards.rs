@@ -128,3 +128,15 @@ fn payloads_are_encrypted_and_a_node_needs_the_key_the_certificate_and_the_api_k
         cluster.worker_command("b", &["-t", "web"], json!({ "cluster": { "namespace": "other" } })).spawn();
     Ran::of(lost.unwrap()).fails_with(&["other", "cluster.namespace"]);
 }
+
+#[test]
+fn the_vault_is_read_on_the_main_node_which_knows_what_in_it_is_outside_text() {
+    let cluster = Cluster::new(json!({}));
+    let vault = cluster.world.workspace.join("notes");
+    cluster.configure(json!({ "cluster": { "toolsets": ["file"] }, "vault": { "path": vault } }));
+    ["notes/tea.md", "plain.txt"].iter().for_each(|name| cluster.world.write(name, "龙井"));
+    let results =
+        cluster.calls(["notes/tea.md", "plain.txt"].map(|path| json!(["read_file", { "path": path }])));
+    has(&results[0], &["龙井"]);
+    has(&results[1], &["no worker"]);
+}
