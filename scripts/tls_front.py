@@ -2,8 +2,8 @@
 
     tls_front.py FOLDER PORT API_KEY
 
-It writes ca.pem, cert.pem and key.pem to the folder, prints its port, and serves until its input ends. A client
-needs that certificate, and a connection is dropped at the first request that lacks the key.
+It writes ca.pem, cert.pem and key.pem to the folder, prints its port, and serves until its input ends.
+A client needs that certificate, and a connection is dropped at the first request that lacks the key.
 """
 
 import asyncio

@@ -30,9 +30,9 @@ def main() -> int:
     add(
         "--delay",
         type=float,
-        default=2,
+        default=3,
         metavar="S",
-        help="seconds that the site takes to answer (default: 2)",
+        help="seconds that the site takes to answer (default: 3)",
     )
     add("--only", choices=PARTS, nargs="+", default=PARTS, help="the parts to run")
     args = parser.parse_args()

@@ -5,7 +5,7 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from .rig import PATH, Rig, rigged, wait_until
+from .rig import PATH, PATIENCE_SECONDS, Rig, rigged, wait_until
 from .site import serving
 
 FAULTS = {
@@ -44,7 +44,9 @@ def run(talaria: Path, fault: str, files: int, expected_report: str) -> Outcome:
         write_workflows(rig, files)
         main = rig.main("workflow", "run", "both")
         wait_until(
-            "the workers are full", lambda: len(site.held) >= 3 * SLOTS or main.poll() is not None, 60 + files
+            "the workers are full",
+            lambda: len(site.held) >= 3 * SLOTS or main.poll() is not None,
+            PATIENCE_SECONDS + files,
         )
 
         if fault == "network":
@@ -62,7 +64,7 @@ def run(talaria: Path, fault: str, files: int, expected_report: str) -> Outcome:
         if fault == "network":
             # Whatever it still holds must not run again once it is back.
             set_link(within, "up")
-            wait_until("the worker is back", lambda: is_idle(rig, "first"), 240)
+            wait_until("the worker is back", lambda: is_idle(rig, "first"))
 
         failed = dict(zip(output["failed"], output["errors"], strict=True))
         held = {number for method, number in site.held if method == "POST"}

@@ -18,7 +18,7 @@ from ..measure import new_home
 
 Process = subprocess.Popen[bytes]
 PATH = f"{os.environ.get('PATH', os.defpath)}:/usr/sbin:/sbin"
-PATIENCE_SECONDS = 120
+PATIENCE_SECONDS = 400
 
 
 def wait_until(what: str, happened: Callable[[], object], seconds: float = PATIENCE_SECONDS) -> None:
@@ -49,8 +49,11 @@ class Rig:
         """What it prints is in `said(name)`."""
         home = self.folder / name
         home.mkdir(exist_ok=True)
-        config: dict[str, Any] = {"security": {"allow_private_urls": True}, "approvals": {"allow": ["host:127.0.0.1"]}}
-        config |= {"web": {"timeout": 300}}
+        config: dict[str, Any] = {
+            "security": {"allow_private_urls": True},
+            "approvals": {"allow": ["host:127.0.0.1"]},
+        }
+        config |= {"web": {"timeout": 900}}
         (home / "config.yaml").write_text(json.dumps(config | {"cluster": self.cluster}))
         environment = {"TALARIA_HOME": str(home), "HOME": str(self.folder / "user"), "PATH": PATH}
         with (home / "out").open("wb") as out, (home / "err").open("wb") as err:

@@ -107,6 +107,7 @@ mod kernel {
     use rustix::io::Errno;
 
     use super::{At, Event};
+    use crate::Disk;
 
     pub struct Queue(OwnedFd);
 
@@ -121,6 +122,10 @@ mod kernel {
             let names =
                 WatchFlags::CREATE | WatchFlags::DELETE | WatchFlags::MOVED_FROM | WatchFlags::MOVED_TO;
             let path = Path::new("/proc/self/fd").join(folder.as_raw_fd().to_string()).join(name);
+            // This kernel hears nothing of what another machine changes.
+            if Disk::of(&path) == Disk::Shared {
+                return None;
+            }
             inotify::add_watch(&self.0, path, content | names | WatchFlags::ONLYDIR | WatchFlags::DONT_FOLLOW)
                 .ok()
         }
