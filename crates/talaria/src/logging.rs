@@ -85,6 +85,8 @@ fn trace(
     let subscriber = tracing_subscriber::fmt()
         .with_max_level(level.max(Level::WARN))
         .with_writer(all)
+        // Temporal's SDK switches the library's colours on.
+        .with_ansi(false)
         .log_internal_errors(false);
     Ok(tracing::subscriber::set_global_default(subscriber.finish())?)
 }

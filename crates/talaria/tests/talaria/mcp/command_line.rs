@@ -68,13 +68,10 @@ fn each_setting_takes_effect_or_is_reported() {
         ran.ok().lines().skip(1).map(|line| &line[..15]).collect::<Vec<_>>(),
         ["mcp__odd__get_a", "mcp__odd__get_b"]
     );
-    let reported = [
-        "names `typo`",
-        "no effect: headers",
-        "odd.sampling.max_tokens_cap",
-        "old is not used: only stdio and",
-    ];
+    let reported = ["names `typo`", "no effect: headers", "old is not used: only stdio and"];
     has(&ran.stderr, &reported);
+    let checked = scene.world.run(&["config", "check"]);
+    has(checked.stdout + &checked.stderr, &["odd.sampling.max_tokens_cap"]);
     let warnings = scene.world.run(&["tools"]).stderr;
     assert!(warnings.contains("mcp__odd__gone` names no tool") && !warnings.contains("get*"), "{warnings}");
     let states = scene.world.run(&["mcp", "list", "--json"]).json();
