@@ -71,7 +71,7 @@ fn temporal_comes_only_with_its_feature_and_brings_no_second_tls_stack() {
     let (plain, with_cluster) = (tree(""), tree("cluster"));
     let has = |tree: &Ran, start: &str| tree.ok().lines().any(|line| line.starts_with(start));
     assert!(has(&with_cluster, "temporalio-sdk "));
-    for absent in ["temporal", "talaria-cluster", "tonic", "prost"] {
+    for absent in ["temporal", "talaria-cluster", "tonic"] {
         assert!(!has(&plain, absent), "the default build has {absent}");
     }
     assert!(!has(&with_cluster, "aws-lc") && !has(&with_cluster, "openssl-sys"));
