@@ -52,21 +52,7 @@ class Agent:
         command = [str(self.program), "chat", "-Q", "-q", REQUEST, "--max-turns", str(len(steps) + 50)]
         with ScriptedServer(script.replies(steps), lambda: peaks.append(memory.peak())) as server:
             environment = self.configure(home, server.url)
-            started = time.perf_counter()
-            try:
-                done = subprocess.run(
-                    command,
-                    cwd=workspace,
-                    env=environment,
-                    stdin=subprocess.DEVNULL,
-                    capture_output=True,
-                    text=True,
-                    timeout=TIMEOUT_SECONDS,
-                )
-            except (OSError, subprocess.TimeoutExpired) as error:
-                raise BenchError(f"{self.name} did not finish: {error}") from error
-        if done.returncode != 0 or script.ANSWER not in done.stdout:
-            raise BenchError(f"{self.name} failed with status {done.returncode}:\n{done.stdout}{done.stderr}")
+            started = run_turn(self.name, command, workspace, environment)
         exchanges = server.exchanges
         try:
             script.verify(steps, [exchange.body for exchange in exchanges])
@@ -101,3 +87,23 @@ class Agent:
             "PATH": SYSTEM_PATH,
             "LANG": "C.UTF-8",
         }
+
+
+def run_turn(name: str, command: list[str], workspace: Path, environment: dict[str, str]) -> float:
+    """Returns `time.perf_counter()` as it was started. Fails unless it printed the script's answer."""
+    started = time.perf_counter()
+    try:
+        done = subprocess.run(
+            command,
+            cwd=workspace,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=TIMEOUT_SECONDS,
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise BenchError(f"{name} did not finish: {error}") from error
+    if done.returncode != 0 or script.ANSWER not in done.stdout:
+        raise BenchError(f"{name} failed with status {done.returncode}:\n{done.stdout}{done.stderr}")
+    return started

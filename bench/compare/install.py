@@ -1,4 +1,4 @@
-"""Gets the two programs. This is the only part of the benchmark that may use the network."""
+"""Gets the programs. This is the only part of the benchmark that may use the network."""
 
 import json
 import os
@@ -9,6 +9,7 @@ from pathlib import Path
 from .errors import BenchError
 
 HERMES_VERSION = "0.19.0"
+CODEX_VERSION = "0.177.4"
 ROOT = Path(__file__).resolve().parents[2]
 
 
@@ -29,6 +30,28 @@ def install_hermes() -> None:
     run([sys.executable, "-m", "venv", str(venv)])
     # Hermes fetches this extra at its first start. Offline it would try, for seconds, at every start.
     run([str(venv / "bin/pip"), "install", "--quiet", f"hermes-agent[edge-tts]=={HERMES_VERSION}"])
+    finished.touch()
+
+
+def codex_folder() -> Path:
+    return cache() / f"codex-{CODEX_VERSION}"
+
+
+def codex_program() -> Path:
+    """The native program. The package's own command would first start Node, which is not Codex's cost."""
+    found = next(codex_folder().glob("node_modules/@openai/codex-linux-*/vendor/*/bin/codex"), None)
+    if found is None:
+        raise BenchError(f"{codex_folder()} has no program for this machine; delete it to install it again")
+    return found
+
+
+def install_codex() -> None:
+    finished = codex_folder() / "installed"
+    if finished.exists():
+        return
+    print(f"installing Codex CLI {CODEX_VERSION} in {codex_folder()}", file=sys.stderr)
+    options = ["--prefix", str(codex_folder()), "--ignore-scripts", "--no-package-lock", "--no-audit"]
+    run(["npm", "install", *options, f"@openai/codex@{CODEX_VERSION}"])
     finished.touch()
 
 

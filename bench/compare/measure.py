@@ -9,6 +9,7 @@ from pathlib import Path
 from statistics import median
 
 from .agents import Agent
+from .codex import Codex
 from .install import hermes_program
 
 EARLY_STEP = 10
@@ -66,6 +67,14 @@ def measure(agent: Agent, sizes: Sizes) -> Figures:
         summed_memory_mb=max(turn.peak_memory.summed for turn in (reads, commands, writes)) / 1e6,
         first_request_bytes=first.first_request_bytes,
     )
+
+
+def measure_codex_start(codex: Codex, sizes: Sizes) -> float:
+    """In milliseconds, after a start that is not timed, as for the others."""
+    print(f"measuring {codex.name}", file=sys.stderr)
+    with new_home() as home:
+        codex.start(home)
+        return median(codex.start(home) for _ in range(sizes.starts)) * 1e3
 
 
 def measure_long_turn(agent: Agent, sizes: Sizes) -> Growth:

@@ -6,7 +6,7 @@ import platform
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 
-from .install import HERMES_VERSION
+from .install import CODEX_VERSION, HERMES_VERSION
 from .measure import EARLY_STEP, Figures, Growth
 
 FIRST_REQUEST_LIMIT = 10_000
@@ -20,13 +20,15 @@ class Row:
     unit: str
     talaria: float
     hermes: float | None = None
-    #: Hermes' figure over Talaria's; in the row of the late step, that step's over the early one's.
+    #: The peer's figure over Talaria's; in the row of the late step, that step's over the early one's.
     ratio: float | None = None
     target: str | None = None
     met: bool = True
+    #: In the one row that has Codex for its peer.
+    codex: float | None = None
 
 
-def compare(ours: Figures, theirs: Figures, files: int) -> list[Row]:
+def compare(ours: Figures, theirs: Figures, codex_ms: float, files: int) -> list[Row]:
     def lower(name: str, unit: str, talaria: float, hermes: float, times: int) -> Row:
         return Row(name, unit, talaria, hermes, hermes / talaria, f"{times}x", hermes / talaria >= times)
 
@@ -35,6 +37,9 @@ def compare(ours: Figures, theirs: Figures, files: int) -> list[Row]:
     limit, fits = f"at most {FIRST_REQUEST_LIMIT:,} B", size <= FIRST_REQUEST_LIMIT
     return [
         lower("Start to first request", "ms", ours.start_ms, theirs.start_ms, 150),
+        Row(
+            "The same, beside Codex CLI", "ms", ours.start_ms, ratio=codex_ms / ours.start_ms, codex=codex_ms
+        ),
         lower("Overhead per read_file step", "ms", ours.read_file_ms, theirs.read_file_ms, 40),
         lower("Overhead per terminal step", "ms", ours.terminal_ms, theirs.terminal_ms, 10),
         lower("The same, writing a file", "ms", ours.writing_ms, theirs.writing_ms, 10),
@@ -70,7 +75,10 @@ def as_table(rows: list[Row]) -> str:
     for row in rows:
         ratio = "" if row.ratio is None else f"{row.ratio:.1f}x"
         result = "" if row.target is None else "met" if row.met else "missed"
-        figures = [amount(row.talaria, row.unit), amount(row.hermes, row.unit)]
+        peer = amount(row.hermes, row.unit)
+        if row.codex is not None:
+            peer = f"Codex {CODEX_VERSION}: {amount(row.codex, row.unit)}"
+        figures = [amount(row.talaria, row.unit), peer]
         table.append([row.name, *figures, ratio, row.target or "", result])
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     table.insert(1, ["-" * width for width in widths])
@@ -80,4 +88,6 @@ def as_table(rows: list[Row]) -> str:
 def as_json(rows: list[Row], sizes: Mapping[str, int]) -> str:
     machine = {"system": platform.platform(), "cores": len(os.sched_getaffinity(0))}
     head = {"hermes": HERMES_VERSION, "machine": machine, "sizes": sizes}
+    if any(row.codex is not None for row in rows):
+        head["codex"] = CODEX_VERSION
     return json.dumps(head | {"rows": [asdict(row) for row in rows]}, indent=2)

@@ -1,4 +1,4 @@
-"""A chat-completions server that plays prepared replies and notes when each request has arrived.
+"""A model server that plays prepared replies and notes when each request has arrived.
 
 Between the end of one reply and the last byte of the next request it only reads the socket: replies
 are encoded beforehand, and bodies are looked at after the clock is read.
@@ -35,10 +35,13 @@ class ScriptedServer(socketserver.ThreadingTCPServer):
 
     daemon_threads = True
 
-    def __init__(self, replies: list[bytes], before_last: Callable[[], None]) -> None:
+    def __init__(
+        self, replies: list[bytes], before_last: Callable[[], None], route: str = "/chat/completions"
+    ) -> None:
         super().__init__(("127.0.0.1", 0), Connection)
         self.responses = [response("200 OK", "text/event-stream", reply) for reply in replies]
         self.before_last = before_last
+        self.step_line = f"POST /v1{route}".encode()
         #: What else runs so, by the number of the reply.
         self.before: dict[int, Callable[[], object]] = {}
         self.exchanges: list[Exchange] = []
@@ -89,7 +92,7 @@ class Connection(socketserver.StreamRequestHandler):
     def respond(self, line: bytes, body: bytes, arrived: float) -> None:
         exchanges, responses = self.server.exchanges, self.server.responses
         # A request without tools is a side job, such as naming the session, and no step of the turn.
-        is_step = line.startswith(b"POST /v1/chat/completions") and b'"tools"' in body
+        is_step = line.startswith(self.server.step_line) and b'"tools"' in body
         if not is_step or len(exchanges) == len(responses):
             self.connection.sendall(aside(line))
             return
