@@ -13,8 +13,8 @@ use super::catalog::Offer;
 use super::connection::Connection;
 use super::failure::Failure;
 use super::listener::Incoming;
-use super::server::Shared;
 use super::settings::{Act, YEAR, span};
+use super::shared::Shared;
 use super::utilities::Utility;
 use super::{elicitation, names, output, sampling};
 

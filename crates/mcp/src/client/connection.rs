@@ -19,8 +19,8 @@ use tokio::time::Instant;
 use super::failure::Failure;
 use super::listener::{Callers, Listener, introduction};
 use super::process::Child;
-use super::server::Shared;
 use super::settings::Settings;
+use super::shared::Shared;
 use super::{Ground, expand_tilde, lock, oauth};
 
 pub(super) type Session = RunningService<RoleClient, Listener>;

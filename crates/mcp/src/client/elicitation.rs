@@ -3,8 +3,8 @@
 use serde_json::{Map, Value, json};
 use talaria_protocol::{Relayed, ToolCx, ToolStatus, Work, text};
 
-use super::server::Shared;
 use super::settings::span;
+use super::shared::Shared;
 
 const MAX_FIELDS: usize = 30;
 const TRIES: u32 = 3;

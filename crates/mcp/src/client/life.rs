@@ -15,8 +15,8 @@ use super::catalog::Listing;
 use super::connection::Connection;
 use super::failure::Failure;
 use super::lock;
-use super::server::Shared;
 use super::settings::span;
+use super::shared::Shared;
 
 /// How long a server has to answer a ping, unless its calls have less.
 const PING_PATIENCE: Duration = Duration::from_secs(10);

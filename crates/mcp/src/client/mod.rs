@@ -17,6 +17,7 @@ mod sampling;
 mod schema;
 mod server;
 mod settings;
+mod shared;
 mod utilities;
 
 use std::io::{self, Write};

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::{Value, json};
-use talaria_protocol::{Image, Output, RELAYED_OUTPUT_BYTES, ToolCx, text};
+use talaria_protocol::{Image, Output, RELAYED_OUTPUT_BYTES, ToolCx, image_type, text};
 
 use super::make_private_folder;
 use super::utilities::Utility;
@@ -69,17 +69,10 @@ pub(super) fn failure(cause: String) -> Output {
     Output { content: json!({ "error": cause }), failed: true, detail: cause, ..Output::default() }
 }
 
-/// The one kind of image that these bytes are, if a model can be shown it.
+/// `None` unless it is an image that a model can be shown.
 pub(super) fn image(base64: &str) -> Option<Image> {
     let bytes = BASE64_STANDARD.decode(base64).ok().filter(|_| base64.len() <= MAX_IMAGE_BYTES)?;
-    let kind = match bytes[..] {
-        [0x89, b'P', b'N', b'G', ..] => "png",
-        [0xff, 0xd8, 0xff, ..] => "jpeg",
-        [b'G', b'I', b'F', b'8', ..] => "gif",
-        [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => "webp",
-        _ => return None,
-    };
-    Some(Image { media_type: format!("image/{kind}"), base64: base64.into() })
+    Some(Image { media_type: image_type(&bytes)?.to_owned(), base64: base64.into() })
 }
 
 /// Most servers send the same thing twice.

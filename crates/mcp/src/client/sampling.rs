@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 use talaria_protocol::{ModelChoice, Prompt, Relayed, Saying, Task, ToolCx, ToolStatus, Work};
 use tokio::time::Instant;
 
-use super::server::Shared;
 use super::settings::span;
+use super::shared::Shared;
 use super::{lock, output};
 
 pub(super) async fn answer(server: &Shared, params: &Value, key: &str, cx: &ToolCx) -> Result<Value, String> {

@@ -14,7 +14,7 @@ use rmcp::transport::auth::{
 use talaria_net::{Client, Http, NetError, Url, is_local, read_body};
 
 use super::failure::root;
-use super::server::Shared;
+use super::shared::Shared;
 pub use login::Login;
 pub(super) use store::Store;
 pub use store::stored_secrets;
