@@ -140,6 +140,11 @@ impl Plugin {
         self.state().is_due(&key)
     }
 
+    /// The source of its results, if they count as outside text.
+    pub(crate) fn outside(&self) -> Option<String> {
+        self.entry.outside_text.then(|| format!("the plugin {}", self.name()))
+    }
+
     /// What was refused it in the sandbox, each with the cure.
     pub(crate) fn refusals(&self) -> Vec<String> {
         self.state().connection.as_ref().map(|own| own.refusals()).unwrap_or_default()

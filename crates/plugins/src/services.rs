@@ -3,7 +3,7 @@
 //! Invariant: every tool call and model request passes the gate. Within a call it goes through that call's
 //! relay. Otherwise it is a session of its own, in which nobody can be asked.
 
-use std::sync::{Arc, LazyLock, PoisonError, Weak};
+use std::sync::{LazyLock, PoisonError, Weak};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -164,12 +164,6 @@ impl Tool for RelayTool {
 
     fn prepare(&self, arguments: Value, _: &ToolCx) -> Result<Box<dyn Action>, ToolError> {
         Ok(Box::new(parse_arguments::<Errand>(arguments)?))
-    }
-}
-
-impl RelayTool {
-    pub fn shared() -> Arc<dyn Tool> {
-        Arc::new(Self)
     }
 }
 

@@ -56,6 +56,10 @@ impl Entry {
         self.sandbox || !self.grants.is_empty()
     }
 
+    pub(crate) fn patience(&self) -> Option<Duration> {
+        self.timeout.map(|seconds| Duration::from_secs(seconds.get()))
+    }
+
     pub(crate) fn may_call(&self, tool: &str) -> bool {
         let tool = tool.to_lowercase();
         let covers = |rule: &String| match rule.parse() {

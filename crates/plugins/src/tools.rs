@@ -62,7 +62,7 @@ impl Source {
             let named = registered.tools.first().map_or(plugin.name(), |tool| &tool.toolset);
             make(ToolSchema { name, description, parameters: json!({}).into() }, named, true)
         });
-        tools.chain(commands).chain([RelayTool::shared()]).collect()
+        tools.chain(commands).chain([Arc::new(RelayTool) as Arc<dyn Tool>]).collect()
     }
 }
 
@@ -166,7 +166,7 @@ impl Action for PluginCall {
     }
 
     fn timeout(&self) -> Option<Duration> {
-        self.plugin.entry.timeout.map(|seconds| Duration::from_secs(seconds.get()))
+        self.plugin.entry.patience()
     }
 
     async fn run(&self, cx: &ToolCx) -> Result<Output, ToolError> {
@@ -204,7 +204,7 @@ impl Action for PluginCall {
             output.detail = format!("{}\n{hint}", output.detail);
             output.content["sandbox"] = hint.into();
         }
-        output.outside = plugin.entry.outside_text.then(|| format!("the plugin {}", plugin.name()));
+        output.outside = plugin.outside();
         Ok(output)
     }
 }

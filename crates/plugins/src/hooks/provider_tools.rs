@@ -1,6 +1,7 @@
 //! The tools of a memory provider or a context engine.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use serde_json::{Value, json};
@@ -102,10 +103,15 @@ impl Action for Call {
         self.arguments.to_string()
     }
 
+    fn timeout(&self) -> Option<Duration> {
+        self.provider.plugin().ok()?.entry.patience()
+    }
+
     async fn run(&self, cx: &ToolCx) -> Result<Output, ToolError> {
         let call = json!({ "name": self.name, "args": self.arguments });
         let returned = self.provider.ask(cx, true, "tool", &call).await.map_err(ToolError::new)?;
         let unreadable = |error| ToolError::new(format!("its result cannot be read: {error}"));
-        Ok(output_of(serde_json::from_value(returned).map_err(unreadable)?, cx))
+        let output = output_of(serde_json::from_value(returned).map_err(unreadable)?, cx);
+        Ok(Output { outside: self.provider.plugin().ok().and_then(|plugin| plugin.outside()), ..output })
     }
 }

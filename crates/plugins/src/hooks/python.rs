@@ -129,7 +129,7 @@ pub(super) async fn ask(
     method: &str,
     params: &Value,
 ) -> Result<Value, String> {
-    let patience = plugin.entry.timeout.map_or(PATIENCE, |seconds| Duration::from_secs(seconds.get()));
+    let patience = plugin.entry.patience().unwrap_or(PATIENCE);
     let audience = &cx.asker.audience;
     // Such a session may use a cloud model, and its own events must not lead to further sessions.
     if !(relays || audience.local_only || [DOOR, "subagent"].contains(&audience.door.as_str())) {

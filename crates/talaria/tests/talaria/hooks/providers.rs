@@ -99,6 +99,26 @@ fn after_outside_text_it_is_told_only_the_owners_words() {
 }
 
 #[test]
+fn its_tools_give_outside_text_if_its_entry_says_so() {
+    let world = with_memory([find(), call("diary_find", json!({ "word": "cake" })), say("Done.")]);
+    world.configure(&format!("{CHOSEN}plugins: {{entries: {{diary: {{outside_text: true}}}}}}\n"));
+    world.ask("drinks");
+    assert_eq!(world.results()[0], json!({ "found": "tea" }));
+    has(&world.results()[1], &["refused", "after outside text"]);
+}
+
+#[test]
+fn its_tools_have_the_time_that_its_entry_gives() {
+    let world = with_memory([find(), say("Done.")]);
+    let slow = MEMORY.replace("return json.dumps(", "time.sleep(1.5); return json.dumps(");
+    world.write_home("plugins/diary/__init__.py", format!("{PRELUDE}{slow}"));
+    let times = "agent: {tool_timeout: 1}\nplugins: {entries: {diary: {timeout: 600}}}\n";
+    world.configure(&format!("{CHOSEN}{times}"));
+    world.ask("drinks");
+    assert_eq!(world.results()[0], json!({ "found": "tea" }));
+}
+
+#[test]
 fn a_provider_that_is_missing_is_reported_and_the_turn_goes_on() {
     let world = World::new([say("Done.")]);
     world.configure("memory: {provider: absent}\n");
