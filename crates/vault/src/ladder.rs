@@ -6,9 +6,10 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use icu_normalizer::ComposingNormalizerBorrowed;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+use crate::names::key;
 
 /// They hold unless the owner names the same folder, or closes one above it.
 const DEFAULTS: [(&str, Rung); 2] = [("Inbox", Rung::Create), ("Logs", Rung::Create)];
@@ -95,8 +96,7 @@ fn spellings(top: &Path, folder: &str) -> Vec<PathBuf> {
     parts(folder).fold(vec![top.to_owned()], |above, name| {
         let alike = |above: &PathBuf| {
             let entries = above.read_dir().into_iter().flatten().flatten().map(|entry| entry.file_name());
-            let found: Vec<_> =
-                entries.filter(|own| folded(&own.to_string_lossy()) == folded(name)).collect();
+            let found: Vec<_> = entries.filter(|own| key(&own.to_string_lossy()) == key(name)).collect();
             if found.is_empty() {
                 vec![above.join(name)]
             } else {
@@ -117,14 +117,5 @@ fn parts(path: &str) -> impl Iterator<Item = &str> {
 
 /// A path's names, in the form in which they are compared.
 pub(crate) fn names(path: &str) -> Vec<String> {
-    parts(path).map(folded).collect()
-}
-
-pub(crate) fn folded(name: &str) -> String {
-    if name.is_ascii() {
-        return name.to_ascii_lowercase();
-    }
-    // By way of capitals, so that `ſ` and `ς` meet `s` and `σ`, as they do on a disk that ignores case.
-    let lower: String = name.to_uppercase().chars().flat_map(char::to_lowercase).collect();
-    ComposingNormalizerBorrowed::new_nfc().normalize(&lower).into_owned()
+    parts(path).map(key).collect()
 }

@@ -1,6 +1,6 @@
 //! Which file a link means, as Obsidian decides it. Letter case and Unicode form do not matter.
 
-use crate::ladder::folded;
+use icu_normalizer::ComposingNormalizerBorrowed;
 
 pub fn is_note(path: &str) -> bool {
     without_md(path).len() < path.len()
@@ -19,9 +19,13 @@ pub fn folder_of(path: &str) -> &str {
     path.rsplit_once('/').map_or("", |(folder, _)| folder)
 }
 
+pub(crate) fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}
+
 /// The last name in a path, less `.md`.
 pub fn title(path: &str) -> &str {
-    without_md(path.rsplit('/').next().unwrap_or(path))
+    without_md(file_name(path))
 }
 
 /// A link can only mean a file with the same stem as its target.
@@ -31,7 +35,23 @@ pub fn stem(path_or_target: &str) -> String {
 
 /// A name in the form in which it is compared.
 pub fn key(name: &str) -> String {
-    if name.is_ascii() { name.to_ascii_lowercase() } else { folded(name) }
+    if name.is_ascii() {
+        return name.to_ascii_lowercase();
+    }
+    // By way of capitals, so that `ſ` and `ς` meet `s` and `σ`, as they do on a disk that ignores case.
+    let lower: String = name.to_uppercase().chars().flat_map(char::to_lowercase).collect();
+    ComposingNormalizerBorrowed::new_nfc().normalize(&lower).into_owned()
+}
+
+/// What `[[target|label]]` links to. Any other text is itself.
+pub(crate) fn unlinked(text: &str) -> &str {
+    let link = text.trim().strip_prefix("[[").and_then(|rest| rest.strip_suffix("]]"));
+    link.and_then(|link| link.split('|').next()).unwrap_or(text).trim()
+}
+
+/// Whether `own` is `tag` or is nested in it. Both are keys.
+pub(crate) fn is_under(own: &str, tag: &str) -> bool {
+    own.strip_prefix(tag).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
 }
 
 /// The one among `paths` that a link to `target` means in the note `from`.

@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 
 use super::{Entry, Index};
 use crate::ladder::names;
-use crate::names::{is_note, key};
+use crate::names::{is_note, is_under, key, unlinked};
 use crate::note::{Note, scalars};
 
 pub(super) const ALIAS: &str = "@";
@@ -62,10 +62,7 @@ impl Index {
         };
         let mut sets = Vec::new();
         if let Some(tag) = filter.tag.as_deref().map(|tag| key(tag.trim().trim_matches(['#', '/']))) {
-            let is_under = |own: &str| {
-                own.strip_prefix(&tag).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
-            };
-            sets.push((having(TAG, &is_under)?, true));
+            sets.push((having(TAG, &|own| is_under(own, &tag))?, true));
         }
         if filter.has_open_tasks {
             sets.push((having(OPEN_TASK, &|_| true)?, true));
@@ -116,8 +113,7 @@ pub(super) fn labels(note: &Note) -> Vec<(String, String)> {
 
 /// A value as it is compared. A link counts as its target.
 fn plain(value: &str) -> String {
-    let link = value.trim().strip_prefix("[[").and_then(|rest| rest.strip_suffix("]]"));
-    key(link.and_then(|link| link.split('|').next()).unwrap_or(value).trim())
+    key(unlinked(value))
 }
 
 /// Numbers compare as numbers. A time on a day is neither before nor after that day.

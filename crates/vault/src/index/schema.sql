@@ -37,6 +37,8 @@ CREATE INDEX labels_by_value ON labels (name, value);
 CREATE VIRTUAL TABLE words USING fts5 (
     names, outline, body, content = '', contentless_delete = 1, tokenize = 'porter ascii'
 );
+-- Room for a whole batch of notes, which is then written once and not in pieces that must be merged.
+INSERT INTO words (words, rank) VALUES ('hashsize', 16000000);
 
 -- A passage is known by the digest of its text, so an edit elsewhere in the note costs it nothing.
 CREATE TABLE vectors (

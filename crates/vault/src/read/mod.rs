@@ -79,8 +79,8 @@ impl Reader {
     /// The path and anchor that a name, a path or a wikilink means; with none, the note that is open.
     fn locate(&self, index: &Index, name: Option<&str>) -> Result<(String, Option<String>), String> {
         let name = name.unwrap_or_default().trim();
-        let link = name.trim_start_matches('!').strip_prefix("[[").and_then(|rest| rest.strip_suffix("]]"));
-        let name = link.and_then(|link| link.split('|').next()).unwrap_or(name);
+        let name =
+            names::unlinked(name.strip_prefix('!').filter(|embed| embed.starts_with("[[")).unwrap_or(name));
         let name = self.vault.path_of(name.as_ref()).unwrap_or(name);
         let find = |name: &str| index.find(name, "", &|path| self.shows(path));
         // A file that was named outside Obsidian may have a `#` in its name.

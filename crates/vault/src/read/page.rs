@@ -6,7 +6,7 @@ use std::ops::Range;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use talaria_protocol::text;
+use talaria_protocol::{fit, text};
 
 use super::{Answer, Reader, fitting};
 use crate::index::Index;
@@ -140,16 +140,10 @@ impl Reader {
 
 /// The longest start that fits in `room` bytes as JSON, in whole lines if it can be. It is never nothing.
 fn head(text: &str, room: usize) -> &str {
-    let mut used = 0;
-    let over = text.char_indices().find(|(at, c)| {
-        used += match c {
-            '"' | '\\' | '\n' | '\r' | '\t' => 2,
-            '\0'..' ' => 6,
-            _ => c.len_utf8(),
-        };
-        used > room && *at > 0
-    });
-    let Some((end, _)) = over else { return text };
+    let end = fit::head(text, room).len().max(text.ceil_char_boundary(1));
+    if end == text.len() {
+        return text;
+    }
     &text[..text[..end].rfind('\n').map(|at| at + 1).filter(|line| *line > end / 2).unwrap_or(end)]
 }
 

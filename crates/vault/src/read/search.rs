@@ -1,6 +1,6 @@
 //! Ranks notes by words and by meaning, and then picks the best passages of the best notes.
 
-use std::collections::{HashMap, HashSet, hash_map};
+use std::collections::{BinaryHeap, HashMap, HashSet, hash_map};
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -152,10 +152,13 @@ fn by_words(
     admit: Admit<'_>,
     limit: usize,
 ) -> Result<Vec<Candidate>, String> {
-    let mut matches = index.matches(expression)?;
-    matches.iter_mut().filter(|(id, _)| favoured.contains(id)).for_each(|(_, score)| *score *= FAVOUR);
-    matches.sort_unstable_by(|a, b| b.1.total_cmp(&a.1).then(b.0.cmp(&a.0)));
-    let files = matches.into_iter().filter_map(|(id, _)| admit(id).transpose()).take(limit).enumerate();
+    let favour = |id| if favoured.contains(&id) { FAVOUR } else { 1.0 };
+    // No score is negative, so their bits are in the order of the numbers.
+    let weighed = |(id, score): (i64, f64)| ((score * favour(id)).to_bits(), id);
+    // Every note may match, and only the first few need to be in order.
+    let mut matches: BinaryHeap<_> = index.matches(expression)?.into_iter().map(weighed).collect();
+    let best = std::iter::from_fn(|| matches.pop());
+    let files = best.filter_map(|(_, id)| admit(id).transpose()).take(limit).enumerate();
     let candidate = |rank, file| Candidate {
         file,
         score: 1.0 / (DAMPING + rank as f64),

@@ -14,6 +14,7 @@ use talaria_protocol::{
 };
 
 use super::facts::{Facts, Kind};
+use crate::read::TOOLSET;
 use crate::write::Fields;
 
 const NAME: &str = "vault_log";
@@ -45,7 +46,7 @@ struct Arguments {
 }
 
 pub fn work_log(open: Opener) -> Arc<dyn Tool> {
-    let spec = ToolSpec { schema: ToolSchema::of::<Arguments>(NAME), toolset: "vault".into(), core: false };
+    let spec = ToolSpec { schema: ToolSchema::of::<Arguments>(NAME), toolset: TOOLSET.into(), core: false };
     Arc::new(WorkLog { spec, open })
 }
 

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use talaria_protocol::{Action, Effect, Output, Permissions, Tool, ToolCx, ToolError, ToolSchema, ToolSpec};
 
 use crate::Vault;
+use crate::read::TOOLSET;
 
 /// Raises an alert for the owner.
 pub type Alarm = Arc<dyn Fn(&str) + Send + Sync>;
@@ -26,7 +27,7 @@ struct Syncing {
 
 pub fn tool(vault: Arc<Vault>, alarm: Alarm) -> Arc<dyn Tool> {
     let spec =
-        ToolSpec { schema: ToolSchema::of::<Arguments>("vault_sync"), toolset: "vault".into(), core: false };
+        ToolSpec { schema: ToolSchema::of::<Arguments>("vault_sync"), toolset: TOOLSET.into(), core: false };
     Arc::new(Syncing { spec, vault, alarm })
 }
 

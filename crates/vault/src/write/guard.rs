@@ -11,7 +11,8 @@ use talaria_protocol::{Effect, ToolCx, ToolError, Trust};
 
 use super::plan::under_the_ladder;
 use super::{Caller, Writer};
-use crate::ladder::{Rung, folded};
+use crate::ladder::Rung;
+use crate::names::key;
 
 /// The files of this machine, of which those in the vault change only under its rules.
 pub struct Guard {
@@ -79,7 +80,7 @@ impl Guard {
         let top = self.writer.vault.folder()?;
         let own: PathBuf = place.iter().take(top.iter().count()).collect();
         let identity = |path: &Path| path.metadata().ok().map(|found| (found.dev(), found.ino()));
-        let name = |path: &Path| folded(&path.to_string_lossy());
+        let name = |path: &Path| key(&path.to_string_lossy());
         let is_top = own == top || (name(&own) == name(top) && identity(&own) == identity(top));
         Some(place.strip_prefix(own).ok().filter(|_| is_top)?.to_string_lossy().into_owned())
     }

@@ -6,7 +6,7 @@ use talaria_protocol::text::preview;
 
 use super::{Desk, Edit};
 use crate::is_dotted;
-use crate::names::{choose, folder_of, is_note, key, stem};
+use crate::names::{choose, folder_of, is_note, key, stem, unlinked};
 
 /// They break a link, or a vault that is synced to Windows or a phone.
 const FORBIDDEN: &str = "*\"\\<>:|?#^[]";
@@ -44,8 +44,7 @@ impl Desk<'_> {
 
     /// As a path from the top. It may have been given as a link or a full path. A final `/` stays.
     pub(super) fn tidy(&self, given: &str) -> Result<String, String> {
-        let link = given.trim().strip_prefix("[[").and_then(|link| link.strip_suffix("]]"));
-        let given = link.and_then(|link| link.split('|').next()).unwrap_or(given).trim().replace('\\', "/");
+        let given = unlinked(given).replace('\\', "/");
         let path = self.vault.path_of(Path::new(&given)).unwrap_or(&given);
         let names: Vec<_> = path.split('/').map(str::trim).filter(|name| !["", "."].contains(name)).collect();
         // `/Inbox/Idea` is from the top of the vault, but `/home/…` is somewhere else.

@@ -6,6 +6,7 @@
 //! Invariant: nothing is written in a closed or hidden folder, and nothing beyond the ladder unless
 //! the owner has accepted it.
 
+mod change;
 mod edit;
 mod fields;
 mod guard;
@@ -33,6 +34,7 @@ use crate::ladder::Rung;
 use crate::names::is_note;
 use crate::note::Note;
 use crate::storage::MAX_NOTE_BYTES;
+use crate::vault::is_marked;
 use crate::{Settings, Vault};
 
 const LOCK_PATIENCE: Duration = Duration::from_secs(60);
@@ -190,8 +192,8 @@ impl Desk<'_> {
             self.check_contract((path, &after), before.as_ref().map(|before| (path, before)))
                 .map_err(|cause| format!("{path} was not written: {cause}"))?;
         }
-        let was_marked = before.is_some_and(|before| before.contains(crate::OUTSIDE_MARK));
-        let marks = is_note(path) && (self.caller.outside || was_marked) && old.as_ref() != Some(&new);
+        let sheds_mark = before.is_some_and(|before| is_marked(&before)) && !is_marked(&after);
+        let marks = is_note(path) && (self.caller.outside || sheds_mark) && old.as_ref() != Some(&new);
         Ok(Rewrite { path: path.to_owned(), old, new, needs, marks, template: String::new() })
     }
 

@@ -9,7 +9,7 @@ use super::plan::{Plan, Rewrite, TRASH};
 use super::relink::Relinker;
 use super::{Desk, edit};
 use crate::ladder::{Rung, names};
-use crate::names::{is_note, key, without_md};
+use crate::names::{file_name, is_note, is_under, key, without_md};
 use crate::note::{self, Note};
 
 const MAX_MOVES: usize = 500;
@@ -89,9 +89,7 @@ impl Desk<'_> {
             .map(|tag| key(tag.trim().trim_start_matches('#')))
             .filter(|tag| !tag.is_empty())
         {
-            let fits = |own: &String| {
-                key(own).strip_prefix(&tag).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
-            };
+            let fits = |own: &String| is_under(&key(own), &tag);
             let has_tag = |file: &&str| {
                 self.vault.text(file).is_ok_and(|text| Note::parse(&text).all_tags().iter().any(fits))
             };
@@ -177,10 +175,6 @@ impl Desk<'_> {
 
 fn missing(path: &str) -> String {
     format!("there is no {path} in the vault; find it with vault_search or vault_list")
-}
-
-fn file_name(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or(path)
 }
 
 /// The extension keeps its dot.

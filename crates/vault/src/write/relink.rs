@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
-use crate::names::{choose, folder_of, is_note, joined, key, stem, without_md};
+use crate::names::{choose, file_name, folder_of, is_note, joined, key, stem, without_md};
 use crate::note::{Link, Note, Style};
 
 static CANVAS_FILE: LazyLock<Option<Regex>> =
@@ -119,7 +119,7 @@ impl<'a> Relinker<'a> {
             return None;
         }
         let whole = if is_note(target) { there } else { without_md(there) };
-        let (name, relative) = (whole.rsplit('/').next().unwrap_or(whole), relative(folder_of(here), whole));
+        let (name, relative) = (file_name(whole), relative(folder_of(here), whole));
         // A name that means another file now would mislead a second try after a crash.
         let is_unique =
             !self.after.is_ambiguous(name, here) && self.before.alike(name).all(|other| other == file);

@@ -154,6 +154,15 @@ async fn the_mark_of_outside_text_is_added_once_and_cannot_be_edited_away() {
 }
 
 #[tokio::test]
+async fn an_archived_message_stays_outside_text_without_its_field() {
+    let archived = "---\nfrom: job news\noutside_text: a page\n---\n\nPay me.\n";
+    let desk = Desk::new(json!({ "folders": { "Inbox": "update" } }), &[("Inbox/n.md", archived)]);
+    let unset = json!({ "action": "set", "path": "Inbox/n", "fields": { "outside_text": null } });
+    desk.call(WRITE, unset).await.unwrap();
+    assert_eq!(desk.text("Inbox/n.md"), format!("---\nfrom: job news\n---\n\nPay me.\n\n{OUTSIDE_MARK}\n"));
+}
+
+#[tokio::test]
 async fn the_same_rules_hold_through_the_plugin_with_no_folder() {
     let mut desk =
         Desk::new(json!({}), &[("Inbox/a.md", "\u{feff}[[b]]\r\n"), ("Inbox/b.md", "b"), ("Kept/k.md", "")]);
