@@ -33,6 +33,12 @@ pub fn read_text(path: &Path) -> Result<String, String> {
     read_up_to(path, MAX_TEXT_BYTES)
 }
 
+/// The same, but `None` if there is no such file, and an error names the file.
+pub(crate) fn read_if_any(path: &Path) -> Result<Option<String>, String> {
+    let text = path.symlink_metadata().is_ok().then(|| read_text(path)).transpose();
+    text.map_err(|cause| failure("read", path, cause))
+}
+
 fn read_up_to(path: &Path, limit: u64) -> Result<String, String> {
     let about = path.metadata().map_err(|error| error.to_string())?;
     if !about.is_file() {

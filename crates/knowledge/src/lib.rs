@@ -1,4 +1,4 @@
-//! Internal to Talaria: memory, skills, precedents and the contract. Not a public API.
+//! Internal to Talaria: memory, recall, skills, the curator, precedents and the contract. Not a public API.
 
 pub mod contract;
 pub mod curator;

@@ -73,7 +73,7 @@ impl Reversible for Edit {
     }
 
     fn can_be_made(&self, folder: &Path) -> Result<bool, String> {
-        Ok(read(&self.place(folder)?)? == self.old)
+        Ok(files::read_if_any(&self.place(folder)?)? == self.old)
     }
 
     fn make(&self, folder: &Path) -> Result<(), String> {
@@ -85,12 +85,6 @@ impl Reversible for Edit {
     }
 
     fn inverse(&self, folder: &Path) -> Result<Option<Self>, String> {
-        Ok(self.inverse_on(read(&self.place(folder)?)?))
+        Ok(self.inverse_on(files::read_if_any(&self.place(folder)?)?))
     }
-}
-
-/// `None` if there is no such file.
-pub fn read(path: &Path) -> Result<Option<String>, String> {
-    let text = path.symlink_metadata().is_ok().then(|| files::read_text(path)).transpose();
-    text.map_err(|cause| files::failure("read", path, cause))
 }

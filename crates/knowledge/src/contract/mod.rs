@@ -12,7 +12,7 @@ use std::path::PathBuf;
 use serde::Serialize;
 use talaria_protocol::{Knowledge, Seq};
 
-use crate::history;
+use crate::{files, history};
 pub use tool::Proposal;
 
 pub type Log = history::Log<edit::Edit>;
@@ -63,7 +63,7 @@ impl Contract {
 
     /// The file as it is, even if it is too long to be used.
     pub fn text(&self) -> Result<Option<String>, String> {
-        edit::read(&self.path())
+        files::read_if_any(&self.path())
     }
 
     /// Replaces the whole text at the owner's word, unless it is no longer `old`.
@@ -86,7 +86,7 @@ impl Contract {
 
 impl Knowledge for Contract {
     fn contract(&self) -> Result<Option<String>, String> {
-        match edit::read(&self.path())? {
+        match files::read_if_any(&self.path())? {
             Some(rules) if rules.len() > MAX_BYTES => Err(format!(
                 "{} is over {} kB, too long for every prompt; move procedures to skills",
                 self.path().display(),

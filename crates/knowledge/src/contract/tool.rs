@@ -12,9 +12,9 @@ use talaria_protocol::{
     parse_arguments,
 };
 
-use super::edit::{self, Edit};
+use super::edit::Edit;
 use super::{Contract, text};
-use crate::unseen;
+use crate::{files, unseen};
 
 const NAME: &str = "contract";
 /// Enough for a precedent's situation and decision.
@@ -91,7 +91,7 @@ impl Contract {
             }
             rule => unseen::refuse("rule", rule).map(|()| rule.to_owned()),
         };
-        let (old, part) = (edit::read(&self.path())?, old_text.unwrap_or_default());
+        let (old, part) = (files::read_if_any(&self.path())?, old_text.unwrap_or_default());
         let current = old.as_deref().unwrap_or_default();
         let (summary, new) = match action {
             Verb::Add => (

@@ -11,7 +11,6 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use talaria_protocol::text;
 
-use crate::contract::edit::read;
 use crate::files;
 use crate::history::Reversible;
 
@@ -55,7 +54,7 @@ impl Shelf {
     }
 
     pub(super) fn read(&self, folder: &Path) -> Result<Vec<String>, String> {
-        let mut entries = entries_in(&read(&folder.join(self.path()))?.unwrap_or_default());
+        let mut entries = entries_in(&files::read_if_any(&folder.join(self.path()))?.unwrap_or_default());
         // An entry is named by its text, so one that a merge has doubled is one.
         let mut seen = HashSet::new();
         entries.retain(|entry| seen.insert(entry.clone()));

@@ -10,7 +10,7 @@ use talaria_protocol::text;
 use super::Precedent;
 use super::words::Words;
 use crate::contract::Log;
-use crate::contract::edit::{self, Edit};
+use crate::contract::edit::Edit;
 use crate::files;
 
 pub const FOLDER: &str = "precedents";
@@ -101,7 +101,8 @@ impl Shelf {
     /// At the owner's word. It stays in the history.
     pub fn remove(&self, name: &str) -> Result<Precedent, String> {
         let (precedent, path) = self.find(name)?;
-        let edit = Edit { old: edit::read(&path)?, path, new: None, reason: String::new(), by_lines: false };
+        let edit =
+            Edit { old: files::read_if_any(&path)?, path, new: None, reason: String::new(), by_lines: false };
         self.log().make(&edit, &format!("remove the precedent {}", precedent.name), None).map(|()| precedent)
     }
 

@@ -15,8 +15,8 @@ use super::file::{MAX_PART, name_for};
 use super::shelf::MAX_PRECEDENTS;
 use super::{Precedent, Precedents, Setup, is_for};
 use crate::contract::Contract;
-use crate::contract::edit::{self, Edit};
-use crate::unseen;
+use crate::contract::edit::Edit;
+use crate::{files, unseen};
 
 pub const NAME: &str = "precedent";
 const FOUND: usize = 5;
@@ -100,7 +100,7 @@ impl PrecedentTool {
         let write = |(precedent, path): (Precedent, std::path::PathBuf), new, reason| {
             Ok(Deed::Write {
                 name: precedent.name,
-                edit: Edit { old: edit::read(&path)?, path, new, reason, by_lines: false },
+                edit: Edit { old: files::read_if_any(&path)?, path, new, reason, by_lines: false },
             })
         };
         match action {
@@ -254,8 +254,13 @@ impl Precedents {
         }
         turns.push(format!("{this_turn}{mark}\n"));
         let (path, reason) = (self.shelf.tally(name), "it was followed".to_owned());
-        let edit =
-            Edit { old: edit::read(&path)?, path, new: Some(turns.join("\n")), reason, by_lines: true };
+        let edit = Edit {
+            old: files::read_if_any(&path)?,
+            path,
+            new: Some(turns.join("\n")),
+            reason,
+            by_lines: true,
+        };
         self.shelf.log().make(&edit, &format!("applied the precedent {name}"), Some(asker)).map(|()| content)
     }
 }

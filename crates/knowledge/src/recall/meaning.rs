@@ -70,7 +70,7 @@ impl Recall {
             return Ok(None);
         };
         // These ask for the very words.
-        if query.contains(['"', '“', '「']) || query.contains(" NOT ") {
+        if query.contains(['"', '“', '「', '＂']) || query.contains(" NOT ") {
             return Ok(None);
         }
         if seeker.audience.local_only && !embedder.is_local() {

@@ -64,6 +64,9 @@ async fn meaning_is_fused_with_words_once_the_background_has_caught_up() {
     let answer = past.ask(dog.clone()).await;
     assert_eq!(column(&answer["results"], "session_id"), ["both", "meaning"]);
     assert_eq!(column(&answer["results"], "by_meaning"), ["null", "true"]);
+    for phrase in ["\"dog\"", "“dog”", "「dog」", "＂dog＂"] {
+        assert_eq!(past.find(phrase).await, ["both"]);
+    }
     let mut guest = owner();
     guest.audience.trust = Trust::Guest;
     assert_eq!(past.ask_as(guest, dog.clone()).await.unwrap().tally(), "0 results");
