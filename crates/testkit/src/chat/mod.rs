@@ -20,7 +20,9 @@ mod feishu_web;
 mod google_chat;
 mod line;
 mod mattermost;
+mod messages;
 mod qqbot;
+mod record;
 mod rsa;
 mod signal;
 mod slack;
@@ -35,7 +37,6 @@ mod weixin;
 mod whatsapp;
 mod wire;
 
-use std::collections::HashMap;
 use std::io::{self, BufReader};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -49,7 +50,9 @@ pub use feishu::{Feishu, FeishuTenant, FeishuWebhook};
 pub use google_chat::{ChatApp, GoogleChat};
 pub use line::{Line, OfficialAccount};
 pub use mattermost::{Mattermost, Team};
+pub use messages::{File, Said, Sent};
 pub use qqbot::{QqBot, QqPlatform};
+pub use record::Record;
 pub use rsa::RsaKey;
 use serde_json::Value;
 pub use signal::{Signal, SignalCli};
@@ -71,52 +74,6 @@ pub struct StandIn<S> {
     /// Such as `http://127.0.0.1:40123`.
     pub origin: String,
     state: Arc<Mutex<State<S>>>,
-}
-
-/// A message of the bot's, as it now stands.
-#[derive(Debug, Clone, Default, PartialEq)]
-pub struct Sent {
-    pub id: String,
-    pub chat: String,
-    pub thread: Option<String>,
-    /// As it was sent, markup and all.
-    pub raw: String,
-    /// What people read. On Discord it is `raw`, and on Slack `raw` without its escapes.
-    pub text: String,
-    /// What `text` was before each edit.
-    pub earlier: Vec<String>,
-    pub reply_to: Option<String>,
-    /// Labels and data.
-    pub buttons: Vec<(String, String)>,
-    pub file: Option<File>,
-    /// Whether the file came as a voice note.
-    pub is_voice: bool,
-    /// Whether it notified anyone by a mention.
-    pub pings: bool,
-}
-
-#[derive(Debug, Clone, Default, PartialEq)]
-pub struct File {
-    pub name: String,
-    pub bytes: Vec<u8>,
-}
-
-/// What a user says. Without a chat, it is a direct message.
-#[derive(Debug, Clone, Default)]
-pub struct Said {
-    pub user: String,
-    pub text: String,
-    pub chat: Option<String>,
-    pub thread: Option<String>,
-    /// Whether the text is put after a mention of the bot.
-    pub mention: bool,
-    pub reply_to: Option<Sent>,
-    pub file: Option<File>,
-    /// Whether the file is a voice message.
-    pub is_voice: bool,
-    pub from_bot: bool,
-    /// Whether the call that brings it is signed with another key.
-    pub is_forged: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -164,27 +121,6 @@ pub trait Service: Default + Send + 'static {
 struct State<S> {
     record: Record,
     service: S,
-}
-
-/// What all platforms keep.
-#[derive(Default)]
-pub struct Record {
-    origin: String,
-    sent: Vec<Sent>,
-    /// What users have sent, by index.
-    files: Vec<File>,
-    calls: Vec<String>,
-    refusals: Vec<String>,
-    troubles: Vec<(String, Trouble)>,
-    /// The sockets that have come to carry events.
-    connections: usize,
-    /// The open ones, by the client's port.
-    sockets: HashMap<u16, TcpStream>,
-    calling: calling::Calling,
-    down: bool,
-    fast: bool,
-    /// What is left of each allowance, and when that was.
-    allowances: HashMap<String, (f64, Instant)>,
 }
 
 impl<S: Service> StandIn<S> {
@@ -270,6 +206,11 @@ impl<S: Service> StandIn<S> {
         self.lock().record.sent.clone()
     }
 
+    /// Looks at them without a copy.
+    pub fn with_sent<T>(&self, look: impl FnOnce(&[Sent]) -> T) -> T {
+        look(&self.lock().record.sent)
+    }
+
     pub fn texts(&self) -> Vec<String> {
         self.lock().record.sent.iter().map(|sent| sent.text.clone()).collect()
     }
@@ -295,7 +236,7 @@ impl<S: Service> StandIn<S> {
 
     /// How many requests of this name have come, failed ones too.
     pub fn calls(&self, name: &str) -> usize {
-        self.lock().record.calls.iter().filter(|call| *call == name).count()
+        self.lock().record.calls.get(name).copied().unwrap_or_default()
     }
 
     /// Waits until this many sockets have been opened in all. Discord and Slack give a new bot nothing
@@ -368,94 +309,5 @@ impl<S: Service> StandIn<S> {
 impl<S> Clone for StandIn<S> {
     fn clone(&self) -> Self {
         Self { origin: self.origin.clone(), state: Arc::clone(&self.state) }
-    }
-}
-
-impl Record {
-    fn note(&mut self, call: String) -> Option<Trouble> {
-        let planned = self.troubles.iter().position(|(name, _)| *name == call);
-        self.calls.push(call);
-        if self.down { Some(Trouble::Status(503)) } else { planned.map(|at| self.troubles.remove(at).1) }
-    }
-
-    /// Takes one from an allowance of `burst` that refills by one each `seconds`. Returns what is left,
-    /// or else the seconds to wait.
-    fn spend(&mut self, name: &str, burst: f64, seconds: f64) -> Result<f64, f64> {
-        if self.fast {
-            return Ok(burst);
-        }
-        let (left, at) = self.allowances.entry(name.into()).or_insert((burst, Instant::now()));
-        (*left, *at) = (burst.min(*left + at.elapsed().as_secs_f64() / seconds), Instant::now());
-        if *left < 1.0 {
-            self.refusals.push(format!("too fast: {name}"));
-            return Err((1.0 - *left) * seconds);
-        }
-        *left -= 1.0;
-        Ok(*left)
-    }
-
-    fn keep(&mut self, file: &File) -> usize {
-        self.files.push(file.clone());
-        self.files.len() - 1
-    }
-
-    fn download(&self, index: &str) -> Option<Answer> {
-        Some(Answer::bytes(200, self.files.get(index.parse::<usize>().ok()?)?.bytes.clone()))
-    }
-
-    fn socket_url(&self, path: &str) -> String {
-        self.origin.replace("http", "ws") + path
-    }
-
-    fn message(&mut self, chat: &str, id: &str) -> Option<&mut Sent> {
-        self.sent.iter_mut().rfind(|sent| sent.chat == chat && sent.id == id)
-    }
-}
-
-impl Sent {
-    fn replace(&mut self, new: Sent) {
-        self.earlier.push(std::mem::replace(&mut self.text, new.text));
-        (self.raw, self.buttons, self.pings) = (new.raw, new.buttons, self.pings || new.pings);
-    }
-}
-
-impl File {
-    fn is_image(&self) -> bool {
-        self.bytes.starts_with(b"\x89PNG") || self.bytes.starts_with(b"\xff\xd8\xff")
-    }
-
-    fn media_type(&self) -> String {
-        mime_guess::from_path(&self.name).first_or_octet_stream().to_string()
-    }
-}
-
-impl Said {
-    pub fn new(user: &str, text: &str) -> Self {
-        Self { user: user.into(), text: text.into(), ..Self::default() }
-    }
-
-    /// A group or channel. Telegram's have negative ids.
-    pub fn in_chat(self, chat: &str) -> Self {
-        Self { chat: Some(chat.into()), ..self }
-    }
-
-    pub fn in_thread(self, thread: &str) -> Self {
-        Self { thread: Some(thread.into()), ..self }
-    }
-
-    pub fn mentioning(self) -> Self {
-        Self { mention: true, ..self }
-    }
-
-    pub fn replying_to(self, message: &Sent) -> Self {
-        Self { reply_to: Some(message.clone()), ..self }
-    }
-
-    pub fn with_voice(self, bytes: impl Into<Vec<u8>>) -> Self {
-        Self { is_voice: true, ..self.with_file("voice.ogg", bytes) }
-    }
-
-    pub fn with_file(self, name: &str, bytes: impl Into<Vec<u8>>) -> Self {
-        Self { file: Some(File { name: name.into(), bytes: bytes.into() }), ..self }
     }
 }
