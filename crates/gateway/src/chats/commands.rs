@@ -1,6 +1,7 @@
 //! Slash commands in a chat: who may use which, and those that concern the chat and not its session.
 
 use super::{Chat, Done};
+use crate::adapter::Body;
 use crate::inbox::Arrival;
 use crate::render::literal;
 
@@ -41,6 +42,13 @@ impl Line {
         };
         is_command.then(|| Self { name: name.to_owned(), argument: argument.trim().to_owned() })
     }
+
+    pub(super) fn typed_in(arrival: &Arrival) -> Option<Self> {
+        match &arrival.inbound.body {
+            Body::Message { text, .. } => Self::of(text),
+            Body::Press { .. } | Body::Hook { .. } => None,
+        }
+    }
 }
 
 impl Chat<'_> {
@@ -60,15 +68,7 @@ impl Chat<'_> {
                     // A session that the terminal holds is simply left to it.
                     drop(self.try_connect().await?);
                 }
-                if argument.is_empty() {
-                    return self.start_anew(arrival).await;
-                }
-                self.close().await?;
-                self.conclude(
-                    arrival,
-                    "This begins a new session. Name it with /title once it has a message.",
-                )
-                .await
+                self.start_anew(arrival, argument).await
             }
             // Only the session knows whether it has subagents in the background.
             "stop" if self.link.is_some() && !self.is_busy() => {
@@ -100,9 +100,20 @@ impl Chat<'_> {
         }
     }
 
-    pub(super) async fn start_anew(&mut self, arrival: &Arrival) -> Done {
-        self.close().await?;
-        self.conclude(arrival, "This begins a new session.").await
+    pub(super) async fn start_anew(&mut self, arrival: &Arrival, title: &str) -> Done {
+        // After a kill, the session may be the new one already, and hold the title.
+        if self.state.begun.as_ref().is_none_or(|(key, _)| *key != arrival.key) {
+            self.close().await?;
+        }
+        if title.is_empty() {
+            return self.conclude(arrival, "This begins a new session.").await;
+        }
+        if !self.may_use("title") || self.try_connect().await?.is_err() {
+            return self.conclude(arrival, "This begins a new session, without a title.").await;
+        }
+        self.say(format!("{}:new", arrival.key), "This begins a new session.").await?;
+        self.forward(arrival, format!("/title {title}")).await?;
+        self.finish(arrival)
     }
 
     pub(super) fn may_use(&self, name: &str) -> bool {

@@ -12,7 +12,6 @@ use super::questions::Asked;
 use super::subagents::Board;
 use super::{Chat, Done, Line, RETRY};
 use crate::Served;
-use crate::adapter::Body;
 use crate::inbox::Arrival;
 use crate::render::literal;
 
@@ -74,7 +73,7 @@ impl Chat<'_> {
             return Ok(Ok(()));
         }
         let (gateway, served) = (self.gateway, self.gateway.served());
-        let is_stored = |id: &String| gateway.ground.journal.find(id).is_ok_and(|found| found.id == *id);
+        let is_stored = |id: &String| gateway.ground.journal.stored(id).is_some();
         // A session that was deleted must not come back under its id, whose keys the outbox has seen.
         let session = self.state.session.clone().filter(is_stored).filter(|id| self.may_continue(id));
         let is_owed = self.is_open && session.is_some();
@@ -170,9 +169,10 @@ impl Chat<'_> {
     /// A `/new` that waits behind other messages is taken first: it is the way out.
     async fn wait_for_session(&mut self, cause: &str) -> Done {
         let waiting = self.waiting(50)?;
-        let is_new = |arrival: &&Arrival| matches!(&arrival.inbound.body, Body::Message { text, .. } if Line::of(text).is_some_and(|line| line.name == "new"));
-        if let Some(new) = waiting.iter().find(is_new) {
-            return self.start_anew(new).await;
+        for arrival in &waiting {
+            if let Some(new) = Line::typed_in(arrival).filter(|line| line.name == "new") {
+                return self.start_anew(arrival, &new.argument).await;
+            }
         }
         if let Some(first) = waiting.first() {
             let cause = if self.is_owner() { format!(": {}", literal(cause)) } else { String::new() };

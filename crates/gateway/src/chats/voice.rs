@@ -11,7 +11,7 @@ use async_trait::async_trait;
 use talaria_protocol::{Entry, Op, text};
 
 use super::{Chat, Done, Line, RETRY, link};
-use crate::adapter::{Attachment, Body};
+use crate::adapter::Attachment;
 use crate::inbox::Arrival;
 use crate::render::literal;
 
@@ -104,11 +104,8 @@ impl Chat<'_> {
         &mut self,
         work: impl Future<Output = Result<String, String>>,
     ) -> Done<Result<String, String>> {
-        let is_stop = |arrival: &Arrival| match &arrival.inbound.body {
-            Body::Message { text, .. } => {
-                Line::of(text).is_some_and(|line| ["stop", "new"].contains(&&*line.name))
-            }
-            Body::Press { .. } | Body::Hook { .. } => false,
+        let is_stop = |arrival: &Arrival| {
+            Line::typed_in(arrival).is_some_and(|line| ["stop", "new"].contains(&&*line.name))
         };
         if !self.is_busy() {
             self.type_on()?;

@@ -30,6 +30,24 @@ fn a_chat_is_one_session_until_it_starts_another() {
 }
 
 #[test]
+fn a_new_session_takes_a_title_from_those_who_may_give_one() {
+    let bot = Bot::new("gateway: {release_seconds: 0}");
+    bot.world.write_home(".env", format!("TELEGRAM_OWNERS={OWNER}\nTELEGRAM_ALLOWED_USERS=7\n"));
+    let _daemon = bot.start();
+    bot.exchange("first", "re: first");
+    bot.exchange("/new 小船 and boats", "Titled 小船 and boats");
+    let session = bot.session();
+    eventually("the session is let go", || bot.world.is_free(&session));
+    bot.exchange("second", "re: second");
+    assert!(!bot.request_for("second").body.contains("re: first"));
+    bot.exchange("/status", "Title: 小船 and boats");
+
+    bot.exchange("/new 小船 and boats", "another session is titled");
+    assert_ne!(bot.session(), session);
+    bot.exchange_as("7", "/new Mine", "new session, without a title");
+}
+
+#[test]
 fn a_reply_is_shown_while_it_is_written_and_stop_ends_it() {
     let model = Server::with(|request| match asked(request).as_str() {
         "ramble" => unfinished(&[json!({ "content": "Once upon a time" })]).then_stall(),
