@@ -10,8 +10,7 @@ use talaria_protocol::{
 use crate::adapter::Body;
 use crate::inbox::{Arrival, INBOX};
 use crate::pairing::fingerprint;
-use crate::platforms::homeassistant;
-use crate::{Gateway, chats};
+use crate::{Gateway, chats, platforms};
 
 const PREFIX: &str = "hook ";
 
@@ -53,7 +52,7 @@ async fn ask(
     skills: &[String],
 ) -> Result<Result<String, String>, JournalError> {
     let (served, platform) = (gateway.served(), &call.inbound.chat.platform);
-    let usual = if platform == homeassistant::PLATFORM.id { platform } else { "web" };
+    let usual = platforms::customs(platform).hook_toolset;
     let mut door = Door {
         id: Some(format!("webhook_{}_{}", call.at_ms, fingerprint(&call.key))),
         toolsets: Some(served.toolsets.0.get(platform).cloned().unwrap_or_else(|| vec![usual.to_owned()])),

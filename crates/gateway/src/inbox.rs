@@ -113,6 +113,7 @@ impl Intake for Entrance<'_> {
                 Verdict::Drop => {}
             }
         }
+        let tickets = self.current(tickets).map_err(unstored)?;
         let known = self.cursor()?;
         let cursor = cursor.filter(|cursor| known.as_ref() != Some(cursor));
         let cursor = cursor.map(|value| Row {
@@ -142,17 +143,8 @@ impl Intake for Entrance<'_> {
         (self.on_connected)();
     }
 
-    fn is_owner(&self, sender: &Sender) -> bool {
-        let served = self.gateway.served();
-        served.view.platform(self.platform).and_then(|open| self.standing(open, sender)) == Some(Trust::Owner)
-    }
-
-    fn may_speak(&self, sender: &Sender) -> bool {
-        self.gateway
-            .served()
-            .view
-            .platform(self.platform)
-            .is_some_and(|open| self.standing(open, sender).is_some())
+    fn standing(&self, sender: &Sender) -> Option<Trust> {
+        access::standing(self.gateway.served().view.platform(self.platform)?, sender, &self.pairing())
     }
 
     /// Once a day for a chat, since the alert may go to that chat and fail in its turn.
@@ -169,8 +161,24 @@ impl Entrance<'_> {
         Pairing::new(&self.gateway.ground.home, self.gateway.now_ms())
     }
 
-    fn standing(&self, open: &OpenPlatform, sender: &Sender) -> Option<Trust> {
-        access::standing(open, sender, &self.pairing())
+    /// Those that are no older than their chats' stored ones, oldest first.
+    fn current(&self, tickets: Vec<Row>) -> Result<Vec<Row>, JournalError> {
+        let served = self.gateway.served();
+        let time = |ticket: &Row| served.view.platform(self.platform)?.adapter.ticket_time(&ticket.value);
+        let mut current = Vec::new();
+        for ticket in tickets {
+            if self
+                .gateway
+                .ground
+                .rows
+                .row(TICKETS, &ticket.key)?
+                .is_none_or(|old| time(&old) <= time(&ticket))
+            {
+                current.push(ticket);
+            }
+        }
+        current.sort_by_key(time);
+        Ok(current)
     }
 
     /// `earlier` are the rows that are about to be stored with this one.
@@ -198,7 +206,7 @@ impl Entrance<'_> {
             return Ok(Verdict::Drop);
         }
         let guest = access::is_group_guest(rules, inbound).then_some(Trust::Guest);
-        let Some(trust) = self.standing(open, &inbound.sender).or(guest) else {
+        let Some(trust) = access::standing(open, &inbound.sender, &self.pairing()).or(guest) else {
             if is_addressed {
                 self.turn_away(open, arrival).await?;
             }
@@ -252,7 +260,7 @@ impl Entrance<'_> {
     }
 
     async fn answer(&self, arrival: &Arrival, text: String) -> Result<(), JournalError> {
-        if let Some(ticket) = arrival.ticket() {
+        for ticket in self.current(Vec::from_iter(arrival.ticket()))? {
             self.gateway.ground.rows.write(&[RowWrite::Put(TICKETS, &ticket)])?;
         }
         let reply = Reply::new(format!("{}:refused", arrival.key), arrival.inbound.chat.clone(), text);

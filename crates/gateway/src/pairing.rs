@@ -14,6 +14,8 @@ use serde_json::{Map, Value, json};
 use talaria_protocol::text::hex;
 use talaria_protocol::{Trust, text};
 
+use crate::platforms::proof::from_hex;
+
 /// Without the letters and digits that look alike.
 const ALPHABET: &[u8; 32] = b"ABCDEFGHJKLMNPQRSTUVWXYZ23456789";
 const MAX_PENDING: usize = 3;
@@ -98,7 +100,7 @@ impl Pairing {
         }
         let code: String = code.to_uppercase().chars().filter(char::is_ascii_alphanumeric).collect();
         let fits = |entry: &Value| {
-            entry["salt"].as_str().and_then(unhex).is_some_and(|salt| entry["hash"] == hash(&salt, &code))
+            entry["salt"].as_str().and_then(from_hex).is_some_and(|salt| entry["hash"] == hash(&salt, &code))
         };
         let found = waiting.iter().find(|(_, entry)| fits(entry)).map(|(id, _)| id.clone());
         let failed = format!("_failures:{platform}");
@@ -220,8 +222,4 @@ fn hash(salt: &[u8], code: &str) -> String {
 /// Sixteen hex digits that stand for `text`, the same in every run.
 pub(crate) fn fingerprint(text: &str) -> String {
     hex(&digest(&SHA256, text.as_bytes()).as_ref()[..8])
-}
-
-fn unhex(text: &str) -> Option<Vec<u8>> {
-    (0..text.len()).step_by(2).map(|at| u8::from_str_radix(text.get(at..at + 2)?, 16).ok()).collect()
 }

@@ -11,6 +11,7 @@ use super::{Chat, Done, make_folder};
 use crate::adapter::{Attachment, FaultKind};
 use crate::inbox::Arrival;
 use crate::pairing::fingerprint;
+use crate::platforms::voice_note::TRANSCRIBED;
 use crate::render::literal;
 
 const MAX_FILES: usize = 10;
@@ -18,7 +19,6 @@ const MAX_FILE_BYTES: usize = 25_000_000;
 /// Or anyone could fill the disk.
 const GUEST_BYTES_A_DAY: u64 = 30_000_000;
 const TRIES: u64 = 3;
-const TRANSCRIBED: &str = "[Transcribed from a voice message, so some words may be misheard.]";
 const NOT_SHOWN: &str = "[That image is only saved, as the message has too many. Open its file to see it.]";
 
 impl Chat<'_> {

@@ -11,8 +11,8 @@ use serde_json::json;
 use talaria_protocol::{Address, Destination, Row, RowFilter, RowWrite, text};
 
 use super::{Outbox, QuietHours};
-use crate::adapter::Adapter;
-use crate::platforms::PLATFORMS;
+use crate::adapter::{Adapter, ChatAndThread};
+use crate::platforms::{self, PLATFORMS};
 use crate::settings::View;
 
 const NAMES: &str = "chat_names";
@@ -30,7 +30,7 @@ pub struct Routes {
     pub zone: TimeZone,
 }
 
-pub type ParseAddress = fn(&str) -> Result<(String, Option<String>), String>;
+pub type ParseAddress = fn(&str) -> Result<ChatAndThread, String>;
 
 #[derive(Clone)]
 pub struct Route {
@@ -74,7 +74,7 @@ type Seen<'a> = &'a dyn Fn() -> Result<Vec<Place>, String>;
 impl Routes {
     pub fn of(view: &View, zone: TimeZone) -> Self {
         let platforms = view.platforms.iter().filter_map(|open| {
-            let address = PLATFORMS.iter().find(|known| known.id == open.id)?.address;
+            let address = platforms::find(open.id)?.address;
             Some((
                 open.id.to_owned(),
                 Route { adapter: open.adapter.clone(), address, home: open.home.clone() },
@@ -124,7 +124,7 @@ impl Routes {
                 return format!("{platform} cannot be used: {cause}");
             }
             let configured: Vec<_> = self.platforms.keys().map(String::as_str).collect();
-            if PLATFORMS.iter().any(|known| known.id == platform) {
+            if platforms::find(platform).is_some() {
                 return format!("{platform} is not configured; give it its credentials in .env first");
             }
             let words = [&configured[..], &["origin", "local", "all"]].concat();
@@ -220,9 +220,10 @@ impl Routes {
             }
         }
         // A platform may have addresses of this form, as Matrix has aliases and IRC channels.
+        let is_address = platforms::customs(platform).has_hash_addresses;
         let flaw = match parsed {
-            Ok(parsed) if written.contains(':') || platform == "irc" => return Ok(at(parsed)),
-            Err(flaw) if !written.starts_with('#') || platform == "irc" => flaw,
+            Ok(parsed) if written.contains(':') || is_address => return Ok(at(parsed)),
+            Err(flaw) if !written.starts_with('#') || is_address => flaw,
             Ok(_) | Err(_) => format!("no chat of that name is known on {platform}"),
         };
         let cure = match nearest(&wanted, lists.iter().flatten().map(|(name, _)| name.as_str())) {

@@ -16,7 +16,7 @@ use talaria_net::{
     read_body,
 };
 
-use crate::adapter::{Attachment, Fault, FaultKind, Setup};
+use crate::adapter::{Attachment, Fault, FaultKind};
 
 /// For a call that sets no timeout of its own.
 const TIMEOUT: Duration = Duration::from_secs(60);
@@ -241,48 +241,6 @@ pub fn under(base: &Url, segments: &[&str]) -> Url {
         path.pop_if_empty().extend(segments);
     }
     url
-}
-
-/// `extra.<key>` as a URL, or `usual`.
-pub fn base_url(setup: &Setup<'_>, platform: &str, key: &str, usual: &str) -> Result<Url, String> {
-    let text = match setup.extra.get(key) {
-        None | Some(Value::Null) => usual,
-        Some(given) => given.as_str().unwrap_or_default().trim(),
-    };
-    let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-    url.ok_or_else(|| {
-        format!("`platforms.{platform}.extra.{key}` is not a web address; write it like {usual}")
-    })
-}
-
-/// A token as it was pasted, if it can be one. `variable` is where it came from.
-pub fn token(pasted: &str, variable: &str) -> Result<String, String> {
-    let token = pasted.trim();
-    match !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic()) {
-        true => Ok(token.to_owned()),
-        false => Err(format!("{variable} holds a space or a character that no token has; copy it again")),
-    }
-}
-
-/// A switch that is set by a variable or else by `extra.<key>`.
-pub fn switch(setup: &Setup<'_>, variable: Option<&str>, key: &str, usual: bool) -> Result<bool, String> {
-    let from_variable = variable.and_then(|name| Some((name, (setup.variable)(name)?)));
-    let from_extra = || Some((key, scalar(setup.extra.get(key)?)?));
-    let Some((name, value)) = from_variable.or_else(from_extra) else { return Ok(usual) };
-    match value.trim().to_lowercase().as_str() {
-        "true" | "yes" | "on" | "1" => Ok(true),
-        "false" | "no" | "off" | "0" => Ok(false),
-        _ => Err(format!("`{name}` is `{value}`; set it to true or false")),
-    }
-}
-
-/// `extra.pace_ms`, or the second that most platforms ask for.
-pub fn pace(setup: &Setup<'_>, platform: &str) -> Result<Duration, String> {
-    let given = setup.extra.get("pace_ms").and_then(scalar);
-    let pace = given.map_or(Ok(1000), |text| text.trim().parse::<u16>());
-    pace.map(|pace| Duration::from_millis(pace.into())).map_err(|_| {
-        format!("`platforms.{platform}.extra.pace_ms` is not a number of milliseconds up to 65535; try 1000")
-    })
 }
 
 /// Splits `chat` or `chat:thread`.

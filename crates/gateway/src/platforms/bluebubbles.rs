@@ -17,13 +17,13 @@ use super::callback::{Answer, Call, Door};
 use super::proof::same;
 use super::setting;
 use crate::adapter::{
-    Adapter, Attachment, Body, ChatAndThread, Fault, Guide, Inbound, Intake, Limit, Markup, Opened, Part,
-    Platform, Sender, Setup, Traits,
+    Adapter, Attachment, Body, ChatAndThread, Customs, Fault, Guide, Inbound, Intake, Limit, Markup, Opened,
+    Part, Platform, Sender, Setup, Traits, UserIds,
 };
 
 pub const PLATFORM: Platform = Platform {
     id: "bluebubbles",
-    other_prefix: None,
+    customs: Customs { user_ids: UserIds::PhoneNumbers, ..Customs::USUAL },
     guide: Guide {
         title: "iMessage (BlueBubbles)",
         steps: &[
@@ -87,13 +87,13 @@ fn open(setup: &Setup<'_>) -> Opened {
         password,
         door: Door::read(setup, PLATFORM.id, host, port, 8645)?
             .at(path.as_deref().unwrap_or("bluebubbles-webhook")),
-        read_receipts: api::switch(
+        read_receipts: setting::switch(
             setup,
             Some("BLUEBUBBLES_SEND_READ_RECEIPTS"),
             "send_read_receipts",
             true,
         )?,
-        pace: api::pace(setup, PLATFORM.id)?,
+        pace: setting::pace(setup, PLATFORM.id)?,
         has_private_api: OnceCell::new(),
     })))
 }

@@ -1,5 +1,7 @@
 //! The commands that a platform offers when someone types a slash. All others work as text.
 
+use crate::chats::Line;
+
 pub const MENU: &[(&str, &str)] = &[
     ("new", "Start a fresh conversation"),
     ("stop", "Stop the work in progress"),
@@ -12,11 +14,8 @@ pub const MENU: &[(&str, &str)] = &[
 
 /// Reads `!new` as `/new`, where a client keeps what starts with a slash for itself.
 pub fn as_command(text: &str) -> String {
-    let known = |word: &str| {
-        ["approve", "deny", "sethome"].contains(&word) || MENU.iter().any(|(name, _)| *name == word)
-    };
     match text.strip_prefix('!') {
-        Some(line) if line.split(' ').next().is_some_and(known) => format!("/{line}"),
+        Some(line) if Line::of(text).is_some() => format!("/{line}"),
         _ => text.into(),
     }
 }

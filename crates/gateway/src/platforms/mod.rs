@@ -1,9 +1,9 @@
 //! The adapters.
 
 mod aliases;
-pub mod api;
+mod api;
 mod bluebubbles;
-pub mod callback;
+mod callback;
 mod dingtalk;
 mod discord;
 mod email;
@@ -17,27 +17,28 @@ mod mattermost;
 mod menu;
 mod mrkdwn;
 mod ntfy;
+mod opcodes;
 mod progress;
-pub mod proof;
-pub mod pulse;
+pub(crate) mod proof;
+mod pulse;
 mod qqbot;
 mod recent;
-pub mod renewing;
+mod renewing;
 mod rs256;
-pub mod setting;
+mod setting;
 mod shelf;
 mod signal;
 mod slack;
 mod sms;
 mod teams;
 mod telegram;
-mod voice_note;
+pub(crate) mod voice_note;
 pub mod webhook;
 mod wecom;
 mod weixin;
 mod whatsapp_cloud;
 
-use crate::adapter::Platform;
+use crate::adapter::{Customs, Platform};
 
 pub const PLATFORMS: &[Platform] = &[
     telegram::PLATFORM,
@@ -64,3 +65,21 @@ pub const PLATFORMS: &[Platform] = &[
     ntfy::PLATFORM,
     homeassistant::PLATFORM,
 ];
+
+pub(crate) fn find(id: &str) -> Option<&'static Platform> {
+    PLATFORMS.iter().find(|platform| platform.id == id)
+}
+
+/// The usual ones for an id that no row has.
+pub(crate) fn customs(id: &str) -> &'static Customs {
+    find(id).map_or(&Customs::USUAL, |platform| &platform.customs)
+}
+
+/// For the tests that fuzz them.
+#[doc(hidden)]
+pub mod parsers {
+    pub use super::email::{quotes as mail_quotes, trust as mail_trust};
+    pub use super::irc::line::Line as IrcLine;
+    pub use super::mrkdwn::rewrite as rewrite_mrkdwn;
+    pub use super::webhook::template as webhook;
+}

@@ -1,14 +1,16 @@
-//! Settings that can be given either as a variable or under `extra`. The variable wins.
+//! Reads an adapter's settings. Where one is given both as a variable and under `extra`, the variable wins.
 
 use std::fmt::Display;
 use std::ops::RangeInclusive;
 use std::str::FromStr;
+use std::time::Duration;
 
+use serde_json::Value;
 use talaria_net::Url;
 
 use super::api::{members, scalar};
 use crate::adapter::Setup;
-use crate::settings::split;
+use crate::settings::{split, truth};
 
 /// Trimmed, and never empty.
 pub fn word(setup: &Setup<'_>, variable: &str, key: &str) -> Option<String> {
@@ -60,4 +62,42 @@ pub fn url(setup: &Setup<'_>, variable: &str, key: &str) -> Result<Option<Url>, 
 pub fn list(setup: &Setup<'_>, variable: &str, key: &str) -> Vec<String> {
     let listed = || setup.extra.get(key).map_or(&[][..], members).iter().filter_map(scalar).collect();
     split(&word(setup, variable, key).map_or_else(listed, |written| vec![written]))
+}
+
+/// `extra.<key>` as a URL, or `usual`.
+pub fn base_url(setup: &Setup<'_>, platform: &str, key: &str, usual: &str) -> Result<Url, String> {
+    let text = match setup.extra.get(key) {
+        None | Some(Value::Null) => usual,
+        Some(given) => given.as_str().unwrap_or_default().trim(),
+    };
+    let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    url.ok_or_else(|| {
+        format!("`platforms.{platform}.extra.{key}` is not a web address; write it like {usual}")
+    })
+}
+
+/// A token as it was pasted, if it can be one. `variable` is where it came from.
+pub fn token(pasted: &str, variable: &str) -> Result<String, String> {
+    let token = pasted.trim();
+    match !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic()) {
+        true => Ok(token.to_owned()),
+        false => Err(format!("{variable} holds a space or a character that no token has; copy it again")),
+    }
+}
+
+/// A switch that is set by a variable or else by `extra.<key>`.
+pub fn switch(setup: &Setup<'_>, variable: Option<&str>, key: &str, usual: bool) -> Result<bool, String> {
+    let from_variable = variable.and_then(|name| Some((name, (setup.variable)(name)?)));
+    let from_extra = || Some((key, scalar(setup.extra.get(key)?)?));
+    let Some((name, value)) = from_variable.or_else(from_extra) else { return Ok(usual) };
+    truth(&value).ok_or_else(|| format!("`{name}` is `{value}`; set it to true or false"))
+}
+
+/// `extra.pace_ms`, or the second that most platforms ask for.
+pub fn pace(setup: &Setup<'_>, platform: &str) -> Result<Duration, String> {
+    let given = setup.extra.get("pace_ms").and_then(scalar);
+    let pace = given.map_or(Ok(1000), |text| text.trim().parse::<u16>());
+    pace.map(|pace| Duration::from_millis(pace.into())).map_err(|_| {
+        format!("`platforms.{platform}.extra.pace_ms` is not a number of milliseconds up to 65535; try 1000")
+    })
 }

@@ -15,14 +15,18 @@ use talaria_protocol::Address;
 use super::api::{self, Api, TRANSFER_TIMEOUT, Upload, harmless, members, scalar, text, under, with_json};
 use super::{aliases, setting};
 use crate::adapter::{
-    Adapter, Attachment, Body, ChatAndThread, Fault, FaultKind, Guide, Inbound, Intake, Limit, Markup,
-    Opened, Part, Platform, Setup, Traits,
+    Adapter, Attachment, Body, ChatAndThread, Customs, Fault, FaultKind, GroupList, Guide, Inbound, Intake,
+    Limit, Markup, Opened, Part, Platform, Setup, Traits, UserIds,
 };
 use crate::settings::phone_digits;
 
 pub const PLATFORM: Platform = Platform {
     id: "signal",
-    other_prefix: None,
+    customs: Customs {
+        user_ids: UserIds::PhoneNumbers,
+        group_list: GroupList::Groups(GROUP),
+        ..Customs::USUAL
+    },
     guide: Guide {
         title: "Signal",
         steps: &[
@@ -65,7 +69,7 @@ fn open(setup: &Setup<'_>) -> Opened {
         api: Api::new("signal-cli", setup.http, &[]),
         base: base.map_err(|_| "SIGNAL_HTTP_URL is not like http://127.0.0.1:8080")?,
         account: number(&account).ok_or("SIGNAL_ACCOUNT is no phone number; write it like +15551234567")?,
-        pace: api::pace(setup, "signal")?,
+        pace: setting::pace(setup, "signal")?,
         sent: Mutex::default(),
     })))
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 /// Ogg counts Opus' samples at this rate.
 const CLOCK: u64 = 48_000;
 const BARS: usize = 100;
+pub const TRANSCRIBED: &str = "[Transcribed from a voice message, so some words may be misheard.]";
 
 pub struct VoiceNote {
     pub length: Duration,
@@ -39,5 +40,5 @@ impl VoiceNote {
 
 /// What the platform itself has heard in a voice message, marked so that it is no command or approval.
 pub fn transcribed(words: &str) -> String {
-    format!("[Transcribed from a voice message, so some words may be misheard.]\n{words}")
+    format!("{TRANSCRIBED}\n{words}")
 }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use talaria_protocol::{Address, ModelChoice, Permissions, Right, Role};
 
 use super::{PlatformSettings, Sources};
-use crate::platforms::PLATFORMS;
+use crate::platforms;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -72,8 +72,7 @@ impl ChannelSettings {
             let unknown =
                 || format!("`{text}` is not a chat; give `chats` as platform:id, such as discord:1234");
             let (id, rest) = text.split_once([':', '：']).ok_or_else(unknown)?;
-            let platform = PLATFORMS.iter().find(|platform| platform.id.eq_ignore_ascii_case(id.trim()));
-            let platform = platform.ok_or_else(unknown)?;
+            let platform = platforms::find(&id.trim().to_ascii_lowercase()).ok_or_else(unknown)?;
             let (chat, thread) = (platform.address)(rest.trim())?;
             Ok(Address { platform: platform.id.to_owned(), chat, thread })
         };
@@ -98,6 +97,7 @@ impl ChannelSettings {
                 provider: self.provider.clone(),
                 model: self.model.clone(),
                 local_only: self.local_only,
+                effort: None,
             },
             toolsets: self.toolsets.clone(),
             guest_toolsets: self.guest_toolsets.clone(),

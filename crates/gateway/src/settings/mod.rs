@@ -15,7 +15,7 @@ use crate::outbox::QuietHours;
 pub use channel::{Channel, ChannelKind, ChannelSettings};
 pub use platform::{PlatformSettings, Policy, ReplyTo, Strangers, respell};
 pub use rules::AccessRules;
-pub(crate) use rules::{phone_digits, split};
+pub(crate) use rules::{phone_digits, split, truth};
 pub use view::{OpenPlatform, Sources, View};
 
 /// Its fields stand at the top level of the config.

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::platforms::PLATFORMS;
+use crate::platforms;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -159,13 +159,13 @@ pub(super) fn names(setting: &'static str) -> impl Iterator<Item = &'static str>
 
 /// The setting that a key means, if that is another. All but its last name must be in their own spelling.
 pub fn respell(key: &[String]) -> Option<Vec<String>> {
-    let platform = |id: &str| PLATFORMS.iter().find(|platform| platform.id == id);
     let shared = |name: &str| {
         SHARED.iter().find(|(own, others)| *own == name || others.contains(&name)).map(|(own, _)| *own)
     };
-    let is_extra = |id: &str, name: &str| platform(id).is_some_and(|platform| platform.extra.contains(&name));
+    let is_extra =
+        |id: &str, name: &str| platforms::find(id).is_some_and(|platform| platform.extra.contains(&name));
     let meant = match key.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-        [id] if platform(id).is_some() => vec!["platforms", id],
+        [id] if platforms::find(id).is_some() => vec!["platforms", id],
         ["gateway", section @ ("platforms" | "streaming")] => vec![section],
         ["multiplex_profiles"] => vec!["gateway", "multiplex_profiles"],
         ["platforms", id, name] if is_extra(id, name) => vec!["platforms", id, "extra", name],

@@ -5,6 +5,7 @@ use serde::de::DeserializeOwned;
 
 use super::platform::names;
 use super::{PlatformSettings, Policy, Settings, Strangers};
+use crate::adapter::{GroupList, Platform, UserIds};
 
 const SEPARATORS: &[char] = &[',', '，', '、', ';', '；', '[', ']', '"', '\''];
 
@@ -31,8 +32,7 @@ pub struct AccessRules {
 
 /// Reads a platform's variables, and remembers which it asked for and what was wrong with them.
 pub(super) struct Variables<'a> {
-    /// Messages name the last.
-    pub prefixes: Vec<String>,
+    pub platform: &'a Platform,
     pub get: &'a (dyn Fn(&str) -> Option<String> + Send + Sync),
     pub asked: Vec<String>,
     pub warnings: Vec<String>,
@@ -41,25 +41,24 @@ pub(super) struct Variables<'a> {
 impl Variables<'_> {
     /// The variable that is named after any of these settings.
     pub fn first<'n>(&mut self, settings: impl IntoIterator<Item = &'n str>) -> Option<String> {
-        let start = self.asked.len();
+        let (start, prefixes) = (self.asked.len(), self.platform.prefixes());
         for name in settings {
-            self.asked.extend(self.prefixes.iter().map(|prefix| format!("{prefix}{}", name.to_uppercase())));
+            self.asked.extend(prefixes.iter().map(|prefix| format!("{prefix}{}", name.to_uppercase())));
         }
         self.asked[start..].iter().find_map(|name| (self.get)(name)).map(|value| value.trim().to_owned())
     }
 
     fn list(&mut self, setting: &'static str, written: &[String]) -> Vec<String> {
         let mut items = split(&self.unsplit(setting, written));
-        // IRC's names are the same in any case, and its adapter gives them in lower case.
-        if self.prefixes.iter().any(|prefix| prefix == "IRC_") {
+        if self.platform.customs.user_ids == UserIds::Nicks {
             items.iter_mut().for_each(|item| item.make_ascii_lowercase());
         }
         items
     }
 
     /// The same, where a space may also stand inside a phone number.
-    fn people(&mut self, id: &str, setting: &'static str, written: &[String]) -> Vec<String> {
-        if !matches!(id, "sms" | "signal" | "bluebubbles" | "whatsapp_cloud") {
+    fn people(&mut self, setting: &'static str, written: &[String]) -> Vec<String> {
+        if self.platform.customs.user_ids != UserIds::PhoneNumbers {
             return self.list(setting, written);
         }
         let lists = self.unsplit(setting, written);
@@ -73,7 +72,7 @@ impl Variables<'_> {
 
     pub fn switch(&mut self, setting: &'static str) -> Option<bool> {
         let value = self.first([setting])?;
-        let switch = switch(&value);
+        let switch = truth(&value);
         if switch.is_none() {
             let name = self.name(setting);
             self.warnings.push(format!("{name} must be true or false, so `{value}` is left out"));
@@ -92,7 +91,7 @@ impl Variables<'_> {
     }
 
     fn name(&self, setting: &str) -> String {
-        self.prefixes.last().cloned().unwrap_or_default() + &setting.to_uppercase()
+        self.platform.prefixes().pop().unwrap_or_default() + &setting.to_uppercase()
     }
 
     fn patterns(&mut self, written: &[String]) -> Vec<Regex> {
@@ -109,7 +108,7 @@ impl Variables<'_> {
     }
 }
 
-fn switch(value: &str) -> Option<bool> {
+pub fn truth(value: &str) -> Option<bool> {
     match value.trim().to_lowercase().as_str() {
         "true" | "yes" | "on" | "1" => Some(true),
         "false" | "no" | "off" | "0" => Some(false),
@@ -139,23 +138,20 @@ pub fn split<'a>(lists: impl IntoIterator<Item = &'a String>) -> Vec<String> {
 }
 
 impl AccessRules {
-    pub(super) fn read(
-        id: &str,
-        own: &PlatformSettings,
-        all: &Settings,
-        variables: &mut Variables<'_>,
-    ) -> Self {
-        let listed = variables.people(id, "allow_from", &own.allow_from);
-        // On IRC, anyone can register a name that is meant for another platform.
-        let everywhere = split(&(variables.get)("GATEWAY_ALLOWED_USERS").filter(|_| id != "irc"));
-        let mut owners = variables.people(id, "allow_admin_from", &own.allow_admin_from);
+    pub(super) fn read(own: &PlatformSettings, all: &Settings, variables: &mut Variables<'_>) -> Self {
+        let Platform { id, customs, .. } = variables.platform;
+        let listed = variables.people("allow_from", &own.allow_from);
+        // Anyone could register, as a nick, a name that is meant for another platform.
+        let everywhere =
+            split(&(variables.get)("GATEWAY_ALLOWED_USERS").filter(|_| customs.user_ids != UserIds::Nicks));
+        let mut owners = variables.people("allow_admin_from", &own.allow_admin_from);
         let presumed_owner = match &(if listed.is_empty() { &everywhere } else { &listed })[..] {
             [only] if owners.is_empty() && only != "*" => Some(only.clone()),
             _ => None,
         };
         owners.retain(|owner| owner != "*");
         let is_name = |user: &&String| {
-            matches!(id, "telegram" | "discord") && *user != "*" && user.parse::<i64>().is_err()
+            customs.user_ids == UserIds::Numbers && *user != "*" && user.parse::<i64>().is_err()
         };
         variables.warnings.extend(listed.iter().chain(&owners).filter(is_name).map(|user| {
             format!(
@@ -164,28 +160,26 @@ impl AccessRules {
         }));
         let allowed = [listed, everywhere].concat();
         let allow_all = variables.switch("allow_all_users").or(own.allow_all_users).unwrap_or(false)
-            || (variables.get)("GATEWAY_ALLOW_ALL_USERS").is_some_and(|value| switch(&value) == Some(true))
+            || (variables.get)("GATEWAY_ALLOW_ALL_USERS").is_some_and(|value| truth(&value) == Some(true))
             || allowed.iter().any(|user| user == "*");
         let mut policy = |name| variables.choice(name, "open, allowlist, pairing or disabled");
         let (direct, groups) =
             (policy("dm_policy").or(own.dm_policy), policy("group_policy").or(own.group_policy));
         let mut group_users = variables.list("group_allow_from", &own.group_allow_from);
         let mut only_channels = variables.list("allowed_channels", &own.allowed_channels);
-        // There, Hermes' `group_allow_from` names groups and not people.
-        let lists_groups = groups == Some(Policy::Allowlist) && matches!(id, "wecom" | "weixin" | "qqbot");
+        let lists_groups = groups == Some(Policy::Allowlist) && customs.group_list == GroupList::ByPolicy;
         if lists_groups {
             only_channels.append(&mut group_users);
-        } else if id == "signal" {
-            only_channels.extend(group_users.drain(..).flat_map(|group| [format!("group:{group}"), group]));
+        } else if let GroupList::Groups(prefix) = customs.group_list {
+            only_channels.extend(group_users.drain(..).flat_map(|group| [format!("{prefix}{group}"), group]));
         }
         let open_groups = variables.list("group_allowed_chats", &own.group_allowed_chats);
         let roles = variables.list("allowed_roles", &own.allowed_roles);
         let has_list =
             [&owners, &allowed, &group_users, &open_groups, &roles].iter().any(|list| !list.is_empty());
-        // An inbox is full of mail from people who never meant to reach an agent.
         let strangers = (own.unauthorized_dm_behavior)
             .or(direct.and_then(Policy::strangers))
-            .or((id == "email").then_some(Strangers::Ignore))
+            .or(customs.ignores_strangers.then_some(Strangers::Ignore))
             .or(all.unauthorized_dm_behavior)
             .unwrap_or(if has_list { Strangers::Ignore } else { Strangers::Pair });
         let commands = variables.list("user_allowed_commands", &own.user_allowed_commands);
@@ -204,7 +198,7 @@ impl AccessRules {
             require_mention: variables
                 .switch("require_mention")
                 .or(own.require_mention)
-                .unwrap_or(id != "telegram"),
+                .unwrap_or(customs.requires_mention),
             mention_patterns: variables.patterns(&own.mention_patterns),
             free_response: variables.list("free_response_channels", &own.free_response_channels),
             only_channels,

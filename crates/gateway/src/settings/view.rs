@@ -12,7 +12,7 @@ use super::rules::Variables;
 use super::{AccessRules, Channel, PlatformSettings, ReplyTo, Settings};
 use crate::adapter::{Adapter, Platform, Setup};
 use crate::outbox::QuietHours;
-use crate::platforms::PLATFORMS;
+use crate::platforms::{self, PLATFORMS};
 
 #[derive(Clone, Default)]
 pub struct View {
@@ -64,7 +64,7 @@ impl View {
         }
         for (id, own) in &settings.platforms {
             add_hermes_roles(&mut view.channels, id, own);
-            if own.enabled != Some(false) && !PLATFORMS.iter().any(|platform| platform.id == id) {
+            if own.enabled != Some(false) && platforms::find(id).is_none() {
                 let known = PLATFORMS.iter().map(|platform| platform.id).collect::<Vec<_>>().join(", ");
                 view.warnings.push(format!("`platforms.{id}` has no effect; the platforms are {known}"));
             }
@@ -140,16 +140,15 @@ impl View {
                 None => return Ok(()),
             },
         };
-        let prefixes = platform.prefixes();
-        let mut variables = Variables { prefixes, get: variable, asked: Vec::new(), warnings: Vec::new() };
-        let (home, home_name) = home_channel(platform, own, &mut variables);
+        let mut variables = Variables { platform, get: variable, asked: Vec::new(), warnings: Vec::new() };
+        let (home, home_name) = home_channel(own, &mut variables);
         self.warnings.extend(adapter.flaws());
         self.platforms.push(OpenPlatform {
             id,
             adapter,
             home,
             home_name,
-            access: AccessRules::read(id, own, &self.settings, &mut variables),
+            access: AccessRules::read(own, &self.settings, &mut variables),
             reply_to: variables
                 .choice("reply_to_mode", "off, first or all")
                 .or(own.reply_to_mode)
@@ -181,11 +180,8 @@ fn owner_of(variable: &str) -> Option<&'static Platform> {
     PLATFORMS.iter().filter(|platform| fit(platform).is_some()).max_by_key(|platform| fit(platform))
 }
 
-fn home_channel(
-    platform: &Platform,
-    own: &PlatformSettings,
-    variables: &mut Variables<'_>,
-) -> (Option<Address>, Option<String>) {
+fn home_channel(own: &PlatformSettings, variables: &mut Variables<'_>) -> (Option<Address>, Option<String>) {
+    let platform = variables.platform;
     let mut read = |end: &str| {
         let names = ["home_channel", "home_room", "home_address"].map(|name| format!("{name}{end}"));
         variables.first(names.iter().map(String::as_str))

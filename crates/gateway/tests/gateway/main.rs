@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod calling_in;
+mod fuzz;
 mod outbox;
 mod own_servers;
 mod real;

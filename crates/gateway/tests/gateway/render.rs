@@ -4,6 +4,7 @@ use pulldown_cmark::{Event, Options, Parser, Tag};
 use talaria_gateway::adapter::{Limit, Markup};
 use talaria_gateway::outbox::REPEAT_LABEL;
 use talaria_gateway::render::{Piece, fenced, literal, split};
+use talaria_testkit::mutations;
 use unicode_segmentation::UnicodeSegmentation;
 use unicode_width::UnicodeWidthStr;
 
@@ -255,5 +256,20 @@ fn the_largest_and_deepest_letters_come_through() {
         let pieces = split(&text, Markup::Markdown, Limit::Characters(2000), "");
         assert!(!pieces.is_empty() && pieces.iter().all(|piece| piece.fits(Limit::Characters(2000))));
         assert!(joined(&pieces).len() < 12 * text.len());
+    }
+}
+
+#[test]
+fn fuzzed_markdown_is_cut_into_valid_pieces_that_rejoin() {
+    let samples = [
+        "# 标题 **重点：**内容\n\n1. *one* `a|b` ~~two~~ 2*3*4\n   - [ ] [链接](https://a.test/p_q \"t\") ![](i.png)\n\n> 引文  \n> <b>&amp;&#20013;\n",
+        "| 名称 | n |\n|:-:|--:|\n| __茶__ <br> | 12 | 3\n\n```rust\nlet 水 = 1;\n```\n---\n[r]: <a b> '注'\n\n[r] <https://a.test> \\*\n===\n",
+    ];
+    let chinese = |pieces: &[Piece]| joined(pieces).replace(|c| !('\u{4e00}'..'\u{a000}').contains(&c), "");
+    for text in mutations(&samples) {
+        let markup = MARKUPS[text.len() % MARKUPS.len()];
+        let limit = [Limit::Utf16, Limit::Characters, Limit::Bytes][text.len() % 3](160);
+        let whole = split(&text, markup, Limit::Bytes(1_000_000), "");
+        assert_eq!(chinese(&cut(&text, markup, limit)), chinese(&whole));
     }
 }

@@ -12,16 +12,16 @@ use async_trait::async_trait;
 use serde_json::json;
 use talaria_net::{Method, Url};
 
-use super::api::{self, Api, harmless, scalar, text};
+use super::api::{Api, harmless, scalar, text};
 use super::setting;
 use crate::adapter::{
-    Adapter, Attachment, Fault, Guide, Intake, Limit, Markup, Opened, Part, Platform, Setup, Traits,
+    Adapter, Attachment, Customs, Fault, Guide, Intake, Limit, Markup, Opened, Part, Platform, Setup, Traits,
 };
 use open_api::OpenApi;
 
 pub const PLATFORM: Platform = Platform {
     id: "dingtalk",
-    other_prefix: None,
+    customs: Customs::USUAL,
     guide: Guide {
         title: "DingTalk",
         steps: &[
@@ -71,8 +71,8 @@ fn open(setup: &Setup<'_>) -> Opened {
     let webhook = setting::url(setup, "DINGTALK_WEBHOOK_URL", "webhook_url")?;
     let api =
         Api::new("DingTalk", setup.http, &[&secret, webhook.as_ref().and_then(Url::query).unwrap_or("")]);
-    let base = api::base_url(setup, "dingtalk", "base_url", "https://api.dingtalk.com")?;
-    let oapi = api::base_url(setup, "dingtalk", "oapi_url", "https://oapi.dingtalk.com")?;
+    let base = setting::base_url(setup, "dingtalk", "base_url", "https://api.dingtalk.com")?;
+    let oapi = setting::base_url(setup, "dingtalk", "oapi_url", "https://oapi.dingtalk.com")?;
     let given =
         |key: &str| Some(scalar(setup.extra.get(key)?)?.trim().to_owned()).filter(|id| !id.is_empty());
     Ok(Some(Arc::new(DingTalk {
@@ -80,7 +80,7 @@ fn open(setup: &Setup<'_>) -> Opened {
         web: OpenApi::new(api, base, oapi, client_id, secret),
         template: given("card_template_id"),
         webhook,
-        pace: api::pace(setup, "dingtalk")?,
+        pace: setting::pace(setup, "dingtalk")?,
     })))
 }
 

@@ -20,16 +20,17 @@ use talaria_net::{Method, Url};
 use talaria_protocol::Address;
 
 use super::api::{self, Api, Upload, harmless, scalar, text};
+use super::setting;
 use super::voice_note::VoiceNote;
 use crate::adapter::{
-    Adapter, Attachment, Button, Fault, FaultKind, Guide, Intake, Limit, Markup, Opened, Part, Platform,
-    Setup, Traits,
+    Adapter, Attachment, Button, Customs, Fault, FaultKind, Guide, Intake, Limit, Markup, Opened, Part,
+    Platform, Setup, Traits, UserIds,
 };
 use rest::{Failure, Rest};
 
 pub const PLATFORM: Platform = Platform {
     id: "discord",
-    other_prefix: None,
+    customs: Customs { user_ids: UserIds::Numbers, ..Customs::USUAL },
     guide: Guide {
         title: "Discord",
         steps: &[
@@ -67,19 +68,19 @@ fn open(setup: &Setup<'_>) -> Opened {
     let Some(token) = (setup.variable)("DISCORD_BOT_TOKEN").or(setup.token.map(str::to_owned)) else {
         return Ok(None);
     };
-    let token = api::token(token.trim().trim_start_matches("Bot "), "DISCORD_BOT_TOKEN")?;
+    let token = setting::token(token.trim().trim_start_matches("Bot "), "DISCORD_BOT_TOKEN")?;
     let api = Api::new("Discord", setup.http, &[&token]).through((setup.variable)("DISCORD_PROXY"));
-    let base = api::base_url(setup, "discord", "base_url", "https://discord.com/api/v10")?;
+    let base = setting::base_url(setup, "discord", "base_url", "https://discord.com/api/v10")?;
     let unthreaded = (setup.variable)("DISCORD_NO_THREAD_CHANNELS")
         .or_else(|| setup.extra.get("no_thread_channels").map(Value::to_string))
         .unwrap_or_default();
     let ids = unthreaded.split(|letter: char| !letter.is_ascii_digit()).filter(|id| !id.is_empty());
     Ok(Some(Arc::new(Discord {
         rest: Rest::new(api, base, token),
-        auto_thread: api::switch(setup, Some("DISCORD_AUTO_THREAD"), "auto_thread", true)?,
+        auto_thread: setting::switch(setup, Some("DISCORD_AUTO_THREAD"), "auto_thread", true)?,
         no_thread_channels: ids.map(str::to_owned).collect(),
-        slash_commands: api::switch(setup, None, "slash_commands", true)?,
-        pace: api::pace(setup, "discord")?,
+        slash_commands: setting::switch(setup, None, "slash_commands", true)?,
+        pace: setting::pace(setup, "discord")?,
     })))
 }
 

@@ -17,6 +17,7 @@ use super::{Discord, history};
 use crate::adapter::{Body, Fault, FaultKind, Inbound, Intake};
 use crate::platforms::api::{self, text};
 use crate::platforms::menu::MENU;
+use crate::platforms::opcodes::{IDENTIFY, RESUME};
 use crate::platforms::progress::Progress;
 
 /// Messages in servers, direct messages, and their content.
@@ -91,7 +92,7 @@ impl Listener<'_> {
                     // The session's own server may be gone for good.
                     Err(_) => self.open(text(&self.gateway().await?["url"])).await?,
                 };
-                (socket, json!({ "op": 6, "d": { "token": rest.token, "session_id": id, "seq": seq } }))
+                (socket, json!({ "op": RESUME, "d": { "token": rest.token, "session_id": id, "seq": seq } }))
             }
             None => {
                 let gateway = self.gateway().await?;
@@ -99,7 +100,7 @@ impl Listener<'_> {
                 let properties =
                     json!({ "os": std::env::consts::OS, "browser": "talaria", "device": "talaria" });
                 let identity = json!({ "token": rest.token, "intents": INTENTS, "properties": properties });
-                (self.open(text(&gateway["url"])).await?, json!({ "op": 2, "d": identity }))
+                (self.open(text(&gateway["url"])).await?, json!({ "op": IDENTIFY, "d": identity }))
             }
         };
         let seq = self.cursor.session.as_ref().map(|session| session.seq);

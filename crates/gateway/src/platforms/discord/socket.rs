@@ -1,4 +1,6 @@
 //! Keeps Discord's socket alive, however long its events take to store.
+//!
+//! A `Pulse` would not do: Discord wants the first beat at a random time, and each one acknowledged.
 
 use std::time::Duration;
 
@@ -9,13 +11,8 @@ use tokio::time::{Instant, sleep_until};
 
 use crate::adapter::{Fault, FaultKind};
 use crate::platforms::api::Api;
+use crate::platforms::opcodes::{DISPATCH, HEARTBEAT, HEARTBEAT_ACK, HELLO, INVALID_SESSION, RECONNECT};
 
-const DISPATCH: u64 = 0;
-const HEARTBEAT: u64 = 1;
-const RECONNECT: u64 = 7;
-const INVALID_SESSION: u64 = 9;
-const HELLO: u64 = 10;
-const HEARTBEAT_ACK: u64 = 11;
 const HELLO_WITHIN: Duration = Duration::from_secs(30);
 
 /// Why a connection ended.

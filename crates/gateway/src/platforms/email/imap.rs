@@ -113,7 +113,7 @@ async fn read(
     let Some(mut raw) = inbox.content(listed.uid, FIRST_BYTES).await? else { return Ok(None) };
     let Some(head) = Head::read(email, &raw) else { return Ok(None) };
     // A stranger's mail is never fetched whole or taken apart.
-    if !head.sender.verified || !intake.may_speak(&head.sender) {
+    if !head.sender.verified || intake.standing(&head.sender).is_none() {
         return Ok(Some(head.unopened()));
     }
     let whole = listed.size <= MAX_MAIL_BYTES;

@@ -2,9 +2,9 @@
 
 mod imap;
 mod mail;
-mod quotes;
+pub mod quotes;
 mod smtp;
-mod trust;
+pub mod trust;
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -14,13 +14,14 @@ use async_trait::async_trait;
 
 use super::{api, setting};
 use crate::adapter::{
-    Adapter, Attachment, Fault, FaultKind, Guide, Intake, Limit, Markup, Opened, Part, Platform, Setup,
-    Traits,
+    Adapter, Attachment, Customs, Fault, FaultKind, Guide, Intake, Limit, Markup, Opened, Part, Platform,
+    Setup, Traits,
 };
 
 pub const PLATFORM: Platform = Platform {
     id: "email",
-    other_prefix: None,
+    // An inbox is full of mail from people who never meant to reach an agent.
+    customs: Customs { ignores_strangers: true, ..Customs::USUAL },
     guide: Guide {
         title: "Email",
         steps: &[
@@ -126,7 +127,7 @@ fn open(setup: &Setup<'_>) -> Opened {
         poll: setting::number(setup, "EMAIL_POLL_INTERVAL", "poll_interval", 1..=86_400)?
             .map(Duration::from_secs),
         authserv_id: word("authserv_id"),
-        skip_attachments: api::switch(setup, None, "skip_attachments", false)?,
+        skip_attachments: setting::switch(setup, None, "skip_attachments", false)?,
     })))
 }
 

@@ -46,7 +46,7 @@ impl Reader<'_> {
         let thread = given("thread_id").map(|_| given("root_id").unwrap_or(id).to_owned());
         let mut quoted = None;
         if let Some(parent) =
-            given("parent_id").filter(|_| thread.is_none() && self.intake.may_speak(&sender))
+            given("parent_id").filter(|_| thread.is_none() && self.intake.standing(&sender).is_some())
             && let Some((is_own, Content { words, files, .. })) = self.fetch(parent).await
         {
             mentioned |= is_own;

@@ -18,8 +18,8 @@ use super::api::{self, Api, TRANSFER_TIMEOUT, Upload, harmless, scalar, text};
 use super::setting;
 use super::voice_note::VoiceNote;
 use crate::adapter::{
-    Adapter, Attachment, Fault, FaultKind, Guide, Intake, Limit, Markup, Opened, Part, Platform, Setup,
-    Traits,
+    Adapter, Attachment, Customs, Fault, FaultKind, Guide, Intake, Limit, Markup, Opened, Part, Platform,
+    Setup, Traits,
 };
 use events::Reader;
 use open_api::OpenApi;
@@ -27,7 +27,7 @@ use webhook::Webhook;
 
 pub const PLATFORM: Platform = Platform {
     id: "feishu",
-    other_prefix: None,
+    customs: Customs::USUAL,
     guide: Guide {
         title: "Feishu or Lark",
         steps: &[
@@ -101,8 +101,8 @@ fn open(setup: &Setup<'_>) -> Opened {
         }
     };
     let api = Api::new("Feishu", setup.http, &[&secret]);
-    let web = OpenApi::new(api, api::base_url(setup, "feishu", "base_url", usual)?, app_id, secret);
-    Ok(Some(Arc::new(Feishu { web, webhook, flaws, pace: api::pace(setup, "feishu")? })))
+    let web = OpenApi::new(api, setting::base_url(setup, "feishu", "base_url", usual)?, app_id, secret);
+    Ok(Some(Arc::new(Feishu { web, webhook, flaws, pace: setting::pace(setup, "feishu")? })))
 }
 
 fn address(target: &str) -> Result<(String, Option<String>), String> {

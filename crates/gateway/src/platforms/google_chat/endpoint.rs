@@ -6,7 +6,7 @@ use talaria_net::{Method, Url};
 use super::account::Account;
 use super::{ID, events};
 use crate::adapter::{Fault, Intake, Setup};
-use crate::platforms::api::{self, text};
+use crate::platforms::api::text;
 use crate::platforms::callback::{Answer, Call, Door};
 use crate::platforms::rs256::{Proven, Verifier};
 use crate::platforms::setting;
@@ -45,7 +45,7 @@ impl Endpoint {
         Ok(Self {
             verifier: Verifier::new(
                 &account.api,
-                api::base_url(setup, ID, "keys_url", keys)?,
+                setting::base_url(setup, ID, "keys_url", keys)?,
                 issuers,
                 audience,
             ),

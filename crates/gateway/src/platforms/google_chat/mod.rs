@@ -17,8 +17,8 @@ use talaria_net::{Method, Url};
 use super::api::{self, Upload, harmless, scalar};
 use super::setting;
 use crate::adapter::{
-    Adapter, Attachment, ChatAndThread, Fault, FaultKind, Guide, Intake, Limit, Markup, Opened, Part,
-    Platform, Setup, Traits,
+    Adapter, Attachment, ChatAndThread, Customs, Fault, FaultKind, Guide, Intake, Limit, Markup, Opened,
+    Part, Platform, Setup, Traits,
 };
 use account::Account;
 use endpoint::Endpoint;
@@ -28,7 +28,7 @@ const ID: &str = "google_chat";
 
 pub const PLATFORM: Platform = Platform {
     id: ID,
-    other_prefix: None,
+    customs: Customs::USUAL,
     guide: Guide {
         title: "Google Chat",
         steps: &[
@@ -93,7 +93,7 @@ fn open(setup: &Setup<'_>) -> Opened {
         .or_else(|| setting::word(setup, "GOOGLE_CHAT_SUBSCRIPTION", "subscription_name"));
     let is_wanted = events_url.is_some() || subscription.is_some();
     let Some(account) = Account::read(setup, is_wanted)? else { return Ok(None) };
-    let file_links = api::switch(setup, None, "file_links", false)?;
+    let file_links = setting::switch(setup, None, "file_links", false)?;
     if file_links && events_url.is_none() {
         return Err("`file_links` needs an address for the links; set GOOGLE_CHAT_HTTP_EVENTS_URL".into());
     }
@@ -101,9 +101,9 @@ fn open(setup: &Setup<'_>) -> Opened {
         endpoint: events_url.map(|url| Endpoint::read(setup, &account, &url)).transpose()?,
         subscription: subscription.map(|name| Subscription::read(setup, &account, &name)).transpose()?,
         account,
-        base: api::base_url(setup, ID, "base_url", "https://chat.googleapis.com")?,
+        base: setting::base_url(setup, ID, "base_url", "https://chat.googleapis.com")?,
         file_links,
-        pace: api::pace(setup, ID)?,
+        pace: setting::pace(setup, ID)?,
     })))
 }
 

@@ -10,7 +10,7 @@ use talaria_net::{Method, Url};
 use super::account::Account;
 use super::{ID, events, resource_url};
 use crate::adapter::{Fault, FaultKind, Inbound, Intake, Setup};
-use crate::platforms::api::{self, members, text};
+use crate::platforms::api::{members, text};
 use crate::platforms::setting;
 
 const CONSUME: &str = "pubsub.subscriptions.consume";
@@ -38,7 +38,7 @@ impl Subscription {
                 ));
             }
         };
-        Ok(Self { base: api::base_url(setup, ID, "pubsub_url", "https://pubsub.googleapis.com")?, name })
+        Ok(Self { base: setting::base_url(setup, ID, "pubsub_url", "https://pubsub.googleapis.com")?, name })
     }
 
     pub async fn check(&self, account: &Account) -> Result<(), Fault> {

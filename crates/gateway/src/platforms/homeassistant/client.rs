@@ -30,7 +30,7 @@ impl Client {
     /// `None` if there is no token.
     pub fn read(setup: &Setup<'_>) -> Result<Option<Self>, String> {
         let token = setting::word(setup, "HASS_TOKEN", "token").or(setup.token.map(str::to_owned));
-        let Some(token) = token.map(|token| api::token(&token, "HASS_TOKEN")).transpose()? else {
+        let Some(token) = token.map(|token| setting::token(&token, "HASS_TOKEN")).transpose()? else {
             return Ok(None);
         };
         let written = setting::word(setup, "HASS_URL", "url").unwrap_or_else(|| USUAL_URL.to_owned());

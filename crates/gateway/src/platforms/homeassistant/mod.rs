@@ -12,9 +12,10 @@ use serde_json::{Value, json};
 use talaria_net::{Method, StatusCode};
 
 use super::api;
+use super::setting;
 use crate::adapter::{
-    Adapter, Attachment, Fault, FaultKind, Guide, Intake, Limit, Markup, Opened, Part, Platform, Setup,
-    Traits,
+    Adapter, Attachment, Customs, Fault, FaultKind, Guide, Intake, Limit, Markup, Opened, Part, Platform,
+    Setup, Traits,
 };
 use client::{Client, is_name};
 pub use tools::tools;
@@ -22,7 +23,7 @@ use watch::Watch;
 
 pub const PLATFORM: Platform = Platform {
     id: "homeassistant",
-    other_prefix: Some("HASS"),
+    customs: Customs { other_prefix: Some("HASS"), hook_toolset: "homeassistant", ..Customs::USUAL },
     guide: Guide {
         title: "Home Assistant",
         steps: &[
@@ -70,7 +71,7 @@ fn open(setup: &Setup<'_>) -> Opened {
     Ok(Some(Arc::new(HomeAssistant {
         client,
         watch: Watch::read(setup)?,
-        pace: api::pace(setup, PLATFORM.id)?,
+        pace: setting::pace(setup, PLATFORM.id)?,
     })))
 }
 

@@ -14,7 +14,7 @@ use tokio::time::{Instant, sleep_until};
 use super::client::{Client, domain_of, is_entity, names};
 use super::{NOTIFICATIONS, PLATFORM};
 use crate::adapter::{Body, Fault, Inbound, Intake, Sender, Setup};
-use crate::platforms::api::{self, members, text};
+use crate::platforms::api::{members, text};
 use crate::platforms::setting;
 
 const USUAL_PROMPT: &str = "Something has changed in the user's home. Tell them in a sentence if they would \
@@ -50,9 +50,9 @@ impl Watch {
             domains: names(setup, "watch_domains", "binary_sensor")?,
             entities: names(setup, "watch_entities", "binary_sensor.door")?,
             ignored: names(setup, "ignore_entities", "sensor.uptime")?,
-            all: api::switch(setup, None, "watch_all", false)?,
+            all: setting::switch(setup, None, "watch_all", false)?,
             cooldown: Duration::from_secs(cooldown.unwrap_or(30)),
-            prompt: (!api::switch(setup, None, "jobs_only", false)?).then_some(prompt),
+            prompt: (!setting::switch(setup, None, "jobs_only", false)?).then_some(prompt),
             deliver: setting::word(setup, "", "deliver")
                 .unwrap_or_else(|| format!("{}:{NOTIFICATIONS}", PLATFORM.id)),
         })

@@ -1,6 +1,6 @@
 //! IRC. Anyone can take a free nick, so a person is the account that the server says they are logged in to.
 
-mod line;
+pub mod line;
 mod login;
 mod said;
 mod session;
@@ -13,15 +13,15 @@ use async_trait::async_trait;
 use tokio::sync::Notify;
 
 use crate::adapter::{
-    Adapter, Attachment, Fault, FaultKind, Guide, Intake, Limit, Markup, Opened, Part, Platform, Setup,
-    Traits,
+    Adapter, Attachment, Customs, Fault, FaultKind, Guide, Intake, Limit, Markup, Opened, Part, Platform,
+    Setup, Traits, UserIds,
 };
 use session::Session;
 use settings::{Settings, is_channel};
 
 pub const PLATFORM: Platform = Platform {
     id: "irc",
-    other_prefix: None,
+    customs: Customs { user_ids: UserIds::Nicks, has_hash_addresses: true, ..Customs::USUAL },
     guide: Guide {
         title: "IRC",
         steps: &[

@@ -5,7 +5,7 @@ use std::time::Duration;
 use talaria_net::{Url, is_local};
 
 use crate::adapter::Setup;
-use crate::platforms::{api, setting};
+use crate::platforms::setting;
 
 const MAX_NICK_BYTES: usize = 32;
 const MAX_CHANNEL_BYTES: usize = 64;
@@ -36,7 +36,7 @@ impl Settings {
     pub fn read(setup: &Setup<'_>) -> Result<Option<Self>, String> {
         let variable = |key: &str| format!("IRC_{}", key.to_uppercase());
         let word = |key| setting::word(setup, &variable(key), key);
-        let switch = |key, usual| api::switch(setup, Some(&variable(key)), key, usual);
+        let switch = |key, usual| setting::switch(setup, Some(&variable(key)), key, usual);
         let secret = |key| match setting::exact(setup, &variable(key), key) {
             Some(text) if text.contains(char::is_control) || text.len() > 300 => {
                 Err(format!("{} is too long or holds a line break; copy it again", variable(key)))
@@ -78,7 +78,7 @@ impl Settings {
             use_sasl: switch("use_sasl", true)?,
             trust_nicks: switch("trust_nicks", false)?,
             text_bytes: room.min(wanted.unwrap_or(room)),
-            pace: api::pace(setup, "irc")?,
+            pace: setting::pace(setup, "irc")?,
             tls,
             nick,
             account,

@@ -36,7 +36,7 @@ impl Line {
             members(&body["events"]).iter().filter_map(|event| self.arrival(event)).collect();
         let naming = async {
             for Inbound { chat, sender, .. } in &mut arrivals {
-                if intake.may_speak(sender)
+                if intake.standing(sender).is_some()
                     && let Some(name) = self.name(&chat.chat, &sender.id).await
                 {
                     sender.name = name;

@@ -18,15 +18,15 @@ use super::recent::Recent;
 use super::setting;
 use super::shelf::Shelf;
 use crate::adapter::{
-    Adapter, Attachment, ChatAndThread, Fault, FaultKind, Guide, Intake, Limit, Markup, Opened, Part,
-    Platform, Setup, Traits,
+    Adapter, Attachment, ChatAndThread, Customs, Fault, FaultKind, Guide, Intake, Limit, Markup, Opened,
+    Part, Platform, Setup, Traits,
 };
 
 const ID: &str = "line";
 
 pub const PLATFORM: Platform = Platform {
     id: ID,
-    other_prefix: None,
+    customs: Customs::USUAL,
     guide: Guide {
         title: "LINE",
         steps: &[
@@ -92,7 +92,7 @@ fn open(setup: &Setup<'_>) -> Opened {
         (None, Some(_)) => {
             return Err("it also needs LINE_CHANNEL_ACCESS_TOKEN; run `talaria gateway setup`".into());
         }
-        (Some(token), _) => api::token(token, "LINE_CHANNEL_ACCESS_TOKEN")?,
+        (Some(token), _) => setting::token(token, "LINE_CHANNEL_ACCESS_TOKEN")?,
     };
     let path = setup.extra.get("webhook_path").and_then(scalar).unwrap_or("/line/webhook".into());
     let path = path.trim().trim_matches('/');
@@ -107,14 +107,14 @@ fn open(setup: &Setup<'_>) -> Opened {
     }
     Ok(Some(Arc::new(Line {
         api: Api::new("LINE", setup.http, &[&token, secret.as_deref().unwrap_or_default()]),
-        base: api::base_url(setup, ID, "base_url", "https://api.line.me")?,
-        data: api::base_url(setup, ID, "data_url", "https://api-data.line.me")?,
+        base: setting::base_url(setup, ID, "base_url", "https://api.line.me")?,
+        data: setting::base_url(setup, ID, "data_url", "https://api-data.line.me")?,
         secret: secret.map(|secret| hmac::Key::new(hmac::HMAC_SHA256, secret.as_bytes())),
         door: Door::read(setup, ID, ("LINE_HOST", "host"), ("LINE_PORT", "port"), 8646)?.at(path),
         public,
         shelf: Shelf::new(setup.home, ID, &token),
         token,
-        pace: api::pace(setup, ID)?,
+        pace: setting::pace(setup, ID)?,
         spent_tokens: Recent::default(),
         said: Recent::default(),
         names: Recent::default(),

@@ -14,12 +14,12 @@ use talaria_net::header::CONTENT_TYPE;
 use talaria_net::{Method, Url};
 use talaria_protocol::Address;
 
-use super::api::{self, Api, TRANSFER_TIMEOUT, Upload, harmless, text};
+use super::api::{Api, TRANSFER_TIMEOUT, Upload, harmless, text};
 use super::setting;
 use super::voice_note::VoiceNote;
 use crate::adapter::{
-    Adapter, Attachment, Fault, FaultKind, Guide, Intake, Limit, Markup, Opened, Part, Platform, Setup,
-    Traits,
+    Adapter, Attachment, Customs, Fault, FaultKind, Guide, Intake, Limit, Markup, Opened, Part, Platform,
+    Setup, Traits,
 };
 use client::{Client, Credentials};
 
@@ -28,7 +28,7 @@ const VOICE: &str = "org.matrix.msc3245.voice";
 
 pub const PLATFORM: Platform = Platform {
     id: "matrix",
-    other_prefix: None,
+    customs: Customs::USUAL,
     guide: Guide {
         title: "Matrix",
         steps: &[
@@ -72,7 +72,7 @@ fn open(setup: &Setup<'_>) -> Opened {
     let token = (setup.variable)("MATRIX_ACCESS_TOKEN").or(setup.token.map(str::to_owned));
     let credentials = match (token, setting::exact(setup, "MATRIX_PASSWORD", "password")) {
         (None, None) => return Ok(None),
-        (Some(token), _) => Credentials::Token(api::token(&token, "MATRIX_ACCESS_TOKEN")?),
+        (Some(token), _) => Credentials::Token(setting::token(&token, "MATRIX_ACCESS_TOKEN")?),
         (None, Some(password)) => Credentials::Password {
             user: setting::word(setup, "MATRIX_USER_ID", "user_id")
                 .ok_or("MATRIX_PASSWORD needs MATRIX_USER_ID; set it like @talaria:example.org")?,
@@ -89,7 +89,7 @@ fn open(setup: &Setup<'_>) -> Opened {
     let limit = setting::number(setup, "MATRIX_MAX_MESSAGE_LENGTH", "max_message_length", 500..=65_535)?;
     Ok(Some(Arc::new(Matrix {
         client: Client::new(Api::new("Matrix", setup.http, &[credentials.secret()]), server, credentials),
-        auto_thread: api::switch(setup, Some("MATRIX_AUTO_THREAD"), "auto_thread", true)?,
+        auto_thread: setting::switch(setup, Some("MATRIX_AUTO_THREAD"), "auto_thread", true)?,
         limit: limit.unwrap_or(MAX_TEXT_BYTES).min(MAX_TEXT_BYTES),
     })))
 }

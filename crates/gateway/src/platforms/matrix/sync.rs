@@ -185,7 +185,7 @@ impl Listener<'_> {
 
     fn may_speak(&self, user: &str) -> bool {
         let sender = Sender { id: user.to_owned(), name: user.to_owned(), verified: true, roles: Vec::new() };
-        self.intake.may_speak(&sender)
+        self.intake.standing(&sender).is_some()
     }
 
     fn note_invitation(&mut self, room: &str, state: &[Value]) {

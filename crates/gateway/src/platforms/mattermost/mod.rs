@@ -15,14 +15,14 @@ use talaria_protocol::Address;
 use super::api::{self, Api, TRANSFER_TIMEOUT, Upload, harmless, scalar, text, with_json};
 use super::setting;
 use crate::adapter::{
-    Adapter, Attachment, ChatAndThread, Fault, Guide, Intake, Limit, Markup, Opened, Part, Platform, Setup,
-    Traits,
+    Adapter, Attachment, ChatAndThread, Customs, Fault, Guide, Intake, Limit, Markup, Opened, Part, Platform,
+    Setup, Traits,
 };
 use buttons::Buttons;
 
 pub const PLATFORM: Platform = Platform {
     id: "mattermost",
-    other_prefix: None,
+    customs: Customs::USUAL,
     guide: Guide {
         title: "Mattermost",
         steps: &["Under Integrations, add a bot account and copy its token.", "Add the bot to your team."],
@@ -62,7 +62,7 @@ fn open(setup: &Setup<'_>) -> Opened {
     let Some(token) = (setup.variable)("MATTERMOST_TOKEN").or(setup.token.map(str::to_owned)) else {
         return Ok(None);
     };
-    let token = api::token(&token, "MATTERMOST_TOKEN")?;
+    let token = setting::token(&token, "MATTERMOST_TOKEN")?;
     let server = setting::url(setup, "MATTERMOST_URL", "url")?;
     let server = server.ok_or("MATTERMOST_URL is not set; set it like https://chat.example.org")?;
     let mode = setting::word(setup, "MATTERMOST_REPLY_MODE", "reply_mode").map(|mode| mode.to_lowercase());
@@ -78,7 +78,7 @@ fn open(setup: &Setup<'_>) -> Opened {
         },
         buttons: Buttons::read(setup, &token)?,
         token,
-        pace: api::pace(setup, PLATFORM.id)?,
+        pace: setting::pace(setup, PLATFORM.id)?,
     })))
 }
 

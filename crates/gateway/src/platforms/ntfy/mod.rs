@@ -14,13 +14,13 @@ use talaria_net::{Http, Method, RequestBuilder, StatusCode, Url, is_local};
 use super::api::{self, Api, Reply, TRANSFER_TIMEOUT, Upload};
 use super::setting;
 use crate::adapter::{
-    Adapter, Attachment, Button, Fault, FaultKind, Guide, Intake, Limit, Markup, Opened, Part, Platform,
-    Setup, Traits,
+    Adapter, Attachment, Button, Customs, Fault, FaultKind, Guide, Intake, Limit, Markup, Opened, Part,
+    Platform, Setup, Traits,
 };
 
 pub const PLATFORM: Platform = Platform {
     id: "ntfy",
-    other_prefix: None,
+    customs: Customs::USUAL,
     guide: Guide {
         title: "ntfy",
         steps: &[
@@ -74,14 +74,14 @@ fn open(setup: &Setup<'_>) -> Opened {
     let Some(given) = word("topic") else { return Ok(None) };
     let server = match setting::url(setup, "NTFY_SERVER_URL", "server")? {
         Some(server) => server,
-        None => api::base_url(setup, "ntfy", "server", "https://ntfy.sh")?,
+        None => setting::base_url(setup, "ntfy", "server", "https://ntfy.sh")?,
     };
     let token = word("token").or(setup.token.map(|token| token.trim().to_owned()));
     let api = Api::new("ntfy", &if is_local(&server) { Http::default() } else { setup.http.clone() }, &[]);
     let authorize = |token: String, variable| {
         let (scheme, proof) = match token.contains(':') {
             true => ("Basic", BASE64_STANDARD.encode(&token)),
-            false => ("Bearer", api::token(&token, variable)?),
+            false => ("Bearer", setting::token(&token, variable)?),
         };
         api.hide(&proof);
         Ok::<_, String>(format!("{scheme} {proof}"))
@@ -93,8 +93,8 @@ fn open(setup: &Setup<'_>) -> Opened {
         topic: topic(&given).map_err(|flaw| format!("NTFY_TOPIC cannot be used: {flaw}"))?,
         publish_topic: topic(&word("publish_topic").unwrap_or(given))
             .map_err(|flaw| format!("NTFY_PUBLISH_TOPIC cannot be used: {flaw}"))?,
-        markdown: api::switch(setup, Some("NTFY_MARKDOWN"), "markdown", false)?,
-        pace: api::pace(setup, "ntfy")?,
+        markdown: setting::switch(setup, Some("NTFY_MARKDOWN"), "markdown", false)?,
+        pace: setting::pace(setup, "ntfy")?,
         api,
         server,
         authorization,

@@ -12,16 +12,17 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use talaria_net::Method;
 
-use super::api::{self, Api, harmless, text};
+use super::api::{Api, harmless, text};
 use super::setting;
 use crate::adapter::{
-    Adapter, Attachment, Fault, Guide, Intake, Limit, Markup, Opened, Part, Platform, Setup, Traits,
+    Adapter, Attachment, Customs, Fault, GroupList, Guide, Intake, Limit, Markup, Opened, Part, Platform,
+    Setup, Traits,
 };
 use open_api::OpenApi;
 
 pub const PLATFORM: Platform = Platform {
     id: "qqbot",
-    other_prefix: Some("QQ"),
+    customs: Customs { other_prefix: Some("QQ"), group_list: GroupList::ByPolicy, ..Customs::USUAL },
     guide: Guide {
         title: "QQ",
         steps: &[
@@ -74,13 +75,14 @@ fn open(setup: &Setup<'_>) -> Opened {
     let names = [("QQ_APP_ID", "app_id"), ("QQ_CLIENT_SECRET", "client_secret")];
     let Some([app_id, secret]) = setting::credentials(setup, names)? else { return Ok(None) };
     let api = Api::new("QQ", setup.http, &[&secret]);
-    let base = api::base_url(setup, "qqbot", "base_url", "https://api.sgroup.qq.com")?;
-    let token_url = api::base_url(setup, "qqbot", "token_url", "https://bots.qq.com/app/getAppAccessToken")?;
+    let base = setting::base_url(setup, "qqbot", "base_url", "https://api.sgroup.qq.com")?;
+    let token_url =
+        setting::base_url(setup, "qqbot", "token_url", "https://bots.qq.com/app/getAppAccessToken")?;
     Ok(Some(Arc::new(QqBot {
-        web: OpenApi::new(api, base, token_url, api::token(&app_id, "QQ_APP_ID")?, secret),
-        markdown: api::switch(setup, None, "markdown_support", true)?,
-        guilds: api::switch(setup, None, "guilds", true)?,
-        pace: api::pace(setup, "qqbot")?,
+        web: OpenApi::new(api, base, token_url, setting::token(&app_id, "QQ_APP_ID")?, secret),
+        markdown: setting::switch(setup, None, "markdown_support", true)?,
+        guilds: setting::switch(setup, None, "guilds", true)?,
+        pace: setting::pace(setup, "qqbot")?,
     })))
 }
 

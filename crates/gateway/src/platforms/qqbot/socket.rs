@@ -10,15 +10,8 @@ use talaria_net::{Method, Url};
 use super::{QqBot, events};
 use crate::adapter::{Fault, FaultKind, Intake};
 use crate::platforms::api::{text, with_json};
+use crate::platforms::opcodes::{DISPATCH, HEARTBEAT, HELLO, IDENTIFY, INVALID_SESSION, RECONNECT, RESUME};
 use crate::platforms::pulse::{Heard, Pulse};
-
-const DISPATCH: u64 = 0;
-const HEARTBEAT: u64 = 1;
-const IDENTIFY: u64 = 2;
-const RESUME: u64 = 6;
-const RECONNECT: u64 = 7;
-const INVALID_SESSION: u64 = 9;
-const HELLO: u64 = 10;
 
 /// Private chats and groups, and presses.
 const CHAT_INTENTS: u32 = (1 << 25) | (1 << 26);

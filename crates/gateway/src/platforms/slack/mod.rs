@@ -14,15 +14,16 @@ use talaria_net::Method;
 use talaria_protocol::Address;
 
 use super::api::{self, Api, TRANSFER_TIMEOUT, Upload, harmless, scalar, text};
+use super::setting;
 use crate::adapter::{
-    Adapter, Attachment, Button, Fault, FaultKind, Guide, Intake, Limit, Markup, Opened, Part, Platform,
-    Setup, Traits,
+    Adapter, Attachment, Button, Customs, Fault, FaultKind, Guide, Intake, Limit, Markup, Opened, Part,
+    Platform, Setup, Traits,
 };
 use web::Web;
 
 pub const PLATFORM: Platform = Platform {
     id: "slack",
-    other_prefix: None,
+    customs: Customs::USUAL,
     guide: Guide {
         title: "Slack",
         steps: &[
@@ -63,21 +64,21 @@ fn open(setup: &Setup<'_>) -> Opened {
                 "SLACK_BOT_TOKEN holds several tokens; give each workspace a profile of its own".into()
             );
         }
-        (Some(token), _) if !token.trim().starts_with("xapp-") => api::token(&token, "SLACK_BOT_TOKEN")?,
+        (Some(token), _) if !token.trim().starts_with("xapp-") => setting::token(&token, "SLACK_BOT_TOKEN")?,
         _ => {
             return Err(
                 "set SLACK_BOT_TOKEN to the `xoxb-` token on the app's OAuth & Permissions page".into()
             );
         }
     };
-    let app_token = app_token.map(|token| api::token(&token, "SLACK_APP_TOKEN")).transpose()?;
+    let app_token = app_token.map(|token| setting::token(&token, "SLACK_APP_TOKEN")).transpose()?;
     let api = Api::new("Slack", setup.http, &[&token, app_token.as_deref().unwrap_or_default()]);
-    let base = api::base_url(setup, "slack", "base_url", "https://slack.com/api")?;
+    let base = setting::base_url(setup, "slack", "base_url", "https://slack.com/api")?;
     Ok(Some(Arc::new(Slack {
         web: Web { api, base, token },
         app_token,
-        reply_in_thread: api::switch(setup, None, "reply_in_thread", true)?,
-        pace: api::pace(setup, "slack")?,
+        reply_in_thread: setting::switch(setup, None, "reply_in_thread", true)?,
+        pace: setting::pace(setup, "slack")?,
     })))
 }
 

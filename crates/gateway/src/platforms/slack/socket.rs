@@ -8,18 +8,18 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, UNIX_EPOCH};
 
 use serde_json::{Value, json};
-use talaria_net::{Socket, Url};
+use talaria_net::Url;
 use tokio::sync::Mutex;
-use tokio::time::timeout;
 
 use super::events::Reader;
 use super::{Slack, history};
 use crate::adapter::{Fault, FaultKind, Intake};
 use crate::platforms::api::{CATCH_UP, text};
 use crate::platforms::progress::Progress;
+use crate::platforms::pulse::{Heard, Pulse};
 
-/// After this much silence Slack is pinged, and after as much again it counts as gone.
-const QUIET: Duration = Duration::from_secs(30);
+/// A connection that has died is then given up within a minute.
+const PING_INTERVAL: Duration = Duration::from_secs(20);
 /// Events can overtake each other by less than this.
 const OVERLAP: u64 = 360 * history::SECOND;
 
@@ -49,12 +49,13 @@ pub async fn run(slack: &Slack, intake: &dyn Intake) -> Result<Infallible, Fault
         let opened =
             slack.web.call_as((app_token, "SLACK_APP_TOKEN"), "apps.connections.open", &json!({})).await?;
         let unnamed = |_| Fault::new(FaultKind::Passing, "Slack named no socket; check `base_url`");
-        let socket = slack.web.api.socket(Url::parse(text(&opened["url"])).map_err(unnamed)?).await?;
+        let url = Url::parse(text(&opened["url"])).map_err(unnamed)?;
+        let pulse = Pulse::open(&slack.web.api, url, PING_INTERVAL).await?;
 
         let connection =
             Connection { slack, intake, reader: &reader, progress: progress.into(), caught_up: false.into() };
         tokio::select! {
-            ended = connection.converse(socket) => ended?,
+            ended = connection.converse(pulse) => ended?,
             Err(fault) = connection.catch_up() => return Err(fault),
         }
         tokio::time::sleep(Duration::from_secs(1)).await;
@@ -63,18 +64,16 @@ pub async fn run(slack: &Slack, intake: &dyn Intake) -> Result<Infallible, Fault
 
 impl Connection<'_> {
     /// Returns when Slack asks for a new connection, as it does every few hours.
-    async fn converse(&self, mut socket: Socket) -> Result<(), Fault> {
-        let api = &self.slack.web.api;
+    async fn converse(&self, mut pulse: Pulse) -> Result<(), Fault> {
         loop {
-            let frame = match timeout(QUIET, socket.receive()).await {
-                Ok(frame) => frame,
-                Err(_) => {
-                    socket.ping().await.map_err(|error| api.lost(&error))?;
-                    let silent = |_| Fault::new(FaultKind::Passing, "Slack has stopped answering pings");
-                    timeout(QUIET, socket.receive()).await.map_err(silent)?
+            let envelope = match pulse.next().await? {
+                Heard::Json(envelope) => envelope,
+                Heard::Binary(_) => continue,
+                Heard::Beat => {
+                    pulse.ping().await?;
+                    continue;
                 }
             };
-            let envelope = api.frame(frame).map_err(|(_, fault)| fault)?;
             match (text(&envelope["type"]), envelope.get("envelope_id")) {
                 ("hello", _) => self.intake.connected(),
                 ("disconnect", _) if envelope["reason"] == "link_disabled" => {
@@ -86,8 +85,7 @@ impl Connection<'_> {
                 ("disconnect", _) => return Ok(()),
                 (kind, Some(id)) => {
                     self.store(kind, &envelope["payload"]).await?;
-                    let receipt = json!({ "envelope_id": id }).to_string();
-                    socket.send(receipt).await.map_err(|error| api.lost(&error))?;
+                    pulse.send(&json!({ "envelope_id": id })).await?;
                 }
                 (_, None) => {}
             }

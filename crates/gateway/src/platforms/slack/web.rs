@@ -1,12 +1,10 @@
 //! Slack's Web API, which reports most failures under HTTP 200.
 
-use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
-use talaria_net::header::CONTENT_TYPE;
 use talaria_net::{Method, Url};
 
 use crate::adapter::{Fault, FaultKind};
-use crate::platforms::api::{self, Api, scalar, text};
+use crate::platforms::api::{self, Api, scalar, text, with_form};
 
 pub struct Web {
     pub api: Api,
@@ -28,16 +26,11 @@ impl Web {
     ) -> Result<Value, Fault> {
         // Every method takes a form, and only some take JSON.
         let given = params.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
-        let field = |(name, value): (&String, &Value)| {
-            let value = scalar(value).unwrap_or_else(|| value.to_string());
-            format!("{name}={}", utf8_percent_encode(&value, NON_ALPHANUMERIC))
-        };
-        let form = given.map(field).collect::<Vec<_>>().join("&");
+        let fields: Vec<_> = given
+            .map(|(name, value)| (name.as_str(), scalar(value).unwrap_or_else(|| value.to_string())))
+            .collect();
         let request = self.api.request(Method::POST, api::under(&self.base, &[method]))?.bearer_auth(token);
-        let reply = self
-            .api
-            .call(request.header(CONTENT_TYPE, "application/x-www-form-urlencoded").body(form))
-            .await?;
+        let reply = self.api.call(with_form(request, &fields)).await?;
         if reply.json["ok"] == true {
             return Ok(reply.json);
         }

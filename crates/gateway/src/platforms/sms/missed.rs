@@ -65,7 +65,7 @@ impl Sms {
             for message in missed {
                 let (id, from, words) =
                     (text(&message["sid"]), text(&message["from"]), text(&message["body"]));
-                let may_speak = intake.may_speak(&arrival(id, from, words, Vec::new()).sender);
+                let may_speak = intake.standing(&arrival(id, from, words, Vec::new()).sender).is_some();
                 let media =
                     if may_speak && message["num_media"] != "0" { self.media(id).await? } else { Vec::new() };
                 arrivals.push(arrival(id, from, words, media));

@@ -16,15 +16,15 @@ use super::callback::Door;
 use super::setting;
 use super::shelf::Shelf;
 use crate::adapter::{
-    Adapter, Attachment, Body, ChatAndThread, Fault, FaultKind, Guide, Inbound, Intake, Limit, Markup,
-    Opened, Part, Platform, Sender, Setup, Traits,
+    Adapter, Attachment, Body, ChatAndThread, Customs, Fault, FaultKind, Guide, Inbound, Intake, Limit,
+    Markup, Opened, Part, Platform, Sender, Setup, Traits, UserIds,
 };
 
 const ID: &str = "sms";
 
 pub const PLATFORM: Platform = Platform {
     id: ID,
-    other_prefix: None,
+    customs: Customs { user_ids: UserIds::PhoneNumbers, ..Customs::USUAL },
     guide: Guide {
         title: "SMS (Twilio)",
         steps: &[
@@ -98,17 +98,20 @@ fn open(setup: &Setup<'_>) -> Opened {
     }
     let (number, _) =
         address(&number).map_err(|flaw| format!("TWILIO_PHONE_NUMBER cannot be used: {flaw}"))?;
-    let token = api::token(&token, "TWILIO_AUTH_TOKEN")?;
+    let token = setting::token(&token, "TWILIO_AUTH_TOKEN")?;
     let api = Api::new("Twilio", setup.http, &[&token, &calls::basic(&account, &token)]);
     let (host, port) = (("SMS_WEBHOOK_HOST", "webhook_host"), ("SMS_WEBHOOK_PORT", "webhook_port"));
     Ok(Some(Arc::new(Sms {
         api,
         http: setup.http.clone(),
-        base: api::under(&api::base_url(setup, ID, "base_url", "https://api.twilio.com")?, &["2010-04-01"]),
+        base: api::under(
+            &setting::base_url(setup, ID, "base_url", "https://api.twilio.com")?,
+            &["2010-04-01"],
+        ),
         door: Door::read(setup, ID, host, port, 8080)?.at("/webhooks/twilio").taking(MAX_CALL_BYTES),
         public: setting::url(setup, "SMS_WEBHOOK_URL", "webhook_url")?,
         shelf: Shelf::new(setup.home, ID, &token),
-        pace: api::pace(setup, ID)?,
+        pace: setting::pace(setup, ID)?,
         account,
         token,
         number,

@@ -22,8 +22,8 @@ use super::rs256::Verifier;
 use super::setting;
 use super::shelf::Shelf;
 use crate::adapter::{
-    Adapter, Attachment, ChatAndThread, Fault, Guide, Intake, Limit, Markup, Opened, Part, Platform, Setup,
-    Traits,
+    Adapter, Attachment, ChatAndThread, Customs, Fault, Guide, Intake, Limit, Markup, Opened, Part, Platform,
+    Setup, Traits,
 };
 use connector::Connector;
 
@@ -31,7 +31,7 @@ const ID: &str = "teams";
 
 pub const PLATFORM: Platform = Platform {
     id: ID,
-    other_prefix: None,
+    customs: Customs::USUAL,
     guide: Guide {
         title: "Microsoft Teams",
         steps: &[
@@ -93,18 +93,18 @@ fn open(setup: &Setup<'_>) -> Opened {
     ];
     let Some([client, secret, tenant]) = setting::credentials(setup, names)? else { return Ok(None) };
     let (api, client) = (Api::new("Teams", setup.http, &[&secret]), client.to_lowercase());
-    let login = api::base_url(setup, ID, "login_url", "https://login.microsoftonline.com")?;
-    let keys_url = api::base_url(setup, ID, "keys_url", METADATA)?;
+    let login = setting::base_url(setup, ID, "login_url", "https://login.microsoftonline.com")?;
+    let keys_url = setting::base_url(setup, ID, "keys_url", METADATA)?;
     let service = match setting::url(setup, "TEAMS_SERVICE_URL", "service_url")? {
         Some(service) => service,
-        None => api::base_url(setup, ID, "service_url", USUAL_SERVICE)?,
+        None => setting::base_url(setup, ID, "service_url", USUAL_SERVICE)?,
     };
     Ok(Some(Arc::new(Teams {
         verifier: Verifier::new(&api, keys_url, &["https://api.botframework.com"], &client),
         door: Door::read(setup, ID, ("TEAMS_HOST", "host"), ("TEAMS_PORT", "port"), 3978)?
             .at("/api/messages"),
         shelf: Shelf::new(setup.home, ID, &secret),
-        pace: api::pace(setup, ID)?,
+        pace: setting::pace(setup, ID)?,
         services: Recent::default(),
         connector: Connector {
             token: Renewing::new(&api),

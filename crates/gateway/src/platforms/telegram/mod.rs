@@ -16,15 +16,16 @@ use talaria_protocol::Address;
 
 use super::api::{self, Api, Reply, TRANSFER_TIMEOUT, Upload, harmless, members, scalar, text, with_json};
 use super::menu::MENU;
+use super::setting;
 use super::voice_note::VoiceNote;
 use crate::adapter::{
-    Adapter, Attachment, Fault, FaultKind, Guide, Intake, Limit, Markup, Opened, Part, Platform, Setup,
-    Traits,
+    Adapter, Attachment, Customs, Fault, FaultKind, Guide, Intake, Limit, Markup, Opened, Part, Platform,
+    Setup, Traits, UserIds,
 };
 
 pub const PLATFORM: Platform = Platform {
     id: "telegram",
-    other_prefix: None,
+    customs: Customs { user_ids: UserIds::Numbers, requires_mention: false, ..Customs::USUAL },
     guide: Guide {
         title: "Telegram",
         steps: &["Write /newbot to @BotFather, and copy the token that it gives."],
@@ -68,11 +69,11 @@ fn open(setup: &Setup<'_>) -> Opened {
             "Telegram's webhook mode is not supported, so Talaria polls; remove TELEGRAM_WEBHOOK_URL"
         );
     }
-    let base = api::base_url(setup, "telegram", "base_url", "https://api.telegram.org/bot")?;
+    let base = setting::base_url(setup, "telegram", "base_url", "https://api.telegram.org/bot")?;
     let root = |base: &Url| base.path().trim_end_matches('/').trim_end_matches("/bot").to_owned();
     let mut usual_files = base.clone();
     usual_files.set_path(&format!("{}/file/bot", root(&base)));
-    let files = api::base_url(setup, "telegram", "base_file_url", usual_files.as_str())?;
+    let files = setting::base_url(setup, "telegram", "base_file_url", usual_files.as_str())?;
     let with_token = |mut base: Url| {
         base.set_path(&format!("{}/bot{token}", root(&base)));
         base
@@ -81,7 +82,7 @@ fn open(setup: &Setup<'_>) -> Opened {
         api: Api::new("Telegram", setup.http, &[token, secret]).through((setup.variable)("TELEGRAM_PROXY")),
         methods: with_token(base),
         files: with_token(files),
-        pace: api::pace(setup, "telegram")?,
+        pace: setting::pace(setup, "telegram")?,
     })))
 }
 

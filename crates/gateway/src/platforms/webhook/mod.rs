@@ -4,7 +4,7 @@ mod call;
 mod route;
 mod server;
 mod signature;
-mod template;
+pub mod template;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -17,19 +17,19 @@ use serde_json::{Map, Value, json};
 use talaria_net::header::CONTENT_TYPE;
 use talaria_net::{Http, Method, Url};
 
-use super::api::{self, Api, Reply};
+use super::api::{Api, Reply};
 use super::callback::Door;
 use super::setting;
 use crate::adapter::{
-    Adapter, Attachment, Fault, FaultKind, Guide, Intake, Limit, Markup, Opened, Part, Platform, Setup,
-    Traits,
+    Adapter, Attachment, Customs, Fault, FaultKind, Guide, Intake, Limit, Markup, Opened, Part, Platform,
+    Setup, Traits,
 };
 pub use route::{Route, SUBSCRIPTIONS, check_name, parse_subscriptions};
 pub use signature::new_secret;
 
 pub const PLATFORM: Platform = Platform {
     id: "webhook",
-    other_prefix: None,
+    customs: Customs::USUAL,
     guide: Guide {
         title: "Webhooks",
         steps: &["Afterwards, add a route with `talaria webhook subscribe NAME`."],
@@ -128,7 +128,7 @@ impl Endpoint {
             configured.insert(name.to_lowercase(), route);
         }
         Ok(Self {
-            enabled: api::switch(setup, Some("WEBHOOK_ENABLED"), "enabled", !configured.is_empty())?,
+            enabled: setting::switch(setup, Some("WEBHOOK_ENABLED"), "enabled", !configured.is_empty())?,
             door: door.taking(max_body_bytes.unwrap_or(1 << 20)),
             secret,
             rate_limit: setting::number(setup, "WEBHOOK_RATE_LIMIT", "rate_limit", 1..=100_000)?

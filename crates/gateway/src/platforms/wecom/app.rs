@@ -12,10 +12,10 @@ use super::corp::{Corp, UNTRUSTED_IP};
 use super::members::{Members, bare};
 use super::{MAX_FILE_BYTES, app_calls, card, defused, is_id, judged, media_kind, note_lost_card};
 use crate::adapter::{
-    Adapter, Attachment, ChatAndThread, Fault, FaultKind, Guide, Intake, Limit, Markup, Opened, Part,
-    Platform, Setup, Traits,
+    Adapter, Attachment, ChatAndThread, Customs, Fault, FaultKind, Guide, Intake, Limit, Markup, Opened,
+    Part, Platform, Setup, Traits,
 };
-use crate::platforms::api::{self, Upload, members, scalar, text};
+use crate::platforms::api::{Upload, members, scalar, text};
 use crate::platforms::callback::Door;
 use crate::platforms::setting;
 
@@ -23,7 +23,7 @@ pub const ID: &str = "wecom_callback";
 
 pub const PLATFORM: Platform = Platform {
     id: ID,
-    other_prefix: None,
+    customs: Customs::USUAL,
     guide: Guide {
         title: "WeCom app",
         steps: &[
@@ -129,7 +129,7 @@ fn open(setup: &Setup<'_>) -> Opened {
     }
     let path = setup.extra.get("path").and_then(scalar).unwrap_or("/wecom/callback".into());
     let door = Door::read(setup, ID, (HOST, "host"), (PORT, "port"), 8645)?.at(&path).taking(MAX_CALL_BYTES);
-    let (debug, pace) = (api::switch(setup, Some(DEBUG), "debug", false)?, super::pace(setup, ID)?);
+    let (debug, pace) = (setting::switch(setup, Some(DEBUG), "debug", false)?, super::pace(setup, ID)?);
     Ok(Some(Arc::new(Apps { apps, debug, door, pace, flaws })))
 }
 

@@ -24,17 +24,17 @@ use super::{
     MAX_FILE_BYTES, PRESSED, bot_events, card, defused, is_id, media_kind, note_lost_card, redacted,
 };
 use crate::adapter::{
-    Adapter, Attachment, Body, ChatAndThread, Fault, FaultKind, Guide, Intake, Limit, Markup, Opened, Part,
-    Platform, Setup, Traits,
+    Adapter, Attachment, Body, ChatAndThread, Customs, Fault, FaultKind, GroupList, Guide, Intake, Limit,
+    Markup, Opened, Part, Platform, Setup, Traits,
 };
-use crate::platforms::api::{self, Upload, harmless};
+use crate::platforms::api::{Upload, harmless};
 use crate::platforms::setting;
 
 pub const ID: &str = "wecom";
 
 pub const PLATFORM: Platform = Platform {
     id: ID,
-    other_prefix: None,
+    customs: Customs { group_list: GroupList::ByPolicy, ..Customs::USUAL },
     guide: Guide {
         title: "WeCom bot",
         steps: &[
@@ -94,7 +94,7 @@ fn open(setup: &Setup<'_>) -> Opened {
     Ok(Some(Arc::new(Bot {
         line: Line::new(setup, url, bot, secret),
         corp: app.map(|[id, secret]| Corp::new(setup, ID, id, secret)).transpose()?,
-        debug: api::switch(setup, Some("WECOM_DEBUG"), "debug", false)?,
+        debug: setting::switch(setup, Some("WECOM_DEBUG"), "debug", false)?,
         pace: super::pace(setup, ID)?,
     })))
 }

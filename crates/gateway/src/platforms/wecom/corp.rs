@@ -7,6 +7,7 @@ use super::judged;
 use crate::adapter::{Fault, FaultKind, Setup};
 use crate::platforms::api::{self, Api, Reply, TRANSFER_TIMEOUT, Upload, harmless, members, scalar};
 use crate::platforms::renewing::{Issued, Renewing};
+use crate::platforms::setting;
 
 pub const UNTRUSTED_IP: i64 = 60020;
 const STALE_TOKEN: [i64; 3] = [40001, 40014, 42001];
@@ -22,7 +23,7 @@ pub struct Corp {
 
 impl Corp {
     pub fn new(setup: &Setup<'_>, platform: &str, id: String, secret: String) -> Result<Self, String> {
-        let base = api::base_url(setup, platform, "base_url", "https://qyapi.weixin.qq.com")?;
+        let base = setting::base_url(setup, platform, "base_url", "https://qyapi.weixin.qq.com")?;
         let api = Api::new("WeCom", setup.http, &[&secret]);
         Ok(Self { token: Renewing::new(&api), api, id, base, secret })
     }

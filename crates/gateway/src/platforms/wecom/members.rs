@@ -85,7 +85,10 @@ impl<'a> Members<'a> {
                 Ok(user) => Some((oldest, user)),
                 Err(fault) if fault.kind == FaultKind::Refused => Some((oldest, None)),
                 // Whoever is listed by open id need not wait for WeCom.
-                Err(_) => waiting.iter().find(|(own, _)| self.intake.may_speak(&own.sender)).zip(Some(None)),
+                Err(_) => waiting
+                    .iter()
+                    .find(|(own, _)| self.intake.standing(&own.sender).is_some())
+                    .zip(Some(None)),
             };
             if let Some(((inbound, ticket), user)) = ready {
                 self.release(Inbound { ticket: ticket.clone(), ..inbound.clone() }, user).await?;

@@ -16,6 +16,7 @@ use serde_json::{Value, json};
 use talaria_protocol::image_type;
 
 use super::api::{self, Api, Upload, text};
+use super::setting;
 use crate::adapter::{Button, Fault, FaultKind, Part, Setup};
 
 pub use app::PLATFORM as APP;
@@ -32,7 +33,11 @@ const PLAIN_FIELDS: &str = "agentid aibotid cardtype chatid chattype cmd create_
 
 /// WeCom takes 30 messages a minute for one chat, and an app's surplus is dropped without a word.
 fn pace(setup: &Setup<'_>, platform: &str) -> Result<Duration, String> {
-    if setup.extra.contains_key("pace_ms") { api::pace(setup, platform) } else { Ok(Duration::from_secs(2)) }
+    if setup.extra.contains_key("pace_ms") {
+        setting::pace(setup, platform)
+    } else {
+        Ok(Duration::from_secs(2))
+    }
 }
 
 /// `@all` and `a|b` are none, and would reach many.

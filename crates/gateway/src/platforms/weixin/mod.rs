@@ -16,12 +16,12 @@ use talaria_net::Url;
 use talaria_protocol::Address;
 use tokio::time::{Instant, sleep_until, timeout};
 
-use super::api::{self, Upload, harmless, members, scalar, text};
+use super::api::{Upload, harmless, members, scalar, text};
 use super::proof::fingerprint;
 use super::setting;
 use crate::adapter::{
-    Adapter, Attachment, ChatAndThread, Fault, FaultKind, Guide, Intake, Limit, Markup, Opened, Part,
-    Platform, Setup, Traits,
+    Adapter, Attachment, ChatAndThread, Customs, Fault, FaultKind, GroupList, Guide, Intake, Limit, Markup,
+    Opened, Part, Platform, Setup, Traits,
 };
 use ilink::Ilink;
 
@@ -29,7 +29,7 @@ const ID: &str = "weixin";
 
 pub const PLATFORM: Platform = Platform {
     id: ID,
-    other_prefix: None,
+    customs: Customs { group_list: GroupList::ByPolicy, ..Customs::USUAL },
     guide: Guide {
         title: "WeChat",
         steps: &["Scan the code with WeChat on your phone, and confirm. A chat with the bot then appears."],
@@ -70,14 +70,14 @@ struct Typing {
 fn open(setup: &Setup<'_>) -> Opened {
     let account = setting::word(setup, "WEIXIN_ACCOUNT_ID", "account_id");
     let token = match setting::word(setup, "WEIXIN_TOKEN", "token").or(setup.token.map(str::to_owned)) {
-        Some(token) => api::token(&token, "WEIXIN_TOKEN")?,
+        Some(token) => setting::token(&token, "WEIXIN_TOKEN")?,
         None if account.is_none() => return Ok(None),
         None => return Err("it also needs WEIXIN_TOKEN; run `talaria gateway setup weixin`".into()),
     };
     let cdn = host(setup, "WEIXIN_CDN_BASE_URL", "cdn_base_url", "https://novac2c.cdn.weixin.qq.com/c2c")?;
     // A burst has WeChat refuse the bot's messages for a long while.
     let is_set = setup.extra.contains_key("pace_ms");
-    let pace = if is_set { api::pace(setup, ID)? } else { Duration::from_millis(1500) };
+    let pace = if is_set { setting::pace(setup, ID)? } else { Duration::from_millis(1500) };
     let ilink = Ilink::new(setup, Some(token))?;
     Ok(Some(Arc::new(Weixin { ilink, cdn, account, pace, typing: Mutex::default() })))
 }

@@ -4,7 +4,7 @@ use ring::hmac;
 use serde_json::{Value, json};
 use talaria_protocol::Address;
 
-use super::{ID, WhatsApp, graph, is_past_the_window};
+use super::{ID, WhatsApp, graph};
 use crate::adapter::{Attachment, Body, Fault, Inbound, Intake, Sender};
 use crate::platforms::api::{described, members, scalar, text};
 use crate::platforms::callback::{Answer, Call, Method, StatusCode};
@@ -57,10 +57,9 @@ impl WhatsApp {
         let name = contact.and_then(|contact| scalar(&contact["profile"]["name"])).unwrap_or(user.into());
         let body = self.body(&id, message)?;
         self.newest.note(user, &id);
-        // Meta repeats calls for a week and in no order, so an old one says nothing of the window.
         let at = scalar(&message["timestamp"]).and_then(|at| at.parse().ok());
         Some(Inbound {
-            ticket: at.filter(|at| !is_past_the_window(*at)).map(|at: i64| json!({ "at": at })),
+            ticket: at.map(|at: i64| json!({ "at": at })),
             key: id,
             chat: Address { platform: ID.into(), chat: user.into(), thread: None },
             chat_name: None,

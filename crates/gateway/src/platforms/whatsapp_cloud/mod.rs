@@ -20,8 +20,8 @@ use super::callback::Door;
 use super::recent::Recent;
 use super::setting;
 use crate::adapter::{
-    Adapter, Attachment, ChatAndThread, Fault, FaultKind, Guide, Intake, Limit, Markup, Opened, Part,
-    Platform, Setup, Traits,
+    Adapter, Attachment, ChatAndThread, Customs, Fault, FaultKind, Guide, Intake, Limit, Markup, Opened,
+    Part, Platform, Setup, Traits, UserIds,
 };
 use graph::Graph;
 
@@ -29,7 +29,7 @@ const ID: &str = "whatsapp_cloud";
 
 pub const PLATFORM: Platform = Platform {
     id: ID,
-    other_prefix: None,
+    customs: Customs { user_ids: UserIds::PhoneNumbers, ..Customs::USUAL },
     guide: Guide {
         title: "WhatsApp (Cloud API)",
         steps: &[
@@ -95,7 +95,9 @@ fn open(setup: &Setup<'_>) -> Opened {
     let (number_id, token) =
         match (word("phone_number_id"), word("access_token").or(setup.token.map(Into::into))) {
             (None, None) => return Ok(None),
-            (Some(number_id), Some(token)) => (number_id, api::token(&token, "WHATSAPP_CLOUD_ACCESS_TOKEN")?),
+            (Some(number_id), Some(token)) => {
+                (number_id, setting::token(&token, "WHATSAPP_CLOUD_ACCESS_TOKEN")?)
+            }
             _ => {
                 return Err(
                     "it needs both WHATSAPP_CLOUD_PHONE_NUMBER_ID and WHATSAPP_CLOUD_ACCESS_TOKEN".into()
@@ -113,7 +115,7 @@ fn open(setup: &Setup<'_>) -> Opened {
     let version: f32 = version.trim_start_matches(['v', 'V']).parse().map_err(|_| {
         format!("WHATSAPP_CLOUD_API_VERSION is `{version}`, which is no version; write it like v26.0")
     })?;
-    let base = api::base_url(setup, ID, "base_url", "https://graph.facebook.com")?;
+    let base = setting::base_url(setup, ID, "base_url", "https://graph.facebook.com")?;
     let (app_secret, verify_token) = (word("app_secret"), word("verify_token"));
     let secrets = [Some(&token), app_secret.as_ref(), verify_token.as_ref()];
     let secrets: Vec<_> = secrets.into_iter().flatten().map(String::as_str).collect();
@@ -126,7 +128,7 @@ fn open(setup: &Setup<'_>) -> Opened {
         app_secret: app_secret.map(|secret| hmac::Key::new(hmac::HMAC_SHA256, secret.as_bytes())),
         verify_token,
         door: door.at(word("webhook_path").as_deref().unwrap_or("/whatsapp/webhook")),
-        pace: api::pace(setup, ID)?,
+        pace: setting::pace(setup, ID)?,
         said: Recent::default(),
         newest: Recent::default(),
     })))
@@ -165,6 +167,11 @@ impl Adapter for WhatsApp {
         }
     }
 
+    /// Meta repeats calls for a week, in no order.
+    fn ticket_time(&self, ticket: &Value) -> Option<i64> {
+        ticket["at"].as_i64()
+    }
+
     async fn check(&self) -> Result<String, Fault> {
         // Meta checks this proof, and with it the app's secret.
         let proof = hex(hmac::sign(self.secret()?, self.graph.token.as_bytes()).as_ref());
@@ -184,7 +191,7 @@ impl Adapter for WhatsApp {
     async fn send(&self, part: &Part<'_>) -> Result<String, Fault> {
         let chat = &part.to.chat;
         // WhatsApp would take the message and drop it afterwards. This way it stays in the outbox.
-        if part.ticket["at"].as_i64().is_some_and(is_past_the_window) {
+        if self.ticket_time(part.ticket).is_some_and(|at| at < Timestamp::now().as_second() - WINDOW) {
             let cause = "WhatsApp delivers only within 24 hours of someone's last message";
             return Err(Fault::new(FaultKind::Passing, format!("{cause}; it goes once {chat} writes again")));
         }
@@ -230,8 +237,4 @@ impl WhatsApp {
         message["messaging_product"] = "whatsapp".into();
         self.graph.post(&[&self.number_id, "messages"], |request| api::with_json(request, &message)).await
     }
-}
-
-fn is_past_the_window(written_at: i64) -> bool {
-    written_at < Timestamp::now().as_second() - WINDOW
 }

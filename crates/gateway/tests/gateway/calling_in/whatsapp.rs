@@ -117,7 +117,7 @@ async fn past_the_window_a_message_waits_and_a_late_failure_is_reported() {
         ANN,
         json!({ "type": "text", "text": { "body": "old" }, "timestamp": yesterday.to_string() }),
     );
-    assert_eq!(rig.tray.next().await.ticket, None);
+    assert_eq!(rig.tray.next().await.ticket, Some(json!({ "at": yesterday })));
     rig.chat.say(ANN, "back");
     rig.answer(&rig.tray.next().await, "b", "news").await.unwrap();
     assert_eq!(rig.chat.texts(), ["news"]);

@@ -19,7 +19,7 @@ use talaria_gateway::adapter::{
 };
 use talaria_gateway::platforms::PLATFORMS;
 use talaria_net::Http;
-use talaria_protocol::Address;
+use talaria_protocol::{Address, Trust};
 use tokio::task::JoinHandle;
 
 pub fn try_open(id: &str, variables: &[(&str, String)], extra: Value, home: &Path) -> Opened {
@@ -76,8 +76,8 @@ impl Intake for Tray {
         self.held().connected = true;
     }
 
-    fn may_speak(&self, sender: &Sender) -> bool {
-        !sender.id.contains("eve") || self.held().eve_may_speak
+    fn standing(&self, sender: &Sender) -> Option<Trust> {
+        (!sender.id.contains("eve") || self.held().eve_may_speak).then_some(Trust::Guest)
     }
 
     fn undelivered(&self, chat: &str, cause: &str) -> Result<(), Fault> {

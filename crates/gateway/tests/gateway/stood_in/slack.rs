@@ -35,6 +35,7 @@ async fn text_is_read_as_it_was_typed() {
         ),
         ("<#C1|ops> <@U7> <!here> &amp;lt; <😀|> <", "#ops @U7 @here &lt; 😀 "),
         ("!stop", "/stop"),
+        ("!Title Tea", "/Title Tea"),
         ("!important", "!important"),
     ] {
         rig.chat.post_json("DU42", json!({ "user": "U42", "text": carried }));

@@ -2,15 +2,17 @@
 //!
 //! An adapter is only transport. It never splits, converts markup, paces, retries or decides who may speak.
 
+mod platform;
+
 use std::path::Path;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use futures_util::future::BoxFuture;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
-use talaria_net::Http;
-use talaria_protocol::Address;
+use serde_json::Value;
+use talaria_protocol::{Address, Trust};
+
+pub use platform::{ChatAndThread, Customs, GroupList, Guide, Opened, Platform, Setup, SignIn, UserIds};
 
 #[async_trait]
 pub trait Adapter: Send + Sync {
@@ -19,6 +21,11 @@ pub trait Adapter: Send + Sync {
     /// Whether only [`Part::reply_to`] keeps a message in its conversation, as in mail.
     fn threads_by_reply(&self) -> bool {
         false
+    }
+
+    /// When the message that brought this ticket was written, where messages arrive in no fixed order.
+    fn ticket_time(&self, _ticket: &Value) -> Option<i64> {
+        None
     }
 
     /// Says why not, if the adapter's own settings rule this chat out. It touches no network.
@@ -80,14 +87,8 @@ pub trait Intake: Send + Sync {
     /// Says that the platform has taken the credentials and is listening.
     fn connected(&self);
 
-    /// Whether this sender is an owner or a guest, for what only they may cause, such as joining a room.
-    fn may_speak(&self, _sender: &Sender) -> bool {
-        false
-    }
-
-    fn is_owner(&self, _sender: &Sender) -> bool {
-        false
-    }
+    /// `None` for a stranger, who may not cause such things as the joining of a room.
+    fn standing(&self, sender: &Sender) -> Option<Trust>;
 
     /// Tells the owner that the platform took a message for `chat`, and then could not deliver it.
     fn undelivered(&self, _chat: &str, _cause: &str) -> Result<(), Fault> {
@@ -263,61 +264,3 @@ impl Fault {
         Self { kind, message: message.into() }
     }
 }
-
-/// What an adapter is made from.
-pub struct Setup<'a> {
-    /// `platforms.<id>.token`.
-    pub token: Option<&'a str>,
-    /// `platforms.<id>.extra`.
-    pub extra: &'a Map<String, Value>,
-    /// Reads `.env` and the environment. An empty value is none.
-    pub variable: &'a (dyn Fn(&str) -> Option<String> + Send + Sync),
-    pub http: &'a Http,
-    pub home: &'a Path,
-}
-
-/// A row of the list of platforms.
-pub struct Platform {
-    pub id: &'static str,
-    /// What its shared variables may start with in place of the id, such as `QQ`.
-    pub other_prefix: Option<&'static str>,
-    pub guide: Guide,
-    /// The keys of `extra` that the adapter reads. Others are reported.
-    pub extra: &'static [&'static str],
-    /// The variables that it reads, beside the shared ones for access. Others with its prefix are reported.
-    pub variables: &'static [&'static str],
-    /// Splits what follows `<id>:` in a target into chat and thread, or says why it can be no address here.
-    pub address: fn(&str) -> Result<ChatAndThread, String>,
-    /// `None` if it has no credentials. It touches no network. An error is the cause and the cure.
-    pub open: fn(&Setup<'_>) -> Opened,
-}
-
-impl Platform {
-    /// Such as `QQBOT_` and `QQ_`.
-    pub fn prefixes(&self) -> Vec<String> {
-        [self.id].into_iter().chain(self.other_prefix).map(|name| name.to_uppercase() + "_").collect()
-    }
-}
-
-/// What `talaria gateway setup` says and asks.
-pub struct Guide {
-    pub title: &'static str,
-    /// What to do on the platform's side, a step each.
-    pub steps: &'static [&'static str],
-    /// The variables to fill in, each with its question. One that ends in `(optional)` may be left empty.
-    pub asks: &'static [(&'static str, &'static str)],
-    /// What the allowlist names people by, such as `phone number, like +15551234567`. Empty if it has none.
-    pub user_id: &'static str,
-    pub sign_in: Option<SignIn>,
-}
-
-/// Gets credentials by a code that the owner scans. It shows the code's text, may put a question to the
-/// owner, and returns variables.
-pub type SignIn = for<'a> fn(
-    &'a Setup<'a>,
-    &'a (dyn Fn(&str) + Send + Sync),
-    &'a (dyn Fn(&str) -> Option<String> + Send + Sync),
-) -> BoxFuture<'a, Result<Vec<(&'static str, String)>, Fault>>;
-
-pub type ChatAndThread = (String, Option<String>);
-pub type Opened = Result<Option<std::sync::Arc<dyn Adapter>>, String>;
