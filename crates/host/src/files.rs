@@ -27,8 +27,8 @@ const PASS_THROUGH: OFlags = OFlags::PATH;
 const PASS_THROUGH: OFlags = OFlags::RDONLY;
 const FOLDER: OFlags = OFlags::DIRECTORY.union(OFlags::NOFOLLOW).union(OFlags::CLOEXEC);
 /// As many as Linux follows in one path.
-const MAX_SYMLINKS: usize = 40;
-const VERSION_CONTROL: [&str; 4] = [".git", ".hg", ".jj", ".svn"];
+pub(crate) const MAX_SYMLINKS: usize = 40;
+pub(crate) const VERSION_CONTROL: [&str; 4] = [".git", ".hg", ".jj", ".svn"];
 
 pub struct LocalFiles {
     user_home: Option<PathBuf>,

@@ -1,7 +1,7 @@
 //! A client for one server of the owner's, for a library that makes its own requests.
 
 use reqwest::redirect::Policy;
-use reqwest::{Certificate, Client, Identity, NoProxy};
+use reqwest::{Certificate, Client, Identity};
 
 use crate::{Http, NetError, Url, builder, is_loopback, within_origin};
 
@@ -22,10 +22,7 @@ impl Http {
         if url.scheme() == "http" && is_loopback(url) {
             return Ok(client.tls_certs_only([]).build()?);
         }
-        let except = NoProxy::from_string(&self.0.proxies.exceptions());
-        for proxy in self.0.proxies.parse()? {
-            client = client.proxy(proxy.no_proxy(except.clone()));
-        }
+        client = self.0.proxies.added_to(client)?;
         if let Some(pem) = &peering.authorities {
             client = client.tls_certs_only(Certificate::from_pem_bundle(pem)?);
         }

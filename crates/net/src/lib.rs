@@ -102,11 +102,7 @@ impl Http {
                 Route::Plain => builder().tls_certs_only([]),
                 Route::Direct => builder(),
                 Route::Public => builder().dns_resolver(guard::PublicOnly),
-                Route::Proxied => {
-                    let except = NoProxy::from_string(&self.0.proxies.exceptions());
-                    let proxies = self.0.proxies.parse()?.into_iter();
-                    proxies.map(|proxy| proxy.no_proxy(except.clone())).fold(builder(), ClientBuilder::proxy)
-                }
+                Route::Proxied => self.0.proxies.added_to(builder())?,
                 Route::AlwaysProxied => {
                     self.0.proxies.parse()?.into_iter().fold(builder(), ClientBuilder::proxy)
                 }
@@ -139,6 +135,13 @@ fn builder() -> ClientBuilder {
 }
 
 impl Proxies {
+    /// The client with these proxies and their exceptions.
+    fn added_to(&self, client: ClientBuilder) -> Result<ClientBuilder, NetError> {
+        let except = NoProxy::from_string(&self.exceptions());
+        let proxies = self.parse()?.into_iter().map(|proxy| proxy.no_proxy(except.clone()));
+        Ok(proxies.fold(client, ClientBuilder::proxy))
+    }
+
     fn exceptions(&self) -> String {
         format!("localhost,127.0.0.0/8,::1,{}", self.except.as_deref().unwrap_or_default())
     }

@@ -19,7 +19,7 @@ use std::os::fd::OwnedFd;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
 use talaria_protocol::files::Files;
@@ -29,15 +29,14 @@ use tokio::io::{AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
 
-use crate::LocalFiles;
 use crate::sandbox::{Sandbox, Setup};
+use crate::{LocalFiles, PAGERS, lock};
 #[cfg(target_os = "linux")]
 pub(crate) use family::{Kin, all_processes};
 pub use keeper::run_keeper_if_asked;
 use wire::{Order, Report, Start};
 
 const MAX_IDLE_KEEPERS: usize = 4;
-const PAGERS: [&str; 6] = ["PAGER", "GIT_PAGER", "GH_PAGER", "MANPAGER", "SYSTEMD_PAGER", "AWS_PAGER"];
 
 /// Dropping it ends every command that it started.
 pub struct LocalProcesses {
@@ -176,18 +175,14 @@ struct Link {
 struct Idle(Arc<Mutex<Vec<Link>>>);
 
 impl Idle {
-    fn links(&self) -> MutexGuard<'_, Vec<Link>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn take(&self, enclosure: &[u8]) -> Option<Link> {
-        let mut links = self.links();
+        let mut links = lock(&self.0);
         let index = links.iter().rposition(|link| link.enclosure == enclosure)?;
         Some(links.remove(index))
     }
 
     fn put(&self, link: Link) {
-        let mut links = self.links();
+        let mut links = lock(&self.0);
         if links.len() == MAX_IDLE_KEEPERS {
             links.remove(0);
         }

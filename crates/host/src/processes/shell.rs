@@ -14,15 +14,14 @@ use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
-use rustix::fs::{Mode, OFlags};
-use rustix::pty::OpenptFlags;
-use rustix::termios::{OptionalActions, OutputModes, Winsize};
+use rustix::termios::OutputModes;
 use talaria_protocol::processes::Stdin;
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
 use super::wire::Start;
 use crate::sandbox::Cell;
+use crate::terminal::Typing;
 
 /// Each is one line, so that errors carry the script's own line numbers. The trap covers `exit` and
 /// `set -e`, and the copy after `eval` covers a script that sets its own trap.
@@ -44,7 +43,6 @@ const SH: (i32, &str) = (
     ),
 );
 const CHUNK: usize = 64 << 10;
-const END_OF_FILE: u8 = 4;
 
 pub struct Shell {
     pub pid: u32,
@@ -98,7 +96,7 @@ pub fn start(
     let pid = command.spawn()?.id();
     Ok(Shell {
         pid,
-        input: Input { fd: input, terminal, pending: None, closing: false, mid_line: false },
+        input: Input { fd: input, terminal, pending: None, closing: false, typing: Typing::default() },
         output: Output { fd: output, ended: false, buffer: vec![0; CHUNK] },
         notes,
     })
@@ -134,21 +132,9 @@ fn watch(fd: OwnedFd) -> io::Result<AsyncFd<OwnedFd>> {
     Ok(unsafe { AsyncFd::register(fd) }?)
 }
 
-/// Our side of a new pseudo-terminal, and the command's.
 fn open_terminal() -> io::Result<(OwnedFd, OwnedFd)> {
-    let ours = rustix::pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY)?;
-    rustix::io::fcntl_setfd(&ours, rustix::io::FdFlags::CLOEXEC)?;
-    rustix::pty::grantpt(&ours)?;
-    rustix::pty::unlockpt(&ours)?;
-    let name = rustix::pty::ptsname(&ours, Vec::new())?;
-    let theirs =
-        rustix::fs::open(name.as_c_str(), OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC, Mode::empty())?;
-    rustix::termios::tcsetwinsize(&theirs, Winsize { ws_row: 40, ws_col: 120, ws_xpixel: 0, ws_ypixel: 0 })?;
     // No screen is there to need a carriage return before each line feed.
-    let mut modes = rustix::termios::tcgetattr(&theirs)?;
-    modes.output_modes.remove(OutputModes::ONLCR);
-    rustix::termios::tcsetattr(&theirs, OptionalActions::Now, &modes)?;
-    Ok((ours, theirs))
+    crate::terminal::open(|modes| modes.output_modes.remove(OutputModes::ONLCR))
 }
 
 /// The file that holds the script, then a NUL and a line for each report of the working directory.
@@ -215,7 +201,7 @@ pub struct Input {
     terminal: bool,
     pending: Option<Vec<u8>>,
     closing: bool,
-    mid_line: bool,
+    typing: Typing,
 }
 
 impl Input {
@@ -224,14 +210,13 @@ impl Input {
     }
 
     pub fn queue(&mut self, bytes: Vec<u8>) {
-        self.mid_line = bytes.last().map_or(self.mid_line, |last| !b"\r\n".contains(last));
+        self.typing.note(&bytes);
         self.pending = Some(bytes);
     }
 
-    /// Closes a pipe. On a terminal it types Ctrl-D, which means the end only at the start of a line.
+    /// Closes a pipe. On a terminal it types Ctrl-D.
     pub fn queue_end(&mut self) {
-        let presses = if self.terminal { 1 + usize::from(std::mem::take(&mut self.mid_line)) } else { 0 };
-        self.pending = Some(vec![END_OF_FILE; presses]);
+        self.pending = Some(if self.terminal { self.typing.end() } else { Vec::new() });
         self.closing = !self.terminal;
     }
 

@@ -11,9 +11,7 @@ use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec};
-use rustix::fs::{Mode, OFlags};
-use rustix::pty::OpenptFlags;
-use rustix::termios::{OptionalActions, Winsize};
+use rustix::termios::Termios;
 use talaria_protocol::text;
 
 const MAX_NOTE: usize = 1 << 20;
@@ -44,7 +42,7 @@ impl Channel {
     pub fn open(mut program: Command, mark: String, on_terminal: bool) -> io::Result<Self> {
         let errors = tempfile::tempfile()?;
         let ((input, their_input), (output, their_output)): ((OwnedFd, OwnedFd), _) = if on_terminal {
-            let (ours, theirs) = raw_terminal()?;
+            let (ours, theirs) = crate::terminal::open(Termios::make_raw)?;
             ((ours.try_clone()?, theirs.try_clone()?), (ours, theirs))
         } else {
             let ((their_input, input), (output, their_output)) = (io::pipe()?, io::pipe()?);
@@ -154,21 +152,6 @@ fn take_piece(unread: &mut Vec<u8>, opening: &[u8]) -> Option<Piece> {
     let mut parts = note[opening.len()..end].splitn(2, |byte| *byte == b' ');
     let kind = String::from_utf8_lossy(parts.next()?).into_owned();
     Some(Piece::Note(kind, parts.next().unwrap_or_default().to_vec()))
-}
-
-fn raw_terminal() -> io::Result<(OwnedFd, OwnedFd)> {
-    let ours = rustix::pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY)?;
-    rustix::io::fcntl_setfd(&ours, rustix::io::FdFlags::CLOEXEC)?;
-    rustix::pty::grantpt(&ours)?;
-    rustix::pty::unlockpt(&ours)?;
-    let name = rustix::pty::ptsname(&ours, Vec::new())?;
-    let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
-    let theirs = rustix::fs::open(name.as_c_str(), flags, Mode::empty())?;
-    rustix::termios::tcsetwinsize(&theirs, Winsize { ws_row: 40, ws_col: 120, ws_xpixel: 0, ws_ypixel: 0 })?;
-    let mut modes = rustix::termios::tcgetattr(&theirs)?;
-    modes.make_raw();
-    rustix::termios::tcsetattr(&theirs, OptionalActions::Now, &modes)?;
-    Ok((ours, theirs))
 }
 
 #[cfg(test)]

@@ -17,14 +17,15 @@ use talaria_protocol::processes::{Exit, Launch, Process, Stdin, Step};
 use tokio::sync::{mpsc, oneshot};
 
 use super::channel::{Channel, Piece};
-use super::place::{FUNCTIONS, PATIENCE, Place, lock};
+use super::place::{FUNCTIONS, PATIENCE, Place};
 use super::quote;
+use crate::lock;
+use crate::terminal::Typing;
 
 /// An image may have to be fetched or built first.
 const START_PATIENCE: Duration = Duration::from_secs(30 * 60);
 const COUNT_EVERY: Duration = Duration::from_secs(10);
 const MAX_FEED: usize = 16 << 10;
-const END_OF_FILE: u8 = 4;
 
 struct Running {
     pid: u32,
@@ -86,7 +87,8 @@ pub fn start(
     let ((send_step, steps), (input, take_input)) = (mpsc::channel(4), sync::channel());
     let (fed, take_fed) = sync::channel();
     let keys = terminal.as_ref().map(|terminal| terminal.input.try_clone()).transpose()?;
-    let mut feeder = Feeder { hold: hold.clone(), fed: take_fed, keys, mid_line: false, open: true };
+    let mut feeder =
+        Feeder { hold: hold.clone(), fed: take_fed, keys, typing: Typing::default(), open: true };
     let running = Running { pid, steps: steps.into(), input, hold: hold.clone() };
     let weak = Arc::downgrade(&hold);
     if launch.stdin != Stdin::Empty {
@@ -201,7 +203,7 @@ struct Feeder {
     fed: sync::Receiver<Vec<u8>>,
     /// The input of a command on a terminal.
     keys: Option<File>,
-    mid_line: bool,
+    typing: Typing,
     open: bool,
 }
 
@@ -212,13 +214,10 @@ impl Feeder {
         }
         match (input, &mut self.keys) {
             (Input::Bytes(bytes), Some(keys)) => {
-                self.mid_line = bytes.last().map_or(self.mid_line, |last| !b"\r\n".contains(last));
+                self.typing.note(&bytes);
                 keys.write_all(&bytes)
             }
-            // Ctrl-D means the end only at the start of a line.
-            (Input::End, Some(keys)) => {
-                keys.write_all(&vec![END_OF_FILE; 1 + usize::from(std::mem::take(&mut self.mid_line))])
-            }
+            (Input::End, Some(keys)) => keys.write_all(&self.typing.end()),
             (_, None) if !self.open => Err(io::Error::other("its input is closed")),
             (Input::Bytes(bytes), None) => bytes.chunks(MAX_FEED).try_for_each(|part| {
                 self.hold.order(&format!("feed {}", quote::format(part)))?;

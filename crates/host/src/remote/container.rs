@@ -11,8 +11,9 @@ use std::sync::{Arc, Mutex, OnceLock};
 use talaria_protocol::{Access, Paths, text};
 
 use super::mounts::Mounts;
-use super::place::{Place, Transport, lock};
+use super::place::{Place, Transport};
 use super::{Backend, Surroundings, TerminalSettings};
+use crate::lock;
 
 /// Beyond these, a container is kept only while something runs in it.
 const MAX_KEPT: usize = 3;

@@ -14,8 +14,9 @@ use std::time::{Duration, SystemTime};
 use talaria_protocol::files::{Files, Kind, Listing, Stat};
 
 use super::channel::new_mark;
-use super::place::{Answer, Place, lock};
+use super::place::{Answer, Place};
 use super::{quote, walk};
+use crate::lock;
 
 /// How long a look at a file waits for the place to be made, since it may hold up the whole agent.
 const START_PATIENCE: Duration = Duration::from_secs(30);

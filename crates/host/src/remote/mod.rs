@@ -27,14 +27,13 @@ use talaria_protocol::files::Files;
 use talaria_protocol::processes::{Launch, Process, Processes};
 use talaria_protocol::{Access, Bounds, Network, Paths, ToolCx};
 
+use crate::{PAGERS, lock};
 use command::Hold;
 use container::Containers;
 pub use daytona::run_bridge_if_asked;
 use files::FarFiles;
-use place::{Place, lock};
+use place::Place;
 pub use settings::{Backend, TerminalSettings};
-
-const PAGERS: [&str; 6] = ["PAGER", "GIT_PAGER", "GH_PAGER", "MANPAGER", "SYSTEMD_PAGER", "AWS_PAGER"];
 
 /// What a backend needs to know of this machine.
 #[derive(Clone, Default)]

@@ -5,11 +5,12 @@
 use std::io::{self, ErrorKind};
 use std::path::PathBuf;
 use std::process::Command;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use super::channel::{Channel, Piece, new_mark};
 use super::quote;
+use crate::lock;
 
 pub const FUNCTIONS: &str = include_str!("far.sh");
 /// The longest silence of a shell that owes an answer.
@@ -198,8 +199,4 @@ impl Answer {
         };
         Err(io::Error::new(kind, talaria_protocol::text::preview(cause, 400)))
     }
-}
-
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

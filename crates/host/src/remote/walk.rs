@@ -8,8 +8,8 @@ use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use talaria_protocol::files::{Files, Kind, Stat};
 
 use super::files::FarFiles;
+use crate::files::VERSION_CONTROL;
 
-const VERSION_CONTROL: [&str; 4] = [".git", ".hg", ".jj", ".svn"];
 /// From the weakest up.
 const IGNORE_FILES: [&str; 3] = [".git/info/exclude", ".gitignore", ".ignore"];
 const MAX_ENTRIES: usize = 100_000;

@@ -19,11 +19,12 @@ use std::ffi::OsString;
 use std::io;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use talaria_protocol::{Access, Bounds, Confinement, Network};
 use tokio_util::sync::DropGuard;
 
+use crate::lock;
 use gateway::Gateway;
 pub use lent::Proxy;
 #[cfg(target_os = "linux")]
@@ -169,8 +170,4 @@ fn proxy_variables(proxy: SocketAddr) -> Variables {
         .chain([("NODE_USE_ENV_PROXY".to_owned(), "1")])
         .map(|(name, value)| (name.into(), value.into()))
         .collect()
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -13,6 +13,7 @@ use talaria_net::{Method, Response, Url};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::api::{Api, Sandbox, field, json_of};
+use crate::terminal::{COLUMNS, ROWS};
 
 const MAX_BREAKS: u32 = 5;
 /// For the shell to end what it started, once its input has ended.
@@ -36,7 +37,7 @@ pub async fn join(api: &Api, Order { sandbox, script, terminal }: Order) -> io::
     let mut start = json!({ "argv": ["sh", "-c", script], "stdin": "open", "keepLogs": "on_exit_ttl" });
     if terminal {
         start["kind"] = "pty".into();
-        start["terminal"] = json!({ "cols": 120, "rows": 40 });
+        start["terminal"] = json!({ "cols": COLUMNS, "rows": ROWS });
     }
     let id = field(&json_of(toolbox.post(&["processes"], start).await?).await?, "id")?;
     let sending = async {

@@ -72,24 +72,22 @@ pub fn run_bridge_if_asked() {
     if arguments.next().is_none_or(|name| name != NAME) {
         return;
     }
-    let bridge = || {
-        let order = serde_json::from_slice(arguments.next().unwrap_or_default().as_encoded_bytes())?;
-        let api = api::Api::from_environment()?;
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let outcome = match order {
-            Order::Hold(order) => runtime.block_on(hold::hold(&api, order)),
-            Order::Join(order) => runtime.block_on(join::join(&api, order)),
-        };
-        // It would wait for its reader of the input.
-        runtime.shutdown_background();
-        outcome
+    let outcome = serve(arguments.next().unwrap_or_default().as_encoded_bytes());
+    if let Err(error) = &outcome {
+        eprintln!("{error}");
+    }
+    std::process::exit(i32::from(outcome.is_err()))
+}
+
+fn serve(order: &[u8]) -> io::Result<()> {
+    let order = serde_json::from_slice(order)?;
+    let api = api::Api::from_environment()?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let outcome = match order {
+        Order::Hold(order) => runtime.block_on(hold::hold(&api, order)),
+        Order::Join(order) => runtime.block_on(join::join(&api, order)),
     };
-    let outcome: io::Result<()> = { bridge }();
-    std::process::exit(outcome.map_or_else(
-        |error| {
-            eprintln!("{error}");
-            1
-        },
-        |()| 0,
-    ))
+    // It would wait for its reader of the input.
+    runtime.shutdown_background();
+    outcome
 }

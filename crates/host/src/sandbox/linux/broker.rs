@@ -11,8 +11,8 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 use super::call::Call;
 use super::reserved::Reserved;
 use super::{signals, sockets};
+use crate::lock;
 use crate::sandbox::gateway::Gateway;
-use crate::sandbox::lock;
 
 pub struct Broker {
     pub gateway: Arc<Gateway>,

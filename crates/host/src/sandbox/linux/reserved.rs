@@ -14,11 +14,12 @@ use std::time::{Duration, Instant};
 use rustix::io::Errno;
 
 use super::call::{Answer, Call};
-use crate::sandbox::{Refusals, lock};
+use crate::files::MAX_SYMLINKS;
+use crate::lock;
+use crate::sandbox::Refusals;
 
 /// How long after a call a path that appears is put down to it.
 const SUSPICION: Duration = Duration::from_millis(50);
-const MAX_SYMLINKS: usize = 40;
 
 /// A system call that makes a name, and which of its arguments say where.
 pub struct Creation {

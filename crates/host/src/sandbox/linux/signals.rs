@@ -6,8 +6,8 @@ use rustix::io::Errno;
 
 use super::broker::Broker;
 use super::call::{Answer, Call};
+use crate::lock;
 use crate::processes::{Kin, all_processes};
-use crate::sandbox::lock;
 
 /// Beside `kill`, the calls whose first argument is the thread or process to be signalled.
 pub const TO_THREADS: [libc::c_long; 4] =

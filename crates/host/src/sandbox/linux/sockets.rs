@@ -18,7 +18,8 @@ use socket2::{Domain, SockAddr, SockAddrStorage, Socket, Type};
 
 use super::broker::Broker;
 use super::call::{Answer, Call};
-use crate::sandbox::{lock, proxy};
+use crate::lock;
+use crate::sandbox::proxy;
 
 /// Nothing listens here. Each connection to it is led to a socket of its own, so the proxy knows whose
 /// it is, and no other program can use it.
