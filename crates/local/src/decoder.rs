@@ -9,7 +9,7 @@ use candle_core::{DType, Device, Module, Tensor};
 use candle_nn::ops::{rms_norm, softmax_last_dim};
 use candle_nn::rotary_emb::{rope, rope_i};
 
-use crate::product::product;
+use crate::product::{product, times};
 
 /// Tokens in one pass: enough to share the cost of reading the weights, few enough to stop soon.
 const BATCH: usize = 128;
@@ -279,7 +279,7 @@ impl Linear {
 
 fn project(weight: &QMatMul, input: &Tensor) -> Result<Tensor> {
     Ok(match weight {
-        QMatMul::Tensor(weight) => product(&input.unsqueeze(0)?, &weight.t()?.unsqueeze(0)?)?.squeeze(0)?,
+        QMatMul::Tensor(weight) => times(input, &weight.t()?)?,
         QMatMul::QTensor(_) | QMatMul::TensorF16(_) => weight.forward(input)?,
     })
 }

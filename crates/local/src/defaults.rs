@@ -3,9 +3,10 @@
 //! The best default on disk is used without asking the hub, so only the first run steps down.
 
 use talaria_protocol::ModelError;
+use talaria_protocol::text::size;
 
 use crate::engine::Engine;
-use crate::fault::{Fault, size};
+use crate::fault::Fault;
 use crate::hub::Cache;
 use crate::spec::Repo;
 use crate::{Opener, Options, memory};

@@ -15,8 +15,8 @@ use tokio::sync::{mpsc, oneshot};
 
 use crate::Options;
 use crate::decoder::{Cache, Decoder};
+use crate::draft::{Draft, Habits};
 use crate::grammar::Grammars;
-use crate::sample::{choose, looping};
 use crate::template::{Template, Turn};
 use crate::vocabulary::Vocabulary;
 
@@ -24,13 +24,6 @@ use crate::vocabulary::Vocabulary;
 const TINY: usize = 500_000_000;
 /// A prompt must leave room for this many tokens.
 const LEAST_REPLY: usize = 64;
-
-struct Habits {
-    temperature: f64,
-    max_tokens: usize,
-    /// How many tokens of repetition make a loop.
-    loop_span: usize,
-}
 
 const TINY_HABITS: Habits = Habits { temperature: 0.0, max_tokens: 512, loop_span: 48 };
 const USUAL_HABITS: Habits = Habits { temperature: 0.7, max_tokens: 4096, loop_span: 256 };
@@ -174,16 +167,7 @@ impl Shared {
         let mut cache = self.cache.lock().unwrap_or_else(PoisonError::into_inner);
         let cached = cache.rewind(&prompt);
 
-        let mut draft = Draft {
-            model: self,
-            prompt: &prompt,
-            matcher,
-            watcher,
-            tokens: Vec::new(),
-            held: Vec::new(),
-            text: String::new(),
-            looped: false,
-        };
+        let mut draft = Draft::new(&self.vocabulary, &self.habits, &prompt, matcher, watcher);
         let mut unread = prompt[cached..].to_vec();
         let cut_off = loop {
             if draft.matcher.as_ref().is_some_and(Matcher::is_stopped) {
@@ -253,78 +237,5 @@ impl Shared {
             return Err(overflow(prompt.len().to_string()).into());
         }
         Ok(prompt)
-    }
-}
-
-/// A reply that is being written.
-struct Draft<'a> {
-    model: &'a Shared,
-    prompt: &'a [u32],
-    matcher: Option<Matcher>,
-    watcher: &'a mpsc::UnboundedSender<Progress>,
-    tokens: Vec<u32>,
-    /// Bytes that may end in half a character.
-    held: Vec<u8>,
-    text: String,
-    looped: bool,
-}
-
-impl Draft<'_> {
-    /// The next token, or `None` at the end of the reply.
-    fn choose(&mut self, scores: &[f32]) -> Result<Option<u32>> {
-        let Shared { vocabulary, habits, .. } = self.model;
-        let mask = self.matcher.as_mut().map(Matcher::compute_mask_or_eos).transpose()?;
-        let allowed = |token| match &mask {
-            Some(mask) => mask.is_allowed(token),
-            None => vocabulary.is_end(token) || !vocabulary.bytes(token).is_empty(),
-        };
-        // The way out of a loop is to end the reply, or in JSON the value that loops.
-        let exit = looping(self.prompt, &self.tokens, habits.loop_span).and_then(|again| {
-            let closes =
-                |token| mask.is_some() && matches!(vocabulary.bytes(token), [b'"' | b']' | b'}', ..]);
-            choose(scores, 0.0, |token| {
-                token != again && allowed(token) && (vocabulary.is_end(token) || closes(token))
-            })
-        });
-        if exit.is_some() && !std::mem::replace(&mut self.looped, true) {
-            self.send(Progress::Warning(
-                "the model kept repeating itself, so that passage was ended".to_owned(),
-            ));
-        }
-        let token = exit
-            .or_else(|| choose(scores, habits.temperature, allowed))
-            .context("its weights give no usable prediction")?;
-        Ok((!vocabulary.is_end(token)).then_some(token))
-    }
-
-    fn push(&mut self, token: u32) -> Result<()> {
-        if let Some(matcher) = &mut self.matcher {
-            matcher.consume_token(token)?;
-        }
-        self.tokens.push(token);
-        self.held.extend(self.model.vocabulary.bytes(token));
-        if !std::str::from_utf8(&self.held).is_err_and(|error| error.error_len().is_none()) {
-            self.release();
-        }
-        Ok(())
-    }
-
-    /// Streams what is held, leaving out bytes that make no character.
-    fn release(&mut self) {
-        let text: String = std::mem::take(&mut self.held).utf8_chunks().map(|chunk| chunk.valid()).collect();
-        if !text.is_empty() {
-            self.text.push_str(&text);
-            self.send(Progress::Text(text));
-        }
-    }
-
-    fn finish(mut self) -> String {
-        self.release();
-        self.text
-    }
-
-    fn send(&self, progress: Progress) {
-        // If nobody listens any more, the next prediction notices and stops.
-        let _ = self.watcher.send(progress);
     }
 }

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use talaria_protocol::ModelError;
+use talaria_protocol::text::size;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Fault {
@@ -50,10 +51,4 @@ impl From<Fault> for ModelError {
             Fault::Other(error) => error,
         }
     }
-}
-
-/// A number of bytes, for a person.
-pub fn size(bytes: u64) -> String {
-    let megabytes = bytes.div_ceil(1_000_000);
-    if megabytes < 1000 { format!("{megabytes} MB") } else { format!("{:.1} GB", bytes as f64 / 1e9) }
 }

@@ -3,6 +3,8 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use anyhow::Context;
+use serde_json::Value;
 use talaria_protocol::ModelError;
 
 pub const CONFIG: &str = "config.json";
@@ -64,6 +66,11 @@ fn list(folder: &Path, depth: usize) -> io::Result<Vec<String>> {
         }
     }
     Ok(names)
+}
+
+pub fn read_json(folder: &Path, name: &str) -> anyhow::Result<Value> {
+    let bytes = std::fs::read(folder.join(name)).with_context(|| format!("cannot read {name}"))?;
+    serde_json::from_slice(&bytes).with_context(|| format!("{name} is not valid"))
 }
 
 /// Whether joining `name` to a folder stays inside it, on any system.

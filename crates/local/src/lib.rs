@@ -8,6 +8,7 @@
 
 mod decoder;
 mod defaults;
+mod draft;
 pub mod embed;
 mod engine;
 mod fault;

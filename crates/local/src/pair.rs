@@ -3,7 +3,7 @@
 use anyhow::Result;
 use candle_core::Tensor;
 
-use crate::product::product;
+use crate::product::times;
 
 /// The parameters of a linear map or of a norm.
 pub struct Pair {
@@ -15,9 +15,4 @@ impl Pair {
     pub fn map(&self, rows: &Tensor) -> Result<Tensor> {
         Ok(times(rows, &self.weight.t()?)?.broadcast_add(&self.bias)?)
     }
-}
-
-/// The product of two matrices.
-pub fn times(left: &Tensor, right: &Tensor) -> Result<Tensor> {
-    Ok(product(&left.unsqueeze(0)?, &right.unsqueeze(0)?)?.squeeze(0)?)
 }

@@ -15,6 +15,11 @@ pub fn product(left: &Tensor, right: &Tensor) -> Result<Tensor> {
     left.apply_op2_no_bwd(right, &Product)
 }
 
+/// The product of two matrices.
+pub fn times(left: &Tensor, right: &Tensor) -> Result<Tensor> {
+    product(&left.unsqueeze(0)?, &right.unsqueeze(0)?)?.squeeze(0)
+}
+
 struct Product;
 
 impl CustomOp2 for Product {

@@ -1,6 +1,5 @@
 //! BERT's forward pass. The texts of a batch lie end to end, so nothing is padded or masked.
 
-use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
@@ -8,9 +7,8 @@ use candle_core::safetensors::MmapedSafetensors;
 use candle_core::{DType, Device, Tensor};
 use candle_nn::ops::{layer_norm, softmax_last_dim};
 use serde::Deserialize;
-use serde_json::Value;
 
-use crate::files::CONFIG;
+use crate::files::{CONFIG, read_json};
 use crate::pair::Pair;
 use crate::product::product;
 
@@ -47,8 +45,7 @@ struct Layer {
 
 impl Bert {
     pub fn load(folder: &Path) -> Result<Self> {
-        let bytes = fs::read(folder.join(CONFIG)).with_context(|| format!("cannot read {CONFIG}"))?;
-        let json: Value = serde_json::from_slice(&bytes).with_context(|| format!("{CONFIG} is not valid"))?;
+        let json = read_json(folder, CONFIG)?;
         for (key, supported) in
             [("model_type", "bert"), ("hidden_act", "gelu"), ("position_embedding_type", "absolute")]
         {

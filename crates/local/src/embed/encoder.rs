@@ -1,14 +1,13 @@
 //! Text to a vector: the tokenizer, the network, and the pooling that the model was trained with.
 
-use std::fs;
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Result, anyhow, ensure};
 use serde_json::Value;
 use tokenizers::{Tokenizer, TruncationParams};
 
 use super::bert::Bert;
-use crate::files::{MODULES, POOLING, SENTENCE_CONFIG, TOKENIZER};
+use crate::files::{MODULES, POOLING, SENTENCE_CONFIG, TOKENIZER, read_json};
 
 pub struct Encoder {
     tokenizer: Tokenizer,
@@ -61,9 +60,9 @@ impl Encoder {
 
 /// `Null` if there is no such file.
 fn optional_json(folder: &Path, name: &str) -> Result<Value> {
-    match fs::read(folder.join(name)) {
-        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(Value::Null),
-        bytes => serde_json::from_slice(&bytes.with_context(|| format!("cannot read {name}"))?)
-            .with_context(|| format!("{name} is not valid")),
+    if matches!(folder.join(name).try_exists(), Ok(false)) {
+        Ok(Value::Null)
+    } else {
+        read_json(folder, name)
     }
 }

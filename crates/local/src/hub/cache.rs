@@ -75,13 +75,8 @@ impl<'a> Cache<'a> {
             fs::remove_file(&link)?;
         }
         link.parent().map(fs::create_dir_all).transpose()?;
-        #[cfg(unix)]
-        return std::os::unix::fs::symlink(
-            format!("{}blobs/{id}", "../".repeat(name.split('/').count() + 1)),
-            link,
-        );
-        #[cfg(not(unix))]
-        return fs::hard_link(self.blob(id), link);
+        let blob = format!("{}blobs/{id}", "../".repeat(name.split('/').count() + 1));
+        std::os::unix::fs::symlink(blob, link)
     }
 
     pub fn set_main(&self, commit: &str) -> io::Result<()> {

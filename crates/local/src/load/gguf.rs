@@ -9,10 +9,10 @@ use candle_core::Device;
 use candle_core::quantized::gguf_file::{Content, Value};
 use candle_core::quantized::{GgmlDType, QMatMul, QTensor};
 
-use super::{Checkpoint, USE_A_SERVER, check_architecture, frequencies, gguf_tokenizer, read_json};
+use super::{Checkpoint, USE_A_SERVER, check_architecture, frequencies, gguf_tokenizer};
 use crate::decoder::{Shape, Tensors};
 use crate::fault::unsupported;
-use crate::files::TOKENIZER;
+use crate::files::{TOKENIZER, read_json};
 
 /// candle has no vector code for these, so they are loaded as Q8_0, which is finer than any of them.
 const SLOW: [GgmlDType; 3] = [GgmlDType::Q4_1, GgmlDType::Q5_0, GgmlDType::Q5_1];

@@ -6,11 +6,7 @@ mod gguf;
 mod gguf_tokenizer;
 mod safetensors;
 
-use std::fs;
-use std::path::Path;
-
 use anyhow::{Context, Result};
-use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::Options;
@@ -96,11 +92,6 @@ fn check_architecture(architecture: &str) -> Result<()> {
             USE_A_SERVER,
         )),
     }
-}
-
-fn read_json<T: DeserializeOwned>(folder: &Path, name: &str) -> Result<T> {
-    let bytes = fs::read(folder.join(name)).with_context(|| format!("cannot read {name}"))?;
-    serde_json::from_slice(&bytes).with_context(|| format!("{name} is not valid"))
 }
 
 /// The angle by which each pair of a head's values turns from one position to the next.

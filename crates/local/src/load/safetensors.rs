@@ -11,10 +11,10 @@ use candle_core::{DType, Device};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Checkpoint, USE_A_SERVER, check_architecture, frequencies, read_json};
+use super::{Checkpoint, USE_A_SERVER, check_architecture, frequencies};
 use crate::decoder::{Shape, Tensors};
 use crate::fault::unsupported;
-use crate::files::{CONFIG, TEMPLATE, TOKENIZER, TOKENIZER_CONFIG};
+use crate::files::{CONFIG, TEMPLATE, TOKENIZER, TOKENIZER_CONFIG, read_json};
 
 /// The decoder asks for tensors by their GGUF names.
 const NAMES: [(&str, &str); 15] = [
@@ -49,7 +49,7 @@ struct Config {
 }
 
 pub(super) fn read(folder: &Path, shards: &[String]) -> Result<Checkpoint> {
-    let json: Value = read_json(folder, CONFIG)?;
+    let json = read_json(folder, CONFIG)?;
     check_supported(&json)?;
     let config = Config::deserialize(&json).with_context(|| format!("{CONFIG} is not valid"))?;
     let heads = config.num_attention_heads;
@@ -76,7 +76,7 @@ pub(super) fn read(folder: &Path, shards: &[String]) -> Result<Checkpoint> {
     let parameters: usize =
         tensors.tensors().iter().map(|(_, view)| view.shape().iter().product::<usize>()).sum();
 
-    let chat: Value = read_json(folder, TOKENIZER_CONFIG)?;
+    let chat = read_json(folder, TOKENIZER_CONFIG)?;
     let token =
         |key: &str| chat[key].as_str().or(chat[key]["content"].as_str()).unwrap_or_default().to_owned();
     let ends = &json["eos_token_id"];

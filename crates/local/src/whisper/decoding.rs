@@ -8,7 +8,6 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow, ensure};
 use candle_core::{Device, Tensor};
 use serde::Deserialize;
-use serde_json::Value;
 use talaria_protocol::terms::is_unspaced;
 use tokenizers::Tokenizer;
 
@@ -16,7 +15,7 @@ use super::RATE;
 use super::mel::{Mel, WINDOW};
 use super::network::{Config, Heard, Network, Written};
 use super::pauses::{has_voice, quietest};
-use crate::files::{CONFIG, TOKENIZER};
+use crate::files::{CONFIG, TOKENIZER, read_json};
 
 /// Whisper's own rule: a window is silent if that is this likely, and the words are this unlikely.
 const NO_SPEECH: f32 = 0.6;
@@ -61,8 +60,7 @@ struct Transcript {
 
 impl Whisper {
     pub fn load(folder: &Path) -> Result<Self> {
-        let bytes = std::fs::read(folder.join(CONFIG)).with_context(|| format!("cannot read {CONFIG}"))?;
-        let json: Value = serde_json::from_slice(&bytes).with_context(|| format!("{CONFIG} is not valid"))?;
+        let json = read_json(folder, CONFIG)?;
         ensure!(json["model_type"] == "whisper", "it is no Whisper model");
         let config = Config::deserialize(&json).with_context(|| format!("{CONFIG} is not valid"))?;
         let (tokenizer, network) =

@@ -6,7 +6,7 @@ use anyhow::Result;
 use candle_core::{Device, Tensor};
 
 use super::RATE;
-use crate::pair::times;
+use crate::product::times;
 
 /// The network always hears this many samples: 30 seconds.
 pub const WINDOW: usize = 30 * RATE;

@@ -12,8 +12,8 @@ use candle_nn::ops::{layer_norm, softmax_last_dim};
 use serde::Deserialize;
 
 use crate::files::{Files, Weights};
-use crate::pair::{Pair, times};
-use crate::product::product;
+use crate::pair::Pair;
+use crate::product::{product, times};
 
 #[derive(Deserialize)]
 pub struct Config {

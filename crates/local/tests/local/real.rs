@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use serde_json::{Value, json};
 use talaria_local::Options;
@@ -11,7 +11,7 @@ use talaria_testkit::counterpart;
 use tokio::sync::{Mutex, MutexGuard, Notify, OnceCell};
 
 use crate::reference::LlamaServer;
-use crate::{SMOL, ask, converse, home, offline, open, open_path, user, variable};
+use crate::{SMOL, converse, home, offline, open, open_path, user, variable};
 
 fn options() -> Options {
     let cache = variable("HF_HOME").map_or(home().join(".cache/huggingface"), PathBuf::from).join("hub");
@@ -127,33 +127,4 @@ async fn both_formats_agree_with_llama_cpp() {
     assert!(expected.text.len() > 10, "{}", expected.text);
     expected.check(gguf.as_ref(), question).await;
     expected.check(safetensors.as_ref(), question).await;
-}
-
-/// The figures of docs/built-in-model.md. TALARIA_MEASURE names another model.
-#[tokio::test]
-#[ignore = "a measurement, not a test"]
-async fn measure() {
-    let started = Instant::now();
-    let spec = variable("TALARIA_MEASURE").unwrap_or(SMOL.to_owned());
-    let model = open(Some(&spec), &Options { max_tokens: Some(64), ..options() }).await.model.unwrap();
-    println!("load: {:.2?}", started.elapsed());
-
-    let facts: String = (0..60)
-        .map(|day| format!("On day {day} the fox crossed the river and found a new friend. "))
-        .collect();
-    let question = format!("{facts}Write a long story about the fox.");
-    let started = Instant::now();
-    let first = ask(model.as_ref(), &question).await;
-    let (cold, started) = (started.elapsed(), Instant::now());
-    let second = ask(model.as_ref(), &question).await;
-    let warm = started.elapsed();
-    let rate = |tokens: u64, time: Duration| {
-        format!("{tokens} tokens, {:.0} a second", tokens as f64 / time.as_secs_f64())
-    };
-    println!(
-        "prompt: {}\nreply: {}",
-        rate(first.usage.input_tokens, cold.saturating_sub(warm)),
-        rate(second.usage.output_tokens, warm)
-    );
-    assert_eq!(second.usage.cached_tokens, first.usage.input_tokens - 1);
 }
