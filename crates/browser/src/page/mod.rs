@@ -6,5 +6,6 @@ pub mod outline;
 pub mod refs;
 pub mod scan;
 mod settle;
+mod walk;
 
 pub(crate) use element::Hand;

@@ -28,7 +28,8 @@ pub(super) async fn stage(
     let mut copies = Vec::new();
     for path in paths {
         let (files, folder, from) = (files.clone(), context.folder.clone(), path.clone());
-        let is_hidden = cx.bounds.paths.access(path) == Access::Hidden;
+        // The agent reads the file, and to it `/proc` shows every command's secrets.
+        let is_hidden = cx.bounds.paths.access(path) == Access::Hidden || path.starts_with("/proc");
         let copying = blocking(move || {
             if is_hidden {
                 return Err(io::Error::other("it is kept private"));

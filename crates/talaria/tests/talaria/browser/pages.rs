@@ -234,6 +234,7 @@ fn files_go_up_and_come_down_within_the_bounds() {
         tool("download", json!({ "path": "out/mine.txt" })),
         upload("Plain", json!([browsing.world.home.join(".env")])),
         upload("Plain", json!(["missing.txt"])),
+        upload("Plain", json!(["/proc/uptime"])),
     ];
     let grant = format!("host:{}", site.origin.trim_start_matches("http://"));
     let results = browsing.run(&format!("Use {}", site.origin), &["--allow", &grant], moves);
@@ -247,7 +248,7 @@ fn files_go_up_and_come_down_within_the_bounds() {
         assert_eq!(std::fs::read(path).unwrap(), b"a,b");
     }
     assert_eq!(browsing.world.read("out/mine.txt"), "made here");
-    for (at, words) in [(9, "approval"), (11, "own secrets"), (12, "cannot upload")] {
+    for (at, words) in [(9, "approval"), (11, "own secrets"), (12, "cannot upload"), (13, "kept private")] {
         has(&results[at]["error"], &[words]);
     }
 }
