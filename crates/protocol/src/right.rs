@@ -1,7 +1,7 @@
 //! The one vocabulary of rules, grants, requests for more, and what an approval is remembered as.
 
 use std::fmt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::str::FromStr;
 
 use schemars::JsonSchema;
@@ -98,7 +98,8 @@ impl FromStr for Right {
 }
 
 fn path(written: &str) -> PathBuf {
-    Path::new(written).strip_prefix("$HOME").map_or(written.into(), |rest| Path::new("~").join(rest))
+    let below = written.strip_prefix("$HOME").filter(|rest| rest.is_empty() || rest.starts_with('/'));
+    below.map_or(written.into(), |rest| format!("~{rest}").into())
 }
 
 impl fmt::Display for Right {

@@ -8,6 +8,7 @@ use std::ops::Range;
 use std::path::Path;
 
 use anyhow::{Result, anyhow, ensure};
+use talaria_protocol::slips;
 
 use crate::home::{Home, read_text};
 
@@ -159,11 +160,15 @@ pub fn with_line(text: &str, name: &str, line: &str) -> Result<String> {
 
 /// Each assignment, or where a line is wrong and how.
 fn parse(text: &str) -> Vec<Result<Assignment<'_>, (usize, &'static str)>> {
-    let line_end = |from: usize| text[from..].find('\n').map_or(text.len(), |at| from + at + 1);
+    let line_end = |from: usize| match text[from..].find(['\r', '\n']).map(|at| from + at) {
+        Some(at) if text[at..].starts_with("\r\n") => at + 2,
+        Some(at) => at + 1,
+        None => text.len(),
+    };
     let (mut parsed, mut start) = (Vec::new(), 0);
     while start < text.len() {
         let mut end = line_end(start);
-        let line = text[start..end].trim();
+        let line = text[start..end].trim_matches(is_blank);
         if !line.is_empty() && !line.starts_with('#') {
             let assignment = assignment(text, start..end).map_err(|problem| (start, problem));
             parsed.push(assignment.map(|assignment| {
@@ -176,9 +181,16 @@ fn parse(text: &str) -> Vec<Result<Assignment<'_>, (usize, &'static str)>> {
     parsed
 }
 
+/// Also what cannot be seen in a key copied from a page, and the mark at the seam of two joined files.
+fn is_blank(c: char) -> bool {
+    c.is_whitespace() || matches!(c, '\u{200b}' | '\u{feff}')
+}
+
 fn assignment(text: &str, line: Range<usize>) -> Result<Assignment<'_>, &'static str> {
-    let (name, rest) = text[line.clone()].split_once('=').ok_or("there is no `=`")?;
-    let name = name.trim();
+    let whole = &text[line.clone()];
+    let lack = if whole.contains('＝') { "its `＝` is full-width and not `=`" } else { "there is no `=`" };
+    let (name, rest) = whole.split_once('=').ok_or(lack)?;
+    let name = name.trim_matches(is_blank);
     let name = name
         .strip_prefix("export")
         .filter(|rest| rest.starts_with([' ', '\t']))
@@ -186,10 +198,13 @@ fn assignment(text: &str, line: Range<usize>) -> Result<Assignment<'_>, &'static
     if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c)) {
         return Err("what stands before `=` is not a variable's name");
     }
-    let from = line.end - rest.trim_start_matches([' ', '\t']).len();
+    let from = line.end - rest.trim_start_matches(|c: char| is_blank(c) && c != '\r' && c != '\n').len();
     let Some(quote) = text[from..].chars().next().filter(|c| ['"', '\''].contains(c)) else {
         let comment = [" #", "\t#"].into_iter().filter_map(|mark| rest.find(mark)).min();
-        let value = rest[..comment.unwrap_or(rest.len())].trim_matches([' ', '\t', '\r', '\n']);
+        let value = rest[..comment.unwrap_or(rest.len())].trim_matches(is_blank);
+        if slips::is_in_curly_quotes(value) {
+            return Err("its quotes are curly and not straight");
+        }
         let from = if value.is_empty() { line.end - rest.len() } else { from };
         return Ok(Assignment {
             name,
@@ -205,7 +220,7 @@ fn assignment(text: &str, line: Range<usize>) -> Result<Assignment<'_>, &'static
         match c {
             _ if c == quote => {
                 let end = from + at + 2;
-                let after = text[end..].split('\n').next().unwrap_or_default().trim();
+                let after = text[end..].split(['\r', '\n']).next().unwrap_or_default().trim_matches(is_blank);
                 if !after.is_empty() && !after.starts_with('#') {
                     break;
                 }

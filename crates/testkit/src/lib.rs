@@ -4,6 +4,7 @@ pub mod bedrock;
 pub mod chat;
 pub mod chat_servers;
 mod formats;
+mod fuzz;
 pub mod home_servers;
 mod relay;
 mod script;
@@ -11,6 +12,7 @@ mod server;
 
 pub use bedrock::Block;
 pub use formats::{Cut, Format, Stop};
+pub use fuzz::{Mutations, fragments, mutations};
 pub use relay::{Relay, free_port};
 pub use script::*;
 pub use server::{Received, Server};

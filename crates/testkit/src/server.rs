@@ -77,12 +77,17 @@ impl Server {
 
     /// The POST requests so far.
     pub fn requests(&self) -> Vec<Received> {
-        let received = self.received.lock().unwrap_or_else(PoisonError::into_inner);
-        received.iter().filter(|request| request.method == "POST").cloned().collect()
+        self.with_received(|all| all.iter().filter(|request| request.method == "POST").cloned().collect())
+    }
+
+    /// Looks at the requests of every method, without a copy.
+    pub fn with_received<T>(&self, look: impl FnOnce(&[Received]) -> T) -> T {
+        look(&self.received.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
     pub fn last_request(&self) -> Received {
-        self.requests().pop().expect("the model was sent a request")
+        self.with_received(|all| all.iter().rfind(|request| request.method == "POST").cloned())
+            .expect("the model was sent a request")
     }
 }
 

@@ -1,13 +1,17 @@
 //! Finds the saved workflows: the home's, then those of skills, then the bundled ones.
 //!
-//! The first of a name wins. A file is parsed again only when its stamp changes, and one that is broken
-//! is listed with its problems and affects no other.
+//! The first of a name wins, and one that is broken is listed with its problems and affects no other.
+//!
+//! Every message is matched against them. So a folder is listed and a file is parsed again only when its stamp
+//! changes, and until then each costs one `stat`.
 
 use std::collections::{HashMap, HashSet};
+use std::fs::Metadata;
 use std::io::Read;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::Duration;
 
 use talaria_protocol::text;
 
@@ -16,6 +20,8 @@ use crate::{Problem, Workflow};
 
 /// The folder of workflows, in the home and in a skill.
 pub const FOLDER: &str = "workflows";
+/// The coarsest tick of a disk's clock. Two changes within one can leave the same stamp.
+const TICK: Duration = Duration::from_secs(2);
 
 /// A workflow that is part of the program.
 #[derive(Debug, Clone, Copy)]
@@ -71,7 +77,7 @@ impl Saved {
     }
 }
 
-type Stamp = (u64, u64, i64, i64);
+type Stamp = (u64, u64, [i64; 3]);
 
 #[derive(Default)]
 pub struct Library {
@@ -83,6 +89,8 @@ pub struct Library {
 
 #[derive(Default)]
 struct Seen {
+    /// The files in each folder that had been left alone for a tick when it was listed.
+    listings: HashMap<PathBuf, (Stamp, Vec<PathBuf>)>,
     files: HashMap<PathBuf, (Option<Stamp>, Arc<Saved>)>,
     all: Option<Vec<Arc<Saved>>>,
 }
@@ -147,9 +155,9 @@ impl Library {
     }
 
     pub(crate) fn scan(&self, new_skills_too: bool) -> Vec<Arc<Saved>> {
-        let mut folders = vec![(files_in(&self.folder), true)];
+        let mut folders = vec![(self.files_in(&self.folder), true)];
         for Shelf { folder, by_owner } in self.shelves.iter().flat_map(|shelves| shelves(new_skills_too)) {
-            let paths = files_in(&folder.join(FOLDER));
+            let paths = self.files_in(&folder.join(FOLDER));
             folders.extend((!paths.is_empty()).then(|| (paths, by_owner())));
         }
         let (mut seen, mut all) = (self.seen(), Vec::<Arc<Saved>>::new());
@@ -181,6 +189,20 @@ impl Library {
         all.sort_by(|a, b| a.name.cmp(&b.name));
         seen.all.insert(all).clone()
     }
+
+    fn files_in(&self, folder: &Path) -> Vec<PathBuf> {
+        let Ok(about) = folder.metadata() else { return Vec::new() };
+        let now = stamp_of(&about);
+        if let Some((_, paths)) = self.seen().listings.get(folder).filter(|(then, _)| *then == now) {
+            return paths.clone();
+        }
+        let is_settled = about.modified().is_ok_and(|at| at.elapsed().is_ok_and(|age| age > TICK));
+        let Ok(paths) = list_folder(folder) else { return Vec::new() };
+        if is_settled {
+            self.seen().listings.insert(folder.to_owned(), (now, paths.clone()));
+        }
+        paths
+    }
 }
 
 /// Letter case does not count, and `_` is `-`, since some chat platforms allow only that in a command.
@@ -189,19 +211,23 @@ pub(crate) fn same_name(a: &str, b: &str) -> bool {
     a.trim().chars().flat_map(plain).eq(b.trim().chars().flat_map(plain))
 }
 
-fn files_in(folder: &Path) -> Vec<PathBuf> {
+fn list_folder(folder: &Path) -> std::io::Result<Vec<PathBuf>> {
     let is_workflow = |path: &PathBuf| {
         let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
         !name.starts_with('.') && (name.ends_with(".yaml") || name.ends_with(".yml"))
     };
-    let entries = folder.read_dir().into_iter().flatten().flatten();
+    let entries = folder.read_dir()?.flatten();
     let mut paths: Vec<PathBuf> = entries.map(|entry| entry.path()).filter(is_workflow).collect();
     paths.sort();
-    paths
+    Ok(paths)
 }
 
 fn stamp(path: &Path) -> Option<Stamp> {
-    path.metadata().ok().map(|file| (file.ino(), file.len(), file.ctime(), file.ctime_nsec()))
+    path.metadata().ok().as_ref().map(stamp_of)
+}
+
+fn stamp_of(about: &Metadata) -> Stamp {
+    (about.ino(), about.len(), [about.mtime(), about.ctime(), about.ctime_nsec()])
 }
 
 fn load(path: &Path, by_owner: bool) -> Arc<Saved> {

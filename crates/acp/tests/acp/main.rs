@@ -3,6 +3,7 @@
 
 use similar::TextDiff;
 use talaria_acp::hunks;
+use talaria_testkit::mutations;
 
 fn text(random: &mut fastrand::Rng) -> String {
     let lines = ["one\n", "二\n", "\n", "-- a/x\n", "++ b/x\n", "@@ -1 +1 @@\n", "\\ no\n", " \n"];
@@ -42,5 +43,15 @@ fn a_diff_that_says_more_than_its_hunks_is_left_whole() {
         "--- /dev/null\n+++ b/empty\n",
     ] {
         assert_eq!(hunks(diff), None, "{diff}");
+    }
+}
+
+#[test]
+fn fuzzed_diffs_give_only_lines_that_they_hold() {
+    let diff = "--- a/茶\n+++ b/茶\n@@ -1,2 +1,2 @@\n 一\n-two\n\\ No newline\n+2\n--- /dev/null\n+++ b/c\n@@ -0,0 +1 @@\n+x\n";
+    for text in mutations(&[diff]) {
+        for hunk in hunks(&text).unwrap_or_default() {
+            assert!(hunk.line > 0 && hunk.new.lines().all(|line| text.contains(line)));
+        }
     }
 }

@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 use talaria_automation::schedule::{Schedule, stamp};
+use talaria_testkit::mutations;
 
 use crate::home::{chicago, has};
 
@@ -137,4 +138,29 @@ fn any_jumble_of_words_is_refused_or_gives_times_that_move_on() {
         read += 1;
     }
     assert!(read > 100, "{read}");
+}
+
+#[test]
+fn fuzzed_schedules_are_refused_or_give_times_that_move_on() {
+    let samples = [
+        "every 1.5h",
+        "in 2 days at 6:30 p.m.",
+        "every mon-fri at 9am and 18:00",
+        "2nd tuesday of the month at noon",
+        "next march 3rd at 12 o'clock",
+        "每周一到周五下午三点半",
+        "下周三晚上十二点",
+        "*/15 9-17 1,L * 5#2",
+        "0 9 15W jan-mar * 30",
+        "@daily",
+        "2030-01-01T09:00+08:00",
+    ];
+    let now = chicago(FRIDAY);
+    for text in mutations(&samples) {
+        let Ok(schedule) = Schedule::parse(&text, &now) else { continue };
+        let stored: Schedule = serde_json::from_value(serde_json::json!(schedule)).unwrap();
+        let times = stored.times(now.time_zone()).unwrap();
+        let first = times.first(now.timestamp().as_millisecond()).unwrap();
+        assert!(stored == schedule && times.after(first).is_none_or(|next| next > first));
+    }
 }

@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod curator;
+mod fuzz;
 mod memory;
 mod precedents;
 mod recall;

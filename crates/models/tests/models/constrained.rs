@@ -8,6 +8,7 @@ use talaria_models::Constrained;
 use talaria_protocol::{
     Memo, Message, Model, ModelError, ModelInfo, Progress, Reply, Request, ToolCall, ToolSchema, Watch,
 };
+use talaria_testkit::{fragments, mutations};
 
 /// A model that streams what it is told to, and keeps its latest request.
 #[derive(Default)]
@@ -359,4 +360,20 @@ async fn a_request_without_tools_or_with_its_own_schema_gets_its_text_untouched(
     let untouched = Sent { system: "Be brief.".into(), messages: vec![user("Go")], ..Sent::default() };
     assert_eq!(chat.sent().await, untouched);
     assert_eq!(chat.play(vec![text(output)], false).await.0.text, output);
+}
+
+#[tokio::test]
+async fn fuzzed_output_reads_alike_however_it_is_cut() {
+    let samples = [
+        r#" { "answer" : "茶 \"a\"\n\u4e2d\ud83d\ude00 in 'my notes.txt'" }"#,
+        r#"{"tool":"read_file","arguments":{"path":"~/a/b.txt","offset":12}}"#,
+    ];
+    for output in mutations(&samples) {
+        // As a request, the same text goes through the search for file names.
+        let (mut chat, cut_off) = (Chat::new(true, &output), output.len().is_multiple_of(2));
+        let (whole, _) = chat.play(vec![text(&output)], cut_off).await;
+        let (reply, seen) = chat.play(fragments(&output).into_iter().map(text).collect(), cut_off).await;
+        let calls = |reply: &Reply| Vec::from_iter(reply.calls.iter().map(|call| call.arguments.clone()));
+        assert_eq!((&reply.text, &shown(&seen), calls(&reply)), (&whole.text, &whole.text, calls(&whole)));
+    }
 }

@@ -8,6 +8,7 @@ use anyhow::{Result, anyhow, bail};
 use serde_json::{Value, json};
 use serde_path_to_error::Segment;
 use serde_saphyr::UserMessageFormatter;
+use talaria_protocol::slips;
 use yaml_edit::{YamlFile, YamlNode};
 
 use super::key::Key;
@@ -42,6 +43,9 @@ pub struct Invalid {
 impl<'a> File<'a> {
     /// `text` is the content of the file at `path`.
     pub fn parse(path: &'a Path, text: &'a str) -> Result<Self> {
+        if let Some((line, slip)) = slips::in_yaml(text) {
+            bail!("{}:{line}: {slip}; mend it with `talaria config edit`", path.display());
+        }
         let raw = braces::parse(text).map_err(|error| {
             let line = error.location().map_or(1, |location| location.line());
             let cause = match error.without_snippet() {

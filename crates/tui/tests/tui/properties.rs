@@ -2,7 +2,8 @@
 
 use fastrand::Rng;
 use talaria_protocol::{EndReason, EventKind, Level, ToolStatus};
-use talaria_tui::{render_markdown, sanitize};
+use talaria_testkit::mutations;
+use talaria_tui::{plain_text, render_markdown, sanitize};
 use unicode_width::UnicodeWidthStr;
 
 use crate::term::*;
@@ -160,4 +161,31 @@ fn a_finished_line_is_written_once() {
     term.send((0..300).map(|line| delta(&format!("  code {line}\n"))));
     assert_eq!(term.written.matches("code ").count(), 300);
     assert_eq!(term.all().matches("code ").count(), 300);
+}
+
+const MARKDOWN: [&str; 2] = [
+    "# 标题 **重点：**内容\n\n1. *one* `a|b` ~~two~~ 2*3*4\n   - [ ] [链接](https://a.test/p_q \"t\") ![](i.png)\n\n> 引文  \n> <b>&amp;&#20013;\n",
+    "| 名称 | n |\n|:-:|--:|\n| __茶__ <br> | 12 | 3\n\n```rust\nlet 水 = 1;\n```\n---\n[r]: <a b> '注'\n\n[r] <https://a.test> \\*\n===\n",
+];
+
+#[test]
+fn fuzzed_markdown_fits_the_width_and_has_no_controls() {
+    for text in mutations(&MARKDOWN) {
+        let width = 12 + text.len() % 60;
+        for line in render_markdown(&text, width, false).lines() {
+            assert!(line.width() <= width && !line.contains(char::is_control), "{line:?}");
+        }
+        assert_eq!(sanitize(&sanitize(&text)), sanitize(&text));
+        assert!(plain_text(&text).contains('茶') || !text.contains('茶') || text.contains("]("));
+    }
+}
+
+#[test]
+fn fuzzed_markdown_gives_the_same_screen_however_it_is_streamed() {
+    for text in mutations(&MARKDOWN).fewer() {
+        let (mut whole, mut split) = (Term::busy(60, 20), Term::busy(60, 20));
+        whole.send([reply(&text)]);
+        stream(&mut split, &text, &mut Rng::with_seed(0), 20 + text.len() / 20);
+        assert_eq!(split.all(), whole.all());
+    }
 }

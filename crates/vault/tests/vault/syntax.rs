@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use serde_json::json;
+use talaria_testkit::mutations;
 use talaria_vault::names::choose;
 use talaria_vault::note::{Note, Style, decode};
 
@@ -139,33 +140,48 @@ fn any_text_is_a_note_whose_ranges_are_sound() {
     for seed in 0..6000 {
         let mut random = fastrand::Rng::with_seed(seed);
         let text: String = (0..random.usize(..50)).map(|_| pieces[random.usize(..pieces.len())]).collect();
-        let note = std::panic::catch_unwind(|| Note::parse(&text)).unwrap_or_else(|_| panic!("{text:?}"));
-        let at =
-            |range: &Range<usize>| text.get(range.clone()).unwrap_or_else(|| panic!("{range:?} in {text:?}"));
-        for link in &note.links {
-            assert!(
-                link.range.start <= link.target_range.start && link.target_range.end <= link.range.end,
-                "{text:?}"
-            );
-            assert!(
-                !at(&link.range).is_empty()
-                    && (link.style != Style::Wiki || at(&link.target_range) == link.target)
-            );
-        }
-        assert!(note.links.is_sorted_by(|a, b| a.target_range.end <= b.target_range.start), "{text:?}");
-        assert!(note.tags.iter().all(|tag| at(&tag.range) == format!("#{}", tag.name)));
-        assert!(note.tasks.iter().all(|task| at(&task.status_range) == task.status.to_string()));
-        assert!(note.blocks.iter().all(|block| at(&block.range).contains(&block.id)), "{text:?}");
+        check_ranges(&text);
+    }
+}
+
+#[test]
+fn fuzzed_notes_have_sound_ranges() {
+    let samples = [
+        "---\ntags: [a, \"#茶\"]\nup: \"[[上]]\"\nn: &n 12\n---\n# 标题 #\n- [ ] ![[a b#c|d]] #tag/子 ^id\n\t1. [x] `[[e]]`\n",
+        "Title\n===\n> [!note] [a](<b c.md#d> \"t\") %% [[e]] %% <!-- f -->\n\n| [[g\\|h]] |\n|-|\n\n^t\n\n[r]: i%20j.md\n[^1]: k\n```\nl\n```",
+    ];
+    for text in mutations(&samples) {
+        check_ranges(&text);
+    }
+}
+
+fn check_ranges(text: &str) {
+    let note = std::panic::catch_unwind(|| Note::parse(text)).unwrap_or_else(|_| panic!("{text:?}"));
+    let at =
+        |range: &Range<usize>| text.get(range.clone()).unwrap_or_else(|| panic!("{range:?} in {text:?}"));
+    for link in &note.links {
         assert!(
-            note.headings.iter().all(|heading| at(&heading.section).starts_with(at(&heading.range))),
+            link.range.start <= link.target_range.start && link.target_range.end <= link.range.end,
             "{text:?}"
         );
-        let passages = note.passages(&text);
-        assert!(passages.iter().all(|it| note.visible(&text, it.range.clone()).len() <= it.range.len()));
-        let kept = passages.iter().map(|it| &it.range).chain(note.headings.iter().map(|it| &it.range));
-        let ink = |text: &str| text.chars().filter(|c| !c.is_whitespace()).count();
-        assert_eq!(kept.map(|range| ink(at(range))).sum::<usize>(), ink(at(&note.body)), "{text:?}");
+        assert!(
+            !at(&link.range).is_empty()
+                && (link.style != Style::Wiki || at(&link.target_range) == link.target)
+        );
     }
+    assert!(note.links.is_sorted_by(|a, b| a.target_range.end <= b.target_range.start), "{text:?}");
+    assert!(note.tags.iter().all(|tag| at(&tag.range) == format!("#{}", tag.name)));
+    assert!(note.tasks.iter().all(|task| at(&task.status_range) == task.status.to_string()));
+    assert!(note.blocks.iter().all(|block| at(&block.range).contains(&block.id)), "{text:?}");
+    assert!(
+        note.headings.iter().all(|heading| at(&heading.section).starts_with(at(&heading.range))),
+        "{text:?}"
+    );
+    let passages = note.passages(text);
+    assert!(passages.iter().all(|it| note.visible(text, it.range.clone()).len() <= it.range.len()));
+    let kept = passages.iter().map(|it| &it.range).chain(note.headings.iter().map(|it| &it.range));
+    let ink = |text: &str| text.chars().filter(|c| !c.is_whitespace()).count();
+    assert_eq!(kept.map(|range| ink(at(range))).sum::<usize>(), ink(at(&note.body)), "{text:?}");
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! A workflow's text, checked once into a form that can be run.
 
+mod action;
 mod graph;
 mod inputs;
 mod lint;
@@ -15,12 +16,13 @@ use regex::{Regex, RegexBuilder};
 use serde_json::{Map, Value};
 
 use crate::template::{Template, bad_pattern};
+pub(crate) use action::{Action, Consult, Delegate, ToolUse};
 pub(crate) use graph::Frontier;
 pub use inputs::Input;
 pub use lint::Known;
 pub(crate) use origins::Origin;
 pub use show::Outlined;
-pub(crate) use step::{Action, Consult, Delegate, OnError, Step, ToolUse};
+pub(crate) use step::{OnError, Step};
 pub(crate) use yaml::{MAX_BYTES, cure};
 use yaml::{Node, Reader};
 
@@ -176,7 +178,7 @@ impl Workflow {
 
     /// How many of its steps are `model` or `agent` steps.
     pub fn model_steps(&self) -> usize {
-        self.steps.iter().filter(|step| matches!(step.action, Action::Model(_) | Action::Agent(_))).count()
+        self.steps.iter().filter(|step| step.uses_model()).count()
     }
 }
 

@@ -29,7 +29,7 @@ impl Workflow {
             id: step.id.clone(),
             line: step.line,
             about: self.describe(step),
-            uses_model: matches!(step.action, Action::Model(_) | Action::Agent(_)),
+            uses_model: step.uses_model(),
             after: step.after.iter().map(|it| self.steps[*it].id.clone()).collect(),
         };
         self.order.iter().map(|it| &self.steps[*it]).filter(|step| !step.is_fallback).map(outlined).collect()

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
 use serde_saphyr::Spanned;
-use talaria_protocol::text;
+use talaria_protocol::{slips, text};
 
 use super::Problem;
 use crate::template::{Formula, Template, data, tags};
@@ -36,11 +36,18 @@ impl Node {
         options.non_finite_float_policy = serde_saphyr::NonFiniteFloatPolicy::AsString;
         serde_saphyr::from_str_with_options(source, options).map_err(|error| {
             let line = error.location().map_or(1, |location| location.line() as usize).max(1);
+            if let Some((line, slip)) = slips::in_yaml(source).filter(|(found, _)| *found <= line) {
+                return Problem::new(line, slip);
+            }
             let cause = error.without_snippet().render_with_formatter(&serde_saphyr::UserMessageFormatter);
             let cause = text::preview(cause.split(" at line ").next().unwrap_or_default(), 200);
+            // An item such as `- id：a` is text, so only the key below it is refused.
+            let above = source.lines().nth(line.saturating_sub(2)).unwrap_or_default();
             let cure = match source.lines().nth(line - 1).unwrap_or_default() {
                 own if own.contains(": {{") || own.contains("- {{") => "; put quotes around `{{ … }}`",
-                own if own.contains('：') => "; use `: `, not a full-width colon",
+                own if own.contains('：') || (above.contains('：') && !above.contains(':')) => {
+                    "; use `: `, not a full-width colon"
+                }
                 _ => "",
             };
             Problem::new(line, format!("this is not valid YAML: {cause}{cure}"))
@@ -120,6 +127,11 @@ impl Reader<'_> {
             self.report(node.line, format!("{what} must be text"));
         }
         node.as_str()
+    }
+
+    /// A name that is written here, such as that of a step or a tool.
+    pub fn name(&mut self, node: &Node, what: &str) -> Option<Reference> {
+        Some(Reference { path: self.text(node, what)?.trim().to_owned(), line: node.line })
     }
 
     pub fn count(

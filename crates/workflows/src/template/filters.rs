@@ -41,7 +41,7 @@ pub(super) static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(||
     env.remove_global("debug");
     // With it, a loop could nest a value until the stack runs out.
     env.remove_global("namespace");
-    env.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
+    env.set_unknown_method_callback(python_method);
     env.set_formatter(|out, _, value| match value.as_str() {
         Some(text) => Ok(out.write_str(text)?),
         // Only an `if` with no `else` gets this far.
@@ -78,6 +78,19 @@ pub(crate) fn is_function(name: &str) -> bool {
 
 fn invalid(cause: impl ToString) -> Error {
     Error::new(ErrorKind::InvalidOperation, cause.to_string())
+}
+
+/// The library's `str.format` pads to any width, so the widths are paid for first.
+fn python_method(state: &mut State, value: &Data, name: &str, arguments: &[Data]) -> Result<Data, Error> {
+    if let ("format", Some(text)) = (name, value.as_str()) {
+        let text = text.replace("{{", "");
+        let fields = text.split('{').skip(1).filter_map(|rest| Some(rest.split_once('}')?.0));
+        let widths = fields.flat_map(|field| field.split(|c: char| !c.is_ascii_digit()));
+        for width in widths.filter_map(|digits| digits.parse::<u64>().ok()) {
+            state.consume_fuel(width / 64)?;
+        }
+    }
+    minijinja_contrib::pycompat::unknown_method_callback(state, value, name, arguments)
 }
 
 /// Jinja's own escapes for HTML.

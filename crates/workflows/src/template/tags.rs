@@ -42,8 +42,11 @@ pub(crate) fn pieces(source: &str) -> Vec<Piece<'_>> {
         let (piece, length) = match (found.get(1), end_of_tag(after, closer)) {
             (Some(raw), _) => (Piece::Text(raw.as_str()), 0),
             (None, Some(end)) if closer == "}}" => (Piece::Value(inner(&after[..end])), end + 2),
-            (None, Some(end)) => (Piece::Block(inner(&after[..end])), end + 2),
-            (None, None) => (Piece::Unclosed, after.len()),
+            (None, Some(end)) if inner(&after[..end]) != "raw" => {
+                (Piece::Block(inner(&after[..end])), end + 2)
+            }
+            // Reading on after a `raw` with no end would search the whole rest again for each one.
+            (None, _) => (Piece::Unclosed, after.len()),
         };
         pieces.extend([Piece::Text(before), piece]);
         rest = &after[length..];

@@ -219,6 +219,32 @@ fn the_library_reads_files_as_they_are_saved_and_sees_edits() {
 }
 
 #[test]
+fn a_change_to_a_folder_that_was_long_left_alone_holds_from_the_next_message() {
+    let matching = |word: &str| format!("match: {word}\nsteps: [{{id: a, value: 1}}]");
+    let (_home, library) = home(&[("a.yaml", matching("one").as_bytes())]);
+    let folder = library.folder().to_owned();
+    let doors = Workflows::new(library, || jiff::tz::TimeZone::UTC).knowledge();
+    let owner = Audience { offered: ["workflow".to_owned()].into(), ..Audience::owner(String::new()) };
+    let matches = |message| doors.intercept(&owner, message).is_some();
+    let leave_alone = |seconds| {
+        let long_ago = std::time::UNIX_EPOCH + std::time::Duration::from_secs(seconds);
+        std::fs::File::open(&folder).unwrap().set_modified(long_ago).unwrap();
+    };
+
+    leave_alone(1_000_000_000);
+    assert!(matches("one"));
+    std::fs::write(folder.join("a.yaml"), matching("three")).unwrap();
+    assert!(matches("three") && !matches("one"));
+    std::fs::write(folder.join("b.yaml"), matching("two")).unwrap();
+    assert!(matches("two"));
+
+    leave_alone(1_100_000_000);
+    assert!(matches("two"));
+    std::fs::remove_file(folder.join("b.yaml")).unwrap();
+    assert!(!matches("two") && matches("three"));
+}
+
+#[test]
 fn a_message_or_a_slash_command_gives_the_inputs() {
     let text = b"inputs: {what: string, n: {default: 1}}\nmatch: 'note (?P<what>.+?)( x(?P<n>\\S+))?'\nsteps: [{id: a, value: 1}]";
     let (_home, library) = home(&[("my-note.yaml", text)]);

@@ -3,6 +3,7 @@
 
 mod checking;
 mod commands;
+mod fuzz;
 mod learning;
 mod running;
 mod stage;

@@ -2,6 +2,7 @@
 
 use serde_json::json;
 use talaria_protocol::{Effect, Entry, Row, RowWrite, Rows, ToolStatus, Trust};
+use talaria_testkit::mutations;
 
 use super::{Past, column, finished, ms, owner, said};
 
@@ -110,4 +111,23 @@ async fn a_day_is_listed_with_its_sessions_job_runs_and_changed_files() {
     let latest = past.ask(json!({ "since": "yesterday", "limit": 1 })).await;
     assert_eq!(column(&latest["changed_files"], "path"), ["/later"]);
     assert_eq!(latest["notes"].as_array().unwrap().len(), 2);
+}
+
+#[tokio::test]
+async fn fuzzed_dates_are_read_or_refused_with_an_example() {
+    let samples = [
+        "2026-03-10T09:00+08:00",
+        "Mar 10th, 2026 at 11:30 pm",
+        "20260310",
+        "past 3 weeks",
+        "90 minutes ago",
+        "上个星期三",
+        "２０２６年十二月二十一号",
+    ];
+    let past = Past::new();
+    for text in mutations(&samples) {
+        if let Err(error) = past.ask_as(owner(), json!({ "since": text })).await {
+            assert!(error.contains("write it like"), "{error}");
+        }
+    }
 }

@@ -3,6 +3,7 @@
 use serde_json::json;
 use talaria_knowledge::recall::Seeker;
 use talaria_protocol::{Entry, ToolStatus, Trust, terms};
+use talaria_testkit::mutations;
 
 use super::{NOW, Past, called, column, finished, ms, owner, replied, said};
 
@@ -230,5 +231,14 @@ async fn a_removed_memory_is_found() {
             is_found,
             "{query}"
         );
+    }
+}
+
+#[tokio::test]
+async fn fuzzed_queries_are_all_searched_for() {
+    let past = Past::of(&["修復伺服器的設定 in deploy.yaml 🎉"]);
+    for text in mutations(&["“修复 服务器” OR deploy* NOT \"a b\"", "設定AND café.yaml 🎉 NEAR(a, 2)"])
+    {
+        past.ask(json!({ "query": text })).await;
     }
 }

@@ -42,10 +42,12 @@ fn frontmatter_is_read_as_people_write_it() {
     check("name: x\ndescription： 整理發票", "整理發票");
     check("description: a: b\nmetadata:\n\thermes:\n\t\ttags: [a]", "a: b");
     check("description: ok\nmetadata:\n  note: one: two", "ok");
+    check("Name: x\nDescription: Bills", "Bills");
     check("version: 1", "Text.");
 
     let refused = |content: &str, cause: &str| has(Skill::parse(content, "x").unwrap_err(), &[cause]);
     refused("---\nname: x\nText", "never closed");
+    refused("```markdown\n---\nname: x\n---\nText\n```", "code fence");
     refused("---\nname: ../x\n---\nText", "no slash");
     refused("---\n- a\n---\nText", "name: NAME");
     refused("", "no `description`");

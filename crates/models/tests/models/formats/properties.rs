@@ -5,7 +5,7 @@ use std::sync::mpsc;
 use fastrand::Rng;
 use serde_json::{Value, json};
 use talaria_protocol::{Memo, Message, ModelError, ModelErrorKind, Reply, Usage};
-use talaria_testkit::{Block, Format, Response, Server, Stop};
+use talaria_testkit::{Block, Format, Response, Server, Stop, fragments, mutations};
 
 use super::{Talk, events};
 
@@ -149,5 +149,44 @@ async fn damaged_events_never_panic_and_what_is_shown_is_the_reply() {
             }
         }
         assert!(survived > 100, "{format:?}: {survived}");
+    }
+}
+
+/// What the model said, and what was shown of it. Ids that are missing are made up, and so left out.
+async fn heard(puppet: &mut Puppet, response: Response) -> Option<(String, String, Vec<String>)> {
+    let outcome = puppet.says(response).await;
+    let ([shown, ..], reply) = (puppet.talk.shown(), outcome.ok()?);
+    assert_eq!(shown, reply.text);
+    Some((reply.text, reply.reasoning, reply.calls.into_iter().map(|call| call.arguments).collect()))
+}
+
+#[tokio::test]
+async fn fuzzed_event_streams_read_alike_however_they_are_cut() {
+    let call = Block::Call("a", "read_file", json!({ "path": "茶" }));
+    let blocks = [Block::Thought("想", "c2ln"), Block::Text("雨 🌧"), call];
+    for format in Format::ALL {
+        let mut puppet = Puppet::new(format).await;
+        let sample = String::from_utf8(format.reply(&blocks, Stop::Finished).pieces.concat()).unwrap();
+        for text in mutations(&[sample]).fewer() {
+            let cut = |size| {
+                Response::new(200, "text/event-stream", text.as_bytes().chunks(size).map(Vec::from).collect())
+            };
+            assert_eq!(heard(&mut puppet, cut(61)).await, heard(&mut puppet, cut(usize::MAX)).await);
+        }
+    }
+}
+
+#[tokio::test]
+async fn fuzzed_think_tags_read_alike_however_they_are_cut() {
+    let samples =
+        ["\n<think>想 a<b </thin</think>\r\n\n答 <think>", "<thinking>a</thinking> <thought>b</thought>c"];
+    let mut puppet = Puppet::new(Format::Chat).await;
+    let saying = |parts: &[&str]| {
+        let deltas: Vec<_> = parts.iter().map(|part| json!({ "content": part })).collect();
+        talaria_testkit::stream(&deltas, "stop")
+    };
+    for text in mutations(&samples).fewer() {
+        let whole = heard(&mut puppet, saying(&[text.as_str()])).await;
+        assert_eq!(heard(&mut puppet, saying(&fragments(&text))).await, whole);
     }
 }

@@ -38,7 +38,14 @@ impl Dataset {
         );
         let file = File::open(path).with_context(unreadable)?;
         let decoded = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
-        Ok(Self { path: path.to_owned(), reader: Box::new(BufReader::new(decoded)), number: 0 })
+        let mut reader = BufReader::new(decoded);
+        let start = reader.fill_buf().with_context(unreadable)?.trim_ascii_start();
+        ensure!(
+            !start.strip_prefix(b"[").is_some_and(|items| items.trim_ascii_start().starts_with(b"{")),
+            "{} is one JSON array; put each prompt on a line of its own, as `jq -c '.[]'` does",
+            path.display()
+        );
+        Ok(Self { path: path.to_owned(), reader: Box::new(reader), number: 0 })
     }
 
     fn read(&mut self) -> std::io::Result<Option<Line>> {
