@@ -3,7 +3,9 @@
 //! A mask catches accidents. It cannot see a secret that a program has encoded or split.
 
 use std::borrow::Cow;
+use std::sync::LazyLock;
 
+use aho_corasick::AhoCorasick;
 use serde_json::Value;
 
 const OPEN: &str = "«secret:";
@@ -31,6 +33,9 @@ const SHAPES: &[(&str, usize)] = &[
     ("AKIA", 16),
 ];
 const PRIVATE_KEY: &str = "PRIVATE KEY-----";
+/// Nearly no text has any of these, which one pass finds out.
+static STARTS: LazyLock<Option<AhoCorasick>> =
+    LazyLock::new(|| AhoCorasick::new(SHAPES.iter().map(|(start, _)| *start).chain([PRIVATE_KEY])).ok());
 /// The most that streamed text is held back.
 const HELD_BYTES: usize = 2000;
 
@@ -61,7 +66,11 @@ impl Mask {
     }
 
     pub fn hide<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        let text = replace(self.hide_known(text), PRIVATE_KEY, "private key", private_key_at);
+        let text = self.hide_known(text);
+        if STARTS.as_ref().is_some_and(|starts| !starts.is_match(&*text)) {
+            return text;
+        }
+        let text = replace(text, PRIVATE_KEY, "private key", private_key_at);
         SHAPES.iter().fold(text, |text, &(start, least)| {
             replace(text, start, start, |text, at| {
                 let rest = &text[at + start.len()..];

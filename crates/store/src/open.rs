@@ -19,6 +19,10 @@ pub const DATABASE: &str = "talaria.db";
 /// How long a write waits for other processes.
 pub(crate) const BUSY_TIMEOUT: Duration = Duration::from_secs(60);
 
+/// When the log is moved into the file. That stops all writers for two flushes, and SQLite's own 1,000 pages
+/// are only 50 short turns.
+const LOG_PAGES: u32 = 8_000;
+
 /// `PRAGMA user_version` counts how many of these have run. Add to the list; never edit it.
 const MIGRATIONS: &[&str] = &[
     include_str!("migrations/1_journal.sql"),
@@ -85,7 +89,8 @@ impl Store {
         let synchronous = if mode == "wal" { "NORMAL" } else { "FULL" };
         connection
             .execute_batch(&format!(
-                "PRAGMA synchronous = {synchronous}; PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON"
+                "PRAGMA synchronous = {synchronous}; PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON;
+                 PRAGMA wal_autocheckpoint = {LOG_PAGES}"
             ))
             .map_err(failed)?;
         for (version, migration) in (version + 1..).zip(pending) {

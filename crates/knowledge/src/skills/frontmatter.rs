@@ -18,6 +18,10 @@ pub struct Frontmatter {
 /// The frontmatter, which is empty if there is none, and the text after it.
 pub fn parse(content: &str) -> Result<(Frontmatter, String), String> {
     let content = content.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
+    let mut start = content.trim_start().lines().map(str::trim_end);
+    if start.next().is_some_and(|line| line.starts_with("```")) && start.next() == Some("---") {
+        return Err("it is inside Markdown's code fence; remove the first and last lines".to_owned());
+    }
     let mut lines = content.trim_start().split_inclusive('\n');
     if lines.next().is_none_or(|line| line.trim_end() != "---") {
         return Ok((Frontmatter::default(), content.trim().to_owned()));
@@ -108,7 +112,8 @@ impl Frontmatter {
     }
 
     pub fn text(&self, key: &str) -> Option<String> {
-        scalar(self.fields.get(key)?)
+        let in_any_case = || self.fields.iter().find(|(own, _)| own.eq_ignore_ascii_case(key));
+        scalar(self.fields.get(key).or_else(|| Some(in_any_case()?.1))?)
     }
 
     pub fn list(&self, key: &str) -> Vec<String> {

@@ -19,8 +19,10 @@ pub struct Index<'a> {
     pub left_out: Vec<&'a Skill>,
 }
 
-pub fn line(skill: &Skill, length: usize) -> String {
-    format!("\n- {}: {}", skill.name, text::preview(&skill.description, length))
+/// `cut` is a place in [`LENGTHS`].
+pub fn line(skill: &Skill, cut: usize) -> &str {
+    let line = |length| format!("\n- {}: {}", skill.name, text::preview(&skill.description, length));
+    &skill.lines.get_or_init(|| LENGTHS.map(line))[cut]
 }
 
 impl Skills {
@@ -29,20 +31,17 @@ impl Skills {
         if skills.is_empty() || budget < HEAD.len() + TAIL_BYTES {
             return Index { text: String::new(), left_out: skills };
         }
-        let fitting = |skills: &[&Skill], length: usize, room: usize| {
+        let fitting = |skills: &[&Skill], cut: usize, room: usize| {
             let sizes = skills.iter().scan(HEAD.len(), |size, skill| {
-                *size += line(skill, length).len();
+                *size += line(skill, cut).len();
                 Some(*size)
             });
             sizes.take_while(|size| *size <= room).count()
         };
-        let list = |skills: &[&Skill], length| -> String {
-            skills.iter().map(|skill| line(skill, length)).collect()
-        };
-        if let Some(length) =
-            LENGTHS.into_iter().find(|length| fitting(&skills, *length, budget) == skills.len())
-        {
-            return Index { text: format!("{HEAD}{}", list(&skills, length)), left_out: Vec::new() };
+        let list =
+            |skills: &[&Skill], cut| -> String { skills.iter().map(|skill| line(skill, cut)).collect() };
+        if let Some(cut) = (0..LENGTHS.len()).find(|cut| fitting(&skills, *cut, budget) == skills.len()) {
+            return Index { text: format!("{HEAD}{}", list(&skills, cut)), left_out: Vec::new() };
         }
         // Without the counts, the order of names will do.
         let records = self.usage.all().unwrap_or_default();
@@ -55,7 +54,7 @@ impl Skills {
                 skill.folder.is_none(),
             ))
         });
-        let [.., shortest] = LENGTHS;
+        let shortest = LENGTHS.len() - 1;
         let left_out = skills.split_off(fitting(&skills, shortest, budget - TAIL_BYTES));
         // So that the prompt stays the same while only their order of use changes.
         skills.sort_by_key(|skill| &skill.slug);

@@ -59,7 +59,7 @@ impl Knowledge for Skills {
             .filter(|found| found.is_telling(offered.len()) && found.score >= least)
             .map(|found| found.skill);
         let unlisted = good.filter(|skill| left_out.iter().any(|other| other.slug == skill.slug));
-        let lines: String = unlisted.take(MAX_RECALLED).map(|skill| index::line(skill, 200)).collect();
+        let lines: String = unlisted.take(MAX_RECALLED).map(|skill| index::line(skill, 0)).collect();
         Ok((!lines.is_empty()).then(|| format!("Skills that may fit, to read with skill_view:{lines}")))
     }
 

@@ -21,6 +21,7 @@ mod provided;
 pub mod script;
 pub mod search;
 mod settings;
+mod skill;
 pub mod standard;
 mod tools;
 mod usage;
@@ -32,12 +33,13 @@ use crate::files;
 use crate::history::Clock;
 
 pub use bundles::Bundle;
-pub use catalogue::{Catalogue, Problem, Skill, Source, slug};
+pub use catalogue::{Catalogue, Problem};
 pub use changes::{Act, Edit};
 pub use frontmatter::Frontmatter;
 pub use provided::{Provided, ProvidedSkill};
 pub use script::Script;
 pub use settings::Settings;
+pub use skill::{Skill, Source, slug};
 pub use tools::tools;
 pub use usage::{Record, State, Usage};
 

@@ -7,7 +7,33 @@ use serde_json::Value;
 use talaria_protocol::{Audience, text};
 
 use super::frontmatter::{scalar, words};
-use super::{Catalogue, Skill, Skills, search, slug};
+use super::{Catalogue, Frontmatter, Skill, Skills, search, slug};
+
+/// What a skill's frontmatter says about when it is offered. Tools and toolsets are named in lower case.
+#[derive(Debug, Clone)]
+pub(super) struct Conditions {
+    platforms: Vec<String>,
+    requires: Vec<String>,
+    fallback_for: Vec<String>,
+    /// It names `environments`, which are parts of Hermes.
+    is_for_hermes: bool,
+    pub required_by: Vec<String>,
+}
+
+impl Conditions {
+    pub fn of(frontmatter: &Frontmatter) -> Self {
+        let named = |keys: &[&str]| -> Vec<String> {
+            keys.iter().flat_map(|key| frontmatter.list(key)).map(|name| name.to_lowercase()).collect()
+        };
+        Self {
+            platforms: frontmatter.list("platforms"),
+            requires: named(&["requires_tools", "requires_toolsets"]),
+            fallback_for: named(&["fallback_for_tools", "fallback_for_toolsets"]),
+            is_for_hermes: !frontmatter.list("environments").is_empty(),
+            required_by: named(&["required_by"]),
+        }
+    }
+}
 
 impl Skills {
     /// Why a skill cannot be used at a front door, if it cannot. It completes "The skill …".
@@ -15,7 +41,7 @@ impl Skills {
         if let Some(key) = self.settings().disabling(&skill.slug, door) {
             return Some(format!("is switched off by `{key}`"));
         }
-        let platforms = skill.frontmatter.list("platforms");
+        let platforms = &skill.conditions.platforms;
         let is_here = |name: &String| name.to_lowercase().replace("darwin", "macos") == std::env::consts::OS;
         (!platforms.is_empty() && !platforms.iter().any(is_here))
             .then(|| format!("is only for {}", text::preview(&platforms.join(", "), 100)))
@@ -31,12 +57,11 @@ impl Skills {
         let in_role = self.in_role(catalogue, audience);
         let mut skills = self.usable(catalogue, &audience.door);
         skills.retain(|skill| {
-            let named = |keys: [&str; 2]| keys.map(|key| skill.frontmatter.list(key)).concat();
-            let is_present = |name: &String| audience.offers(&name.to_lowercase());
-            named(["requires_tools", "requires_toolsets"]).iter().all(is_present)
-                && !named(["fallback_for_tools", "fallback_for_toolsets"]).iter().any(is_present)
-                // These are parts of Hermes.
-                && skill.frontmatter.list("environments").is_empty()
+            let Conditions { requires, fallback_for, is_for_hermes, .. } = &skill.conditions;
+            let is_present = |name: &String| audience.offers(name);
+            requires.iter().all(is_present)
+                && !fallback_for.iter().any(is_present)
+                && !is_for_hermes
                 && !in_role.contains(&skill.slug)
         });
         skills
