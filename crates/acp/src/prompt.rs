@@ -9,7 +9,7 @@ use crate::fenced;
 const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 const MAX_IMAGES: usize = 20;
 /// They would put another session behind the id that the editor knows.
-pub(crate) const SWITCHING: [&str; 4] = ["new", "reset", "resume", "sessions"];
+pub(crate) const SWITCHING: [&str; 6] = ["new", "reset", "resume", "sessions", "branch", "fork"];
 
 #[derive(Default)]
 pub(crate) struct Prompt {

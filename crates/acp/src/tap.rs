@@ -72,6 +72,10 @@ impl Journal for Tap {
         self.journal.claim(session)
     }
 
+    fn is_held(&self, session: &str) -> bool {
+        self.journal.is_held(session)
+    }
+
     fn append(&self, session: &SessionInfo, records: &[Record]) -> Result<(), JournalError> {
         self.journal.append(session, records)?;
         records.iter().for_each(|record| self.note(&session.id, record));

@@ -213,7 +213,7 @@ impl Jobs {
             self.check_folder(folder)?;
         }
         if let Some(path) = job.watch.as_ref().filter(|_| job.watch != old.watch) {
-            watch::check(path)?;
+            watch::look(path)?;
         }
         let feeds = |job: &Job| {
             let triggers =

@@ -13,7 +13,7 @@ pub struct Entries(JobFile);
 
 impl Entries {
     pub fn new(home: &Path, zone: TimeZone) -> Self {
-        Self(JobFile { path: home.join("cron/jobs.json"), zone })
+        Self(JobFile::new(home, zone))
     }
 
     pub fn read(&self) -> Result<Vec<Value>, String> {
@@ -22,9 +22,7 @@ impl Entries {
 
     /// The job, or why it would not run.
     pub fn check(&self, entry: &Value) -> Result<Job, String> {
-        let job = Job::read(entry)?;
-        job.schedule.as_ref().map(|schedule| schedule.times(&self.0.zone)).transpose()?;
-        Ok(job)
+        self.0.job_in(entry)
     }
 
     /// Stores `new`, if the entry with its id is still `old`.

@@ -121,6 +121,10 @@ fn field(entry: &Value, name: &str) -> String {
 }
 
 impl JobFile {
+    pub fn new(home: &Path, zone: TimeZone) -> Self {
+        Self { path: home.join("cron/jobs.json"), zone }
+    }
+
     pub fn stamp(&self) -> Option<Stamp> {
         self.path.metadata().ok().as_ref().map(stamp_of)
     }
@@ -199,6 +203,13 @@ impl JobFile {
         }
     }
 
+    /// The job, or why it would not run.
+    pub fn job_in(&self, entry: &Value) -> Result<Job, String> {
+        let job = Job::read(entry)?;
+        job.schedule.as_ref().map(|schedule| schedule.times(&self.zone)).transpose()?;
+        Ok(job)
+    }
+
     fn list(&self, entries: &[Value]) -> Listing {
         let mut listing = Listing::default();
         let broken = |id: String, name: String, why: &str| {
@@ -208,8 +219,7 @@ impl JobFile {
         };
         let mut ids = std::collections::HashSet::new();
         for entry in entries {
-            let read = Job::read(entry).and_then(|job| {
-                job.schedule.as_ref().map(|schedule| schedule.times(&self.zone)).transpose()?;
+            let read = self.job_in(entry).and_then(|job| {
                 match (ids.insert(job.id.to_lowercase()), listing.jobs.len() < MAX_JOBS) {
                     (false, _) => Err("an earlier job has the same `id`; give it one of its own".to_owned()),
                     (_, false) => Err(format!("there are {MAX_JOBS} jobs before it; remove some")),

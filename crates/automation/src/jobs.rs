@@ -32,7 +32,7 @@ impl Jobs {
         post: Arc<dyn Post>,
         database: Arc<dyn Database>,
     ) -> Self {
-        let file = JobFile { path: ground.home.join("cron/jobs.json"), zone: site.now().time_zone().clone() };
+        let file = JobFile::new(&ground.home, site.now().time_zone().clone());
         Self { ground, site, post, file, records: Records(database) }
     }
 
@@ -55,7 +55,7 @@ impl Jobs {
 
     /// Whether a daemon runs the jobs as they fall due.
     pub fn is_served(&self) -> bool {
-        self.records.hold(SERVING).is_none()
+        self.records.is_held(SERVING)
     }
 
     /// Stores a job from [`Jobs::edited`], and gives it an id.

@@ -81,7 +81,7 @@ pub struct Ground {
     /// Whether the owner's rules let any script reach some host.
     pub allows_hosts: bool,
     pub mode: CronMode,
-    /// How long a question is parked, if not an hour.
+    /// How long a question is parked, if not an hour, or two days in a workflow.
     pub patience: Option<Duration>,
     /// How long an agent may wait for its model with no sign of life.
     pub idle_timeout: Option<Duration>,

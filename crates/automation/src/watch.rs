@@ -52,10 +52,6 @@ pub(crate) fn folder_of(path: &Path) -> &Path {
     if path.is_dir() { path } else { path.parent().unwrap_or(path) }
 }
 
-pub(crate) fn check(path: &Path) -> Result<(), String> {
-    look(path).map(drop)
-}
-
 /// The files of a folder, those that match a pattern, or one file.
 pub(crate) fn look(path: &Path) -> Result<Files, String> {
     let (folder, name) = (folder_of(path), path.file_name().unwrap_or_default().to_string_lossy());

@@ -93,12 +93,23 @@ pub(crate) fn settle(session: &Session, pending: &Pending, answer: Answer) -> Re
         (Matter::Question { .. }, _) => {
             pending.answer(facts, answer)?;
             session.answered.notify_waiters();
-            Ok(match session.agent.journal.claim(&pending.session) {
-                Ok(_) => format!("Answered {id}. Its turn goes on with /resume {}.", plain(&pending.session)),
-                Err(_) => format!("Answered {id}."),
+            Ok(match session.agent.journal.is_held(&pending.session) {
+                false => format!("Answered {id}. Its turn goes on with /resume {}.", plain(&pending.session)),
+                true => format!("Answered {id}."),
             })
         }
     }
+}
+
+/// Those of this session only: another's may not have been seen.
+pub(crate) fn deny_all(session: &Session) -> Result<String, JournalError> {
+    let mut waiting = Pending::all(&*session.agent.facts, session.now_ms())?;
+    waiting.retain(|pending| pending.session == session.info.id);
+    if waiting.is_empty() {
+        return Ok("Nothing waits in this session.".to_owned());
+    }
+    let settled = waiting.iter().map(|pending| settle(session, pending, Answer::Deny));
+    Ok(settled.collect::<Result<Vec<_>, _>>()?.join(" "))
 }
 
 pub(crate) fn trust(session: &Session) -> Result<String, JournalError> {

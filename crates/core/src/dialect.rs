@@ -1,6 +1,6 @@
 //! Slash commands that the core has no row for: the owner's own, and those of another program.
 
-use talaria_protocol::{Audience, Invoked};
+use talaria_protocol::{Audience, Effort, Invoked, ModelChoice};
 
 pub trait Dialect: Send + Sync {
     /// `None` leaves the command as it is. `is_taken` says that the core, a skill or the like has this name.
@@ -12,6 +12,14 @@ pub trait Dialect: Send + Sync {
         argument: &str,
         is_taken: bool,
     ) -> Option<Result<Meaning, String>>;
+
+    /// Writes the config for a command's `--global`, and says what changed.
+    fn save(&self, audience: &Audience, default: NewDefault) -> Result<String, String>;
+}
+
+pub enum NewDefault {
+    Model(ModelChoice),
+    Effort(Effort),
 }
 
 pub enum Meaning {

@@ -5,6 +5,7 @@
 
 mod agent;
 mod approvals;
+mod archived;
 mod arguments;
 mod asides;
 mod asking;
@@ -47,6 +48,7 @@ mod undo;
 
 pub use agent::{Agent, AgentSettings};
 pub use approvals::describe;
+pub use archived::Archived;
 pub use attended::{
     BY_HAND, UNATTENDED, is_attended, is_by_hand, latest_attended, latest_by_hand, latest_where,
 };
@@ -54,7 +56,7 @@ pub use budget::{BudgetSettings, days_up_to};
 pub use compact::CompressionSettings;
 pub use confine::{standing_bounds, workers_bounds};
 pub use delegation::{DelegationSettings, SUBAGENT, delegate_tool, subagent_session};
-pub use dialect::{Dialect, Meaning};
+pub use dialect::{Dialect, Meaning, NewDefault};
 pub use errands::{ReviewSettings, announce, errands_are_due};
 pub use explain::{Explanation, explain};
 pub use fold::Fold;

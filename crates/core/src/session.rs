@@ -3,6 +3,7 @@
 //! Invariant: an entry is in the journal before the fold or a front door learns of it.
 
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use talaria_protocol::{
@@ -38,6 +39,8 @@ pub(crate) struct Session {
     pub notices: mpsc::UnboundedSender<Arrival>,
     pub events: Events,
     pub told: Told,
+    /// The door's, until `/yolo` changes it.
+    pub yolo: AtomicBool,
     fold: Mutex<Fold>,
     handle: Weak<Session>,
 }
@@ -97,6 +100,7 @@ impl Session {
             notices,
             events: events.clone(),
             told: Told::default(),
+            yolo: door.yolo.into(),
             fold: Mutex::new(fold),
             handle: handle.clone(),
             _claim: claim,
@@ -135,11 +139,17 @@ impl Session {
             .map_err(|cause| format!("no call runs while the rules cannot be read: {cause}"))
     }
 
+    /// A subagent follows the session that it works for.
+    pub fn is_yolo(&self) -> bool {
+        self.root().yolo.load(Ordering::Relaxed)
+    }
+
     pub fn with_policy<T>(&self, rules: &Rules, stance: &Stance, ask: impl FnOnce(Policy<'_>) -> T) -> T {
         let (fold, spill_dir) = (self.fold(), self.spill_dir());
         ask(Policy {
             rules,
             door: &self.door,
+            yolo: self.is_yolo(),
             allowed: &fold.allowed,
             outside: &fold.outside,
             spill_dir: Some(&spill_dir),

@@ -40,6 +40,7 @@ impl Resolver<'_> {
             }
             settings.provider = Some(chosen);
         }
+        settings.reasoning_effort = choice.effort.or(settings.reasoning_effort);
         self.expand(for_model(settings, choice.model.as_ref()), Some("model".to_owned()))
     }
 
@@ -84,6 +85,7 @@ impl Resolver<'_> {
         let provider = like.and_then(Provider::named).map_or("custom", Provider::id).to_owned();
         let base = ModelSettings {
             context_length: own.context_length,
+            supports_vision: own.supports_vision,
             ..for_model(own.clone(), settings.default.as_ref())
         };
         // The provider's own address wins: one left in `model` must not receive this provider's key.
@@ -100,7 +102,7 @@ impl Resolver<'_> {
 fn for_model(mut settings: ModelSettings, model: Option<&String>) -> ModelSettings {
     let Some(model) = model.filter(|model| settings.default.as_ref() != Some(model)) else { return settings };
     if settings.default.replace(model.clone()).is_some() {
-        (settings.price, settings.context_length) = (None, None);
+        (settings.price, settings.context_length, settings.supports_vision) = (None, None, None);
     }
     if is_cloud_tagged(model) {
         settings.is_local = None;
@@ -125,10 +127,13 @@ fn overlay(top: ModelSettings, mut base: ModelSettings) -> ModelSettings {
         max_tokens: top.max_tokens.or(base.max_tokens),
         temperature: top.temperature.or(base.temperature),
         tool_calling: top.tool_calling.or(base.tool_calling),
+        supports_vision: top.supports_vision.or(base.supports_vision),
         request_timeout_seconds: top.request_timeout_seconds.or(base.request_timeout_seconds),
         reasoning_effort: top.reasoning_effort.or(base.reasoning_effort),
         cache_ttl: top.cache_ttl.or(base.cache_ttl),
         price: top.price.or(base.price),
-        ..base
+        extra_body: base.extra_body,
+        extra_headers: base.extra_headers,
+        routing: base.routing,
     }
 }

@@ -9,6 +9,7 @@ use talaria_net::{Http, Method, RequestBuilder, read_body};
 use talaria_protocol::ModelError;
 
 use crate::endpoint::is_cloud_tagged;
+use crate::wire::members;
 use crate::{ApiMode, Endpoint, Price, failure, vision};
 
 const PATIENCE_NEARBY: Duration = Duration::from_secs(3);
@@ -176,7 +177,8 @@ async fn ollama(http: &Http, endpoint: &Endpoint) -> Option<Learnt> {
     }
     let running = get(http, &root, &["api", "ps"]).await.unwrap_or_default();
     let untagged = |name: &str| name.trim_end_matches(":latest").to_lowercase();
-    let loaded = items(&running["models"])
+    let loaded = members(&running["models"])
+        .iter()
         .find(|model| model["name"].as_str().is_some_and(|loaded| untagged(loaded) == untagged(name)))
         .and_then(|model| tokens(&model["context_length"]));
     let mut parameters = shown["parameters"].as_str().unwrap_or_default().lines();
@@ -198,23 +200,20 @@ async fn lm_studio(http: &Http, endpoint: &Endpoint) -> Option<Learnt> {
     let (root, name) = (root(endpoint), endpoint.info.name.as_str());
     let newer = get(http, &root, &["api", "v1", "models"]).await.unwrap_or_default();
     let loaded = if newer["models"].is_array() {
-        items(&newer["models"]).find_map(|model| {
-            let mut instances = items(&model["loaded_instances"]);
+        members(&newer["models"]).iter().find_map(|model| {
+            let mut instances = members(&model["loaded_instances"]).iter();
             tokens(
                 &instances.find(|one| one["id"] == name || model["key"] == name)?["config"]["context_length"],
             )
         })
     } else {
         let older = get(http, &root, &["api", "v0", "models"]).await.ok()?;
-        items(&older["data"])
+        members(&older["data"])
+            .iter()
             .find(|model| model["id"] == name)
             .and_then(|model| tokens(&model["loaded_context_length"]))
     };
     Some(Learnt { window: loaded.or(Some(UNLOADED_WINDOW)), assumed: loaded.is_none(), ..Learnt::default() })
-}
-
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
 }
 
 /// The server's own routes stand beside `/v1`.

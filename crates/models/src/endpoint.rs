@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use sha2::{Digest, Sha256};
-use talaria_net::{Http, Method, RequestBuilder, Url, is_local, is_loopback};
+use talaria_net::{Http, Method, RequestBuilder, Url, is_local};
 use talaria_protocol::{ModelError, ModelInfo};
 
 use crate::dialect::{Auth, Dialect};
@@ -78,10 +78,6 @@ impl Endpoint {
         self.settings
             .is_local
             .unwrap_or_else(|| is_local(&self.base_url) && !is_cloud_tagged(&self.info.name))
-    }
-
-    pub fn is_on_this_machine(&self) -> bool {
-        is_loopback(&self.base_url)
     }
 
     /// The same endpoint with `/v1` added, or with a doubled or stray one taken off.

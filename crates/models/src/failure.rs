@@ -139,9 +139,13 @@ pub(crate) async fn refusal(endpoint: &Endpoint, response: Response) -> ModelErr
             endpoint.setting("base_url")
         ));
     }
-    // The status alone still says something if the body cannot be had.
-    let body = tokio::time::timeout(Duration::from_secs(10), read_body(response, 1_000_000)).await;
-    classify(endpoint, Some(status), &headers, &body.ok().and_then(Result::ok).unwrap_or_default())
+    classify(endpoint, Some(status), &headers, &body_of(response).await)
+}
+
+/// Empty if it cannot be had, as the status alone still says something.
+pub(crate) async fn body_of(refusal: Response) -> Vec<u8> {
+    let body = tokio::time::timeout(Duration::from_secs(10), read_body(refusal, 1_000_000)).await;
+    body.ok().and_then(Result::ok).unwrap_or_default()
 }
 
 /// An error that came under HTTP 200.

@@ -54,9 +54,9 @@ impl Patient {
         Self { key: format!("{PREFIX}{role} {}", info.name), name: label(info), identity: info.name.clone() }
     }
 
-    /// One that could not even be opened, so that nothing but its place is known.
-    pub(crate) fn unopened(role: &str) -> Self {
-        Self { key: format!("{PREFIX}{role}"), name: format!("`{role}`"), identity: String::new() }
+    /// One that could not even be opened, so that nothing but the config's name for it is known.
+    pub(crate) fn unopened(name: &str) -> Self {
+        Self { key: format!("{PREFIX}{name}"), name: format!("`{name}`"), identity: String::new() }
     }
 }
 

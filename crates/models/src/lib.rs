@@ -38,4 +38,5 @@ pub use providers::{PROBED, PROVIDERS, Provider};
 pub use remote::Remote;
 pub use resolve::{Resolver, Target};
 pub use retry::Retrying;
-pub use settings::{ApiMode, CacheTtl, Effort, ModelSettings, Price, ProviderRouting, ToolCalling};
+pub use settings::{ApiMode, CacheTtl, ModelSettings, Price, ProviderRouting, ToolCalling};
+pub use talaria_protocol::Effort;

@@ -10,6 +10,9 @@ pub trait Journal: Send + Sync {
     /// Makes this task the session's only writer, across processes, until the claim is dropped.
     fn claim(&self, session: &str) -> Result<Claim, JournalError>;
 
+    /// Whether someone has claimed it, or may have. To ask keeps nobody out.
+    fn is_held(&self, session: &str) -> bool;
+
     /// Appends all of `records` or none, creating the session with its first. They then survive
     /// the death of the process, and after [`Journal::sync`] a power cut too.
     fn append(&self, session: &SessionInfo, records: &[Record]) -> Result<(), JournalError>;

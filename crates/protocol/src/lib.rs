@@ -4,6 +4,7 @@
 //! [`Op`]s and renders [`Event`]s, and a tool call declares its [`Effect`]s.
 
 mod bounds;
+mod copy;
 mod door;
 mod effect;
 mod entry;
@@ -24,6 +25,7 @@ mod relay;
 mod right;
 mod rows;
 mod search;
+pub mod slips;
 mod snapshots;
 pub mod terms;
 pub mod text;
@@ -31,6 +33,7 @@ pub mod tokens;
 mod tool;
 
 pub use bounds::*;
+pub use copy::*;
 pub use door::*;
 pub use effect::*;
 pub use entry::*;

@@ -109,7 +109,7 @@ impl Settings {
     /// Any name that is no route means the configured model.
     pub fn model(&self, name: &str) -> ModelChoice {
         let ModelRoute { model, provider } = self.model_routes.get(name).cloned().unwrap_or_default();
-        ModelChoice { provider, model, local_only: false }
+        ModelChoice { provider, model, ..Default::default() }
     }
 
     pub(crate) fn read_timeout(&self) -> Duration {

@@ -7,7 +7,7 @@
 use std::fs::{File, OpenOptions};
 use std::io;
 use std::os::fd::AsRawFd;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
 use talaria_protocol::JournalError;
@@ -23,9 +23,8 @@ pub(crate) struct SessionLock {
 
 impl SessionLock {
     pub fn take(folder: &Path, session: &str) -> Result<Self, JournalError> {
-        let [file, a, b, c, d, e, ..]: [u8; 32] = Sha256::digest(session).into();
-        let path = folder.join(format!("sessions-{}", file % FILES));
-        match lock(&path, i64::from_be_bytes([0, 0, 0, a, b, c, d, e]) * SLOT_BYTES) {
+        let (path, start) = place(folder, session);
+        match lock(&path, start) {
             Ok(Ok(file)) => Ok(Self { _file: file }),
             Ok(Err(owner)) => Err(JournalError(format!(
                 "session {session} is open in process {owner}; close it there first"
@@ -38,17 +37,38 @@ impl SessionLock {
     }
 }
 
+pub(crate) fn is_taken(folder: &Path, session: &str) -> io::Result<bool> {
+    let (path, start) = place(folder, session);
+    if !path.try_exists()? {
+        return Ok(false);
+    }
+    let mut range = range_from(start);
+    control(&File::open(path)?, libc::F_OFD_GETLK, &mut range)?;
+    Ok(range.l_type != libc::F_UNLCK as libc::c_short)
+}
+
+/// The file of a session's lock, and where its range starts.
+fn place(folder: &Path, session: &str) -> (PathBuf, i64) {
+    let [file, a, b, c, d, e, ..]: [u8; 32] = Sha256::digest(session).into();
+    let start = i64::from_be_bytes([0, 0, 0, a, b, c, d, e]) * SLOT_BYTES;
+    (folder.join(format!("sessions-{}", file % FILES)), start)
+}
+
+fn range_from(start: i64) -> libc::flock {
+    libc::flock {
+        l_type: libc::F_WRLCK as _,
+        l_whence: libc::SEEK_SET as _,
+        l_start: start,
+        l_len: i64::from(std::process::id()) % SLOT_BYTES,
+        l_pid: 0,
+    }
+}
+
 /// The file that holds the lock, or else the id of the process that has it.
 fn lock(path: &Path, start: i64) -> io::Result<Result<File, i64>> {
     let file = OpenOptions::new().append(true).create(true).open(path)?;
     loop {
-        let mut range = libc::flock {
-            l_type: libc::F_WRLCK as _,
-            l_whence: libc::SEEK_SET as _,
-            l_start: start,
-            l_len: i64::from(std::process::id()) % SLOT_BYTES,
-            l_pid: 0,
-        };
+        let mut range = range_from(start);
         // These belong to the open file, so they also keep out other sessions of this process.
         match control(&file, libc::F_OFD_SETLK, &mut range) {
             Err(error) if matches!(error.raw_os_error(), Some(libc::EAGAIN | libc::EACCES)) => {

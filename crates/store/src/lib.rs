@@ -10,6 +10,7 @@ mod facts;
 mod flush;
 mod ledger;
 mod open;
+mod repair;
 mod rows;
 mod search;
 mod snapshots;
@@ -99,6 +100,10 @@ impl Store {
 impl Journal for Store {
     fn claim(&self, session: &str) -> Result<Claim, JournalError> {
         Ok(Box::new(claim::SessionLock::take(&self.locks, session)?))
+    }
+
+    fn is_held(&self, session: &str) -> bool {
+        claim::is_taken(&self.locks, session).unwrap_or(true)
     }
 
     fn append(&self, session: &SessionInfo, records: &[Record]) -> Result<(), JournalError> {

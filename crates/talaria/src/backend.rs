@@ -70,6 +70,16 @@ pub fn workspace(settings: &TerminalSettings) -> Result<PathBuf> {
     settings.far_workspace().map_or_else(here, Ok)
 }
 
+/// `workspace` resolved, and made if it is missing. One on another machine is left as it is.
+pub fn made(settings: &TerminalSettings, workspace: &Path) -> Result<PathBuf> {
+    if settings.far_workspace().is_some() {
+        return Ok(workspace.to_owned());
+    }
+    let make = |_| std::fs::create_dir_all(workspace).and_then(|()| workspace.canonicalize());
+    let made = workspace.canonicalize().or_else(make);
+    made.with_context(|| format!("cannot make the workspace {}", workspace.display()))
+}
+
 /// Tells one place of work from another.
 pub fn label(settings: &TerminalSettings, workspace: &Path) -> String {
     let machine = match settings.backend {

@@ -6,8 +6,9 @@ use std::num::NonZeroU32;
 use anyhow::Result;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use talaria_core::{Pending, SUBAGENT};
+use talaria_core::{Archived, Pending, SUBAGENT};
 use talaria_protocol::{Facts, Journal, SessionFilter};
+use talaria_server::now_ms;
 
 use crate::config::Loaded;
 use crate::home::Home;
@@ -61,7 +62,7 @@ fn prune(home: &Home, settings: &Settings) -> Result<Option<String>> {
         return Ok(None);
     }
     let waiting: HashSet<_> = Pending::all(&store, now_ms)?.into_iter().map(|it| it.session).collect();
-    let mut deleted = 0;
+    let (archived, mut deleted) = (Archived::read(&store)?, 0);
     for listed in store.list(&SessionFilter::default())? {
         // It may have been used, or gone with its parent, since it was listed.
         let Some(session) = store.stored(&listed.id) else { continue };
@@ -69,8 +70,9 @@ fn prune(home: &Home, settings: &Settings) -> Result<Option<String>> {
         let parent = session.source.strip_prefix(SUBAGENT).and_then(|rest| rest.strip_prefix(':'));
         let is_needed = || {
             waiting.contains(&session.id)
+                || archived.holds(&session)
                 || parent.is_some_and(|parent| store.stored(parent).is_some())
-                || store.claim(&session.id).is_err()
+                || store.is_held(&session.id)
         };
         if is_old && !is_needed() {
             shelf::erase(home, &store, &session.id)?;
@@ -79,8 +81,4 @@ fn prune(home: &Home, settings: &Settings) -> Result<Option<String>> {
     }
     store.swap(LAST_PRUNED, store.get(LAST_PRUNED)?.as_ref(), Some(&now_ms.into()), None)?;
     Ok((deleted > 0).then(|| format!("Sessions deleted after {days} days without use: {deleted}")))
-}
-
-fn now_ms() -> i64 {
-    jiff::Timestamp::now().as_millisecond()
 }

@@ -4,8 +4,8 @@ use std::io;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use talaria_core::{Fold, SUBAGENT, Timeline};
-use talaria_protocol::{Entry, Event, Journal, JournalError, Ledger, Record, Seq, SessionFilter};
+use talaria_core::{Archived, Fold, SUBAGENT, Timeline};
+use talaria_protocol::{Event, Journal, JournalError, Ledger, Record, Seq, SessionFilter};
 use talaria_server::Shelf;
 use talaria_store::{SnapshotStore, Store};
 
@@ -22,6 +22,7 @@ pub fn erase(home: &Home, store: &Store, session: &str) -> Result<()> {
     let subagents = store.list(&SessionFilter { source, ..SessionFilter::default() })?;
     for id in [session].into_iter().chain(subagents.iter().map(|session| session.id.as_str())) {
         store.delete(id)?;
+        Archived::forget(store, id)?;
         SnapshotStore::new(&home.path, Default::default(), Default::default()).forget(id)?;
         let stored_output = home.outputs().join(id);
         match std::fs::remove_dir_all(&stored_output) {
@@ -34,12 +35,7 @@ pub fn erase(home: &Home, store: &Store, session: &str) -> Result<()> {
 
 impl Shelf for HomeShelf {
     fn standing(&self, session: &str) -> Result<Vec<Record>, JournalError> {
-        let (timeline, mut records) = (Timeline::read(&*self.store, session)?, Vec::new());
-        self.store.replay(session, &mut |record| {
-            let lasts = matches!(record.entry, Entry::Setup(_) | Entry::Marked { .. } | Entry::Trusted);
-            records.extend((lasts || timeline.keeps(record.seq)).then_some(record));
-        })?;
-        Ok(records)
+        Timeline::standing(&*self.store, session)
     }
 
     fn events(&self, session: &str, after: Seq) -> Result<Vec<Event>, JournalError> {

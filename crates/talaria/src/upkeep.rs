@@ -33,12 +33,11 @@ pub fn is_due(loaded: &Loaded, facts: &dyn talaria_protocol::Facts) -> Result<bo
 pub async fn run(loaded: &Loaded, agent: &Arc<Agent>) -> Result<Vec<String>> {
     let mut lines = agent.run_errands().await?;
     // A failure is one more line, so that it hides nothing of what was learnt.
-    lines.extend(retention::prune_if_due(loaded).await.unwrap_or_else(|error| Some(format!("{error:#}"))));
-    lines.extend(recall::catch_up(loaded).await.unwrap_or_else(|error| Some(format!("{error:#}"))));
-    lines.extend(vault::catch_up(loaded).await.unwrap_or_else(|error| Some(format!("{error:#}"))));
-    lines.extend(
-        curator::run_if_due(loaded, Moment::Any).await.unwrap_or_else(|error| Some(format!("{error:#}"))),
-    );
+    let line = |done: Result<Option<String>>| done.unwrap_or_else(|error| Some(format!("{error:#}")));
+    lines.extend(line(retention::prune_if_due(loaded).await));
+    lines.extend(line(recall::catch_up(loaded).await));
+    lines.extend(line(vault::catch_up(loaded).await));
+    lines.extend(line(curator::run_if_due(loaded, Moment::Any).await));
     Ok(lines)
 }
 

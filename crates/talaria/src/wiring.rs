@@ -18,13 +18,13 @@ use crate::models::ConfiguredModels;
 use crate::rules::{self, HomeRules};
 use crate::{backend, features, logging, sources};
 
-/// The parts of an agent. Putting them together reads and writes nothing.
+/// The parts of an agent. Putting them together writes nothing, and starts no process.
 pub struct Kit {
     pub toolsets: Toolsets,
     pub knowledge: Vec<Arc<dyn Knowledge>>,
     pub hooks: Vec<Arc<dyn Hooks>>,
     pub models: ConfiguredModels,
-    /// Those of the file tools. A second pick of a cloud backend would be another sandbox.
+    /// For every tool that uses files. A second pick of the backend would be another sandbox or container.
     pub files: Arc<dyn Files>,
     pub plugins: Arc<talaria_plugins::Plugins>,
 }

@@ -3,6 +3,7 @@
 pub mod clarify;
 pub mod commands;
 pub mod files;
+mod spill;
 pub mod todo;
 pub mod web;
 

@@ -1,14 +1,10 @@
 //! Has the agent or a workflow do a run, in a session of the run's own. After a crash or an outage it is that session
 //! which goes on, so no call is made twice.
 
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::{HashSet, VecDeque};
 use std::time::Duration;
 
-use serde_json::Value;
-use talaria_protocol::{
-    Door, Effect, EndReason, Ending, Entry, Event, EventKind, Level, Link, Op, Seq, ToolStatus, Work, terms,
-    text,
-};
+use talaria_protocol::{Door, EndReason, Ending, Event, EventKind, Level, Link, Op, Seq, ToolStatus, text};
 use tokio::time::Instant;
 
 use super::{Runner, Setback, outage};
@@ -151,7 +147,7 @@ impl Runner {
             Ok(answer) => {
                 run.told = self.already_told(run, answer).map_err(Setback::Stuck)?;
                 if job.has_agent() {
-                    run.habit = self.habit_of(run).map_err(|error| Setback::Stuck(error.0))?;
+                    run.habit = self.habit_of(run).map_err(Setback::Stuck)?;
                 }
             }
             Err(Setback::Halted) => self.jobs.records.save(run).await.map_err(Setback::Stuck)?,
@@ -169,54 +165,6 @@ impl Runner {
             prompt => prompt.to_owned(),
         };
         Ok(notes.chain([input("prompt".to_owned(), prompt)]).collect())
-    }
-
-    /// The chats to which a call of the run has sent all of `answer`.
-    fn already_told(&self, run: &Run, answer: &str) -> Result<Vec<String>, String> {
-        let words = |text: &str| format!(" {} ", terms::of(text).join(" "));
-        let (mut arguments, mut sending, mut told) = (HashMap::new(), HashMap::new(), Vec::new());
-        let session = run.session.as_deref().unwrap_or_default();
-        let replayed = self.jobs.records.0.replay(session, &mut |record| match record.entry {
-            Entry::Reply(reply) => {
-                arguments.extend(reply.calls.into_iter().map(|call| (call.id, call.arguments)))
-            }
-            Entry::Relayed { call, work: Work::Tool(made) } => {
-                arguments.insert(call, made.arguments.to_string());
-            }
-            Entry::ToolStarted { call, effects, .. } => {
-                let chats = effects.into_iter().filter_map(|effect| {
-                    if let Effect::Deliver { to, .. } = effect { Some(to) } else { None }
-                });
-                sending.insert(call, chats.collect::<Vec<_>>());
-            }
-            Entry::ToolFinished { call, result, .. } if result.status == ToolStatus::Ok => {
-                let sent = arguments
-                    .remove(&call)
-                    .and_then(|json| serde_json::from_str(&json).ok())
-                    .unwrap_or_default();
-                let is_answer = |text: &str| {
-                    text.trim() == answer.trim()
-                        || (words(answer).trim() != "" && words(text).contains(&words(answer)))
-                };
-                if holds(&sent, &is_answer) {
-                    told.extend(sending.remove(&call).unwrap_or_default());
-                }
-            }
-            _ => {}
-        });
-        replayed.map(|()| told).map_err(|error| error.0)
-    }
-}
-
-fn holds(value: &Value, is_it: &dyn Fn(&str) -> bool) -> bool {
-    match value {
-        Value::String(text) => {
-            is_it(text)
-                || serde_json::from_str::<Value>(text)
-                    .is_ok_and(|inner| inner.is_object() && holds(&inner, is_it))
-        }
-        Value::Object(fields) => fields.values().any(|value| holds(value, is_it)),
-        _ => false,
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use serde_json::Value;
-use talaria_protocol::{Effect, Entry, JournalError, ToolStatus};
+use talaria_protocol::{Effect, Entry, ToolStatus};
 
 use super::Runner;
 use crate::records::{Habit, Run, Status, digest};
@@ -18,12 +18,10 @@ const FEWEST_CALLS: usize = 2;
 
 impl Runner {
     /// `None` if the run did too little, or was refused something.
-    pub(super) fn habit_of(&self, run: &Run) -> Result<Option<Habit>, JournalError> {
+    pub(super) fn habit_of(&self, run: &Run) -> Result<Option<Habit>, String> {
         let (mut kinds, mut calls, mut tokens, mut is_whole) = (Vec::<String>::new(), 0, 0, true);
         let mut programs = HashMap::new();
-        self.jobs.records.0.replay(run.session.as_deref().unwrap_or_default(), &mut |record| match record
-            .entry
-        {
+        self.jobs.records.replay(run.session.as_deref(), |entry| match entry {
             Entry::Reply(reply) => {
                 tokens += reply.usage.input_tokens + reply.usage.output_tokens;
                 programs =

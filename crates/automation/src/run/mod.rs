@@ -4,7 +4,9 @@
 
 mod agent;
 mod context;
+mod files;
 mod habit;
+mod letter;
 mod outage;
 mod output;
 mod report;
@@ -179,6 +181,7 @@ impl Runner {
                 provider: job.provider.clone(),
                 model: job.model.clone(),
                 local_only: job.local_only,
+                effort: None,
             },
             toolsets: Some(jobs.toolsets(job)),
             withheld: WITHHELD.map(str::to_owned).into(),

@@ -39,15 +39,15 @@ impl Runner {
     /// Whether an outage ended the workflow before it had changed anything, so that it can begin again.
     pub(super) fn is_worth_another_try(&self, run: &Run, ending: &Ending) -> bool {
         let mut has_acted = false;
-        let mut look = |record: talaria_protocol::Record| {
-            if let Entry::ToolStarted { effects, .. } = record.entry {
+        let look = |entry| {
+            if let Entry::ToolStarted { effects, .. } = entry {
                 has_acted |=
                     effects.iter().any(|effect| !effect.is_repeatable() || *effect == Effect::Delegate);
             }
         };
         ending.reason == EndReason::Failed
             && outage::speaks_of_one(&ending.message)
-            && self.jobs.records.0.replay(run.session.as_deref().unwrap_or_default(), &mut look).is_ok()
+            && self.jobs.records.replay(run.session.as_deref(), look).is_ok()
             && !has_acted
     }
 }

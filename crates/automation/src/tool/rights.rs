@@ -45,12 +45,11 @@ impl Jobs {
     /// Gives a new job the limits of the session that makes it.
     pub(super) fn inherit(&self, job: &mut Job, cx: &ToolCx) -> Result<(), String> {
         let mut setup = Setup::default();
-        let mut keep = |record: talaria_protocol::Record| {
-            if let Entry::Setup(latest) = record.entry {
+        self.records.replay(Some(&cx.session), |entry| {
+            if let Entry::Setup(latest) = entry {
                 setup = latest;
             }
-        };
-        self.records.0.replay(&cx.session, &mut keep).map_err(|error| error.0)?;
+        })?;
         job.local_only |= cx.asker.audience.local_only;
         job.permissions = job.permissions.or(setup.permissions.filter(|level| *level < Permissions::Write));
         if !job.no_agent && job.enabled_toolsets.is_empty() {

@@ -260,8 +260,8 @@ fn choices(session: &Session, door: &Door) -> (ModelChoice, Option<Vec<String>>)
         .as_ref()
         .map(|setup| (setup.model.clone(), setup.toolsets.clone()))
         .unwrap_or_default();
-    let local_only = own.local_only || door.model.local_only;
+    let (local_only, effort) = (own.local_only || door.model.local_only, door.model.effort.or(own.effort));
     let model =
         if door.model.provider.is_none() && door.model.model.is_none() { own } else { door.model.clone() };
-    (ModelChoice { local_only, ..model }, door.toolsets.clone().or(toolsets))
+    (ModelChoice { local_only, effort, ..model }, door.toolsets.clone().or(toolsets))
 }

@@ -215,5 +215,6 @@ fn model(session: &Session, own: &ModelChoice, wanted: &ModelChoice) -> ModelCho
         provider: provider.clone().or_else(|| own.provider.clone()),
         model: model.clone(),
         local_only: wanted.local_only || own.local_only,
+        effort: settings.reasoning_effort.or(own.effort),
     }
 }

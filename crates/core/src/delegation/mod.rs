@@ -19,7 +19,9 @@ use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use talaria_protocol::{Action, Answer, Assignment, Effect, Entry, Output, Seq, ToolCx, ToolError, text};
+use talaria_protocol::{
+    Action, Answer, Assignment, Effect, Effort, Entry, Output, Seq, ToolCx, ToolError, text,
+};
 
 use crate::UnknownToolset;
 use crate::turn::Turn;
@@ -42,6 +44,8 @@ pub struct DelegationSettings {
     pub model: Option<String>,
     /// Its provider, which may be one of `providers`. The parent's when unset.
     pub provider: Option<String>,
+    /// How hard it thinks. As the parent's when unset.
+    pub reasoning_effort: Option<Effort>,
     /// Model requests that one subagent may make.
     pub max_iterations: NonZeroU32,
     /// Subagents that a session runs at once, and as many again in the background. The rest wait their turn.
@@ -57,6 +61,7 @@ impl Default for DelegationSettings {
         Self {
             model: None,
             provider: None,
+            reasoning_effort: None,
             max_iterations: const { NonZeroU32::new(50).unwrap() },
             max_concurrent_children: const { NonZeroUsize::new(3).unwrap() },
             max_spawn_depth: NonZeroU32::MIN,

@@ -189,7 +189,7 @@ impl Errand {
 
     /// Does it, unless another process is doing it or has. Returns the line that says what came of it.
     async fn run(&self, agent: &Arc<Agent>) -> Result<Option<String>, JournalError> {
-        if agent.facts.get(&self.key())?.is_none() || agent.journal.claim(&self.id).is_err() {
+        if agent.facts.get(&self.key())?.is_none() || agent.journal.is_held(&self.id) {
             return Ok(None);
         }
         let Ok(parent) = agent.journal.find(&self.session) else {
@@ -208,7 +208,7 @@ impl Errand {
         let Link { ops, mut events } = match Conversation::start(Arc::clone(agent), door, Some(self.clone()))
         {
             Ok(link) => link,
-            Err(_) if agent.journal.claim(&self.id).is_err() => return Ok(None),
+            Err(_) if agent.journal.is_held(&self.id) => return Ok(None),
             // Left due, it would stand before all later work for good.
             Err(error) => return News::of_failure(self, &error.0).store(self, &*agent.facts),
         };

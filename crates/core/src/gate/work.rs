@@ -88,6 +88,7 @@ impl Consult<'_> {
                 provider: provider.clone().or_else(|| turn.choice.provider.clone()),
                 model: model.clone(),
                 local_only,
+                effort: None,
             },
         };
         if choice == *turn.choice && turn.has_model {

@@ -25,6 +25,7 @@ pub(crate) use vault::keeps_to_ladder;
 pub(crate) struct Policy<'a> {
     pub rules: &'a Rules,
     pub door: &'a Door,
+    pub yolo: bool,
     /// What the owner has allowed for this session.
     pub allowed: &'a [Right],
     pub outside: &'a Outside,
@@ -66,7 +67,7 @@ struct Concern {
 impl<'a> Policy<'a> {
     /// For a call that belongs to no session.
     pub fn alone(rules: &'a Rules, door: &'a Door, outside: &'a Outside) -> Self {
-        Self { rules, door, allowed: &[], outside, spill_dir: None, stance: &ORDINARY }
+        Self { rules, door, yolo: door.yolo, allowed: &[], outside, spill_dir: None, stance: &ORDINARY }
     }
 
     pub fn level(&self) -> Permissions {
@@ -166,7 +167,7 @@ impl<'a> Policy<'a> {
     }
 
     fn never_asks(&self) -> bool {
-        self.door.yolo || self.rules.never_ask
+        self.yolo || self.rules.never_ask
     }
 
     /// The secrets that the call gets without asking: those whose holders cover all that it runs or reaches.

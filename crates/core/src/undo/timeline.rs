@@ -81,6 +81,16 @@ impl Timeline {
         Ok(timeline)
     }
 
+    /// The entries of the conversation as it now stands, with the marks that no undo takes back.
+    pub fn standing(journal: &dyn Journal, session: &str) -> Result<Vec<Record>, JournalError> {
+        let (timeline, mut records) = (Self::read(journal, session)?, Vec::new());
+        journal.replay(session, &mut |record| {
+            let lasts = matches!(record.entry, Entry::Setup(_) | Entry::Marked { .. } | Entry::Trusted);
+            records.extend((lasts || timeline.keeps(record.seq)).then_some(record));
+        })?;
+        Ok(records)
+    }
+
     /// Whether this entry is part of the conversation as it now stands. A summary that was made
     /// while an undone turn stood is not, and neither is one made while a redone turn did not.
     pub fn keeps(&self, seq: Seq) -> bool {

@@ -3,9 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::Effort;
-use crate::wire::{Setup, claude_version};
-
-const LEAST_BUDGET: u32 = 1024;
+use crate::wire::{LEAST_BUDGET, Setup, budgeted_thinking, claude_version};
 
 pub(super) struct Options {
     pub max_tokens: u32,
@@ -62,20 +60,7 @@ impl Options {
             _ if self.max_tokens <= LEAST_BUDGET => {
                 setup.unused("reasoning_effort", "thinking needs a `max_tokens` above 1024");
             }
-            (Some(37..46) | None, _) => {
-                let budget = budget(effort).min(self.max_tokens / 4 * 3).max(LEAST_BUDGET);
-                self.thinking = Some(json!({ "type": "enabled", "budget_tokens": budget }));
-            }
+            (Some(37..46) | None, _) => self.thinking = Some(budgeted_thinking(effort, self.max_tokens)),
         }
-    }
-}
-
-fn budget(effort: Effort) -> u32 {
-    match effort {
-        Effort::None | Effort::Minimal => LEAST_BUDGET,
-        Effort::Low => 2048,
-        Effort::Medium => 8000,
-        Effort::High => 16_000,
-        Effort::XHigh | Effort::Max => 24_000,
     }
 }

@@ -1,9 +1,7 @@
 //! Bedrock's own failures, with their own cures. Those that it shares with other providers go to `failure`.
 
-use std::time::Duration;
-
 use serde_json::{Value, json};
-use talaria_net::{Response, read_body};
+use talaria_net::Response;
 use talaria_protocol::{ModelError, text};
 
 use super::account::Keys;
@@ -31,8 +29,7 @@ pub(super) async fn refusal(endpoint: &Endpoint, keys: Option<&Keys>, response: 
     }
     let name = response.headers().get("x-amzn-errortype").and_then(|name| name.to_str().ok());
     let name = name.and_then(|name| name.split(':').next()).unwrap_or("an error").to_owned();
-    let body = tokio::time::timeout(Duration::from_secs(10), read_body(response, 1_000_000)).await;
-    classify(endpoint, keys, &name, status, &said(&body.ok().and_then(Result::ok).unwrap_or_default()))
+    classify(endpoint, keys, &name, status, &said(&failure::body_of(response).await))
 }
 
 /// A frame that is not an event.

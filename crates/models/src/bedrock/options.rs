@@ -4,10 +4,9 @@
 
 use serde_json::{Value, json};
 
-use crate::wire::{Setup, claude_version};
+use crate::wire::{LEAST_BUDGET, Setup, budgeted_thinking, claude_version, thinking_budget};
 use crate::{CacheTtl, Effort};
 
-const LEAST_BUDGET: u32 = 1024;
 /// Room for the answer beside a thinking budget, if no cap is set.
 const ANSWER_TOKENS: u32 = 8000;
 
@@ -89,13 +88,10 @@ impl Options {
     }
 
     fn reason(&mut self, setup: &Setup<'_>, effort: Effort) {
-        let (level, budget) = match effort {
-            Effort::None => (None, 0),
-            Effort::Minimal => (Some(Effort::Low), LEAST_BUDGET),
-            Effort::Low => (Some(effort), 2048),
-            Effort::Medium => (Some(effort), 8000),
-            Effort::High => (Some(effort), 16_000),
-            Effort::XHigh | Effort::Max => (Some(effort), 24_000),
+        let level = match effort {
+            Effort::None => None,
+            Effort::Minimal => Some(Effort::Low),
+            other => Some(other),
         };
         match (Family::of(&setup.endpoint.info.name), level) {
             // Claude thinks only when asked to, and the newer ones refuse to be told not to.
@@ -103,13 +99,12 @@ impl Options {
             (_, None) => setup.unused("reasoning_effort", "Converse cannot switch reasoning off"),
             (Family::Claude(..37), _) => setup.unused("reasoning_effort", "it does not reason"),
             (Family::Claude(37..46), _) => {
-                let cap = self.max_tokens.unwrap_or(budget + ANSWER_TOKENS);
+                let cap = self.max_tokens.unwrap_or(thinking_budget(effort) + ANSWER_TOKENS);
                 if cap <= LEAST_BUDGET {
                     return setup
                         .unused("reasoning_effort", "thinking needs a `model.max_tokens` above 1024");
                 }
-                let budget = budget.min(cap / 4 * 3).max(LEAST_BUDGET);
-                self.thinking = Some(json!({ "type": "enabled", "budget_tokens": budget }));
+                self.thinking = Some(budgeted_thinking(effort, cap));
                 self.max_tokens = Some(cap);
             }
             (Family::Claude(46..), _) => {

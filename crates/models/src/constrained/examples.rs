@@ -15,7 +15,7 @@ pub fn for_tools(tools: &[ToolSchema]) -> Vec<Vec<Message>> {
             let result =
                 Message::Tool { call: call.id.clone(), tool: tool.into(), content: result.to_string() };
             vec![
-                user(request),
+                Message::user(request),
                 Message::Assistant(Reply { calls: vec![call], ..Reply::default() }),
                 result,
                 say(answer),
@@ -37,7 +37,7 @@ pub fn for_tools(tools: &[ToolSchema]) -> Vec<Vec<Message>> {
             json!({ "content": "1|Kitchen: Tom\n2|Garden: Priya\n3|Bins: Jo" }),
             "Priya looks after the garden.",
         ),
-        Some(vec![user("Hi there."), say("Hello! What can I do for you?")]),
+        Some(vec![Message::user("Hi there."), say("Hello! What can I do for you?")]),
         using(
             "Save the word done to status.log.",
             "write_file",
@@ -52,7 +52,10 @@ pub fn for_tools(tools: &[ToolSchema]) -> Vec<Vec<Message>> {
             json!({ "content": "1|started 02:00\n2|size 31 GB\n3|files 5120" }),
             "The backup was 31 GB.",
         ),
-        Some(vec![user("Good evening, how is it going?"), say("Very well, thank you. How can I help?")]),
+        Some(vec![
+            Message::user("Good evening, how is it going?"),
+            say("Very well, thank you. How can I help?"),
+        ]),
         using(
             "Read library.txt and tell me what the late fee is.",
             "read_file",
@@ -62,10 +65,6 @@ pub fn for_tools(tools: &[ToolSchema]) -> Vec<Vec<Message>> {
         ),
     ];
     exchanges.into_iter().flatten().collect()
-}
-
-fn user(text: &str) -> Message {
-    Message::user(text)
 }
 
 fn say(text: &str) -> Message {

@@ -19,6 +19,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use async_trait::async_trait;
 use talaria_protocol::{Memo, Message, Model, ModelError, ModelInfo, Progress, Reply, Request, Watch};
 
+use crate::wire;
 use decode::{AnswerStream, Decoded};
 use menu::Menu;
 use transcript::Transcript;
@@ -79,7 +80,7 @@ impl Constrained {
                 self.info().name
             ))),
         }
-        catch_up(lock().text(), &reply.text, watch);
+        wire::catch_up(lock().text(), &reply.text, watch);
         Ok(reply)
     }
 }
@@ -131,16 +132,5 @@ impl State {
             examples.len()
         );
         Self { system, menu, transcript, converted: 0, memo: Memo::default() }
-    }
-}
-
-/// Makes what the watcher has seen equal to the reply's text.
-fn catch_up(shown: &str, text: &str, watch: Watch<'_>) {
-    let rest = text.strip_prefix(shown).unwrap_or_else(|| {
-        watch(Progress::Restart);
-        text
-    });
-    if !rest.is_empty() {
-        watch(Progress::Text(rest.to_owned()));
     }
 }

@@ -69,12 +69,19 @@ impl<'a> Screen<'a> {
         }
     }
 
-    pub fn settle(mut self, whole: &str) {
-        let rest = whole.strip_prefix(&self.shown).unwrap_or_else(|| {
-            (self.watch)(Progress::Restart);
-            whole
-        });
-        self.text(rest);
+    pub fn settle(self, whole: &str) {
+        catch_up(&self.shown, whole, self.watch);
+    }
+}
+
+/// Makes what the watcher has been `shown` equal to the `whole` text.
+pub(crate) fn catch_up(shown: &str, whole: &str, watch: Watch<'_>) {
+    let rest = whole.strip_prefix(shown).unwrap_or_else(|| {
+        watch(Progress::Restart);
+        whole
+    });
+    if !rest.is_empty() {
+        watch(Progress::Text(rest.to_owned()));
     }
 }
 

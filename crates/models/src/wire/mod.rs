@@ -13,8 +13,8 @@ use serde_json::Value;
 use talaria_protocol::{Message, ModelError, Reply, Request};
 
 use crate::Endpoint;
-pub(crate) use blocks::{Block, Part, Screen, assemble, parts, too_many_blocks};
-pub(crate) use claude::{cache_mark, claude_version};
+pub(crate) use blocks::{Block, Part, Screen, assemble, catch_up, parts, too_many_blocks};
+pub(crate) use claude::{LEAST_BUDGET, budgeted_thinking, cache_mark, claude_version, thinking_budget};
 pub(crate) use fields::Fields;
 pub(crate) use history::{CallIds, Marked, arguments, data_url, never_blank, stamped, tool_name};
 pub(crate) use memo::{Conversation, Setup};

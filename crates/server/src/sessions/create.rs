@@ -4,17 +4,14 @@ use axum::response::Response;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
-use talaria_protocol::{Entry, MAX_INPUT_BYTES, Origin, Record, Role, SessionInfo, Setup, text};
+use talaria_protocol::{Entry, MAX_INPUT_BYTES, Origin, Record, Role, SessionInfo, Setup, copied, text};
 
-use super::view::{Label, is_relayed};
+use super::view::Label;
 use super::{One, one, rename};
 use crate::openai::Echo;
 use crate::routes::Route;
 use crate::run::Place;
 use crate::{ApiError, Request, Result, checked_name, now_ms};
-
-/// The source of entries whose cost is another session's, which the ledger passes over.
-const COPY: &str = "copy";
 
 pub fn routes() -> [Route; 2] {
     [
@@ -86,28 +83,6 @@ async fn fork(request: Request) -> Result<Response> {
     let label = Label { model, parent: name.or(Some(parent.id.clone())), ..Label::default() };
     let records = copied(api.ground.shelf.standing(&parent.id)?);
     store(&request, request.json()?, label, (parent.preview, parent.workspace), &records).await
-}
-
-/// The conversation and its marks, without any work that the copy would take up a second time.
-fn copied(mut records: Vec<Record>) -> Vec<Record> {
-    let open = records.iter().fold(None, |open, record| match record.entry {
-        Entry::Input { .. } => open.or(Some(record.seq)),
-        Entry::Ended(_) | Entry::Rewound { .. } => None,
-        _ => open,
-    });
-    records.retain(|record| match &record.entry {
-        _ if open.is_some_and(|open| record.seq >= open) => false,
-        Entry::Relayed { .. } | Entry::Kept { .. } | Entry::Charged(_) | Entry::Forked { .. } => false,
-        Entry::Undone { .. } | Entry::Redone { .. } | Entry::Restored => false,
-        // A yes for the session was for that one alone.
-        Entry::Asked { .. } | Entry::Answered { .. } => false,
-        Entry::ToolStarted { call, .. } | Entry::ToolFinished { call, .. } => !is_relayed(call),
-        _ => true,
-    });
-    for record in records.iter_mut().filter(|record| matches!(record.entry, Entry::Reply(_))) {
-        record.origin.source = Some(COPY.to_owned());
-    }
-    records
 }
 
 async fn store(

@@ -6,7 +6,7 @@ use std::path::{Component, Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use talaria_store::{BACKUPS, DATABASE};
 
-use crate::features::{browser, vault};
+use crate::features::{browser, mcp, vault};
 
 /// At the top of a home: other homes, earlier backups, and what is made again or belongs to running processes.
 const LEFT_OUT: &[&str] = &[
@@ -40,6 +40,16 @@ const ESSENTIAL: &[&str] = &[
     "platforms/pairing",
     "pairing",
 ];
+/// What an export lacks, beside every `.env`.
+const CREDENTIALS: &[&str] = &[
+    "logins.json",
+    talaria_server::keys::FILE,
+    "webhook_subscriptions.json",
+    "platforms",
+    "pairing",
+    mcp::FOLDER,
+    browser::FOLDER,
+];
 pub const SNAPSHOTS: &str = "snapshots";
 /// The endings of the files that SQLite keeps beside a database.
 pub const SIDE_FILES: [&str; 3] = ["-wal", "-shm", "-journal"];
@@ -50,6 +60,8 @@ const ENVIRONMENT: &[&str] = &["bin", "include", "lib", "lib64", "pyvenv.cfg"];
 pub enum Extent {
     Full,
     Quick,
+    /// For `profile export`: all but the files that hold keys and logins.
+    Keyless,
 }
 
 /// Whether a backup has the file or folder of this name in `home`.
@@ -69,7 +81,13 @@ fn holds(extent: Extent, home: &Path, name: &Path) -> bool {
     };
     let is_essential =
         || ESSENTIAL.iter().any(|own| name.starts_with(own) || Path::new(own).starts_with(name));
-    !is_left_out && (extent == Extent::Full || is_essential())
+    let is_credential = || name.ends_with(".env") || CREDENTIALS.iter().any(|own| name.starts_with(own));
+    !is_left_out
+        && match extent {
+            Extent::Full => true,
+            Extent::Quick => is_essential(),
+            Extent::Keyless => !is_credential(),
+        }
 }
 
 /// What a backup has of `home`, with each folder before what is in it.

@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 use talaria_store::BACKUPS;
 
 use crate::home::{DEFAULT_PROFILE, Root};
-pub use contents::Extent;
+pub use contents::{Extent, walk};
 pub use pack::write;
 pub use restore::{restore, wait_for_restore};
 pub use unpack::Archive;
@@ -60,10 +60,10 @@ pub fn fresh_path(folder: &Path, kind: &str, ending: &str) -> PathBuf {
 }
 
 /// Where a profile's files are in an archive.
-fn place_in_archive(profile: &str) -> PathBuf {
+pub fn place_in_archive(profile: &str) -> PathBuf {
     if profile == DEFAULT_PROFILE { PathBuf::new() } else { Path::new("profiles").join(profile) }
 }
 
-fn make_folder(path: &Path) -> std::io::Result<()> {
+pub fn make_folder(path: &Path) -> std::io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)
 }

@@ -116,7 +116,7 @@ pub fn settle(store: &Store, pending: &Pending, answer: Answer) -> Result<Settle
             // In its own session the model learns of it; if that is in use or is nobody's, a new one will do.
             let is_free = is_attended(&session)
                 && super::resume::State::of(store, &session.id)? == super::resume::State::Finished
-                && store.claim(&session.id).is_ok();
+                && !store.is_held(&session.id);
             let op = Op::Command { line: format!("/approve {}", pending.id) };
             Ok(Settled::Applies(Door { resume: is_free.then_some(session), ..door }, op))
         }
@@ -125,7 +125,7 @@ pub fn settle(store: &Store, pending: &Pending, answer: Answer) -> Result<Settle
         }
         (Matter::Question { .. }, answer) => {
             // Looked at first: a process that gets its answer may end at once.
-            let is_held = store.claim(&session.id).is_err();
+            let is_held = store.is_held(&session.id);
             pending.answer(store, answer)?;
             let door = Door { resume: Some(session.clone()), carry_on: true, ..door };
             Ok(if is_held { Settled::Answered } else { Settled::Wakes(door, session) })

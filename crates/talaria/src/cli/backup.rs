@@ -73,8 +73,12 @@ pub fn write(homes: &[Home], extent: Extent, path: &Path) -> Result<()> {
         "{} lacks what could not be read; make that readable, and back up again",
         path.display()
     );
+    let holds = match extent {
+        Extent::Full | Extent::Quick => "The backup holds your keys, unencrypted.",
+        Extent::Keyless => "It has the sessions and config.yaml as they are, and no .env or login.",
+    };
     output::note(&format!(
-        "Backed up {}: {} files in {}. The backup holds your keys, unencrypted.",
+        "Backed up {}: {} files in {}. {holds}",
         names(homes),
         written.files,
         text::size(written.bytes)

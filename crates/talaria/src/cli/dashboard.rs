@@ -89,7 +89,7 @@ pub async fn run(home: &Home, Args { port, host, allow_host, no_open, until_eof 
 fn is_served(site: &Site, address: SocketAddr) -> bool {
     let everywhere: IpAddr =
         if address.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
-    [address.ip(), everywhere].into_iter().any(|ip| site.claim(SocketAddr::new(ip, address.port())).is_none())
+    [address.ip(), everywhere].into_iter().any(|ip| site.is_claimed(SocketAddr::new(ip, address.port())))
 }
 
 /// People also give a URL, or a name with its port.

@@ -64,6 +64,13 @@ pub fn run(root: &Root, profile: Option<&str>, Args { what, path, dry_run, yes, 
     import(root, profile, &Source { folder, name: zip.canonicalize()? }, dry_run, yes)
 }
 
+/// Makes `profile` of the `folder` that was unpacked from `archive`.
+pub fn unpacked_profile(root: &Root, profile: &str, folder: &Path, archive: &Path) -> Result<()> {
+    ensure!(is_hermes_home(folder), "{} holds no profile of Hermes", archive.display());
+    let source = Source { folder: folder.canonicalize()?, name: archive.canonicalize()? };
+    import(root, Some(profile), &source, false, false)
+}
+
 /// Asks once, at a terminal, where Hermes has a home and Talaria no config yet.
 pub fn offer(root: &Root) -> Result<()> {
     let home = root.place(DEFAULT_PROFILE)?;

@@ -11,7 +11,7 @@ mod bundles;
 mod chat;
 mod checkpoints;
 mod cluster;
-mod config;
+pub(crate) mod config;
 mod contract;
 mod cron;
 mod curator;

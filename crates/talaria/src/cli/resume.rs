@@ -32,7 +32,7 @@ impl State {
         })?;
         Ok(match open {
             false => State::Finished,
-            true if journal.claim(session).is_ok() => State::Unfinished,
+            true if !journal.is_held(session) => State::Unfinished,
             true => State::Running,
         })
     }

@@ -6,7 +6,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use talaria_core::{UNATTENDED, is_by_hand, latest_by_hand};
+use talaria_core::{Archived, UNATTENDED, is_by_hand, latest_by_hand};
 use talaria_protocol::{Journal, SessionFilter, SessionInfo};
 
 use super::resume::State;
@@ -39,6 +39,9 @@ enum Action {
         workspace: Option<PathBuf>,
         #[arg(long, value_name = "N", default_value_t = DEFAULT_LIMIT)]
         limit: u32,
+        /// List the archived sessions instead
+        #[arg(long)]
+        archived: bool,
     },
     /// Search all history, or list what happened on some dates
     Search(super::search::Args),
@@ -76,6 +79,10 @@ enum Action {
     },
     /// Delete the sessions that fit; with no option, those unused for `sessions.retention_days`
     Prune(Box<tidy::Prune>),
+    /// Hide the sessions that fit from listings, and spare them from pruning
+    Archive(Box<tidy::Selection>),
+    /// Check the database, and if it is damaged build its indexes anew
+    Repair(tidy::Repair),
     /// Count the sessions, and show the database's size
     Stats,
     /// Give the database's free room back to the disk; stop the gateway first if it is large
@@ -110,18 +117,26 @@ pub fn run(home: &Home, Args { action, json }: Args) -> Result<()> {
         json
     };
     let as_markdown = |transcript: &Transcript| mask.hide(&transcript.markdown(&zone)).into_owned();
-    match action.unwrap_or(Action::List { source: None, workspace: None, limit: DEFAULT_LIMIT }) {
-        Action::List { source, workspace, limit } => {
+    match action.unwrap_or(Action::List {
+        source: None,
+        workspace: None,
+        limit: DEFAULT_LIMIT,
+        archived: false,
+    }) {
+        Action::List { source, workspace, limit, archived } => {
             let workspace = workspace.map(|folder| folder.canonicalize().unwrap_or(folder));
-            let filter = SessionFilter { source, workspace, limit: Some(limit.saturating_add(1)) };
+            let marks = Archived::read(&store)?;
+            let enough = limit.saturating_add(1).saturating_add(marks.at_most());
+            let filter = SessionFilter { source, workspace, limit: (!archived).then_some(enough) };
             let mut sessions = store.list(&filter)?;
-            if filter.source.is_none() && !sessions.iter().all(is_by_hand) {
+            if !archived && filter.source.is_none() && !sessions.iter().all(is_by_hand) {
                 output::note(&format!(
                     "sessions that ran by themselves need --source {}",
                     UNATTENDED.join("|")
                 ));
-                sessions = latest_by_hand(&store, filter.workspace, limit.saturating_add(1))?;
+                sessions = latest_by_hand(&store, filter.workspace, enough)?;
             }
+            sessions.retain(|info| marks.holds(info) == archived);
             if sessions.drain(sessions.len().min(limit as usize)..).next().is_some() {
                 output::note(&format!("showing the latest {limit}; --limit shows more"));
             }
@@ -190,6 +205,8 @@ pub fn run(home: &Home, Args { action, json }: Args) -> Result<()> {
             path.inspect(|path| output::note(&format!("Sessions written to {path}: {count}")));
         }
         Action::Prune(args) => tidy::prune(&loaded, &store, *args, json)?,
+        Action::Archive(args) => tidy::archive(&loaded, &store, *args, json)?,
+        Action::Repair(args) => tidy::repair(home, &store, args)?,
         Action::Stats => tidy::stats(home, &store, json)?,
         Action::Optimize => tidy::optimize(home, &store)?,
         Action::Rename { session, title } => {

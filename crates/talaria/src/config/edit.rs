@@ -76,6 +76,23 @@ pub fn set(path: &Path, text: &str, key: &str, value: Option<&Value>) -> Result<
     Ok(edited)
 }
 
+/// As [`set`] for each, with one parse and one check for all. `None` if one of them needs more care than that.
+pub fn set_all(path: &Path, text: &str, settings: &[(key::Key, &Value)]) -> Option<String> {
+    let (file, tree) = (File::parse(path, text).ok()?, YamlFile::from_str(&braces::hide(text)).ok()?);
+    let (document, mut expected) = (tree.ensure_document(), file.raw.clone());
+    let placeholder = |number: usize| format!("{PLACEHOLDER}_{number}_");
+    for (number, (key, value)) in settings.iter().enumerate() {
+        let written = file.settings.origin(&spellings::meaning(key));
+        *key::place(&mut expected, &written).ok()? = (*value).clone();
+        document.try_set_path(&key::join(&written), placeholder(number).as_str()).ok()?;
+    }
+    let edited = settings.iter().enumerate().fold(tree.to_string(), |edited, (number, (_, value))| {
+        edited.replacen(&placeholder(number), &one_line(value), 1)
+    });
+    let edited = braces::restore(&with_line_ends_of(text, edited));
+    same(&File::parse(path, &edited).ok()?.raw, &expected).then_some(edited)
+}
+
 fn is_empty(value: &Value) -> bool {
     key::is_blank(value) || *value == json!([]) || *value == json!({})
 }
@@ -105,10 +122,12 @@ fn rewrite(text: &str, key: &[String], value: Option<&Value>) -> Option<String> 
     if let Some(value) = value {
         edited = edited.replacen(PLACEHOLDER, &one_line(value), 1);
     }
-    if text.contains("\r\n") && text.matches('\n').count() == text.matches("\r\n").count() {
-        edited = edited.replace("\r\n", "\n").replace('\n', "\r\n");
-    }
-    Some(edited)
+    Some(with_line_ends_of(text, edited))
+}
+
+fn with_line_ends_of(text: &str, edited: String) -> String {
+    let is_crlf = text.contains("\r\n") && text.matches('\n').count() == text.matches("\r\n").count();
+    if is_crlf { edited.replace("\r\n", "\n").replace('\n', "\r\n") } else { edited }
 }
 
 /// JSON is YAML; simple text just looks better without its quotes.

@@ -49,6 +49,10 @@ impl Site {
         self.logins.store.claim(&format!("dashboard-{address}")).ok()
     }
 
+    pub fn is_claimed(&self, address: SocketAddr) -> bool {
+        self.logins.store.is_held(&format!("dashboard-{address}"))
+    }
+
     pub async fn serve(self: &Arc<Self>, listener: TcpListener) {
         let seats = Arc::new(Semaphore::new(MAX_CONNECTIONS));
         while let Ok(seat) = seats.clone().acquire_owned().await {

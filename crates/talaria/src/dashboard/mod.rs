@@ -20,20 +20,11 @@ mod settings;
 mod switcher;
 mod watch;
 
-use std::sync::Mutex;
-
-use profile::{Profile, locked};
+use profile::Profile;
 use request::{Request, Route, refuse};
 
 /// The front door's name, its sessions' source, and its key in `platform_toolsets`.
 pub const DOOR: &str = "dashboard";
-
-/// To see whether a lock is held is to take it for a moment. No request may mistake another's look for an owner.
-fn undisturbed<T>(work: impl FnOnce() -> T) -> T {
-    static LOOKING: Mutex<()> = Mutex::new(());
-    let _looking = locked(&LOOKING);
-    work()
-}
 
 fn routes() -> Vec<Route> {
     // One part a line.

@@ -17,7 +17,7 @@ use super::skills;
 use crate::config::Loaded;
 use crate::shelf::HomeShelf;
 use crate::wiring::{self, Kit};
-use crate::{daemon, models};
+use crate::{backend, daemon, models};
 
 /// The fact that says where the daemon listens.
 pub const LISTENING: &str = "api-listening";
@@ -52,20 +52,14 @@ pub fn counted_agent(loaded: &Loaded, kit: Kit, metrics: &Arc<Metrics>) -> Resul
 /// It touches neither the disk nor the network.
 pub fn served(loaded: &Loaded, agent: &Arc<Agent>) -> Result<Served> {
     let (config, workspace, http) = (&loaded.config, daemon::workspace(loaded), models::http(&loaded.env));
-    let (is_far, rule_book) = (config.terminal.far_workspace().is_some(), agent.rule_book.clone());
+    let (terminal, rule_book) = (config.terminal.clone(), agent.rule_book.clone());
     let (skills, tools) = (skills::open(loaded), agent.clone());
     Ok(Served {
         settings: settings(loaded)?,
         sessions: agent.clone(),
         sessions_of_runs: agent.clone(),
         workspace: Box::new(move || {
-            if is_far {
-                return Ok(workspace.clone());
-            }
-            let found = workspace.canonicalize();
-            let made = found
-                .or_else(|_| std::fs::create_dir_all(&workspace).and_then(|()| workspace.canonicalize()));
-            made.map_err(|error| format!("cannot make the workspace {}: {error}", workspace.display()))
+            backend::made(&terminal, &workspace).map_err(|error| format!("{error:#}"))
         }),
         toolsets: config.toolsets_of(DOOR),
         patience: config.approvals.timeout.map_or(PATIENCE, |seconds| Duration::from_secs(seconds.get())),

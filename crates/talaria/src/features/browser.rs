@@ -10,7 +10,7 @@ use talaria_net::Url;
 use crate::config::{Config, Loaded};
 use crate::home::expand_tilde;
 use crate::wiring::Kit;
-use crate::{backend, models, rules};
+use crate::{models, rules};
 
 /// In the home. It holds logins, so it is sealed.
 pub const FOLDER: &str = "browser";
@@ -21,7 +21,7 @@ pub fn add(kit: &mut Kit, loaded: &Loaded) -> Result<()> {
     // A main node whose browsers are its workers' needs none of its own to offer the tools.
     let elsewhere = || pool_of(loaded, Source::Program("chromium".into()));
     if let Some(browsers) = pool(loaded).or_else(|| loaded.config.cluster.sends("browser").then(elsewhere)) {
-        kit.toolsets.tools.extend(talaria_browser::tools(browsers, backend::pick(loaded)?.1));
+        kit.toolsets.tools.extend(talaria_browser::tools(browsers, kit.files.clone()));
     }
     Ok(())
 }

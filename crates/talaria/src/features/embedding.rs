@@ -10,10 +10,9 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use serde_json::json;
-use talaria_core::{BudgetSettings, days_up_to};
 use talaria_local::embed::{DEFAULT_MODEL, LocalEmbedder};
 use talaria_models::{ModelSettings, Remote};
-use talaria_protocol::{Embedder, Facts, JournalError, Ledger, ModelError, ModelErrorKind, Progress};
+use talaria_protocol::{Embedder, Facts, JournalError, ModelError, ModelErrorKind, Progress};
 
 use crate::config::Loaded;
 use crate::home::expand_tilde;
@@ -36,7 +35,7 @@ pub fn watched(
     models: &ConfiguredModels,
     watch: impl Fn(Progress) + Send + Sync + 'static,
 ) -> Option<Arc<dyn Embedder>> {
-    let (config, settings) = (&loaded.config, &loaded.config.embedding);
+    let settings = &loaded.config.embedding;
     if !settings.enabled {
         return None;
     }
@@ -47,9 +46,6 @@ pub fn watched(
                 name: format!("{server}:{}", entry.default.as_deref().unwrap_or_default()),
                 entry,
                 models: models.clone(),
-                caps: config.budget.clone(),
-                zone: config.timezone.clone(),
-                retries: config.agent.api_max_retries,
             })
         }
         None => {
@@ -116,9 +112,6 @@ struct Served {
     name: String,
     entry: ModelSettings,
     models: ConfiguredModels,
-    caps: BudgetSettings,
-    zone: Option<String>,
-    retries: u32,
 }
 
 #[async_trait]
@@ -145,7 +138,7 @@ impl Embedder for Served {
 
 impl Served {
     async fn persist(&self, remote: &Remote, texts: &[String]) -> Result<Vec<Vec<f32>>, ModelError> {
-        for tried in 0..self.retries {
+        for tried in 0..self.models.config().agent.api_max_retries {
             match self.request(remote, texts).await {
                 Err(ModelError { kind: ModelErrorKind::Transient { wait }, .. }) => {
                     let backoff = Duration::from_millis(500 << tried.min(4));
@@ -158,16 +151,11 @@ impl Served {
     }
 
     async fn request(&self, remote: &Remote, texts: &[String]) -> Result<Vec<Vec<f32>>, ModelError> {
-        let failed = |error: JournalError| ModelError::unusable(error.0);
-        let store = self.models.store().map_err(failed)?;
-        let zone = self.zone.as_deref().and_then(|name| jiff::tz::TimeZone::get(name).ok());
-        let now =
-            jiff::ZonedDateTime::new(jiff::Timestamp::now(), zone.unwrap_or_else(jiff::tz::TimeZone::system));
-        if let Some(message) = self.caps.day_stop(&store.total(days_up_to(&now, 0)).map_err(failed)?) {
+        if let Some(message) = self.models.day_stop().map_err(ModelError::unusable)? {
             return Err(ModelError::unusable(format!("embedding has {message}")));
         }
         let embedded = remote.embed(texts).await?;
-        store.charge(now.timestamp().as_millisecond(), "embedding", &embedded.charge).map_err(failed)?;
+        self.models.record("embedding", &embedded.charge).map_err(ModelError::unusable)?;
         embedded.vectors
     }
 }

@@ -4,11 +4,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use talaria_core::days_up_to;
 use talaria_media::images::{Meter, Reach, Service, image_generate, vision_analyze};
 use talaria_net::{Http, Url};
 use talaria_protocol::files::Files;
-use talaria_protocol::{Charge, Ledger, ToolCx, ToolError};
+use talaria_protocol::{Charge, ToolCx, ToolError};
 use talaria_tools::files::picture;
 use talaria_tools::web::Downloader;
 
@@ -64,14 +63,10 @@ impl Reach for Pictures {
 
 impl Meter for ConfiguredModels {
     fn admit(&self) -> Result<(), String> {
-        let now = self.config().now().map_err(|error| error.to_string())?;
-        let spent =
-            self.store().and_then(|store| store.total(days_up_to(&now, 0))).map_err(|error| error.0)?;
-        self.config().budget.day_stop(&spent).map_or(Ok(()), Err)
+        self.day_stop()?.map_or(Ok(()), Err)
     }
 
     fn charge(&self, charge: &Charge) -> Result<(), String> {
-        let now = jiff::Timestamp::now().as_millisecond();
-        self.store().and_then(|store| store.charge(now, "image_generate", charge)).map_err(|error| error.0)
+        self.record("image_generate", charge)
     }
 }

@@ -71,9 +71,7 @@ pub fn add(kit: &mut Kit, loaded: &Loaded) -> Result<()> {
         kit.toolsets.sources.push(server.clone());
         servers.push(server);
     }
-    if !servers.is_empty() {
-        kit.knowledge.push(Arc::new(Reload(servers)));
-    }
+    kit.knowledge.push(Arc::new(Reload(servers)));
     Ok(())
 }
 
@@ -194,15 +192,19 @@ impl Knowledge for Reload {
     fn commands(&self, audience: &Audience) -> Vec<CommandHelp> {
         let about = "Restart the MCP servers, and list their tools afresh".to_owned();
         let help = CommandHelp { name: RELOAD.to_owned(), arguments: String::new(), about };
-        Vec::from_iter((audience.trust == Trust::Owner).then_some(help))
+        Vec::from_iter((audience.trust == Trust::Owner && !self.0.is_empty()).then_some(help))
     }
 
     fn command(&self, audience: &Audience, name: &str, _: &str) -> Option<Result<Invoked, String>> {
         (name.replace('_', "-") == RELOAD && audience.trust == Trust::Owner).then(|| {
             self.0.iter().for_each(|server| server.restart());
-            Ok(Invoked::Report(
-                "The MCP servers are stopped. Each starts afresh when it is next needed.".to_owned(),
-            ))
+            let report = match self.0.is_empty() {
+                true => {
+                    "No MCP server is set up. After `talaria mcp add`, a terminal's chat needs a new start."
+                }
+                false => "The MCP servers are stopped. Each starts afresh when it is next needed.",
+            };
+            Ok(Invoked::Report(report.to_owned()))
         })
     }
 }

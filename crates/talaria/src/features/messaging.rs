@@ -10,9 +10,9 @@ use talaria_gateway::settings::View;
 use talaria_protocol::{Address, Alert, Delivery, Destination, Facts, Letter, Post};
 
 use crate::config::Loaded;
+use crate::daemon;
 use crate::models::ConfiguredModels;
 use crate::wiring::Kit;
-use crate::{backend, daemon};
 
 /// How long a command waits for its letters.
 pub const PATIENCE: Duration = Duration::from_secs(60);
@@ -20,8 +20,8 @@ pub const PATIENCE: Duration = Duration::from_secs(60);
 pub fn add(kit: &mut Kit, loaded: &Loaded) -> anyhow::Result<()> {
     // What is wrong with the gateway's settings is for the gateway and `talaria status` to say.
     if daemon::view(loaded, None).is_ok_and(|view| !view.platforms.is_empty()) {
-        let (lazy, (_, files)) = (Lazy::new(loaded, &kit.models), backend::pick(loaded)?);
-        kit.toolsets.tools.push(send_message(Arc::new(move || lazy.get()), files));
+        let lazy = Lazy::new(loaded, &kit.models);
+        kit.toolsets.tools.push(send_message(Arc::new(move || lazy.get()), kit.files.clone()));
     }
     Ok(())
 }

@@ -46,10 +46,15 @@ const FEATURES: &[fn(&mut Kit, &Loaded) -> Result<()>] = &[
     desktop::add,
     homeassistant::add,
     mcp::add,
+    plugins::add,
+    hooks::add,
 ];
 
 pub fn add_all(kit: &mut Kit, loaded: &Loaded) -> Result<()> {
-    FEATURES.iter().try_for_each(|add| add(kit, loaded))?;
-    plugins::add(kit, loaded)?;
-    hooks::add(kit, loaded)
+    FEATURES.iter().try_for_each(|add| add(kit, loaded))
+}
+
+/// The name in a request that starts with `/name`.
+fn slash_name(request: &str) -> Option<&str> {
+    request.split_whitespace().next()?.strip_prefix('/')
 }

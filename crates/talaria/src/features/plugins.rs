@@ -84,11 +84,10 @@ pub fn skills(plugins: &Plugins) -> Provided {
 
 /// Whether a request starts with `/name` of a plugin's command.
 pub fn is_invoked_by(plugins: &Plugins, request: &str) -> bool {
-    let name = request.split_whitespace().next().and_then(|word| word.strip_prefix('/'));
     let has = |plugin: &Arc<Plugin>, name| {
         plugin.last_known().commands.iter().any(|own| same_name(&own.name, name))
     };
-    name.is_some_and(|name| plugins.enabled().iter().any(|plugin| has(plugin, name)))
+    super::slash_name(request).is_some_and(|name| plugins.enabled().iter().any(|plugin| has(plugin, name)))
 }
 
 /// The folders that tools may read but must ask to write in, since they are run or obeyed later: the

@@ -65,8 +65,7 @@ pub fn check(loaded: &Loaded, names: &[String], door: &str) -> Result<()> {
 
 /// Whether a request starts with `/name` of a skill or bundle. Any other, such as a path, is a message.
 pub fn is_invoked_by(loaded: &Loaded, request: &str) -> bool {
-    let name = request.split_whitespace().next().and_then(|word| word.strip_prefix('/'));
-    name.is_some_and(|name| {
+    super::slash_name(request).is_some_and(|name| {
         let skills = open(loaded);
         skills.bundle(name).is_some() || skills.catalogue().find(name).is_some()
     })

@@ -26,8 +26,8 @@ pub fn open(loaded: &Loaded) -> Library {
 
 /// Whether a request starts with `/workflow`, or with `/name` of one.
 pub fn is_invoked_by(loaded: &Loaded, request: &str) -> bool {
-    let name = request.split_whitespace().next().and_then(|word| word.strip_prefix('/'));
-    name.is_some_and(|name| name.eq_ignore_ascii_case(TOOL) || open(loaded).find(name).is_ok())
+    super::slash_name(request)
+        .is_some_and(|name| name.eq_ignore_ascii_case(TOOL) || open(loaded).find(name).is_ok())
 }
 
 /// The workflows that other features bring.

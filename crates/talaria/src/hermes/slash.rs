@@ -7,12 +7,13 @@ use std::sync::atomic::Ordering;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use talaria_core::{Dialect, Meaning};
+use talaria_core::{Dialect, Meaning, NewDefault};
 use talaria_protocol::{Audience, Call, Invoked, Trust, text};
 
 use super::table::{self, Part, Row, Treatment, is_placeholder};
+use crate::cli::setup::Choice;
 use crate::cli::transcript::fenced;
-use crate::config::Loaded;
+use crate::config::{self, Loaded};
 use crate::home::Home;
 use crate::wiring;
 
@@ -68,12 +69,39 @@ impl Dialect for SlashCommands {
             Treatment::Terminal(_) if audience.door != "cli" => {
                 Err(format!("`{typed}` works only in the terminal's chat"))
             }
-            Treatment::Runs(words) | Treatment::Terminal(words) => self.run(audience, row, words, argument),
+            Treatment::Runs(words) | Treatment::Terminal(words) => {
+                self.run(audience, row, words, [argument, rest])
+            }
             _ if is_taken || pattern.contains(' ') => {
                 Err(row.refusal(&text::preview(&format!("/{name} {argument}"), 60)))
             }
             _ => Err(row.refusal(&typed)),
         })
+    }
+
+    fn save(&self, audience: &Audience, default: NewDefault) -> Result<String, String> {
+        check_in_person(audience)?;
+        let saved = match default {
+            NewDefault::Model(wanted) => config::load(&self.home).and_then(|loaded| {
+                Choice::given(&loaded.config, wanted.model, wanted.provider, None, None)?.save(&self.home)
+            }),
+            NewDefault::Effort(effort) => {
+                crate::cli::config::change(&self.home, "model.reasoning_effort", Some(&json!(effort)))
+                    .map(|()| format!("It is now the default, in {}", self.home.config().display()))
+            }
+        };
+        saved.map_err(|error| format!("{error:#}"))
+    }
+}
+
+/// A key of the API counts as the owner, yet may have fewer rights than the command line.
+fn check_in_person(audience: &Audience) -> Result<(), String> {
+    let is_in_person = audience.chat.is_some() || ["cli", crate::dashboard::DOOR].contains(&&*audience.door);
+    match audience.trust == Trust::Owner && is_in_person && crate::HAS_COMMAND_LINE.load(Ordering::Relaxed) {
+        true => Ok(()),
+        false => {
+            Err("only the owner can do that, in the terminal, the dashboard or on a chat platform".to_owned())
+        }
     }
 }
 
@@ -100,22 +128,21 @@ impl SlashCommands {
     }
 
     /// Its thread waits meanwhile, so the table names only commands that are over at once.
-    fn run(&self, audience: &Audience, row: &Row, words: &str, argument: &str) -> Result<Meaning, String> {
-        // A key of the API counts as the owner, yet may have fewer rights than the command line.
-        let is_in_person =
-            audience.chat.is_some() || ["cli", crate::dashboard::DOOR].contains(&&*audience.door);
-        if audience.trust != Trust::Owner || !is_in_person || !crate::HAS_COMMAND_LINE.load(Ordering::Relaxed)
-        {
-            return Err(
-                "only the owner can do that, in the terminal, the dashboard or on a chat platform".to_owned()
-            );
-        }
+    fn run(
+        &self,
+        audience: &Audience,
+        row: &Row,
+        words: &str,
+        [argument, rest]: [&str; 2],
+    ) -> Result<Meaning, String> {
+        check_in_person(audience)?;
         let mut command = Command::new(wiring::own_program().map_err(|error| format!("{error:#}"))?);
         command.args(["--profile", &self.home.profile]).stdin(Stdio::null());
         for word in words.split(' ') {
             let filled = word.replace("SESSION", &audience.session);
             match filled.strip_prefix("HOME/") {
                 Some(file) => command.arg(self.home.path.join(file)),
+                None if word == "REST" => command.arg(rest),
                 None if word != "SESSION" && is_placeholder(word) => {
                     command.args(shlex::split(argument).ok_or("a quote is not closed; close it")?)
                 }

@@ -14,7 +14,7 @@ pub enum Part {
 pub enum Treatment {
     /// It is read as these words.
     As(&'static str),
-    /// The slash command shows what this command prints.
+    /// The slash command shows what this command prints. `REST` is what follows the name's own words.
     Runs(&'static str),
     /// The same, in the terminal only.
     Terminal(&'static str),

@@ -1,8 +1,9 @@
-//! `config.yaml`: whole where there is none yet, and otherwise a setting at a time.
+//! `config.yaml`: whole where there is none yet, and otherwise each setting that the owner has not made.
 
+use std::collections::HashMap;
 use std::path::Path;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow};
 use serde_json::Value;
 
 use super::Import;
@@ -11,6 +12,7 @@ use crate::config::file::{File, Invalid};
 use crate::config::key::{self, Key};
 use crate::config::{self, Loaded, edit};
 use crate::daemon;
+use crate::dotenv::Env;
 use crate::home::read_text;
 
 const FILE: &str = "config.yaml";
@@ -27,28 +29,31 @@ impl Import {
         let settings = File::parse(&from, &theirs)?.settings.value;
         let text = self.rewrite(FILE, |import, old| {
             let is_first = old.trim().is_empty() && import.recall(FILE)?.is_none();
-            let mut text = if is_first { &theirs } else { old }.to_owned();
-            let (ours, env) = (File::parse(&path, old)?.settings.value, import.loaded.env.clone());
-            let was_sound = config::interpret(&path, old, env.clone()).is_ok();
-            for (key, value) in units(Key::new(), &settings) {
-                let name = format!("`{}` in {FILE}", key.join("."));
+            let (ours, units) = (File::parse(&path, old)?.settings.value, units(Key::new(), &settings));
+            let name = |key: &Key| format!("`{}` in {FILE}", key.join("."));
+            let own = |key: &Key| key::get(&ours, key).filter(|own| !key::is_blank(own));
+            let mut wanted = Vec::new();
+            for (key, value) in units.iter().filter(|_| !is_first) {
+                let item = Item { part: "settings", name: &name(key), theirs: value, ours: own(key) };
+                wanted.extend(import.judge(&item)?.writes().then(|| (key.clone(), *value)));
+            }
+            let env = import.loaded.env.clone();
+            let mut draft = Draft {
+                path: &path,
+                text: if is_first { &theirs } else { old }.to_owned(),
+                env: config::interpret(&path, old, env.clone()).is_ok().then_some(env),
+                refused: HashMap::new(),
+            };
+            draft.write(&wanted);
+            for (key, value) in &units {
+                let name = name(key);
                 import.look_for_old_path(&name, &value.to_string());
-                let own = key::get(&ours, &key).filter(|own| !key::is_blank(own));
-                let carried =
-                    import.carry(Item { part: "settings", name: &name, theirs: value, ours: own }, || {
-                        if !is_first {
-                            let edited = edit::set(&path, &text, &key::join(&key), Some(value))?;
-                            if was_sound {
-                                config::interpret(&path, &edited, env.clone())?;
-                            }
-                            text = edited;
-                        }
-                        Ok(())
-                    });
+                let item = Item { part: "settings", name: &name, theirs: value, ours: own(key) };
+                let carried = import.carry(item, || draft.refused.remove(key).map_or(Ok(()), Err));
                 import.report.left.extend(carried.err().map(|error| format!("{name}: {error:#}")));
             }
             import.remember(FILE, true.into());
-            Ok(text)
+            Ok(draft.text)
         })?;
         self.take_config(&text)
     }
@@ -104,6 +109,35 @@ impl Import {
             let Some((name, shorter)) = found else { return Ok(text) };
             self.report.left.push(format!("`{name}` in {FILE}: here, {problem}"));
             text = shorter;
+        }
+    }
+}
+
+/// The owner's config, while Hermes' settings go into it.
+struct Draft<'a> {
+    path: &'a Path,
+    text: String,
+    /// `None` if it had an error before, so that no edit can be checked.
+    env: Option<Env>,
+    refused: HashMap<Key, anyhow::Error>,
+}
+
+impl Draft<'_> {
+    /// All at once, since a check costs as much for one as for hundreds. Halving finds those that fail.
+    fn write(&mut self, settings: &[(Key, &Value)]) {
+        let edited = match settings {
+            [] => return,
+            [(key, value)] => edit::set(self.path, &self.text, &key::join(key), Some(value)),
+            _ => edit::set_all(self.path, &self.text, settings).context("they cannot be set together"),
+        };
+        let checked = edited.and_then(|edited| match &self.env {
+            Some(env) => config::interpret(self.path, &edited, env.clone()).map(|_| edited),
+            None => Ok(edited),
+        });
+        match (checked, settings) {
+            (Ok(edited), _) => self.text = edited,
+            (Err(error), [(key, _)]) => drop(self.refused.insert(key.clone(), error)),
+            (Err(_), _) => settings.chunks(settings.len().div_ceil(2)).for_each(|half| self.write(half)),
         }
     }
 }

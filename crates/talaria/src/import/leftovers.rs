@@ -53,30 +53,13 @@ const REASONS: &[(&str, &str)] = &[
     ("response_store.db", "an API client's `previous_response_id` does not carry over; the sessions do"),
     ("sessions", "each chat begins a new session, and `/resume ID` goes back to an old one"),
 ];
-/// Hermes' platforms, each with the start of its variables. The longer of two alike comes first.
-const HERMES_PLATFORMS: &[(&str, &str)] = &[
-    ("bluebubbles", "BLUEBUBBLES_"),
-    ("dingtalk", "DINGTALK_"),
-    ("feishu", "FEISHU_"),
-    ("google_chat", "GOOGLE_CHAT_"),
-    ("homeassistant", "HASS_"),
-    ("irc", "IRC_"),
-    ("line", "LINE_CHANNEL_"),
-    ("mattermost", "MATTERMOST_"),
+/// The platforms that only Hermes has, each with the start of its variables.
+const ABSENT_PLATFORMS: &[(&str, &str)] = &[
     ("msgraph_webhook", "MSGRAPH_WEBHOOK_"),
-    ("ntfy", "NTFY_"),
     ("photon", "PHOTON_"),
-    ("qqbot", "QQ_"),
     ("raft", "RAFT_"),
     ("relay", "GATEWAY_RELAY_"),
-    ("signal", "SIGNAL_"),
     ("simplex", "SIMPLEX_"),
-    ("sms", "TWILIO_"),
-    ("teams", "TEAMS_"),
-    ("wecom_callback", "WECOM_CALLBACK_"),
-    ("wecom", "WECOM_"),
-    ("weixin", "WEIXIN_"),
-    ("whatsapp_cloud", "WHATSAPP_CLOUD_"),
     ("whatsapp", "WHATSAPP_"),
     ("yuanbao", "YUANBAO_"),
 ];
@@ -138,18 +121,15 @@ impl Import {
     pub(super) fn list_absent_platforms(&mut self) {
         let text = read_text(&self.from.join(".env")).ok().flatten().unwrap_or_default();
         let is_set = |value: &str| !["", "false", "0"].contains(&value.to_lowercase().as_str());
-        let variables = dotenv::lines(&text).into_iter().filter(|(_, value, _)| is_set(value));
-        let mut absent: Vec<&str> = variables
-            .filter_map(|(name, ..)| HERMES_PLATFORMS.iter().find(|(_, start)| name.starts_with(start)))
-            .map(|(id, _)| *id)
-            .filter(|id| !is_platform(id))
-            .collect();
-        absent.sort_unstable();
-        absent.dedup();
+        // `WHATSAPP_CLOUD_` is another platform's, which there is.
+        let ours: Vec<String> = PLATFORMS.iter().flat_map(|platform| platform.prefixes()).collect();
+        let mut variables = dotenv::lines(&text);
+        variables.retain(|(name, value, _)| is_set(value) && !ours.iter().any(|own| name.starts_with(own)));
+        let absent = ABSENT_PLATFORMS
+            .iter()
+            .filter(|(_, start)| variables.iter().any(|(name, ..)| name.starts_with(start)));
         self.report.left.extend(
-            absent
-                .into_iter()
-                .map(|id| format!("the platform {id}: Talaria has none; its variables do nothing")),
+            absent.map(|(id, _)| format!("the platform {id}: Talaria has none; its variables do nothing")),
         );
     }
 }

@@ -151,6 +151,6 @@ impl Options {
         }
         settings.api_mode = self.api_mode.or(settings.api_mode);
         settings.max_tokens = self.max_tokens.or(settings.max_tokens);
-        Ok(ModelChoice { provider, model: self.model.clone(), local_only: false })
+        Ok(ModelChoice { provider, model: self.model.clone(), ..Default::default() })
     }
 }

@@ -101,7 +101,7 @@ pub fn command_environment(loaded @ Loaded { config, env, .. }: &Loaded) -> Vec<
     let is_secret = |name: &str| names_a_secret(config, name) && !name.starts_with("GIT_CONFIG_KEY_");
     // Without these, a command could fetch nothing.
     let is_route = |name: &str| {
-        name.to_lowercase().ends_with("_proxy") || super::places::INDEX_VARIABLES.contains(&name)
+        name.to_lowercase().ends_with("_proxy") || super::packages::INDEX_VARIABLES.contains(&name)
     };
     let has_password =
         |name: &str, value: &OsString| !is_route(name) && value.to_str().and_then(password_in).is_some();

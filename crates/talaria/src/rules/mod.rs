@@ -2,6 +2,7 @@
 
 mod elsewhere;
 pub mod keys;
+mod packages;
 mod places;
 mod repository;
 pub mod settings;
@@ -179,7 +180,7 @@ pub fn build(home: &Home, loaded @ Loaded { config, env, .. }: &Loaded, workspac
         sealed,
         obeyed,
         vault,
-        package_hosts: places::package_hosts(),
+        package_hosts: packages::hosts(),
         private_addresses: config.security.allow_private_urls,
         sandboxed: config.sandbox.enabled,
         secrets,

@@ -1,10 +1,9 @@
-//! What may be written and what is hidden before any rule, and the hosts that packages come from.
+//! What may be written and what is hidden before any rule.
 
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use talaria_net::Url;
-use talaria_protocol::{Access, Paths, Right};
+use talaria_protocol::{Access, Paths};
 
 use super::{repository, resolve};
 use crate::home::{Home, Root};
@@ -117,42 +116,6 @@ const SEALED: &[&str] = &[
     "outbox",
     "snapshots",
     crate::features::vault::CACHE,
-];
-
-const PACKAGE_HOSTS: &[&str] = &[
-    "pypi.org",
-    "files.pythonhosted.org",
-    "index.crates.io",
-    "static.crates.io",
-    "registry.npmjs.org",
-    "registry.yarnpkg.com",
-    "proxy.golang.org",
-    "sum.golang.org",
-    "repo.maven.apache.org",
-    "repo1.maven.org",
-    "rubygems.org",
-    "index.rubygems.org",
-    "conda.anaconda.org",
-    "deb.debian.org",
-    "archive.ubuntu.com",
-    "pypi.tuna.tsinghua.edu.cn",
-    "mirrors.tuna.tsinghua.edu.cn",
-    "mirrors.ustc.edu.cn",
-    "mirrors.aliyun.com",
-    "registry.npmmirror.com",
-    "cdn.npmmirror.com",
-    "goproxy.cn",
-    "rsproxy.cn",
-];
-/// Each names the user's own package index.
-pub const INDEX_VARIABLES: &[&str] = &[
-    "PIP_INDEX_URL",
-    "PIP_EXTRA_INDEX_URL",
-    "UV_INDEX_URL",
-    "UV_DEFAULT_INDEX",
-    "NPM_CONFIG_REGISTRY",
-    "npm_config_registry",
-    "GOPROXY",
 ];
 
 pub struct Places {
@@ -286,12 +249,4 @@ fn caches(user: &Path) -> Vec<PathBuf> {
     let is_installed = |program: &str| folders.iter().any(|folder| folder.join(program).is_file());
     let wanted = CACHES.iter().filter(|(cache, program)| user.join(cache).is_dir() || is_installed(program));
     wanted.map(|(cache, _)| user.join(cache)).collect()
-}
-
-pub fn package_hosts() -> Vec<Right> {
-    let settings: Vec<String> = INDEX_VARIABLES.iter().filter_map(|name| std::env::var(name).ok()).collect();
-    let urls =
-        settings.iter().flat_map(|urls| urls.split([' ', ',', '|'])).filter_map(|url| Url::parse(url).ok());
-    let own = urls.filter_map(|url| Some(format!("{}:{}", url.host_str()?, url.port_or_known_default()?)));
-    PACKAGE_HOSTS.iter().map(|host| (*host).to_owned()).chain(own).map(Right::Host).collect()
 }

@@ -85,8 +85,8 @@ impl Blocklist {
         self.domains.iter().filter(|_| self.enabled).flat_map(|written| {
             // People paste whole addresses.
             let address = written.split_once("://").map_or(written.as_str(), |(_, rest)| rest);
-            let host = address.split('/').next().unwrap_or_default().trim().to_lowercase();
-            let host = host.strip_prefix("www.").unwrap_or(&host);
+            let host = address.split(['/', '?', '#']).next().unwrap_or_default().trim().to_lowercase();
+            let host = host.strip_prefix("www.").unwrap_or(&host).trim_start_matches('.');
             [host.to_owned(), format!("*.{host}")].map(Right::Host)
         })
     }

@@ -73,6 +73,10 @@ impl Journal for Doomed {
         self.real.claim(session)
     }
 
+    fn is_held(&self, session: &str) -> bool {
+        self.real.is_held(session)
+    }
+
     fn replay(&self, session: &str, visit: &mut dyn FnMut(Record)) -> Result<(), JournalError> {
         self.real.replay(session, visit)
     }

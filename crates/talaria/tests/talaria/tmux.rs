@@ -142,7 +142,7 @@ impl Tmux {
     }
 
     /// An idle chat. The workspace gets the agent's process id in `agent`, and the terminal's modes in `before`.
-    fn chat(world: &World) -> Tmux {
+    pub fn chat(world: &World) -> Tmux {
         let tmux = Tmux::shell(world);
         tmux.send(&format!("stty -g > before; sh -c 'echo $$ > agent; exec \"$0\"' '{TALARIA}'"));
         tmux.wait_for(&format!("{IDLE}, or / for commands\n  scripted"));

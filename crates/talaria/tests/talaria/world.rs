@@ -121,7 +121,7 @@ impl World {
 
     /// Whether no process has the session open.
     pub fn is_free(&self, session: &str) -> bool {
-        Store::open(&self.home, Disk::of(&self.home)).unwrap().claim(session).is_ok()
+        !Store::open(&self.home, Disk::of(&self.home)).unwrap().is_held(session)
     }
 
     /// Empty if there is no such file.

@@ -3,9 +3,8 @@
 //! The head and the true tail stay in memory. Output that outgrows them also goes to a file, up to
 //! [`MAX_SAVED`]. Escape sequences are removed on the way in, so no reader ever meets one.
 
-use std::fs::{DirBuilder, File};
+use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Write};
-use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
 
 use anstream::adapter::StripBytes;
@@ -98,11 +97,7 @@ impl Capture {
     /// Until this is first called, `head` holds everything.
     fn start_spill(&mut self) {
         self.spill.get_or_insert_with(|| {
-            DirBuilder::new().recursive(true).mode(0o700).create(&self.spill_dir)?;
-            // Such a file has mode 0600.
-            let file =
-                tempfile::Builder::new().prefix("output-").suffix(".txt").tempfile_in(&self.spill_dir)?;
-            let (file, path) = file.keep()?;
+            let (file, path) = crate::spill::create(&self.spill_dir, "output-")?;
             let mut spill = Spill { file, path, bytes: 0 };
             spill.append(&self.head)?;
             Ok(spill)

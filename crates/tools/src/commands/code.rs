@@ -21,8 +21,7 @@ use tokio::time::Instant;
 
 use super::capture::Capture;
 use super::pieces::Pieces;
-use super::terminal::KILL_WAIT;
-use super::{MAX_TIMEOUT, blocked, check_length};
+use super::{KILL_WAIT, MAX_TIMEOUT, blocked, check_length};
 
 const NAME: &str = "execute_code";
 const PYTHON: &str = "python3";
@@ -148,7 +147,7 @@ impl Action for Script {
         }
         let script = format!("{PYTHON} -X utf8 -u -c '{}'", RUNNER.replace('\'', r"'\''"));
         let launch = Launch { script, cwd: cx.state.cwd.clone(), stdin: Stdin::Pipe };
-        let process = self.processes.start(launch, &cx.bounds).await;
+        let process = self.processes.start(launch, &super::with_session(cx)).await;
         let process =
             process.map_err(|error| ToolError::new(format!("the script did not start: {error}")))?;
 

@@ -7,8 +7,10 @@ mod background;
 mod blocked;
 mod capture;
 mod code;
+mod log;
 mod pieces;
 mod process;
+mod run;
 mod shell;
 mod terminal;
 mod watch;
@@ -18,13 +20,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use talaria_protocol::processes::Processes;
-use talaria_protocol::{Tool, ToolCx, ToolError, ToolSchema, ToolSpec};
+use talaria_protocol::{Bounds, Tool, ToolCx, ToolError, ToolSchema, ToolSpec};
 
 pub use code::{CodeSettings, code_tool};
 
 /// The longest command, and the most input in one call.
 const MAX_TEXT: usize = 2_000_000;
 const MAX_TIMEOUT: Duration = Duration::from_secs(7 * 24 * 60 * 60);
+/// Less than the two seconds that the gate allows a stopped call.
+const KILL_WAIT: Duration = Duration::from_millis(1500);
 
 #[derive(Debug, Clone)]
 pub struct Settings {
@@ -87,4 +91,20 @@ fn check_length(parameter: &str, text: &str) -> Result<(), ToolError> {
         )));
     }
     Ok(())
+}
+
+/// The call's bounds, with the variables that tell a command its session and chat.
+fn with_session(cx: &ToolCx) -> Bounds {
+    let chat = cx.asker.audience.chat.as_ref();
+    let known = [
+        ("ID", Some(&cx.session)),
+        ("PLATFORM", chat.map(|chat| &chat.platform)),
+        ("CHAT_ID", chat.map(|chat| &chat.chat)),
+        ("THREAD_ID", chat.and_then(|chat| chat.thread.as_ref())),
+    ];
+    let mut bounds = cx.bounds.clone();
+    bounds.secrets.extend(known.into_iter().filter_map(|(name, value)| {
+        Some((format!("HERMES_SESSION_{name}"), value.filter(|value| !value.contains('\0'))?.clone()))
+    }));
+    bounds
 }

@@ -2,7 +2,7 @@
 //!
 //! Text for a shell is judged like any command, together with whatever of its line was sent before.
 
-use std::io::{self, BufRead, Read};
+use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -18,9 +18,7 @@ use talaria_protocol::{
 use super::background::Job;
 use super::capture::room;
 use super::shell::{self, Reads};
-use super::terminal::KILL_WAIT;
-use super::{Shared, check_length, check_timeout};
-use crate::fit;
+use super::{KILL_WAIT, Shared, check_length, check_timeout, log};
 
 const LOG_LINES: usize = 200;
 
@@ -231,7 +229,7 @@ impl Action for Manage {
                 result.insert("output_preview".to_owned(), latest.into());
                 result
             }
-            Task::Log { offset, limit } => self.log(*offset, *limit, cx).await?,
+            Task::Log { offset, limit } => log::with_page(job, status(job), *offset, *limit, cx).await?,
             Task::Wait => {
                 let waited =
                     cx.stop.run_until_cancelled(tokio::time::timeout(self.timeout, job.wait())).await;
@@ -294,65 +292,6 @@ impl Manage {
             ))),
         }
     }
-
-    async fn log(
-        &self,
-        offset: Option<u64>,
-        limit: usize,
-        cx: &ToolCx,
-    ) -> Result<Map<String, Value>, ToolError> {
-        let mut result = status(&self.job);
-        let total = self.job.capture().lines();
-        self.job.capture().name_file(&mut result);
-        result.extend([("total_lines".to_owned(), total.into()), ("output".to_owned(), "".into())]);
-        let room = room(&result, cx.output_limit)
-            .saturating_sub(r#","showing":"lines 1000000000-1000000000""#.len());
-        let (skipped, output) = match offset {
-            None => {
-                let output = self.job.capture().last_lines(limit, room);
-                (total.saturating_sub(output.split('\n').count() as u64), output)
-            }
-            Some(offset) if offset >= total => (total, String::new()),
-            Some(offset) => {
-                let reader = self.job.capture().reader();
-                let page = tokio::task::spawn_blocking(move || page(reader?, offset, limit, room)).await;
-                let page = page.map_err(io::Error::other).flatten();
-                (
-                    offset,
-                    page.map_err(|error| {
-                        ToolError::new(format!("cannot read the log: {error}; omit `offset` for its end"))
-                    })?,
-                )
-            }
-        };
-        let last = skipped + output.split('\n').count() as u64;
-        let showing =
-            if skipped < total { format!("lines {}-{last}", skipped + 1) } else { "no lines".to_owned() };
-        result.extend([("output".to_owned(), output.into()), ("showing".to_owned(), showing.into())]);
-        Ok(result)
-    }
-}
-
-/// Up to `limit` whole lines after the first `offset`. A line is cut only if it alone is too long.
-fn page(mut log: Box<dyn BufRead + Send>, offset: u64, limit: usize, room: usize) -> io::Result<String> {
-    for _ in 0..offset {
-        if log.skip_until(b'\n')? == 0 {
-            break;
-        }
-    }
-    let mut bytes = Vec::new();
-    if log.take((room as u64).saturating_add(4)).read_to_end(&mut bytes)? == 0 {
-        return Err(io::Error::other("that line is past the part that was saved"));
-    }
-    let text = String::from_utf8_lossy(&bytes);
-    let wanted =
-        text.strip_suffix('\n').unwrap_or(&text).split('\n').take(limit).collect::<Vec<_>>().join("\n");
-    let shown = fit::head(&wanted, room);
-    Ok(shown
-        .rsplit_once('\n')
-        .filter(|_| shown.len() < wanted.len())
-        .map_or(shown, |(lines, _)| lines)
-        .to_owned())
 }
 
 /// The end of the input that later text may still add to.
@@ -379,7 +318,7 @@ fn status(job: &Job) -> Map<String, Value> {
     set("uptime_seconds", job.uptime().as_secs().into());
     let refusals = job.process.refusals().join(". ");
     if !refusals.is_empty() {
-        set("sandbox", talaria_protocol::text::preview(&refusals, super::blocked::MAX_NOTE).into());
+        set("sandbox", text::preview(&refusals, super::blocked::MAX_NOTE).into());
     }
     if let Some(end) = end {
         set("exit_code", end.code.into());

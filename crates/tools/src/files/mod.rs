@@ -12,6 +12,7 @@ mod hunk;
 mod patch;
 mod pdf;
 pub mod picture;
+mod plan;
 mod read;
 mod replace;
 mod search;

@@ -1,9 +1,7 @@
 //! `http_request`: one call to a REST API.
 
 use std::collections::BTreeMap;
-use std::fs::DirBuilder;
 use std::io::{self, Write};
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -121,8 +119,7 @@ impl Tool for HttpRequest {
         if named_in(written.split('?').next().unwrap_or_default()).next().is_some() {
             return Err(ToolError::new("${NAME} works only in a header's value or the URL's query"));
         }
-        let mut url = parse_url(&written)?;
-        url.set_fragment(None);
+        let url = parse_url(&written)?;
         let mut headers: Vec<_> =
             headers.into_iter().flatten().map(parse_header).collect::<Result<_, _>>()?;
         let (body, is_json) = match (body.filter(|body| body != ""), json) {
@@ -301,8 +298,7 @@ fn shown_headers(headers: &HeaderMap, secrets: &Secrets, mut room: usize) -> Map
 }
 
 fn save(body: &str, folder: &Path) -> io::Result<PathBuf> {
-    DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
-    let mut file = tempfile::Builder::new().prefix("response-").suffix(".txt").tempfile_in(folder)?;
-    file.write_all(body.as_bytes())?;
-    Ok(file.keep()?.1)
+    let (mut file, path) = crate::spill::create(folder, "response-")?;
+    file.write_all(body.as_bytes()).inspect_err(|_| drop(std::fs::remove_file(&path)))?;
+    Ok(path)
 }

@@ -148,7 +148,11 @@ fn survey(args: &Args) -> Result<(usize, usize)> {
 fn door(args: &Args, workspace: PathBuf) -> Result<Door> {
     let mut door = Door {
         source: format!("{DOOR}:{}", args.run_name),
-        model: ModelChoice { provider: args.provider.clone(), model: args.model.clone(), local_only: false },
+        model: ModelChoice {
+            provider: args.provider.clone(),
+            model: args.model.clone(),
+            ..Default::default()
+        },
         toolsets: args.toolsets.clone(),
         withheld: WITHHELD.map(str::to_owned).into(),
         role: Role {

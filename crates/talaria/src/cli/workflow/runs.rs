@@ -77,7 +77,7 @@ pub async fn resume(loaded: &Loaded, run: Option<&str>, manner: Manner) -> Resul
     let store = wiring::store(&loaded.home)?;
     let session = match run {
         Some(name) => store.find(name)?,
-        None => (unfinished(&store)?.into_iter().find(|session| store.claim(&session.id).is_ok()))
+        None => (unfinished(&store)?.into_iter().find(|session| !store.is_held(&session.id)))
             .context("no run is cut short; `talaria workflow runs` lists them")?,
     };
     let door = manner.terms.door(session.workspace.clone())?;
@@ -194,7 +194,7 @@ pub fn standings(store: &Store, workflow: Option<&str>, limit: u32) -> Result<Ve
             (Ok(Some(Ending { reason: EndReason::Answered, .. })), _) => ("ok", String::new()),
             (Ok(Some(ending)), _) => ("failed", ending.message),
             (Ok(None), Some(question)) => ("waiting", format!("talaria approvals show {}", question.id)),
-            (Ok(None), None) if store.claim(&id).is_err() => ("running", String::new()),
+            (Ok(None), None) if store.is_held(&id) => ("running", String::new()),
             (Ok(None), None) => ("cut short", format!("talaria workflow resume {id}")),
         };
         let workflow = source.split_once(':').unwrap_or_default().1.to_owned();

@@ -20,13 +20,11 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 use super::line::Line;
 use super::live::Live;
 use super::transcript::{PAGE, Transcript};
-use crate::dashboard::{Profile, Request, inbox, markdown, undisturbed};
+use crate::dashboard::{Profile, Request, inbox, markdown};
 
 /// How often other processes' writes are looked for.
 const POLL: Duration = Duration::from_millis(250);
 const FRAME: Duration = Duration::from_millis(30);
-/// To look at a lock is to take it for a moment, so that is done seldom.
-const BETWEEN_PROBES: Duration = Duration::from_secs(2);
 
 struct Feed {
     profile: Arc<Profile>,
@@ -40,8 +38,6 @@ struct Feed {
     notes: u64,
     draft: (String, Vec<Value>),
     state: Value,
-    /// Whether another process held the session, and when.
-    probe: Option<(bool, Instant)>,
     rest_until: Instant,
 }
 
@@ -56,7 +52,6 @@ pub async fn open(request: Request) -> Result<Response> {
         notes: 0,
         draft: Default::default(),
         state: Value::Null,
-        probe: None,
         rest_until: Instant::now(),
     };
     Ok(request.events(stream::unfold(Some(feed), |feed| async { feed?.next().await })))
@@ -87,7 +82,7 @@ impl Feed {
     fn news(&mut self) -> Result<Map<String, Value>> {
         let line = self.profile.lines.find(&self.session);
         if line.as_ref().map(Arc::as_ptr) != self.line.as_ref().map(Arc::as_ptr) {
-            (self.line, self.notes, self.probe) = (line, 0, None);
+            (self.line, self.notes) = (line, 0);
         }
         // Before the journal is read: a draft that is gone by now is then there as a reply.
         let live = self.line.as_ref().map(|line| line.live.borrow().clone());
@@ -130,7 +125,7 @@ impl Feed {
             }
         };
         news.extend([("items".to_owned(), shown.into()), ("seq".to_owned(), json!(seq))]);
-        (self.seq, self.probe) = (Some(*seq), None);
+        self.seq = Some(*seq);
         Ok(())
     }
 
@@ -154,12 +149,8 @@ impl Feed {
             Some(live) if live.is_busy => "working",
             _ if !self.transcript.is_open => "idle",
             Some(_) => "unfinished",
-            None => {
-                let known = self.probe.filter(|(_, at)| at.elapsed() < BETWEEN_PROBES);
-                let probe = known
-                    .unwrap_or_else(|| (undisturbed(|| store.claim(&self.session).is_err()), Instant::now()));
-                if self.probe.insert(probe).0 { "elsewhere" } else { "unfinished" }
-            }
+            None if store.is_held(&self.session) => "elsewhere",
+            None => "unfinished",
         };
         let mut pending = Pending::all(&*store, now_ms())?;
         pending.retain(|pending| pending.session == self.session);

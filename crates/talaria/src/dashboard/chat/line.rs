@@ -6,7 +6,7 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Result, anyhow};
 use futures_util::future::join_all;
 use talaria_core::Agent;
 use talaria_protocol::{Door, Event, Learning, Link, Op};
@@ -17,6 +17,7 @@ use super::live::Live;
 use crate::config::Loaded;
 use crate::dashboard::profile::locked;
 use crate::dashboard::{DOOR, Profile, refuse};
+use crate::{backend, daemon};
 
 const MAX_LINES: usize = 100;
 const LINGER: Duration = Duration::from_secs(60);
@@ -45,11 +46,7 @@ pub(super) enum Purpose {
 }
 
 pub fn door(loaded: &Loaded) -> Result<Door> {
-    let mut workspace = crate::daemon::workspace(loaded);
-    if loaded.config.terminal.far_workspace().is_none() {
-        let made = std::fs::create_dir_all(&workspace).and_then(|()| workspace.canonicalize());
-        workspace = made.with_context(|| format!("cannot make the workspace {}", workspace.display()))?;
-    }
+    let workspace = backend::made(&loaded.config.terminal, &daemon::workspace(loaded))?;
     Ok(Door { can_ask: true, learning: Learning::Now, ..Door::new(DOOR, workspace) })
 }
 

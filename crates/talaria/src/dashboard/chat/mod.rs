@@ -16,7 +16,7 @@ use talaria_core::{Pending, is_attended};
 use talaria_protocol::{Answer, EventKind, Journal, Level, Op, text};
 use talaria_server::now_ms;
 
-use super::{Request, Route, refuse, undisturbed};
+use super::{Request, Route, refuse};
 use line::Purpose;
 pub use line::{Lines, door};
 use transcript::Transcript;
@@ -132,7 +132,7 @@ async fn answer(request: Request) -> Result<Value> {
     // Looked at first: a process that gets its answer may end at once.
     let is_awaited = match request.profile.lines.find(id) {
         Some(line) => line.has_work(),
-        None => undisturbed(|| store.claim(id).is_err()),
+        None => store.is_held(id),
     };
     pending.answer(&*store, answer)?;
     if !is_awaited && is_attended(&store.find(id)?) {

@@ -17,7 +17,7 @@ use talaria_protocol::{
 use talaria_store::Store;
 use talaria_tui::reveal;
 
-use super::{Request, Route, refuse, undisturbed};
+use super::{Request, Route, refuse};
 use crate::cli::approvals::{Settled, settle};
 use crate::cli::workflow::proposal::Proposal;
 use crate::cli::workflow::runs::{door_after_answer, noter};
@@ -120,7 +120,7 @@ async fn answer(request: Request) -> Result<Value> {
     let Some(pending) = waiting(&store)?.into_iter().find(is_it) else {
         return Err(refuse(409, "this no longer waits: it was answered elsewhere, or has expired"));
     };
-    let status = match undisturbed(|| settle(&store, &pending, answer))? {
+    let status = match settle(&store, &pending, answer)? {
         Settled::Discarded => "discarded",
         Settled::Answered => "answered",
         Settled::Applies(door, op) => {

@@ -11,7 +11,7 @@ use talaria_automation::{Job, Jobs, Overview, Run, Scheduler};
 use talaria_protocol::{CancellationToken, text};
 use talaria_server::JobChange;
 
-use super::{Request, Route, check_unmasked, count, refuse, undisturbed};
+use super::{Request, Route, check_unmasked, count, refuse};
 use crate::features::{api_jobs, jobs, messaging};
 use crate::models::ConfiguredModels;
 
@@ -87,7 +87,7 @@ async fn list(request: Request) -> Result<Value> {
             Err(cause) => broken.push(json!({ "id": job.id, "problem": format!("{}: {cause}", job.name) })),
         }
     }
-    Ok(json!({ "jobs": lines, "broken": broken, "served": undisturbed(|| jobs.is_served()) }))
+    Ok(json!({ "jobs": lines, "broken": broken, "served": jobs.is_served() }))
 }
 
 async fn show(request: Request) -> Result<Value> {
@@ -99,7 +99,7 @@ async fn show(request: Request) -> Result<Value> {
     shown["job"] = jobs.as_json(&overview);
     shown["job"]["deliver"] = job.target().into();
     shown["confined"] = job.is_confined().into();
-    shown["served"] = undisturbed(|| jobs.is_served()).into();
+    shown["served"] = jobs.is_served().into();
     shown["names"] = listing.jobs.iter().filter(is_linked).map(named).collect();
     shown["followers"] =
         listing.jobs.iter().filter(|other| other.after.contains(&job.id)).map(named).collect();
@@ -146,7 +146,7 @@ async fn resume(request: Request) -> Result<Value> {
 async fn run(request: Request) -> Result<Value> {
     let (jobs, job) = find(&request)?;
     let answer = json!({ "id": job.id });
-    if undisturbed(|| jobs.is_served()) {
+    if jobs.is_served() {
         return jobs.start(&job).await.map(|_| answer).map_err(Error::msg);
     }
     let (loaded, scheduler) = (request.profile.loaded()?, Scheduler::new(jobs, request.profile.agent()?));

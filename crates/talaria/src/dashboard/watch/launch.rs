@@ -9,7 +9,7 @@ use serde_json::{Map, Value, json};
 use talaria_protocol::{Door, EventKind, Journal, Level, Link, Op};
 use tokio::sync::{mpsc, oneshot};
 
-use super::{Request, Route, refuse, undisturbed};
+use super::{Request, Route, refuse};
 use crate::cli::workflow::runs;
 use crate::dashboard::profile::locked;
 use crate::dashboard::{DOOR, chat};
@@ -71,7 +71,7 @@ async fn launch(request: &Request, door: Door, call: Option<Op>) -> Result<Value
     let note = runs::noter(request.profile.store()?, &door);
     let door = runs::parked(&loaded, &agent.toolsets, door);
     let (begun, has_begun) = oneshot::channel();
-    tokio::spawn(attend(undisturbed(|| agent.connect(door))?, call, note, begun));
+    tokio::spawn(attend(agent.connect(door)?, call, note, begun));
     Ok(json!({ "session": has_begun.await?? }))
 }
 

@@ -10,7 +10,7 @@ mod workflows;
 use anyhow::Result;
 use talaria_core::Mask;
 
-use super::{Request, Route, refuse, undisturbed};
+use super::{Request, Route, refuse};
 
 pub fn routes() -> Vec<Route> {
     let parts =

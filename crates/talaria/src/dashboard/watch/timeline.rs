@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use talaria_protocol::{Journal, Seq, SessionInfo, Usage, text};
 use talaria_server::now_ms;
 
-use super::{Request, Route, refuse, undisturbed};
+use super::{Request, Route, refuse};
 use crate::cli::trace::spans::{self, Span};
 use crate::cli::trace::step::{self, Part};
 
@@ -66,10 +66,7 @@ async fn timeline(request: Request) -> Result<Value> {
         flatten(turn, 0, &info.id, &mut rows);
     }
     let is_open = |row: &&Row<'_>| row.kind == "turn" && row.duration_ms.is_none();
-    let is_live = rows
-        .iter()
-        .filter(is_open)
-        .any(|row| undisturbed(|| store.claim(row.session.unwrap_or(&info.id)).is_err()));
+    let is_live = rows.iter().filter(is_open).any(|row| store.is_held(row.session.unwrap_or(&info.id)));
     let listed = |turn: &Span| json!({ "seq": turn.seq, "summary": text::preview(&turn.summary, 60), "failed": turn.has_failed() });
     Ok(json!({
         "session": info,

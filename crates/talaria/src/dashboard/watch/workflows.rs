@@ -10,7 +10,7 @@ use talaria_automation::Job;
 use talaria_server::digest;
 use talaria_workflows::{Input, Known, Library, Problem, Saved, Workflow, check_name};
 
-use super::{Request, Route, check_unmasked, count, refuse, undisturbed};
+use super::{Request, Route, check_unmasked, count, refuse};
 use crate::cli::workflow::{runs, toolbox};
 use crate::features::workflows;
 
@@ -200,7 +200,7 @@ async fn remove(request: Request) -> Result<Value> {
 /// The runs that were started by hand. A job's are among the job's.
 async fn history(request: Request) -> Result<Value> {
     let (store, limit) = (request.profile.store()?, count(&request, "limit", PAGE, MAX_RUNS)?);
-    let runs = undisturbed(|| runs::standings(&store, request.query("workflow").as_deref(), limit + 1))?;
+    let runs = runs::standings(&store, request.query("workflow").as_deref(), limit + 1)?;
     let shown = |run: &runs::Standing| {
         let mut shown = json!(run);
         shown["can_stop"] = super::launch::runs_here(&run.id).into();

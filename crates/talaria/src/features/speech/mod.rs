@@ -20,14 +20,14 @@ use tokio::sync::Mutex;
 use crate::config::Loaded;
 use crate::home::expand_tilde;
 use crate::models::{self, ConfiguredModels};
-use crate::{backend, wiring::Kit};
+use crate::wiring::Kit;
 use child::Job;
 pub use child::run_transcriber_if_asked;
 
 pub fn add(kit: &mut Kit, loaded: &Loaded) -> Result<()> {
     // What is missing is for `talaria doctor` to say.
     if let Ok(speaker) = speaker(loaded) {
-        kit.toolsets.tools.push(speech::tool(speaker, backend::pick(loaded)?.1));
+        kit.toolsets.tools.push(speech::tool(speaker, kit.files.clone()));
     }
     Ok(())
 }

@@ -17,6 +17,7 @@ use anyhow::{Context, Result};
 use indicatif::ProgressBar;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
+use talaria_core::Archived;
 use talaria_gateway::settings::View;
 use talaria_protocol::{Facts, Journal, JournalError, SessionInfo, text};
 use talaria_store::Store;
@@ -49,7 +50,6 @@ struct Carried {
 #[derive(Default)]
 struct Run {
     view: View,
-    archived: u64,
     /// How many people have written on each platform.
     people: HashMap<String, i64>,
     undone: u64,
@@ -77,7 +77,6 @@ impl Import {
         let (bar, store) = (ProgressBar::new(past.count()?), self.store.take());
         let outcome = past.each_session(|session| {
             bar.inc(1);
-            run.archived += u64::from(session.is_archived);
             match self.carry_session(store.as_ref(), past, &session, jobs, &mut run) {
                 Ok(verdict) => verdict.into_iter().for_each(|verdict| self.report.count("sessions", verdict)),
                 // What cannot be stored would fail for every other session too.
@@ -91,7 +90,6 @@ impl Import {
         bar.finish_and_clear();
         let lines = [
             (run.empty, "sessions with no messages"),
-            (run.archived, "marks of archived sessions, so `sessions prune` does not spare those"),
             (run.undone, "messages that were undone in Hermes"),
             (run.lost_parts, "attachments that are no image of yours under 3.7 MB"),
             (
@@ -134,6 +132,11 @@ impl Import {
         match &here {
             None if carried.digest.is_some() => return Ok(Some(Verdict::Stays)),
             Some(here) if carried.digest == digest => {
+                if let Some(store) = writable.filter(|_| session.is_archived)
+                    && !has_gone_on(store, &here.id)?
+                {
+                    Archived::mark(store, here)?;
+                }
                 let is_renamed = carried.title != session.title && !has_own_title(here, &carried);
                 if let Some(store) = writable.filter(|_| is_renamed) {
                     self.give_title(store, &here.id, session.title.as_deref());
@@ -195,6 +198,9 @@ impl Import {
         if let Some(store) = writable {
             let title = carried.own_title.take().or(session.title.clone().filter(|_| carried.part == 0));
             self.give_title(store, &info.id, title.as_deref());
+            if session.is_archived {
+                Archived::mark(store, &store.find(&info.id)?)?;
+            }
             let rows = (carried.rows.0, rows.last().map_or(0, |(id, _)| *id));
             put(store, &key, &json!(Carried { digest, rows, title: session.title.clone(), ..carried }))?;
         }

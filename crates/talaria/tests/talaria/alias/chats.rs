@@ -24,7 +24,8 @@ fn commands_report_and_advise_and_a_skill_of_the_name_wins() {
     bot.exchange("/cron run 'green tea'", "talaria cron run JOB");
     bot.exchange("/cron add 1h Brew", "only in the terminal");
     bot.exchange("/memory pending", "Nothing waits");
-    bot.exchange("/model big --global", "talaria model NAME");
+    bot.exchange("/model --refresh", "talaria model");
+    bot.exchange("/reload_mcp", "No MCP server");
     bot.exchange("/model big --session", "Model: big");
     bot.exchange("/Pet list", "There are no pets.");
     bot.exchange("/bg count the boats", "re: Have a subagent do this in the background: count the boats");

@@ -2,5 +2,7 @@
 
 mod chats;
 mod commands;
+mod homes;
+mod sessions;
 mod settings;
 mod surface;

@@ -82,12 +82,13 @@ fn what_only_hermes_reads_is_named_when_asked_and_not_at_each_start() {
 fn blocked_sites_are_denied() {
     let world = World::new([]);
     let verdict = |enabled: bool, url: &str| {
-        let list =
-            json!({ "enabled": enabled, "domains": ["https://www.Bad.example/news", "*.worse.example"] });
+        let domains = ["https://www.Bad.example/news", "*.worse.example", "ads.example?id=1", ".dot.example"];
+        let list = json!({ "enabled": enabled, "domains": domains });
         world.configure(&format!("security: {{website_blocklist: {list}}}\n"));
         world.run(&["policy", "explain", "web_extract", url]).stdout.contains("host:")
     };
     assert!(verdict(true, "https://bad.example/") && verdict(true, "https://a.bad.example/"));
     assert!(verdict(true, "https://a.worse.example/"));
+    assert!(verdict(true, "https://ads.example/") && verdict(true, "https://a.dot.example/"));
     assert!(!verdict(true, "https://notbad.example/") && !verdict(false, "https://bad.example/"));
 }

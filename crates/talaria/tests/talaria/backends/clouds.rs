@@ -2,6 +2,7 @@
 
 use std::process::Command;
 
+use serde_json::json;
 use talaria_testkit::{counterpart, eventually};
 
 use super::Run;
@@ -20,6 +21,16 @@ fn a_sandbox_is_made_late_and_ended_even_after_a_kill() {
         run.kill();
         eventually("the sandbox is ended", || run.place.log().contains(ending));
     }
+}
+
+#[test]
+fn every_tool_with_files_works_in_the_sandbox_of_the_commands() {
+    let mut run = Run::prepare(modal, "  container_persistent: false\n");
+    run.start(&[]);
+    run.sh("true");
+    let spoken = run.call("text_to_speech", json!({ "text": "Hello", "output_path": "hello.wav" }));
+    assert_eq!(run.sh("head -c 4 hello.wav"), "RIFF", "{spoken}");
+    assert_eq!(run.place.log().matches("Sandbox.create").count(), 1, "{}", run.place.log());
 }
 
 #[test]

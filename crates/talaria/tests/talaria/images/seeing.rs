@@ -55,6 +55,8 @@ fn a_model_that_sees_gets_the_picture_though_a_vision_model_is_named() {
         (json!({}), "  supports_vision: true\n", "scripted", true),
         (inputs(json!(["text", "image"])), "", "scripted", true),
         (json!({}), "", "qwen3-vl-plus", true),
+        // The setting is about the configured model.
+        (json!({}), BLIND, "gpt-4o", true),
         (json!({}), "agent: {image_input_mode: native}\n", "scripted", true),
         (json!({}), "agent: {image_input_mode: text}\n", "gpt-4o", false),
         (inputs(json!(["text"])), "", "scripted", false),
@@ -66,6 +68,20 @@ fn a_model_that_sees_gets_the_picture_though_a_vision_model_is_named() {
         let expected = if sees { [vec![1], vec![]] } else { [vec![0], vec![1]] };
         assert_eq!([counts(&world.model), counts(&eyes)], expected, "{model} {settings}");
     }
+}
+
+#[test]
+fn supports_vision_holds_for_a_model_of_a_provider_of_the_owners() {
+    let (model, eyes) = (eyes(), eyes());
+    let world = World::of_config(format!(
+        "model: {{provider: mine, default: scripted, supports_vision: true}}\n\
+         providers: {{mine: {{base_url: {}}}}}\nvision: {{base_url: {}, model: eyes}}\n",
+        model.base_url(),
+        eyes.base_url()
+    ));
+    world.write("a.png", png(4, 4));
+    world.run(&ASK).ok();
+    assert_eq!([counts(&model), counts(&eyes)], [vec![1], vec![]]);
 }
 
 #[test]

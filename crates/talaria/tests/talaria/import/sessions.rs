@@ -226,3 +226,23 @@ fn a_damaged_database_holds_up_nothing_else() {
     has(ran.stdout, &["state.db", "hermes sessions repair"]);
     assert_eq!(world.read_home("SOUL.md"), "Be brief.");
 }
+
+#[test]
+fn a_session_that_hermes_has_archived_is_archived_here() {
+    let world = world();
+    let past = Past::new(&world);
+    past.turn("early", "walrus");
+    past.turn("late", "heron");
+    let archived =
+        || world.run(&["sessions", "list", "--archived", "--json"]).json().as_array().unwrap().len();
+    past.0
+        .execute_batch(
+            "ALTER TABLE sessions ADD archived DEFAULT 0; UPDATE sessions SET archived = id = 'early'",
+        )
+        .unwrap();
+    import(&world, &[]);
+    assert_eq!(archived(), 1);
+    past.0.execute_batch("UPDATE sessions SET archived = 1").unwrap();
+    import(&world, &[]);
+    assert_eq!(archived(), 2);
+}

@@ -218,3 +218,25 @@ fn the_first_run_offers_the_import_and_one_review_and_then_chats() {
     tmux.wait_for("for commands\n  theirs");
     assert_eq!(super::job(&world, "a")["enabled"], true);
 }
+
+#[test]
+fn many_settings_go_into_the_owners_config_and_one_that_cannot_holds_up_no_other() {
+    let world = World::unconfigured();
+    world.write_home(
+        "config.yaml",
+        "# mine\r\nagent:\r\n  max_turns: 5\r\nquick_commands:\r\n  own: {target: /v}\r\nmine: 1\r\n",
+    );
+    let commands: String = (0..40).map(|n| format!("  c{n}: {{command: 'echo ${{HOME}} #{n}'}}\n")).collect();
+    let theirs =
+        format!("agent: {{max_turns: 9, tool_retries: 1}}\nmine: {{inner: 2}}\nquick_commands:\n{commands}");
+    write_hermes(&world, "config.yaml", theirs);
+    let report = import(&world, &[]);
+    has(&report, &["`mine.inner` in config.yaml: `mine` holds one value"]);
+    assert_eq!(counts(&report, "settings"), [41, 0, 0, 1]);
+    let kept = "# mine\r\nagent:\r\n  max_turns: 5\r\n  tool_retries: 1\r\n";
+    has(
+        world.read_home("config.yaml"),
+        &[kept, "own: {target: /v}", "echo ${HOME} #1\"", "echo ${HOME} #39\""],
+    );
+    assert_eq!(counts(&import(&world, &[]), "settings"), [0, 0, 41, 1]);
+}

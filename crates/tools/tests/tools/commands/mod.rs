@@ -2,6 +2,7 @@
 
 mod background;
 mod effects;
+mod fuzz;
 mod lifetime;
 mod sandbox;
 mod terminal;

@@ -1,4 +1,5 @@
 mod bounds;
+mod fuzz;
 mod huge;
 mod read;
 mod replace;

@@ -109,3 +109,16 @@ async fn a_damaged_file_gives_text_or_an_error() {
         }
     }
 }
+
+#[tokio::test]
+async fn fuzzed_pages_never_crash_the_reader() {
+    let samples = [
+        "<meta charset=utf-8><title>茶</title><main><h1>a_b</h1><table><caption>c</caption><tr><th colspan=2>d</th>\
+         <tr><td rowspan=2><sup>1</sup><td><del>e</del></table><ol start=3><li><a href=#f>g</a><li></ol><pre>h</pre></main>",
+    ];
+    let web = Web::new();
+    for text in talaria_testkit::mutations(&samples).fewer() {
+        let result = web.read(serve("text/html", text)).await;
+        assert!(!result["error"].to_string().contains("too complex"), "the reader crashed");
+    }
+}

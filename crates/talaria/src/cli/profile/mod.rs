@@ -1,6 +1,8 @@
 //! `talaria profile`.
 
-use std::path::{Path, PathBuf};
+mod copies;
+
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
@@ -8,10 +10,6 @@ use serde::{Deserialize, Serialize};
 use super::output;
 use crate::config;
 use crate::home::{DEFAULT_PROFILE, Home, Root, read_text};
-
-/// What `--clone` copies: who the agent is and what it knows, and none of its sessions or jobs.
-const CLONED: &[&str] =
-    &["config.yaml", ".env", "SOUL.md", "memories/MEMORY.md", "memories/USER.md", "skills"];
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -34,6 +32,9 @@ enum Action {
         /// Copy the settings, keys, SOUL.md, memory and skills of the profile in use
         #[arg(long)]
         clone: bool,
+        /// Copy all of it but its sessions: plugins, workflows and jobs too
+        #[arg(long)]
+        clone_all: bool,
         /// Copy them from this profile
         #[arg(long, value_name = "NAME")]
         clone_from: Option<String>,
@@ -52,6 +53,20 @@ enum Action {
     Use { name: String },
     /// Give a profile another name
     Rename { name: String, new_name: String },
+    /// Write a profile to a zip file, without its .env and logins
+    Export {
+        name: String,
+        /// The file to write [default: NAME.zip]
+        #[arg(short, long, value_name = "PATH")]
+        output: Option<PathBuf>,
+    },
+    /// Make a profile of a file that Talaria's or Hermes' `profile export` wrote
+    Import {
+        archive: PathBuf,
+        /// The new profile's name [default: the one that it had]
+        #[arg(long)]
+        name: Option<String>,
+    },
     /// Delete a profile with all of its sessions
     Delete {
         name: String,
@@ -90,17 +105,16 @@ pub fn run(root: &Root, chosen: Option<&str>, Args { action, json }: Args) -> Re
             let listed = describe(root, root.home(name.as_deref().or(chosen))?)?;
             return if json { output::json(&listed) } else { print_table(vec![listed]) };
         }
-        Action::Create { name, clone, clone_from, description } => {
-            let source = (clone || clone_from.is_some())
+        Action::Create { name, clone, clone_all, clone_from, description } => {
+            let source = (clone || clone_all || clone_from.is_some())
                 .then(|| root.home(clone_from.as_deref().or(chosen)))
                 .transpose()?;
             let home = unused(root, &name)?;
             home.create()?;
-            for (from, name) in
-                source.iter().flat_map(|source| CLONED.iter().map(|name| (source.path.join(name), name)))
-            {
-                copy(&from, &home.path.join(name))
-                    .with_context(|| format!("cannot copy {}", from.display()))?;
+            match source {
+                Some(source) if clone_all => copies::clone_all(&source, &home)?,
+                Some(source) => copies::clone(&source, &home)?,
+                None => {}
             }
             if description.is_some() {
                 set_description(&home, description)?;
@@ -130,6 +144,8 @@ pub fn run(root: &Root, chosen: Option<&str>, Args { action, json }: Args) -> Re
             }
             format!("Renamed {} to {}", old.profile, new.profile)
         }
+        Action::Export { name, output } => copies::export(&root.home(Some(&name))?, output)?,
+        Action::Import { archive, name } => copies::import(root, &archive, name.as_deref())?,
         Action::Delete { name, yes } => {
             let home = named(root, &name)?;
             output::confirm(&format!("Delete {} and all in it?", home.path.display()), yes)?;
@@ -142,18 +158,6 @@ pub fn run(root: &Root, chosen: Option<&str>, Args { action, json }: Args) -> Re
         }
     };
     Ok(output::print(done)?)
-}
-
-/// A file or a folder, if there is one.
-fn copy(from: &Path, to: &Path) -> Result<()> {
-    if from.is_dir() {
-        return super::plugins::copy_folder(from, to);
-    }
-    if from.exists() {
-        to.parent().map_or(Ok(()), std::fs::create_dir_all)?;
-        std::fs::copy(from, to)?;
-    }
-    Ok(())
 }
 
 fn set_description(home: &Home, description: Option<String>) -> Result<()> {

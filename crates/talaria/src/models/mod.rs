@@ -2,27 +2,31 @@
 //!
 //! Invariant: every model is found through one resolver, which under local-only yields no cloud model.
 
+mod lazy_store;
+mod place;
+
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use serde_json::Value;
+use talaria_core::days_up_to;
 use talaria_models::{
-    Candidate, Constrained, Fallback, FallbackRules, Health, ModelSettings, Opened, Outage, Patient,
-    Resolver, Target, ToolCalling, Unopened,
+    Candidate, Fallback, FallbackRules, Health, ModelSettings, Outage, Patient, Resolver, Target, Unopened,
 };
 use talaria_net::{Http, Proxies};
 use talaria_protocol::{
-    Facts, Image, JournalError, Model, ModelChoice, ModelError, ModelErrorKind, Models, Progress, Scaled,
-    Task, Watch,
+    Charge, Image, JournalError, Ledger, Model, ModelChoice, ModelError, ModelErrorKind, Models, Progress,
+    Scaled, Task, Watch,
 };
 use talaria_store::Store;
 
 use crate::config::{Config, Loaded};
 use crate::dotenv::Env;
 use crate::home::{Home, expand_tilde};
-use crate::{logins, wiring};
+use crate::logins;
+use lazy_store::LazyStore;
+use place::Place;
 
 /// The place in the config of a session's own model.
 pub const MAIN: &str = "model";
@@ -54,7 +58,7 @@ pub fn http(env: &Env) -> Http {
 impl ConfiguredModels {
     pub fn new(home: &Home, Loaded { config, env, .. }: &Loaded) -> Self {
         let http = http(env);
-        let store = Arc::new(LazyStore { home: home.clone(), store: OnceLock::new() });
+        let store = Arc::new(LazyStore::new(home));
         let (home, variables) = (home.clone(), env.clone());
         let variable = Box::new(move |name: &str| variables.get(name).or_else(|| logins::token(&home, name)));
         Self(Arc::new(Parts { config: config.clone(), env: env.clone(), variable, http, store }))
@@ -70,6 +74,19 @@ impl ConfiguredModels {
 
     pub fn store(&self) -> Result<Arc<Store>, JournalError> {
         self.0.store.open().cloned()
+    }
+
+    /// For work outside a session: the cap that today's spending has reached, if any.
+    pub fn day_stop(&self) -> Result<Option<String>, String> {
+        let today = days_up_to(&self.config().now().map_err(|error| error.to_string())?, 0);
+        let spent = self.store().and_then(|store| store.total(today)).map_err(|error| error.0)?;
+        Ok(self.config().budget.day_stop(&spent))
+    }
+
+    /// Puts what such work has cost in the ledger.
+    pub fn record(&self, source: &str, charge: &Charge) -> Result<(), String> {
+        let now = jiff::Timestamp::now().as_millisecond();
+        self.store().and_then(|store| store.charge(now, source, charge)).map_err(|error| error.0)
     }
 
     pub fn resolver(&self) -> Resolver<'_> {
@@ -212,110 +229,9 @@ impl Models for ConfiguredModels {
     }
 }
 
-/// A place in the config that names a model, for a session that chose `choice`.
-struct Place {
-    models: ConfiguredModels,
-    role: String,
-    /// `None` for the session's own model.
-    entry: Option<ModelSettings>,
-    choice: ModelChoice,
-}
-
-#[async_trait]
-impl Candidate for Place {
-    fn role(&self) -> &str {
-        &self.role
-    }
-
-    fn name(&self) -> &str {
-        let chosen = self.choice.model.as_ref().or(self.choice.provider.as_ref());
-        chosen.filter(|_| self.entry.is_none()).unwrap_or(&self.role)
-    }
-
-    async fn open(&self, watch: Watch<'_>) -> Result<Opened, Unopened> {
-        let (Parts { env, http, store, .. }, resolver) =
-            (&*self.models.0, self.models.resolver_for(&self.choice));
-        let target = match &self.entry {
-            Some(entry) => resolver.resolve_entry(entry).await,
-            None => resolver.resolve(&self.choice).await,
-        };
-        match target.map_err(Unopened::Failed)? {
-            Target::Remote(endpoint) => {
-                let mut model = logins::remote(&store.home, env, (*endpoint).clone(), http);
-                if endpoint.settings.tool_calling == Some(ToolCalling::Constrained) {
-                    model = Arc::new(Constrained::new(model));
-                }
-                Ok(Opened { model, endpoint: Some(*endpoint) })
-            }
-            Target::BuiltIn(spec) => self.built_in(spec, watch).await.map_err(Unopened::Failed),
-            Target::Cloud(model) => Err(Unopened::RuledOut(format!(
-                "{model} is not local, and this session is local-only; choose a local model with `talaria model`, \
-                 or mark a server of your own with `is_local: true`"
-            ))),
-            Target::Nothing => Err(Unopened::RuledOut(format!(
-                "{} Use it with `--model local`, or choose a provider with `talaria setup`",
-                self.models.offer()
-            ))),
-        }
-    }
-}
-
-impl Place {
-    async fn built_in(&self, spec: Option<String>, watch: Watch<'_>) -> Result<Opened, ModelError> {
-        let mut settings = self.entry.as_ref().unwrap_or(&self.models.0.config.model).clone();
-        // What was configured for a server's model says nothing about this one.
-        if self.entry.is_none() && settings.base_url.is_some() && self.choice.model.is_some() {
-            settings.context_length = None;
-        } else if !settings.extra_body.is_empty() {
-            watch(Progress::Warning(format!(
-                "`{}.extra_body` has no effect on the built-in model",
-                self.role
-            )));
-        }
-        let spec = spec.map(|spec| expand_tilde(Path::new(&spec)).to_string_lossy().into_owned());
-        let options = self.models.local_options(&settings);
-        let model = talaria_local::open(spec.as_deref(), &options, self.models.http(), watch).await?;
-        Ok(Opened { model: Arc::new(Constrained::new(model)), endpoint: None })
-    }
-}
-
 fn as_error(unopened: Unopened) -> ModelError {
     match unopened {
         Unopened::Failed(error) => error,
         Unopened::RuledOut(reason) => ModelError::unusable(reason),
-    }
-}
-
-/// The home's database, which a command that finds no model never creates.
-struct LazyStore {
-    home: Home,
-    store: OnceLock<Result<Arc<Store>, JournalError>>,
-}
-
-impl LazyStore {
-    fn open(&self) -> Result<&Arc<Store>, JournalError> {
-        let open =
-            || wiring::store(&self.home).map(Arc::new).map_err(|error| JournalError(format!("{error:#}")));
-        self.store.get_or_init(open).as_ref().map_err(Clone::clone)
-    }
-}
-
-impl Facts for LazyStore {
-    fn get(&self, key: &str) -> Result<Option<Value>, JournalError> {
-        self.open()?.get(key)
-    }
-
-    fn all(&self, prefix: &str) -> Result<Vec<Value>, JournalError> {
-        self.open()?.all(prefix)
-    }
-
-    fn swap(
-        &self,
-        key: &str,
-        old: Option<&Value>,
-        new: Option<&Value>,
-        alert: Option<&str>,
-    ) -> Result<bool, JournalError> {
-        self.open()?.swap(key, old, new, alert)
     }
 }
