@@ -1,0 +1,15 @@
+//! Has a release build put the functions of everyday work side by side. docs/performance.md says why.
+
+use std::env::var;
+
+fn main() {
+    println!("cargo::rerun-if-changed=build.rs");
+    let is = |name: &str, value: &str| var(name).is_ok_and(|own| own == value);
+    // gold and mold cannot read the script.
+    let has_own_linker = var("RUSTC_LINKER").is_ok()
+        || var("CARGO_ENCODED_RUSTFLAGS").is_ok_and(|flags| flags.contains("link"));
+    if is("PROFILE", "release") && is("TARGET", "x86_64-unknown-linux-gnu") && !has_own_linker {
+        println!("cargo::rerun-if-changed=layout.ld");
+        println!("cargo::rustc-link-arg-bins=-T{}/layout.ld", env!("CARGO_MANIFEST_DIR"));
+    }
+}
