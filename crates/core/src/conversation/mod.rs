@@ -6,6 +6,7 @@ mod starting;
 mod subagents;
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use talaria_protocol::{
     Entry, Event, EventKind, JournalError, Learning, Level, Link, Model, ModelChoice, ModelError, Op,
@@ -172,6 +173,8 @@ impl Conversation {
         let resumed = resume.is_some();
         let agent = Arc::clone(&self.session.agent);
         let next = Session::open(&agent, &self.door, resume, 0, None, None, &self.session.events)?;
+        // `--yolo` does not come back once it has been switched off.
+        next.0.yolo.fetch_and(self.session.is_yolo(), Ordering::Relaxed);
         if !resumed {
             Children::stop(&self.session)?;
         }

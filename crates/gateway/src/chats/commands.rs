@@ -13,14 +13,26 @@ const OWN: &[(&str, &str)] = &[
 const ALIASES: &[(&str, &str)] = &[
     ("reset", "new"),
     ("sessions", "resume"),
+    ("fork", "branch"),
     ("set-home", "sethome"),
     ("commands", "help"),
     ("start", "help"),
 ];
 const FOR_ANYONE: &[&str] = &["help", "whoami", "new", "stop", "retry"];
 /// No setting opens these to guests.
-const FOR_OWNERS: &[&str] =
-    &["resume", "sethome", "approvals", "approve", "deny", "trust", "model", "usage", "learn"];
+const FOR_OWNERS: &[&str] = &[
+    "resume",
+    "sethome",
+    "approvals",
+    "approve",
+    "deny",
+    "trust",
+    "model",
+    "reasoning",
+    "branch",
+    "usage",
+    "learn",
+];
 /// These also work after `!`, since some clients keep the slash to themselves.
 const WITH_A_BANG: &[&str] = &["status", "title", "tools", "undo", "redo", "compress"];
 
@@ -111,6 +123,8 @@ impl Chat<'_> {
         if !self.may_use("title") || self.try_connect().await?.is_err() {
             return self.conclude(arrival, "This begins a new session, without a title.").await;
         }
+        // Or a reset that fell due before this would end the new session at its first message.
+        self.state.active_ms = self.gateway.now_ms();
         self.say(format!("{}:new", arrival.key), "This begins a new session.").await?;
         self.forward(arrival, format!("/title {title}")).await?;
         self.finish(arrival)

@@ -81,7 +81,12 @@ fn holds(extent: Extent, home: &Path, name: &Path) -> bool {
     };
     let is_essential =
         || ESSENTIAL.iter().any(|own| name.starts_with(own) || Path::new(own).starts_with(name));
-    let is_credential = || name.ends_with(".env") || CREDENTIALS.iter().any(|own| name.starts_with(own));
+    let file = name.file_name().unwrap_or_default().to_string_lossy();
+    let is_credential = || {
+        file.starts_with(".env")
+            || file.ends_with(".env")
+            || CREDENTIALS.iter().any(|own| name.starts_with(own))
+    };
     !is_left_out
         && match extent {
             Extent::Full => true,

@@ -75,7 +75,7 @@ pub fn write(homes: &[Home], extent: Extent, path: &Path) -> Result<()> {
     );
     let holds = match extent {
         Extent::Full | Extent::Quick => "The backup holds your keys, unencrypted.",
-        Extent::Keyless => "It has the sessions and config.yaml as they are, and no .env or login.",
+        Extent::Keyless => "It has no .env or login. A key in any other file, such as config.yaml, is in it.",
     };
     output::note(&format!(
         "Backed up {}: {} files in {}. {holds}",

@@ -139,7 +139,11 @@ pub fn repair(home: &Home, store: &Store, Repair { check_only, no_backup }: Repa
         let copy = backup::fresh_path(&folder, "before-repair", ".db");
         backup::make_folder(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
         copy_database(&home.path.join(DATABASE), &copy)
-            .context("nothing was changed, as no copy can be made; --no-backup does without")?;
+            .inspect_err(|_| drop(std::fs::remove_file(&copy)))
+            .context(
+                "nothing was changed, as no copy can be made; stop Talaria, copy talaria.db and talaria.db-wal \
+                 by hand, and then add --no-backup",
+            )?;
         output::note(&format!("It was copied to {}", copy.display()));
     }
     store.rebuild_indexes()?;

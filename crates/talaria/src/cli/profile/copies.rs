@@ -12,13 +12,15 @@ use tempfile::TempDir;
 use super::unused;
 use crate::backup::{self, Archive, Extent};
 use crate::cli::{self, output};
+use crate::features::mcp;
 use crate::home::{Home, Root, expand_tilde};
 
 /// What `--clone` copies: who the agent is and what it knows, and none of its sessions or jobs.
 const CLONED: &[&str] =
     &["config.yaml", ".env", "SOUL.md", "memories/MEMORY.md", "memories/USER.md", "skills"];
-/// What `--clone-all` leaves out, beside the database and what no backup has.
-const NOT_CLONED: &[&str] = &["outputs", "history", "active_profile"];
+/// What `--clone-all` leaves out, beside the database and what no backup has. A login's refresh token
+/// works once, so two homes cannot share it.
+const NOT_CLONED: &[&str] = &["outputs", "history", "active_profile", "logins.json", mcp::FOLDER];
 const GZIP: [u8; 2] = [0x1f, 0x8b];
 /// Of Hermes' export, unpacked.
 const MAX_BYTES: u64 = 20_000_000_000;
@@ -55,8 +57,12 @@ pub fn export(home: &Home, to: Option<PathBuf>) -> Result<String> {
     ensure!(home.path.is_dir(), "there is no home to export yet; run `talaria setup`");
     let name = PathBuf::from(format!("{}.zip", home.profile));
     let path = match to.as_deref().map(expand_tilde) {
-        Some(folder) if folder.is_dir() => folder.join(name),
-        path => path.unwrap_or(name),
+        Some(file) if !file.is_dir() => file,
+        folder => {
+            let path = folder.unwrap_or_default().join(name);
+            ensure!(!path.exists(), "{} exists; name it with -o to replace it", path.display());
+            path
+        }
     };
     cli::backup::write(std::slice::from_ref(home), Extent::Keyless, &path)?;
     Ok(path.display().to_string())

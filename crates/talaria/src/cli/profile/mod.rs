@@ -32,7 +32,7 @@ enum Action {
         /// Copy the settings, keys, SOUL.md, memory and skills of the profile in use
         #[arg(long)]
         clone: bool,
-        /// Copy all of it but its sessions: plugins, workflows and jobs too
+        /// Copy all of it but its sessions and logins: plugins, workflows and jobs too
         #[arg(long)]
         clone_all: bool,
         /// Copy them from this profile

@@ -64,7 +64,7 @@ fn a_damaged_search_index_is_found_and_built_anew() {
 fn a_profile_is_exported_without_its_keys_and_cloned_without_its_sessions() {
     let world = world();
     world.write_home("SOUL.md", "You are a heron.");
-    for name in [".env", "skills/tea/.env", "mcp/tokens/shop.json"] {
+    for name in [".env", ".env.bak", "skills/tea/.env", "mcp/tokens/shop.json"] {
         world.write_home(name, "SHOP_TOKEN=tok-12345678\n");
     }
     world.run(&["cron", "create", "every 2h", "Brew"]).ok();
@@ -73,14 +73,18 @@ fn a_profile_is_exported_without_its_keys_and_cloned_without_its_sessions() {
 
     world.run(&["profile", "create", "twin", "--clone-all"]).ok();
     has(world.run(&["-p", "twin", "cron", "list"]).ok(), &["Brew"]);
+    assert!(!holds("twin", "mcp/tokens/shop.json"));
     assert!(holds("twin", ".env") && listed(&world, &["-p", "twin", "sessions", "list"]).is_empty());
 
     assert_eq!(world.run(&["profile", "export", "default"]).ok(), "default.zip\n");
+    world.run(&["profile", "export", "default"]).fails_with(&["default.zip exists"]);
     world.run(&["profile", "import", "default.zip"]).fails_with(&["--name", "already"]);
     world.run(&["profile", "import", "default.zip", "--name", "copy"]).ok();
     assert_eq!(world.read_home("profiles/copy/SOUL.md"), "You are a heron.");
     assert_eq!(listed(&world, &["-p", "copy", "sessions", "list"]), ["walrus"]);
-    assert!(![".env", "skills/tea/.env", "mcp", "profiles"].iter().any(|name| holds("copy", name)));
+    assert!(
+        ![".env", ".env.bak", "skills/tea/.env", "mcp", "profiles"].iter().any(|name| holds("copy", name))
+    );
 
     world.run(&["profile", "export", "copy", "-o", "copy.tar.gz"]).ok();
     world.run(&["profile", "delete", "copy", "-y"]).ok();

@@ -69,6 +69,14 @@ async fn yolo_holds_for_one_session_of_the_terminal() {
     owner.enter("/new").await;
     assert!(!deletes(&mut owner).await);
 
+    let mut rig = unasked("cli", Trust::Owner);
+    rig.door.yolo = true;
+    let mut reformed = rig.ready().await;
+    assert!(deletes(&mut reformed).await);
+    reformed.enter("/yolo off").await;
+    reformed.enter("/branch").await;
+    assert!(!deletes(&mut reformed).await);
+
     for (door, trust, refusal) in
         [("telegram", Trust::Owner, "only in the terminal"), ("cli", Trust::Guest, "only the owner")]
     {

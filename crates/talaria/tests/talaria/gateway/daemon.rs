@@ -111,6 +111,19 @@ fn a_session_is_reset_after_silence_or_at_its_hour() {
 }
 
 #[test]
+fn a_reset_that_was_due_spares_the_session_that_new_has_titled() {
+    let bot = Bot::new("session_reset: {mode: idle, idle_minutes: 60}");
+    let daemon = start_with_clock(&bot, "@2027-03-01 10:00:00");
+    bot.exchange("one", "re: one");
+    daemon.terminate();
+    daemon.exit_code();
+    let _daemon = start_with_clock(&bot, "@2027-03-01 12:00:00");
+    bot.exchange("/new Taxes", "Titled Taxes");
+    bot.exchange("two", "re: two");
+    bot.exchange("/status", "Title: Taxes");
+}
+
+#[test]
 fn k14_an_idle_day_asks_no_model() {
     let bot = Bot::new("");
     let daemon = bot.start();
