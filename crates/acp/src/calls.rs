@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 use agent_client_protocol::v1::schema::{
     Diff, PermissionOption, PermissionOptionKind, ToolCallContent, ToolCallLocation, ToolKind,
 };
+use talaria_protocol::text::fenced;
 use talaria_protocol::{Answer, text};
 
-use crate::{Mode, fenced, hunks};
+use crate::{Mode, hunks};
 
 const ANSWERS: [(&str, &str, PermissionOptionKind, Answer); 4] = [
     ("allow_once", "Allow once", PermissionOptionKind::AllowOnce, Answer::Once),

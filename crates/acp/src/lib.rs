@@ -61,10 +61,3 @@ fn refusal(message: impl Into<String>) -> agent_client_protocol::Error {
 fn failure(message: impl Into<String>) -> agent_client_protocol::Error {
     agent_client_protocol::Error::new(-32603, message)
 }
-
-/// Markdown that shows `text` exactly as it is.
-fn fenced(language: &str, text: &str) -> String {
-    let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
-    let fence = "`".repeat(longest.max(2) + 1);
-    format!("{fence}{language}\n{}\n{fence}", text.trim_end_matches('\n'))
-}

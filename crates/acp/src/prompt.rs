@@ -1,10 +1,9 @@
 //! Reads an editor's prompt: its words, its images and what is attached to it.
 
 use agent_client_protocol::v1::schema::{ContentBlock, EmbeddedResourceResource};
+use talaria_protocol::text::fenced;
 use talaria_protocol::{CommandHelp, Image, MAX_INPUT_BYTES, Op, text};
 use url::Url;
-
-use crate::fenced;
 
 const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 const MAX_IMAGES: usize = 20;

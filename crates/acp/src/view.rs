@@ -12,12 +12,13 @@ use agent_client_protocol::v1::schema::{
     SessionInfoUpdate, SessionNotification, SessionUpdate, ToolCall, ToolCallContent, ToolCallLocation,
     ToolCallStatus, ToolCallUpdate, ToolCallUpdateFields, ToolKind, UnstructuredCommandInput,
 };
+use talaria_protocol::text::fenced;
 use talaria_protocol::{
     Answer, Change, CommandHelp, Event, EventKind, Right, Seq, Todo, TodoStatus, ToolStatus,
 };
 
 use crate::prompt::SWITCHING;
-use crate::{Tap, calls, fenced};
+use crate::{Tap, calls};
 
 pub(crate) struct View {
     pub editor: ConnectionTo<Client>,

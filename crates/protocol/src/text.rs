@@ -52,6 +52,13 @@ pub fn markdown_literal(text: &str) -> String {
     preview(text, 300).chars().flat_map(escape).collect()
 }
 
+/// A Markdown block of code that `text` cannot break out of.
+pub fn fenced(language: &str, text: &str) -> String {
+    let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat(longest.max(2) + 1);
+    format!("{fence}{language}\n{}\n{fence}", text.trim_end_matches('\n'))
+}
+
 /// US dollars, with enough places that a small cost does not pass for none.
 pub fn dollars(amount: f64) -> String {
     match amount {

@@ -2,6 +2,7 @@
 //!
 //! Invariant: a button answers only the question that it stands under, and only an owner approves.
 
+use talaria_protocol::text::fenced;
 use talaria_protocol::{Answer, EventKind, JournalError, Op, Question, text};
 
 use super::{Chat, Done, Line};
@@ -9,7 +10,7 @@ use crate::adapter::Button;
 use crate::inbox::Arrival;
 use crate::outbox::Reply;
 use crate::pairing::fingerprint;
-use crate::render::{fenced, literal};
+use crate::render::literal;
 
 /// Each with its button's label and the line that it leaves.
 const APPROVALS: [(Answer, &str, &str); 4] = [

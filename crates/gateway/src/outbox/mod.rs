@@ -77,7 +77,7 @@ pub struct Reply {
     /// A key that was posted before changes nothing.
     pub key: String,
     pub to: Address,
-    /// Markdown. `render::literal` and `render::fenced` keep other text as it is.
+    /// Markdown. `render::literal` and `text::fenced` keep other text as it is.
     pub text: String,
     /// The platform's id of the message that it answers.
     pub reply_to: Option<String>,

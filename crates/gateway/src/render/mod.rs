@@ -40,13 +40,6 @@ pub fn literal(text: &str) -> String {
     text.chars().flat_map(|c| c.is_ascii_punctuation().then_some('\\').into_iter().chain([c])).collect()
 }
 
-/// A Markdown block of code that `text` cannot break out of.
-pub fn fenced(language: &str, text: &str) -> String {
-    let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
-    let fence = "`".repeat(longest.max(2) + 1);
-    format!("{fence}{language}\n{}\n{fence}", text.trim_end_matches('\n'))
-}
-
 /// For a platform that joins the lines of a paragraph unless they end in two spaces.
 pub(crate) fn with_breaks(markdown: &str) -> String {
     let (mut out, mut in_code, mut lines) = (String::new(), false, markdown.split('\n').peekable());

@@ -3,7 +3,8 @@
 use pulldown_cmark::{Event, Options, Parser, Tag};
 use talaria_gateway::adapter::{Limit, Markup};
 use talaria_gateway::outbox::REPEAT_LABEL;
-use talaria_gateway::render::{Piece, fenced, literal, split};
+use talaria_gateway::render::{Piece, literal, split};
+use talaria_protocol::text::fenced;
 use talaria_testkit::mutations;
 use unicode_segmentation::UnicodeSegmentation;
 use unicode_width::UnicodeWidthStr;

@@ -6,7 +6,7 @@ use anyhow::Result;
 use jiff::tz::TimeZone;
 use serde_json::{Value, json};
 use talaria_core::{Fold, Timeline};
-use talaria_protocol::text::{markdown_literal, size};
+use talaria_protocol::text::{fenced, markdown_literal, size};
 use talaria_protocol::{
     Charge, Compaction, Entry, Journal, Message, Seq, SessionInfo, Spent, Task, ToolCall,
 };
@@ -138,11 +138,15 @@ impl Transcript {
                 Message::Assistant(reply) => {
                     blocks.extend(["## Assistant".to_owned(), reply.text]);
                     blocks.extend(
-                        reply.calls.iter().map(|call| fenced(&format!("{} {}", call.name, call.arguments))),
+                        reply
+                            .calls
+                            .iter()
+                            .map(|call| fenced("", &format!("{} {}", call.name, call.arguments))),
                     );
                 }
                 Message::Tool { tool, content, .. } => {
-                    blocks.extend([format!("### Result of {}", markdown_literal(&tool)), fenced(&content)]);
+                    blocks
+                        .extend([format!("### Result of {}", markdown_literal(&tool)), fenced("", &content)]);
                 }
             }
         }
@@ -191,11 +195,4 @@ impl Note {
             }
         }
     }
-}
-
-/// A code block whose fence is longer than any in `text`.
-pub fn fenced(text: &str) -> String {
-    let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
-    let fence = "`".repeat(longest.max(2) + 1);
-    format!("{fence}\n{text}\n{fence}")
 }

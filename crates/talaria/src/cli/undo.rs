@@ -6,6 +6,7 @@ use std::num::NonZeroUsize;
 use anyhow::{Context, Result, ensure};
 use talaria_core::{Travel, Undo, latest_by_hand};
 use talaria_protocol::{Entry, Journal, Origin, Record, SessionInfo, Trust};
+use talaria_server::now_ms;
 use talaria_store::{Reach, SnapshotStore};
 
 use super::output;
@@ -87,8 +88,4 @@ async fn append(
     let record = |(seq, entry)| Record { seq, at_ms: now_ms(), origin: origin.clone(), entry };
     journal.append(session, &(undo.last_entry() + 1..).zip(entries).map(record).collect::<Vec<_>>())?;
     Ok(journal.sync().await?)
-}
-
-fn now_ms() -> i64 {
-    jiff::Timestamp::now().as_millisecond()
 }

@@ -12,7 +12,6 @@ use talaria_protocol::{Audience, Call, Invoked, Trust, text};
 
 use super::table::{self, Part, Row, Treatment, is_placeholder};
 use crate::cli::setup::Choice;
-use crate::cli::transcript::fenced;
 use crate::config::{self, Loaded};
 use crate::home::Home;
 use crate::wiring;
@@ -161,7 +160,7 @@ impl SlashCommands {
         if ran.stdout.is_empty() && !ran.status.success() {
             return Err(shown.trim_start_matches("error: ").to_owned());
         }
-        Ok(Meaning::Invoked(Invoked::Report(format!("{}\n{}", fenced(&shown), row.words))))
+        Ok(Meaning::Invoked(Invoked::Report(format!("{}\n{}", text::fenced("", &shown), row.words))))
     }
 }
 
