@@ -5,6 +5,7 @@
 mod calls;
 mod diff;
 mod mode;
+mod options;
 mod prompt;
 mod serve;
 mod session;
@@ -17,6 +18,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use futures_util::future::BoxFuture;
 use talaria_protocol::{Link, SessionInfo};
 use tokio::sync::watch;
 
@@ -37,7 +39,7 @@ pub trait Host: Send + Sync {
 pub struct Wanted {
     /// The editor's project. It is absolute.
     pub folder: PathBuf,
-    /// The id of a stored session, whose history is to be replayed.
+    /// The id of a stored session. Its link replays the history.
     pub resume: Option<String>,
     /// The editor's MCP servers by name, each as an entry of `mcp_servers`.
     pub servers: BTreeMap<String, serde_json::Value>,
@@ -51,6 +53,15 @@ pub struct Opened {
     pub tap: Arc<Tap>,
     /// Shown before the first reply.
     pub warnings: Vec<String>,
+    /// The session does not wait for it.
+    pub models: BoxFuture<'static, Listed>,
+}
+
+/// The models that the configured provider serves. Empty if it does not say.
+#[derive(Default)]
+pub struct Listed {
+    pub provider: String,
+    pub names: Vec<String>,
 }
 
 /// Editors show the message, and often nothing else.

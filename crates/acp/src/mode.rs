@@ -1,9 +1,15 @@
 //! The modes that an editor offers. None opens anything that the owner's rules keep closed.
 
-use agent_client_protocol::v1::schema::{SessionMode, SessionModeState};
+use agent_client_protocol::v1::schema::{
+    SessionConfigOption, SessionConfigOptionCategory, SessionConfigSelectOption, SessionMode,
+    SessionModeState,
+};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+use crate::options::MODE;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Mode {
+    #[default]
     Default,
     AcceptEdits,
     DontAsk,
@@ -27,6 +33,14 @@ impl Mode {
             .find(|(_, own, ..)| *own == id)
             .map(|(mode, ..)| *mode)
             .ok_or_else(|| format!("there is no such mode; use {}", MODES.map(|(_, id, ..)| id).join(", ")))
+    }
+
+    pub(crate) fn as_option(self) -> SessionConfigOption {
+        let current = MODES.iter().find(|(mode, ..)| *mode == self).map_or("default", |(_, id, ..)| id);
+        let modes =
+            MODES.map(|(_, id, name, about)| SessionConfigSelectOption::new(id, name).description(about));
+        SessionConfigOption::select(MODE, "Mode", current, Vec::from(modes))
+            .category(SessionConfigOptionCategory::Mode)
     }
 
     /// As every session begins.

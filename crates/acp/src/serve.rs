@@ -10,8 +10,10 @@ use agent_client_protocol::v1::schema::{
     AgentCapabilities, CancelNotification, CloseSessionRequest, CloseSessionResponse, Implementation,
     InitializeRequest, InitializeResponse, ListSessionsRequest, ListSessionsResponse, LoadSessionRequest,
     LoadSessionResponse, McpCapabilities, McpServer, NewSessionRequest, NewSessionResponse,
-    PromptCapabilities, PromptRequest, PromptResponse, SessionCapabilities, SessionCloseCapabilities,
-    SessionId, SessionInfo, SessionListCapabilities, SetSessionModeRequest, SetSessionModeResponse,
+    PromptCapabilities, PromptRequest, PromptResponse, ResumeSessionRequest, ResumeSessionResponse,
+    SessionCapabilities, SessionCloseCapabilities, SessionConfigOption, SessionId, SessionInfo,
+    SessionListCapabilities, SessionResumeCapabilities, SetSessionConfigOptionRequest, SetSessionModeRequest,
+    SetSessionModeResponse,
 };
 use agent_client_protocol::v1::{ConnectionTo, Responder};
 use agent_client_protocol::{Agent, Client, Error, Lines, on_receive_notification, on_receive_request};
@@ -20,8 +22,9 @@ use talaria_protocol::{EventKind, text};
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinHandle;
 
+use crate::options::{MODE, MODEL, is_model_name};
 use crate::prompt::Prompt;
-use crate::session::{Order, Session};
+use crate::session::{Chooser, Order, Session};
 use crate::view::View;
 use crate::{Host, Mode, Opened, Wanted, failure, refusal, stdio};
 
@@ -39,11 +42,12 @@ struct Handle {
     task: JoinHandle<()>,
 }
 
-/// What `session/new` and `session/load` have in common.
+/// What `session/new`, `session/load` and `session/resume` have in common.
 struct Opening {
     folder: PathBuf,
     resume: Option<String>,
     servers: Vec<McpServer>,
+    shows_history: bool,
 }
 
 /// Serves one editor until it closes standard input, or `stop` comes.
@@ -58,9 +62,16 @@ pub async fn serve(host: Box<dyn Host>, stop: impl Future<Output = ()>) -> Resul
         )
         .on_receive_request(
             async move |request: NewSessionRequest, responder: Responder<NewSessionResponse>, editor| {
-                let opening = Opening { folder: request.cwd, resume: None, servers: request.mcp_servers };
-                tokio::spawn(Arc::clone(desk).open(opening, editor, move |id| {
-                    let response = id.map(|id| NewSessionResponse::new(id).modes(Mode::offered()));
+                let opening = Opening {
+                    folder: request.cwd,
+                    resume: None,
+                    servers: request.mcp_servers,
+                    shows_history: true,
+                };
+                tokio::spawn(Arc::clone(desk).open(opening, editor, move |opened| {
+                    let response = opened.map(|(id, options)| {
+                        NewSessionResponse::new(id).modes(Mode::offered()).config_options(options)
+                    });
                     drop(responder.respond_with_result(response));
                 }));
                 Ok(())
@@ -70,9 +81,37 @@ pub async fn serve(host: Box<dyn Host>, stop: impl Future<Output = ()>) -> Resul
         .on_receive_request(
             async move |request: LoadSessionRequest, responder: Responder<LoadSessionResponse>, editor| {
                 let resume = Some(request.session_id.0.to_string());
-                let opening = Opening { folder: request.cwd, resume, servers: request.mcp_servers };
-                tokio::spawn(Arc::clone(desk).open(opening, editor, move |id| {
-                    let response = id.map(|_| LoadSessionResponse::new().modes(Mode::offered()));
+                let opening = Opening {
+                    folder: request.cwd,
+                    resume,
+                    servers: request.mcp_servers,
+                    shows_history: true,
+                };
+                tokio::spawn(Arc::clone(desk).open(opening, editor, move |opened| {
+                    let response = opened.map(|(_, options)| {
+                        LoadSessionResponse::new().modes(Mode::offered()).config_options(options)
+                    });
+                    drop(responder.respond_with_result(response));
+                }));
+                Ok(())
+            },
+            on_receive_request!(),
+        )
+        .on_receive_request(
+            async move |request: ResumeSessionRequest,
+                        responder: Responder<ResumeSessionResponse>,
+                        editor| {
+                let resume = Some(request.session_id.0.to_string());
+                let opening = Opening {
+                    folder: request.cwd,
+                    resume,
+                    servers: request.mcp_servers,
+                    shows_history: false,
+                };
+                tokio::spawn(Arc::clone(desk).open(opening, editor, move |opened| {
+                    let response = opened.map(|(_, options)| {
+                        ResumeSessionResponse::new().modes(Mode::offered()).config_options(options)
+                    });
                     drop(responder.respond_with_result(response));
                 }));
                 Ok(())
@@ -103,6 +142,12 @@ pub async fn serve(host: Box<dyn Host>, stop: impl Future<Output = ()>) -> Resul
             on_receive_request!(),
         )
         .on_receive_request(
+            async move |request: SetSessionConfigOptionRequest, responder, _| {
+                desk.choose(&request, Box::new(responder))
+            },
+            on_receive_request!(),
+        )
+        .on_receive_request(
             async move |request: PromptRequest, responder, _| desk.prompt(request, responder),
             on_receive_request!(),
         )
@@ -127,6 +172,7 @@ pub async fn serve(host: Box<dyn Host>, stop: impl Future<Output = ()>) -> Resul
 fn introduction() -> InitializeResponse {
     let sessions = SessionCapabilities::new()
         .list(SessionListCapabilities::new())
+        .resume(SessionResumeCapabilities::new())
         .close(SessionCloseCapabilities::new());
     let capabilities = AgentCapabilities::new()
         .load_session(true)
@@ -139,12 +185,12 @@ fn introduction() -> InitializeResponse {
 }
 
 impl Desk {
-    /// `respond` gets the session's id once its history is shown.
+    /// `respond` gets the session's id and options once its history is shown.
     async fn open(
         self: Arc<Self>,
-        Opening { folder, resume, servers }: Opening,
+        Opening { folder, resume, servers, shows_history }: Opening,
         editor: ConnectionTo<Client>,
-        respond: impl FnOnce(Result<String, Error>) + Send + 'static,
+        respond: impl FnOnce(Result<(String, Vec<SessionConfigOption>), Error>) + Send + 'static,
     ) {
         if !folder.is_absolute() {
             return respond(Err(refusal("`cwd` must be an absolute path")));
@@ -155,7 +201,7 @@ impl Desk {
         let ((mode, watched), servers) =
             (watch::channel(Mode::Default), servers.into_iter().filter_map(entry));
         let wanted = Wanted { folder, resume, servers: servers.collect(), mode: watched };
-        let Opened { mut link, tap, warnings } = match self.host.open(wanted).await {
+        let Opened { mut link, tap, warnings, models } = match self.host.open(wanted).await {
             Ok(opened) => opened,
             Err(cause) => return respond(Err(failure(cause))),
         };
@@ -168,10 +214,15 @@ impl Desk {
                 None => return respond(Err(failure("the session did not open; see `talaria logs errors`"))),
             }
         };
-        let (view, name) = (View::new(editor, id.clone(), tap, workspace), id.clone());
-        let session = Session::new(view, commands, warnings, Box::new(move || respond(Ok(name))));
+        let (mut view, name) = (View::new(editor, id.clone(), tap, workspace), id.clone());
+        if !shows_history {
+            view.mute();
+        }
+        let session =
+            Session::new(view, commands, warnings, Box::new(move |options| respond(Ok((name, options)))));
         let (orders, received) = mpsc::unbounded_channel();
-        self.sessions().insert(id, Handle { orders, mode, task: tokio::spawn(session.run(link, received)) });
+        let running = session.run(link, received, models);
+        self.sessions().insert(id, Handle { orders, mode, task: tokio::spawn(running) });
     }
 
     /// Stops its turn. The future is ready once the session is let go.
@@ -200,8 +251,38 @@ impl Desk {
 
     fn set_mode(&self, request: &SetSessionModeRequest) -> Result<SetSessionModeResponse, Error> {
         let mode = Mode::named(&request.mode_id.0).map_err(refusal)?;
-        self.with(&request.session_id, |handle| handle.mode.send_replace(mode))?;
+        self.with(&request.session_id, |handle| {
+            handle.mode.send_replace(mode);
+            drop(handle.orders.send(Order::Mode(mode, None)));
+        })?;
         Ok(SetSessionModeResponse::new())
+    }
+
+    fn choose(&self, request: &SetSessionConfigOptionRequest, chooser: Chooser) -> Result<(), Error> {
+        let (orders, mode) = match self.with(&request.session_id, |it| (it.orders.clone(), it.mode.clone())) {
+            Ok(ways) => ways,
+            Err(error) => return chooser.respond_with_error(error),
+        };
+        let value = request.value.as_value_id().map_or("", |value| &*value.0);
+        let order = match (&*request.config_id.0, Mode::named(value)) {
+            (MODE, Ok(chosen)) => {
+                mode.send_replace(chosen);
+                Order::Mode(chosen, Some(chooser))
+            }
+            (MODE, Err(cause)) => return chooser.respond_with_error(refusal(cause)),
+            (MODEL, _) if is_model_name(value) => Order::Model(value.to_owned(), chooser),
+            (MODEL, _) => {
+                return chooser
+                    .respond_with_error(refusal("that is not a model's name; pick one from the list"));
+            }
+            _ => return chooser.respond_with_error(refusal("there is no such option; use mode or model")),
+        };
+        match orders.send(order) {
+            Err(mpsc::error::SendError(Order::Mode(_, Some(chooser)) | Order::Model(_, chooser))) => {
+                chooser.respond_with_error(failure("the session has ended; load it again"))
+            }
+            _ => Ok(()),
+        }
     }
 
     fn prompt(&self, request: PromptRequest, responder: Responder<PromptResponse>) -> Result<(), Error> {

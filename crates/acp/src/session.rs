@@ -7,16 +7,18 @@ use std::collections::VecDeque;
 use agent_client_protocol::Error;
 use agent_client_protocol::v1::Responder;
 use agent_client_protocol::v1::schema::{
-    PromptResponse, RequestPermissionOutcome, RequestPermissionResponse, StopReason,
+    PromptResponse, RequestPermissionOutcome, RequestPermissionResponse, SessionConfigOption,
+    SetSessionConfigOptionResponse, StopReason,
 };
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, OptionFuture};
 use talaria_protocol::{Answer, CommandHelp, EndReason, Event, EventKind, Level, Link, Op, Question, Seq};
 use tokio::sync::mpsc;
 
+use crate::options::Options;
 use crate::prompt::Prompt;
 use crate::view::{Approval, View};
-use crate::{calls, failure, refusal};
+use crate::{Listed, Mode, calls, failure, refusal};
 
 /// Prompts that may wait behind a running turn.
 const MAX_QUEUED: usize = 20;
@@ -24,10 +26,15 @@ const MAX_QUEUED: usize = 20;
 pub(crate) enum Order {
     Prompt(Prompt, Box<Responder<PromptResponse>>),
     Cancel,
+    /// It is in force already.
+    Mode(Mode, Option<Chooser>),
+    Model(String, Chooser),
 }
 
-/// Responds to `session/new` or `session/load`.
-pub(crate) type Ready = Box<dyn FnOnce() + Send>;
+/// Responds to `session/set_config_option`.
+pub(crate) type Chooser = Box<Responder<SetSessionConfigOptionResponse>>;
+/// Responds to `session/new`, `session/load` or `session/resume`.
+pub(crate) type Ready = Box<dyn FnOnce(Vec<SessionConfigOption>) + Send>;
 type Permission = BoxFuture<'static, Result<RequestPermissionResponse, Error>>;
 
 pub(crate) struct Session {
@@ -46,6 +53,11 @@ pub(crate) struct Session {
     permission: Option<Permission>,
     /// Its choices, if the next prompt is to answer it.
     choices: Option<Vec<String>>,
+    options: Options,
+    /// The model that was chosen, while it waits for the turn to end.
+    wanted: Option<(String, Chooser)>,
+    /// Who chose the model that is being opened, and why it did not open.
+    changing: Option<(Chooser, Option<String>)>,
 }
 
 struct Running {
@@ -60,13 +72,35 @@ struct Running {
 impl Session {
     pub fn new(view: View, commands: Vec<CommandHelp>, warnings: Vec<String>, ready: Ready) -> Self {
         let (ops, is_idle, queued, running, asking, permission, choices) = Default::default();
-        let ready = Some(ready);
-        Self { view, commands, warnings, ready, ops, is_idle, queued, running, asking, permission, choices }
+        let (ready, (options, wanted, changing)) = (Some(ready), Default::default());
+        Self {
+            view,
+            commands,
+            warnings,
+            ready,
+            ops,
+            is_idle,
+            queued,
+            running,
+            asking,
+            permission,
+            choices,
+            options,
+            wanted,
+            changing,
+        }
     }
 
     /// Returns once `orders` has closed and the session is let go.
-    pub async fn run(mut self, Link { ops, mut events }: Link, mut orders: mpsc::UnboundedReceiver<Order>) {
+    pub async fn run(
+        mut self,
+        Link { ops, mut events }: Link,
+        mut orders: mpsc::UnboundedReceiver<Order>,
+        models: BoxFuture<'static, Listed>,
+    ) {
         self.ops = Some(ops);
+        // Once it is over, it is pending for good.
+        let mut models = models.fuse();
         loop {
             let is_asking = self.permission.is_some();
             tokio::select! {
@@ -77,6 +111,15 @@ impl Session {
                     }
                     Some(Order::Prompt(prompt, responder)) => self.queued.push_back((prompt, responder)),
                     Some(Order::Cancel) => self.cancel(),
+                    Some(Order::Mode(mode, chooser)) => {
+                        self.options.mode = mode;
+                        self.show_options(chooser);
+                    }
+                    Some(Order::Model(name, chooser)) => {
+                        if let Some((_, earlier)) = self.wanted.replace((name, chooser)) {
+                            drop(earlier.respond_with_error(refusal("another model was chosen meanwhile")));
+                        }
+                    }
                     None => (self.ops, self.permission) = (None, None),
                 },
                 event = events.recv() => match event {
@@ -84,11 +127,19 @@ impl Session {
                     None => break,
                 },
                 Some(response) = OptionFuture::from(self.permission.as_mut()), if is_asking => self.permit(response),
+                listed = &mut models => {
+                    self.options.listed = listed;
+                    self.show_options(None);
+                }
             }
             while events.is_empty() && self.pass_on() {}
         }
         self.cancel();
         self.respond();
+        let unanswered = [self.wanted.map(|(_, chooser)| chooser), self.changing.map(|(chooser, _)| chooser)];
+        for chooser in unanswered.into_iter().flatten() {
+            drop(chooser.respond_with_error(failure("the session has ended; load it again")));
+        }
     }
 
     fn take(&mut self, event: Event) {
@@ -98,9 +149,18 @@ impl Session {
             }
             return self.view.show(event);
         }
-        if let Some(ready) = self.ready.take() {
-            ready();
+        if let EventKind::Model { info } = &event.kind {
+            self.options.model = Some(info.clone());
+            self.show_options(None);
+        }
+        // `Busy` says that the model is being opened, and the response is to name it.
+        if let Some(ready) = self.ready.take_if(|_| event.kind != EventKind::Busy) {
+            ready(self.options.shown());
+            self.view.unmute();
             self.view.offer(&self.commands);
+        }
+        if self.is_of_the_change(&event.kind) {
+            return;
         }
         match (&event.kind, &mut self.running) {
             (EventKind::Idle, running) => {
@@ -140,6 +200,33 @@ impl Session {
         self.view.show(event);
     }
 
+    /// Follows a change of model, and says whether the event is for its response alone.
+    fn is_of_the_change(&mut self, kind: &EventKind) -> bool {
+        let Some((_, error)) = &mut self.changing else { return false };
+        match kind {
+            EventKind::Report { .. } => return true,
+            EventKind::Notice { level: Level::Error, text } => {
+                *error = Some(text.clone());
+                return true;
+            }
+            EventKind::Idle => match self.changing.take() {
+                Some((chooser, Some(cause))) => drop(chooser.respond_with_error(failure(cause))),
+                changing => self.show_options(changing.map(|(chooser, _)| chooser)),
+            },
+            _ => {}
+        }
+        false
+    }
+
+    /// In the response to `chooser`, or else as an update.
+    fn show_options(&mut self, chooser: Option<Chooser>) {
+        match chooser {
+            Some(chooser) => drop(chooser.respond(SetSessionConfigOptionResponse::new(self.options.shown()))),
+            None if self.ready.is_none() => self.view.options(self.options.shown()),
+            None => {}
+        }
+    }
+
     fn ask(&mut self, seq: Seq, call: &str, question: &Question) {
         if self.running.as_ref().is_some_and(|running| running.is_cancelled) {
             return;
@@ -176,8 +263,14 @@ impl Session {
         }
     }
 
-    /// Takes up the next prompt if its time has come, and says whether it had.
+    /// Takes up the chosen model or the next prompt if its time has come, and says whether it had.
     fn pass_on(&mut self) -> bool {
+        let is_free = self.ops.is_some() && self.running.is_none() && self.is_idle;
+        if let Some((name, chooser)) = self.wanted.take_if(|_| is_free) {
+            (self.is_idle, self.changing) = (false, Some((chooser, None)));
+            self.send(Op::Command { line: format!("/model {name}") });
+            return true;
+        }
         let may_go = self.ops.is_some() && self.running.is_none() && (self.is_idle || self.choices.is_some());
         let Some((prompt, responder)) = self.queued.pop_front_if(|_| may_go) else { return false };
         let ops = match self.asking.clone().zip(self.choices.as_ref()) {

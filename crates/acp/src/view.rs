@@ -7,10 +7,11 @@ use std::sync::Arc;
 use agent_client_protocol::Client;
 use agent_client_protocol::v1::ConnectionTo;
 use agent_client_protocol::v1::schema::{
-    AvailableCommand, AvailableCommandInput, AvailableCommandsUpdate, ContentBlock, ContentChunk,
-    ImageContent, Plan, PlanEntry, PlanEntryPriority, PlanEntryStatus, RequestPermissionRequest, SessionId,
-    SessionInfoUpdate, SessionNotification, SessionUpdate, ToolCall, ToolCallContent, ToolCallLocation,
-    ToolCallStatus, ToolCallUpdate, ToolCallUpdateFields, ToolKind, UnstructuredCommandInput,
+    AvailableCommand, AvailableCommandInput, AvailableCommandsUpdate, ConfigOptionUpdate, ContentBlock,
+    ContentChunk, ImageContent, Plan, PlanEntry, PlanEntryPriority, PlanEntryStatus,
+    RequestPermissionRequest, SessionConfigOption, SessionId, SessionInfoUpdate, SessionNotification,
+    SessionUpdate, ToolCall, ToolCallContent, ToolCallLocation, ToolCallStatus, ToolCallUpdate,
+    ToolCallUpdateFields, ToolKind, UnstructuredCommandInput,
 };
 use talaria_protocol::text::fenced;
 use talaria_protocol::{
@@ -31,12 +32,28 @@ pub(crate) struct View {
     has_streamed: bool,
     /// Whether the editor would join more text to the last.
     is_in_text: bool,
+    /// While a history that the editor already has goes by. It is still read, for the working folder.
+    is_muted: bool,
 }
 
 impl View {
     pub fn new(editor: ConnectionTo<Client>, session: String, tap: Arc<Tap>, cwd: PathBuf) -> Self {
         let (session, calls) = (session.into(), HashMap::new());
-        Self { editor, session, tap, cwd, calls, has_streamed: false, is_in_text: false }
+        Self { editor, session, tap, cwd, calls, has_streamed: false, is_in_text: false, is_muted: false }
+    }
+
+    pub fn mute(&mut self) {
+        self.is_muted = true;
+    }
+
+    pub fn unmute(&mut self) {
+        if std::mem::take(&mut self.is_muted) {
+            self.calls.clear();
+        }
+    }
+
+    pub fn options(&mut self, options: Vec<SessionConfigOption>) {
+        self.send(SessionUpdate::ConfigOptionUpdate(ConfigOptionUpdate::new(options)));
     }
 
     pub fn show(&mut self, Event { seq, replayed, kind }: Event) {
@@ -216,6 +233,7 @@ impl View {
 
     fn send(&mut self, update: SessionUpdate) {
         match update {
+            _ if self.is_muted => return,
             SessionUpdate::AgentMessageChunk(_) => self.is_in_text = true,
             SessionUpdate::UserMessageChunk(_) | SessionUpdate::ToolCall(_) => self.is_in_text = false,
             _ => {}

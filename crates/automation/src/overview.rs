@@ -25,6 +25,8 @@ pub struct Overview {
     pub last: Option<Run>,
     /// Why the message of that run has not gone out.
     pub undelivered: Option<String>,
+    /// The newest that has an outcome, even if it is to be tried again.
+    tried: Option<Run>,
 }
 
 /// All jobs at a glance.
@@ -47,20 +49,13 @@ impl Jobs {
         let times = job.schedule.as_ref().map(|schedule| schedule.times(self.zone())).transpose()?;
         let left = job.repeat.times.map_or(3, |times| times.get().saturating_sub(standing.completed).min(3));
         let next = std::iter::successors(standing.next_ms, |at| times.as_ref()?.after(*at));
-        let last = self
-            .runs(Some(&job.id), SEARCHED)?
-            .into_iter()
-            .find(|run| !matches!(run.status, Status::Skipped | Status::Queued));
-        let state = match (
-            job.state,
-            last.as_ref().filter(|run| run.is_open() && (job.is_active() || !run.is_unbegun())),
-        ) {
-            (_, Some(run)) => run.status.name(),
-            _ if job.is_active() => "scheduled",
-            (State::Completed, _) => "completed",
-            (State::Error, _) => "error",
-            (State::Paused | State::Scheduled, _) => "paused",
-        };
+        let mut begun = self.runs(Some(&job.id), SEARCHED)?;
+        begun.retain(|run| !matches!(run.status, Status::Skipped | Status::Queued));
+        let tried =
+            begun.iter().find(|run| !matches!(run.status, Status::Running | Status::Thinking)).cloned();
+        let last = begun.into_iter().next();
+        let open = last.as_ref().filter(|run| run.is_open() && (job.is_active() || !run.is_unbegun()));
+        let state = open.map_or(state_at_rest(job), |run| run.status.name());
         let letters = last.iter().flat_map(|run| self.deliveries(run));
         let undelivered = letters.filter(|(is_stuck, _)| *is_stuck).map(|(_, line)| line).next();
         let (completed, failures) = (standing.completed, standing.failures);
@@ -72,20 +67,34 @@ impl Jobs {
             failures,
             last,
             undelivered,
+            tried,
         })
     }
 
     /// The job in Hermes' format, with the fields that say how it stands filled in.
     pub fn as_json(&self, overview: &Overview) -> serde_json::Value {
         let (mut entry, at) = (serde_json::json!(overview.job), |ms: i64| stamp(ms, self.zone()));
-        let last = overview.last.as_ref();
-        entry["enabled"] = overview.job.is_active().into();
-        entry["state"] = overview.state.into();
+        let (job, last) = (&overview.job, overview.tried.as_ref());
+        entry["enabled"] = job.is_active().into();
+        entry["state"] = state_at_rest(job).into();
+        entry["activity"] = Some(overview.state).filter(|state| *state != state_at_rest(job)).into();
+        entry["schedule_display"] = job.schedule.as_ref().map(|schedule| schedule.display.clone()).into();
+        entry["skill"] = job.skills.first().cloned().into();
+        entry["deliver"] = job.target().into();
+        // To Hermes' clients, null is "no limit" and an empty list is "none".
+        for (field, list) in
+            [("enabled_toolsets", &job.enabled_toolsets), ("context_from", &job.context_from)]
+        {
+            entry[field] = (!list.is_empty()).then(|| list.clone()).into();
+        }
+        if job.is_single() && !job.has_triggers() && job.repeat.times.is_none() {
+            entry["repeat"]["times"] = 1.into();
+        }
         entry["repeat"]["completed"] = overview.completed.into();
         entry["next_run_at"] = overview.next_ms.first().copied().map(at).into();
         entry["last_run_at"] =
-            last.and_then(|run| run.started_at_ms).map(at).or(overview.job.last_run_at.clone()).into();
-        entry["last_status"] = last.map(|run| run.status.name()).into();
+            last.and_then(|run| run.started_at_ms).map(at).or(job.last_run_at.clone()).into();
+        entry["last_status"] = last.map(|run| if run.status == Status::Ok { "ok" } else { "error" }).into();
         entry["last_error"] = last.and_then(|run| run.error.clone()).into();
         entry["last_delivery_error"] = overview.undelivered.clone().into();
         entry
@@ -163,6 +172,16 @@ impl Jobs {
             all.iter().filter_map(|overview| Some((*overview.next_ms.first()?, &overview.job.name))).min();
         summary.next = next.map(|(at, name)| (name.clone(), local(at, self.zone())));
         Ok(summary)
+    }
+}
+
+/// One of Hermes' four, which say nothing of a run that is under way.
+fn state_at_rest(job: &Job) -> &'static str {
+    match job.state {
+        _ if job.is_active() => "scheduled",
+        State::Completed => "completed",
+        State::Error => "error",
+        State::Paused | State::Scheduled => "paused",
     }
 }
 

@@ -23,6 +23,11 @@ pub fn typed(status: u16, content_type: &'static str, body: impl Into<Body>) -> 
     response
 }
 
+/// A time as Hermes gives it.
+pub(crate) fn seconds(ms: i64) -> f64 {
+    ms as f64 / 1000.0
+}
+
 /// One server-sent event.
 pub fn frame(name: Option<&str>, id: Option<&str>, data: &impl Serialize) -> String {
     let line =

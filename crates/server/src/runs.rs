@@ -12,6 +12,7 @@ use talaria_protocol::{Answer, Question, ToolStatus, Usage};
 
 use crate::openai::content::{Dialogue, Input, Item};
 use crate::openai::{Echo, SESSION_ID, responses, starting};
+use crate::reply::seconds;
 use crate::routes::Route;
 use crate::run::{self, Order, Outcome, Place, Run, Status, Step, StepKind, Update};
 use crate::{ApiError, Request, Result, checked_name, now_ms, reply};
@@ -272,10 +273,6 @@ fn name_of(answer: &Answer) -> &'static str {
         Answer::Always => "always",
         Answer::Deny | Answer::Text { .. } => "deny",
     }
-}
-
-fn seconds(ms: i64) -> f64 {
-    ms as f64 / 1000.0
 }
 
 impl From<Usage> for RunUsage {

@@ -9,9 +9,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use talaria_protocol::{Entry, ToolStatus, Usage};
 
-use super::view::{self, MessageObject, seconds};
+use super::view::{self, MessageObject};
 use crate::openai::Echo;
 use crate::openai::content::{Content, Reader};
+use crate::reply::seconds;
 use crate::routes::Route;
 use crate::run::{self, Message, Order, Outcome, Place, Run, Status, StepKind, Update};
 use crate::{Api, ApiError, Request, Result, now_ms, reply};

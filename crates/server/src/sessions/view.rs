@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use talaria_protocol::{Entry, Image, Record, Row, RowWrite, Scope, Seq, SessionInfo, ToolCall};
 
+use crate::reply::seconds;
 use crate::{Api, DOOR, Result};
 
 pub const BOOK: &str = "api-sessions";
@@ -74,10 +75,6 @@ pub struct MessageObject {
     tool_name: Option<String>,
     reasoning: Option<String>,
     finish_reason: Option<&'static str>,
-}
-
-pub fn seconds(ms: i64) -> f64 {
-    ms as f64 / 1000.0
 }
 
 impl SessionObject {

@@ -6,10 +6,11 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use async_trait::async_trait;
-use talaria_acp::{Host, Mode, Opened, Tap, Wanted};
+use talaria_acp::{Host, Listed, Mode, Opened, Tap, Wanted};
 use talaria_core::{Door, Mask, RuleBook, Rules, latest_attended};
 use talaria_mcp::client::Settings;
-use talaria_protocol::{Journal, Learning, Permissions, Right, SessionInfo, text};
+use talaria_models::{Target, list_models};
+use talaria_protocol::{Journal, Learning, ModelChoice, Permissions, Right, SessionInfo, text};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 
@@ -17,6 +18,7 @@ use super::output;
 use crate::config::{self, Config, Loaded};
 use crate::features::{mcp, plugins};
 use crate::home::Home;
+use crate::models::ConfiguredModels;
 use crate::rules::HomeRules;
 use crate::{upkeep, wiring};
 
@@ -68,6 +70,7 @@ async fn open(home: &Home, Wanted { folder, resume, servers, mode }: Wanted) -> 
     kit.toolsets.default = toolsets;
     plugins::prepare_aloud(&kit, &loaded).await?;
 
+    let models = Box::pin(listed(kit.models.clone()));
     let tap = Arc::new(Tap::new(kit.models.store()?));
     let resume = resume.map(|id| stored(&*tap, &id, &workspace)).transpose()?;
     let rules = ModeRules { rules: HomeRules::new(home, &loaded).with_servers(lent), mode };
@@ -82,7 +85,17 @@ async fn open(home: &Home, Wanted { folder, resume, servers, mode }: Wanted) -> 
         replay_after: 0,
         ..Door::new(DOOR, workspace)
     };
-    Ok(Opened { link: agent.connect(door)?, tap, warnings })
+    Ok(Opened { link: agent.connect(door)?, tap, warnings, models })
+}
+
+/// A failure is only logged: the session reports a model that does not open, and needs no list.
+async fn listed(models: ConfiguredModels) -> Listed {
+    let Ok(Target::Remote(endpoint)) = models.resolve(&ModelChoice::default()).await else {
+        return Listed::default();
+    };
+    let names = list_models(models.http(), &endpoint).await;
+    let names = names.inspect_err(|error| tracing::debug!("no models are listed: {}", error.message));
+    Listed { provider: endpoint.info.provider, names: names.unwrap_or_default() }
 }
 
 fn workspace(loaded: &Loaded, folder: &Path) -> Result<PathBuf> {

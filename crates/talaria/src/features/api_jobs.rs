@@ -70,6 +70,7 @@ impl talaria_server::Jobs for ApiJobs {
 
 /// Changes `old`, or with none makes a job. `enabled` is left to the caller.
 pub fn store(jobs: &Jobs, old: Option<&Job>, change: JobChange) -> Result<Job> {
+    change.refuse_unread()?;
     let new = jobs.edited(old.unwrap_or(&Job::default()), &edit(change), jobs.usual_workspace());
     let new = new.map_err(ApiError::invalid)?;
     let saved = match old {
@@ -86,11 +87,11 @@ fn conflict(cause: String) -> ApiError {
 fn edit(change: JobChange) -> Edit {
     Edit {
         name: change.name,
-        schedule: change.schedule,
+        schedule: change.schedule.map(String::from),
         prompt: change.prompt,
-        repeat: change.repeat,
+        repeat: change.repeat.map(u32::from),
         deliver: change.deliver,
-        skills: change.skills.map(Vec::from),
+        skills: change.skills.or(change.skill).map(Vec::from),
         model: change.model,
         provider: change.provider,
         local_only: change.local_only,

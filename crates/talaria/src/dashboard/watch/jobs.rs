@@ -97,7 +97,10 @@ async fn show(request: Request) -> Result<Value> {
     let named = |other: &Job| (other.id.clone(), json!(other.name));
     let mut shown = line(&overview);
     shown["job"] = jobs.as_json(&overview);
-    shown["job"]["deliver"] = job.target().into();
+    // The page needs these as they are stored.
+    shown["job"]["enabled_toolsets"] = json!(job.enabled_toolsets);
+    shown["job"]["context_from"] = json!(job.context_from);
+    shown["job"]["repeat"]["times"] = json!(job.repeat.times);
     shown["confined"] = job.is_confined().into();
     shown["served"] = jobs.is_served().into();
     shown["names"] = listing.jobs.iter().filter(is_linked).map(named).collect();

@@ -130,3 +130,55 @@ fn a_job_is_made_changed_paused_run_and_removed() {
     assert_eq!(client.send("DELETE", &path, "").ok()["ok"], true);
     client.get(&path).fails(404, "job_not_found");
 }
+
+#[test]
+fn a_fetched_job_can_be_sent_back_and_no_limit_is_ignored() {
+    let backend = Backend::new("");
+    let (client, path) = (&backend.client, "/api/jobs/doomed");
+    let patch = |body: &Value| client.send("PATCH", path, &body.to_string());
+    let made = client
+        .post("/api/jobs", json!({ "name": "doomed", "prompt": "fail", "schedule": "every 2h", "tag": 1 }));
+    assert_eq!(made.header("x-talaria-ignored"), "tag");
+    client.post(&format!("{path}/run"), json!({})).ok();
+    eventually("the run is over", || {
+        let job = client.get(path).ok()["job"].take();
+        job["last_status"] == "error" && job["activity"].is_null()
+    });
+    let mut job = client.get(path).ok()["job"].take();
+    assert_eq!(
+        json!([job["state"], job["schedule_display"], job["enabled_toolsets"], job["deliver"]]),
+        json!(["scheduled", "every 2h", null, "local"])
+    );
+
+    job["prompt"] = json!("tally");
+    let reply = patch(&job);
+    has(reply.header("x-talaria-ignored"), &["id", "last_status"]);
+    let same = reply.ok()["job"].take();
+    for field in ["prompt", "schedule", "scheduled_at", "next_run_at", "repeat", "enabled"] {
+        assert_eq!(same[field], job[field], "{field}");
+    }
+    (job["schedule"]["minutes"], job["repeat"]["times"]) = (json!(45), json!(9));
+    let changed = patch(&job).ok()["job"].take();
+    assert_eq!(json!([changed["schedule"]["minutes"], changed["repeat"]["times"]]), json!([45, 9]));
+
+    for (field, value) in [
+        ("permission", json!("read-only")),
+        ("disabled_toolsets", json!(["terminal"])),
+        ("base_url", json!(backend.world.model.base_url())),
+        ("state", json!("paused")),
+        ("repeat", json!({ "time": 1 })),
+    ] {
+        let mut wrong = job.clone();
+        wrong[field] = value;
+        patch(&wrong).fails(400, field);
+    }
+
+    (job["name"], job["repeat"]) = (json!("copy"), json!(null));
+    job["schedule"] = json!({ "kind": "once", "run_at": "2099-01-01T09:00:00+08:00" });
+    let copy = client.post("/api/jobs", job.clone()).ok()["job"].take();
+    assert_ne!(copy["id"], job["id"]);
+    assert_eq!(
+        json!([copy["prompt"], copy["repeat"]["times"], copy["last_status"]]),
+        json!(["tally", 1, null])
+    );
+}

@@ -37,6 +37,18 @@ class Editor:
         if "load" in step:
             self.session = step["load"]
             return await self.agent.load_session(session_id=self.session, mcp_servers=[], **here)
+        if "resume" in step:
+            self.session = step["resume"]
+            return await self.agent.resume_session(session_id=self.session, **here)
+        if "choose" in step:
+            return await self.agent.set_config_option(step["choose"], self.session, step["value"])
+        if "offered" in step:
+            # The provider's list comes when it comes.
+            while True:
+                response = await self.agent.set_config_option("mode", self.session, "default")
+                if step["offered"] in json.dumps(plain(response)):
+                    return response
+                await asyncio.sleep(0.05)
         if "list" in step:
             return await self.agent.list_sessions(**here)
         if "mode" in step:
@@ -52,7 +64,8 @@ async def main(talaria, steps):
     editor, outcomes = Editor(), []
     async with acp.spawn_agent_process(editor, talaria, "acp", env=dict(os.environ), cwd="/") as (agent, _):
         editor.agent = agent
-        assert (await agent.initialize(protocol_version=1)).agent_capabilities.load_session
+        able = (await agent.initialize(protocol_version=1)).agent_capabilities
+        assert able.load_session and able.session_capabilities.resume is not None
         for step in steps:
             editor.step, editor.seen = step, {"updates": [], "asked": [], "text": ""}
             try:

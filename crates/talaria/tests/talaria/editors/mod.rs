@@ -3,9 +3,10 @@
 use std::process::{Command, Stdio};
 
 use serde_json::{Value, json};
-use talaria_testkit::{call, counterpart, fail, say, stream, unfinished};
+use talaria_testkit::{Server, call, counterpart, fail, reply_json, say, stream, unfinished};
 
 use crate::api::{Backend, KEY};
+use crate::gateway::obey;
 use crate::world::{Ran, TALARIA, World, has};
 
 fn finished(command: &mut Command) -> Ran {
@@ -77,6 +78,43 @@ fn an_edit_is_shown_as_a_diff_and_asked_about_and_a_loaded_session_replays_it() 
     );
     has(&later[2]["error"], &["open that folder"]);
     assert!(later[3]["error"].is_string());
+}
+
+#[test]
+fn a_resumed_session_has_its_history_and_its_model_and_replays_nothing() {
+    let world = quiet(World::with(Server::with(|request| match (&*request.method, &*request.path) {
+        ("POST", _) => obey(request),
+        (_, "/v1/models") => reply_json(200, &json!({ "data": [{ "id": "scripted" }, { "id": "big" }] })),
+        _ => fail(404, "no such route"),
+    })));
+    let choose = |option: &str, value: &str| json!({ "choose": option, "value": value });
+    let values = |step: &Value| json!([0, 1].map(|at| &step["result"]["configOptions"][at]["currentValue"]));
+    let steps = drive(
+        &world,
+        json!([
+            { "new": [] }, { "offered": "big" }, { "say": "walrus" }, choose("model", "big"),
+            choose("model", "huge --global"), choose("colour", "red"), choose("mode", "read_only"),
+            { "say": r#"call write_file {"path": "made", "content": "x"}"# },
+        ]),
+    );
+    assert_eq!(values(&steps[0]), json!(["default", "scripted"]), "{steps}");
+    assert_eq!(steps[1]["result"]["configOptions"][1]["options"][1]["value"], "big");
+    assert_eq!((values(&steps[3]), &steps[3]["text"]), (json!(["default", "big"]), &json!("")));
+    has(&steps[4]["error"], &["not a model's name"]);
+    has(&steps[5]["error"], &["no such option"]);
+    assert_eq!(values(&steps[6]), json!(["read_only", "big"]));
+    has(&steps[7]["updates"], &["read-only"]);
+
+    let id = &steps[0]["result"]["sessionId"];
+    let later = drive(&world, json!([{ "resume": id }, { "say": "again" }, { "resume": "no" }]));
+    assert_eq!(values(&later[0]), json!(["default", "big"]), "{later}");
+    let updates = later[0]["updates"].to_string();
+    assert!(!updates.contains("message_chunk") && !updates.contains("tool_call"), "{updates}");
+    assert_eq!(later[1]["text"], "re: again");
+    assert!(later[2]["error"].is_string());
+    let request = world.model.last_request();
+    assert_eq!(request.json["model"], "big");
+    has(&request.body, &["re: walrus"]);
 }
 
 #[test]

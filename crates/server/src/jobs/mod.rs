@@ -1,14 +1,18 @@
 //! `/api/jobs`. A job runs later with rights of its own, so every route here needs a full key.
 
+mod change;
+
 use async_trait::async_trait;
 use axum::response::Response;
 use schemars::JsonSchema;
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::Serialize;
 use serde_json::{Map, Value};
-use talaria_protocol::Permissions;
 
+use crate::openai::Echo;
 use crate::routes::Route;
 use crate::{Request, Result, reply};
+pub use change::JobChange;
+pub(crate) use change::cleared;
 
 /// A job is named by its id or name, and given as `talaria cron list --json` prints it.
 #[async_trait]
@@ -27,97 +31,6 @@ pub trait Jobs: Send + Sync {
 
     /// Queues a run outside its schedule.
     async fn run(&self, job: &str) -> Result<Value>;
-}
-
-/// What is left out stays as it is. Null clears a text, a number or a list.
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct JobChange {
-    #[serde(default, deserialize_with = "cleared")]
-    pub name: Option<String>,
-    /// Such as `every 30m`, `0 9 * * 1-5` or `2030-01-01T09:00`.
-    #[serde(default, deserialize_with = "cleared")]
-    pub schedule: Option<String>,
-    #[serde(default, deserialize_with = "cleared")]
-    pub prompt: Option<String>,
-    /// How many times it runs.
-    #[serde(default, deserialize_with = "cleared")]
-    pub repeat: Option<u32>,
-    #[serde(default, deserialize_with = "cleared")]
-    pub deliver: Option<String>,
-    #[serde(default, deserialize_with = "cleared", alias = "skill")]
-    pub skills: Option<Names>,
-    #[serde(default, deserialize_with = "cleared")]
-    pub model: Option<String>,
-    #[serde(default, deserialize_with = "cleared")]
-    pub provider: Option<String>,
-    #[serde(default, deserialize_with = "cleared")]
-    pub memory: Option<String>,
-    #[serde(default, deserialize_with = "cleared")]
-    pub script: Option<String>,
-    #[serde(default, deserialize_with = "cleared")]
-    pub script_text: Option<String>,
-    #[serde(default, deserialize_with = "cleared")]
-    pub grants: Option<Names>,
-    #[serde(default, deserialize_with = "cleared")]
-    pub context_from: Option<Names>,
-    #[serde(default, deserialize_with = "cleared")]
-    pub enabled_toolsets: Option<Names>,
-    #[serde(default, deserialize_with = "cleared")]
-    pub workdir: Option<String>,
-    #[serde(default, deserialize_with = "cleared")]
-    pub timeout_seconds: Option<u32>,
-    #[serde(default, deserialize_with = "cleared")]
-    pub watch: Option<String>,
-    #[serde(default, deserialize_with = "cleared")]
-    pub webhook: Option<String>,
-    #[serde(default, deserialize_with = "cleared")]
-    pub after: Option<Names>,
-    #[serde(default, deserialize_with = "cleared")]
-    pub expires: Option<String>,
-    #[serde(default, deserialize_with = "cleared")]
-    pub workflow: Option<String>,
-    /// The workflow's. They are added to those that the job has.
-    pub inputs: Option<Map<String, Value>>,
-    pub permissions: Option<Permissions>,
-    pub enabled: Option<bool>,
-    pub no_agent: Option<bool>,
-    pub sandbox: Option<bool>,
-    pub local_only: Option<bool>,
-    pub urgent: Option<bool>,
-    pub only_on_change: Option<bool>,
-    pub attach_to_session: Option<bool>,
-}
-
-#[derive(Serialize, Deserialize, JsonSchema)]
-#[serde(untagged, expecting = "give a text, or a list of texts")]
-pub enum Names {
-    One(String),
-    Many(Vec<String>),
-}
-
-impl Default for Names {
-    fn default() -> Self {
-        Names::Many(Vec::new())
-    }
-}
-
-impl From<Names> for Vec<String> {
-    fn from(names: Names) -> Self {
-        match names {
-            Names::One(name) => vec![name],
-            Names::Many(names) => names,
-        }
-    }
-}
-
-/// Tells a null, which gives the empty value, from a field that is left out.
-pub(crate) fn cleared<'de, D, T>(deserializer: D) -> Result<Option<T>, D::Error>
-where
-    D: Deserializer<'de>,
-    T: Deserialize<'de> + Default,
-{
-    Option::deserialize(deserializer).map(|value| Some(value.unwrap_or_default()))
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -173,7 +86,15 @@ async fn get(request: Request) -> Result<Response> {
 }
 
 async fn save(request: Request) -> Result<Response> {
-    one(request.api.ground.jobs.save(Some(request.id.as_str()).filter(|id| !id.is_empty()), request.json()?))
+    let (jobs, id) = (&request.api.ground.jobs, Some(request.id.as_str()).filter(|id| !id.is_empty()));
+    let mut change: JobChange = request.json()?;
+    let stored = id.map(|id| jobs.get(id)).transpose()?.unwrap_or_default();
+    // A slip that would change nothing is no success.
+    if !change.unread.is_empty() && change.unread.len() == request.json::<Map<String, Value>>()?.len() {
+        change.refuse_unread()?;
+    }
+    let echo = Echo::new(&request, &change.sift(&stored)?)?;
+    Ok(echo.name_ignored(one(jobs.save(id, change))?))
 }
 
 async fn pause(request: Request) -> Result<Response> {
