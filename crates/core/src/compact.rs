@@ -48,16 +48,49 @@ pub(crate) enum Cause {
     Asked,
 }
 
+/// What was typed after `/compress`.
+#[derive(Default)]
+pub(crate) struct Wish {
+    /// What the summary is to dwell on.
+    pub focus: Option<String>,
+    /// How many of the latest turns stay, if that is not left to their size. At least 1.
+    pub turns: Option<usize>,
+    /// Whether only to say what would go.
+    pub preview: bool,
+}
+
 /// Serves one turn, or one `/compress`.
 pub(crate) struct Compactor<'a> {
     caller: Caller<'a>,
     /// After one failed summary, no more are tried.
     summary_failed: bool,
+    wish: Wish,
 }
 
 impl<'a> Compactor<'a> {
     pub fn new(caller: Caller<'a>) -> Self {
-        Self { caller, summary_failed: false }
+        Self::asked(caller, Wish::default())
+    }
+
+    pub fn asked(caller: Caller<'a>, wish: Wish) -> Self {
+        Self { caller, summary_failed: false, wish }
+    }
+
+    /// What `/compress` would do.
+    pub fn preview(&self) -> String {
+        let room = self.room(Cause::Asked).unwrap_or_default();
+        let limit = share(room, self.caller.session.agent.compression.threshold);
+        let tail = self.tail(limit, Cause::Asked);
+        let fold = self.caller.session.fold();
+        let older = fold.history.to_summarise(tail, fold.request_seq());
+        let sizes: Vec<u64> = older.map(|(message, _)| tokens::of_message(message)).collect();
+        format!(
+            "A summary would replace {} of {} messages, which have about {} of {} tokens. Nothing was changed.",
+            sizes.len(),
+            fold.history.messages.len(),
+            sizes.iter().sum::<u64>(),
+            fold.history.tokens
+        )
     }
 
     /// Shortens the history if `cause` calls for that, and says whether it did.
@@ -72,8 +105,7 @@ impl<'a> Compactor<'a> {
             return Ok(false);
         }
 
-        let protected = if cause == Cause::Asked { 0 } else { settings.protect_last_n };
-        let tail = session.fold().history.tail(share(limit, settings.target_ratio), protected).unwrap_or(0);
+        let tail = self.tail(limit, cause);
         let mut done = Vec::new();
         let trimming_will_do = self.size_if_trimmed(tail, OLD_RESULT_BYTES) <= share(limit, TRIM_GOAL);
         // A summary replaces the old output too, and is the better for having seen it.
@@ -95,6 +127,17 @@ impl<'a> Compactor<'a> {
             format!("{done}: about {before} tokens are now {after}; the journal keeps all"),
         );
         Ok(true)
+    }
+
+    /// Where the messages begin that stay as they are.
+    fn tail(&self, limit: u64, cause: Cause) -> Seq {
+        let (settings, fold) = (&self.caller.session.agent.compression, self.caller.session.fold());
+        if let Some(turns) = self.wish.turns {
+            let mut asked = fold.starts.iter().filter(|start| start.by_person);
+            return asked.nth_back(turns.saturating_sub(1)).map_or(0, |start| start.seq);
+        }
+        let protected = if cause == Cause::Asked { 0 } else { settings.protect_last_n };
+        fold.history.tail(share(limit, settings.target_ratio), protected).unwrap_or(0)
     }
 
     /// The estimated tokens that the history may have.
@@ -122,7 +165,7 @@ impl<'a> Compactor<'a> {
             (replaced, summary::Job::new(&fold, before, share(room, SUMMARY_SHARE)))
         };
         session.notice(Level::Info, format!("summarising about {replaced} tokens of older messages"));
-        match job.write(self.caller).await {
+        match job.write(self.caller, self.wish.focus.as_deref()).await {
             Ok(summary) => session.record(Some("agent"), Entry::Compacted(summary)).map(|_| true),
             Err(error) => {
                 self.summary_failed = true;

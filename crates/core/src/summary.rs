@@ -100,12 +100,12 @@ impl Job {
     }
 
     /// By a context engine, by the model that is set aside for it, or failing that by the session's own.
-    pub async fn write(mut self, caller: Caller<'_>) -> Result<Compaction, ModelError> {
+    pub async fn write(mut self, caller: Caller<'_>, focus: Option<&str>) -> Result<Compaction, ModelError> {
         let remembered = hooks::before_summary(caller.session).await;
         if !remembered.is_empty() {
             self.transcript.push_str(&format!("Worth keeping, by the user's memory: {remembered}\n"));
         }
-        let mut text = hooks::summary_by_engine(caller, self.before, &remembered).await;
+        let mut text = hooks::summary_by_engine(caller, self.before, &remembered, focus).await;
         if text.is_none()
             && let Some(model) = caller.auxiliary(Task::Compression).await
         {
@@ -114,16 +114,26 @@ impl Job {
                     format!("`auxiliary.compression` failed, so the session's model summarises: {error}");
                 caller.session.notice(Level::Warning, warning);
             };
-            text = self.by(caller, &*model).await.inspect_err(warn).ok();
+            text = self.by(caller, &*model, focus).await.inspect_err(warn).ok();
         }
         let text = match text {
             Some(text) => text,
-            None => self.by(caller, caller.model).await?,
+            None => self.by(caller, caller.model, focus).await?,
         };
         Ok(Compaction::Summary { before: self.before, text, rules: self.rules })
     }
 
-    async fn by(&self, caller: Caller<'_>, model: &dyn Model) -> Result<String, ModelError> {
+    async fn by(
+        &self,
+        caller: Caller<'_>,
+        model: &dyn Model,
+        focus: Option<&str>,
+    ) -> Result<String, ModelError> {
+        let emphasis = focus
+            .map(|focus| {
+                format!(" The user wants most of them to be about this, and the rest brief: {focus}")
+            })
+            .unwrap_or_default();
         let (mut notes, mut rest) = (self.earlier.text.clone(), self.transcript.as_str());
         let (mut parts, mut overflows, mut largest) = (0, 0, u64::MAX);
         while !rest.is_empty() {
@@ -139,7 +149,7 @@ impl Job {
             }
             let part = tokens::head(rest, size);
             let question = format!(
-                "Notes so far:\n{}\n\nNew messages:\n{part}\n\nWrite the merged notes, in at most {} words.",
+                "Notes so far:\n{}\n\nNew messages:\n{part}\n\nWrite the merged notes, in at most {} words.{emphasis}",
                 if notes.is_empty() { "none" } else { &notes },
                 length / 2
             );

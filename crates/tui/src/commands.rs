@@ -6,10 +6,20 @@ use talaria_protocol::CommandHelp;
 
 /// The commands that the terminal runs itself; all others are the agent's.
 const OWN: [(&str, &str); 3] = [("clear", "Clear the screen"), ("quit", "Leave"), ("exit", "Leave")];
+/// So are these, unless a skill or the like has the name. Each has its arguments.
+const SPARE: [(&str, &str, &str); 5] = [
+    ("image", "PATH", "Attach a picture to the next message"),
+    ("prompt", "[TEXT]", "Write a message in your editor"),
+    ("compose", "[TEXT]", "The same as /prompt"),
+    ("copy", "", "Copy the last answer to the clipboard"),
+    ("redraw", "", "Draw the screen again"),
+];
 
 /// Shown after the agent's own help.
 pub const HELP: &str = "\
 In the terminal, `/clear` clears the screen, and `/quit` or `/exit` leaves.
+`/image PATH` attaches a picture, and `/prompt` opens your editor.
+`/copy` copies the last answer, and `/redraw` draws the screen again.
 
 | Key | Does |
 |---|---|
@@ -22,17 +32,26 @@ In the terminal, `/clear` clears the screen, and `/quit` or `/exit` leaves.
 | Ctrl-A E B F K U W Y T, Alt-B F D | Edit, as in a shell |
 ";
 
-pub struct Commands(Vec<CommandHelp>);
+pub struct Commands {
+    all: Vec<CommandHelp>,
+    /// Where the terminal's own begin.
+    first_own: usize,
+}
 
 impl Commands {
     pub fn new(mut all: Vec<CommandHelp>) -> Commands {
         all.retain(|command| OWN.iter().all(|(name, _)| command.name != *name));
-        all.extend(OWN.map(|(name, about)| CommandHelp {
-            name: name.into(),
-            arguments: String::new(),
-            about: about.into(),
-        }));
-        Commands(all)
+        let first_own = all.len();
+        for (name, arguments, about) in SPARE.into_iter().chain(OWN.map(|(name, about)| (name, "", about))) {
+            if all.iter().all(|command| command.name != name) {
+                all.push(CommandHelp { name: name.into(), arguments: arguments.into(), about: about.into() });
+            }
+        }
+        Commands { all, first_own }
+    }
+
+    pub fn is_own(&self, name: &str) -> bool {
+        self.all[self.first_own..].iter().any(|command| command.name == name)
     }
 
     /// The command that `line` names, or `None` for a message, such as one that starts with a path.
@@ -46,13 +65,13 @@ impl Commands {
     }
 
     pub fn knows(&self, name: &str) -> bool {
-        self.0.iter().any(|command| command.name == name)
+        self.all.iter().any(|command| command.name == name)
     }
 
     /// The commands that `typed` could become, an exact match first.
     pub fn completions(&self, typed: &str) -> Vec<&CommandHelp> {
         let Some(start) = typed.strip_prefix('/') else { return Vec::new() };
-        let mut found: Vec<_> = self.0.iter().filter(|command| command.name.starts_with(start)).collect();
+        let mut found: Vec<_> = self.all.iter().filter(|command| command.name.starts_with(start)).collect();
         found.sort_by_key(|command| command.name != start);
         found
     }

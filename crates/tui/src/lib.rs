@@ -6,6 +6,7 @@
 mod blocks;
 mod chat;
 mod commands;
+mod compose;
 mod editor;
 mod history;
 mod line;
@@ -43,6 +44,8 @@ pub struct Options {
     pub remote: Option<String>,
     /// Sent with the first message.
     pub images: Vec<Image>,
+    /// The shell command that `/prompt` opens a file with.
+    pub editor: String,
 }
 
 /// `markdown` as lines of at most `width` columns (taken as 8 if less), each ending in a newline.

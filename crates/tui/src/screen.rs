@@ -3,9 +3,13 @@
 //! A frame is one write that overwrites only the rows that changed and clears nothing first, so it
 //! does not flicker. All movement is relative to the caret, so the terminal is never asked anything.
 
+use std::collections::VecDeque;
 use std::fmt::Write;
 
 use crate::line::Line;
+
+/// How many finished rows are kept, to be drawn again.
+const RECENT_ROWS: usize = 200;
 
 /// The rows at the bottom that may still change. They fit the screen.
 #[derive(Default, PartialEq)]
@@ -22,11 +26,12 @@ pub struct Screen {
     depth: usize,
     /// What to send before the next frame, when `shown` cannot be relied on.
     wipe: Option<&'static str>,
+    recent: VecDeque<Line>,
 }
 
 impl Screen {
     pub fn new(color: bool) -> Screen {
-        Screen { color, shown: Live::default(), depth: 0, wipe: None }
+        Screen { color, shown: Live::default(), depth: 0, wipe: None, recent: VecDeque::new() }
     }
 
     /// What to send so that `finished` is appended to the scrollback and `live` stands below it.
@@ -43,6 +48,8 @@ impl Screen {
             row.paint(self.color, &mut out);
             out.push_str("\x1b[K\r\n");
         }
+        self.recent.extend(finished[finished.len().saturating_sub(RECENT_ROWS)..].iter().cloned());
+        self.recent.drain(..self.recent.len().saturating_sub(RECENT_ROWS));
         let intact = wipe.is_none() && finished.is_empty();
         let last = live.rows.len().saturating_sub(1);
         // With wrapping off, a terminal that draws some emoji wider cannot upset the count of rows.
@@ -72,14 +79,15 @@ impl Screen {
         self.wipe.get_or_insert("\x1b[J");
     }
 
-    /// The next frame begins at the top of an empty screen.
-    pub fn clear(&mut self) {
+    /// The next frame begins at the top of an empty screen. Returns the last rows that were finished.
+    pub fn clear(&mut self) -> VecDeque<Line> {
         self.wipe = Some("\x1b[J\x1b[2J\x1b[H");
+        std::mem::take(&mut self.recent)
     }
 
     /// Something else has written to the terminal: the next frame begins where the cursor is.
     pub fn abandon(&mut self) {
-        *self = Screen::new(self.color);
+        *self = Screen { recent: std::mem::take(&mut self.recent), ..Screen::new(self.color) };
     }
 }
 

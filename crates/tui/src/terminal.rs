@@ -5,16 +5,17 @@ use std::sync::Once;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use crossterm::event::{
     DisableBracketedPaste, EnableBracketedPaste, EventStream, KeyboardEnhancementFlags,
     PopKeyboardEnhancementFlags, PushKeyboardEnhancementFlags,
 };
 use crossterm::{execute, terminal};
 use futures_util::StreamExt;
-use talaria_protocol::Link;
+use talaria_protocol::{Image, Link};
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::{Chat, Flow, Options};
+use crate::{Chat, Flow, Options, compose};
 
 /// The least time between frames, so that a burst of events is drawn once.
 const FRAME: Duration = Duration::from_millis(16);
@@ -26,9 +27,14 @@ static RAW: AtomicBool = AtomicBool::new(false);
 /// Chats until the user leaves, a signal asks it to, or the agent closes the link.
 ///
 /// It returns once the agent has recorded the end of any running turn; Ctrl-C gives up that wait.
-pub async fn run(mut link: Link, options: Options) -> io::Result<()> {
-    let mut chat = Chat::new(options, 0, 0);
-    let outcome = converse(&mut link, &mut chat).await;
+/// `read_image` is given what follows `/image` and how many wait already, and returns what followed the path.
+pub async fn run(
+    mut link: Link,
+    options: Options,
+    read_image: impl AsyncFn(&str, usize) -> Result<(Image, String), String>,
+) -> io::Result<()> {
+    let mut chat = Chat::new(options.clone(), 0, 0);
+    let outcome = converse(&mut link, &mut chat, &options, read_image).await;
 
     let Link { ops, mut events } = link;
     drop(ops);
@@ -46,7 +52,12 @@ pub async fn run(mut link: Link, options: Options) -> io::Result<()> {
     outcome
 }
 
-async fn converse(link: &mut Link, chat: &mut Chat) -> io::Result<()> {
+async fn converse(
+    link: &mut Link,
+    chat: &mut Chat,
+    options: &Options,
+    read_image: impl AsyncFn(&str, usize) -> Result<(Image, String), String>,
+) -> io::Result<()> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut hangup = signal(SignalKind::hangup())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
@@ -70,6 +81,20 @@ async fn converse(link: &mut Link, chat: &mut Chat) -> io::Result<()> {
                 Flow::Continue => {}
                 Flow::Suspend => suspend(chat)?,
                 Flow::Quit => break,
+                Flow::Attach { typed, attached } => chat.attach(read_image(&typed, attached).await),
+                Flow::Copy(text) => write(&format!("\x1b]52;c;{}\x07", BASE64_STANDARD.encode(text)))?,
+                Flow::Compose(start) => {
+                    // Its thread would take the editor's keys.
+                    drop(inputs);
+                    write(&chat.bare_frame())?;
+                    leave();
+                    let written = compose::write(options, &start).await;
+                    // A Ctrl-C meanwhile was meant for the editor.
+                    interrupt = signal(SignalKind::interrupt())?;
+                    enter(chat)?;
+                    inputs = EventStream::new();
+                    chat.composed(written);
+                }
             },
             _ = terminate.recv() => break,
             _ = interrupt.recv() => break,

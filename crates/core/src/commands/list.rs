@@ -55,7 +55,12 @@ const COMMANDS: &[Row] = &[
     ),
     (Command::Reasoning, "reasoning", "[LEVEL] [--global]", "Show how hard the model thinks, or change that"),
     (Command::Tools, "tools", "", "List the tools"),
-    (Command::Compress, "compress", "", "Replace the older messages with a summary"),
+    (
+        Command::Compress,
+        "compress",
+        "[FOCUS or here N] [--preview]",
+        "Replace the older messages with a summary",
+    ),
     (Command::Usage, "usage", "", "Show tokens, cache hits and cost"),
     (Command::Status, "status", "", "Show the session, model, folder and to-do list"),
     (Command::Approvals, "approvals", "[ID]", "List the questions and drafts that wait, or show one"),

@@ -2,6 +2,7 @@
 
 mod branch;
 mod choosing;
+mod compress;
 mod list;
 mod reading;
 mod reports;
@@ -66,7 +67,10 @@ pub(crate) async fn run(conversation: &mut Conversation, line: &str) -> Result<(
             conversation.take_message(message, Some(turn)).await
         }
         Command::Undo | Command::Redo => undo::command(session, command == Command::Redo, argument).await,
-        Command::Compress => conversation.compress().await,
+        Command::Compress => {
+            let wish = compress::wish(session, argument)?;
+            conversation.compress(wish).await
+        }
         Command::Approve
             if let (pending, _) = approvals::chosen(session, argument)?
                 && let Matter::Draft(draft) = &pending.matter =>

@@ -15,7 +15,7 @@ use talaria_protocol::{
 use tokio::sync::mpsc;
 
 use crate::caller::Caller;
-use crate::compact::{Cause, Compactor};
+use crate::compact::{Cause, Compactor, Wish};
 use crate::delegation::{self, Children, Parent};
 use crate::errands::Errand;
 use crate::inbox::{Arrival, Inbox};
@@ -219,13 +219,18 @@ impl Conversation {
         }
     }
 
-    pub async fn compress(&mut self) -> Result<(), JournalError> {
+    pub async fn compress(&mut self, wish: Wish) -> Result<(), JournalError> {
         if self.model.is_none() && !self.open_model(self.choice.clone()).await {
             return Ok(());
         }
         let (session, Some(model)) = (&self.session, self.model.as_deref()) else { return Ok(()) };
+        let preview = wish.preview;
+        let mut compactor = Compactor::asked(Caller { session, model, choice: &self.choice }, wish);
+        if preview {
+            session.emit(EventKind::Report { markdown: compactor.preview() });
+            return Ok(());
+        }
         session.emit(EventKind::Busy);
-        let mut compactor = Compactor::new(Caller { session, model, choice: &self.choice });
         if self.inbox.during(compactor.make_room(Cause::Asked)).await.transpose()? != Some(true) {
             session.notice(Level::Info, "nothing was compressed");
         }

@@ -111,6 +111,17 @@ impl Fold {
         messages
     }
 
+    /// For each message of [`Fold::transcript`]: the entry at which it joined, or the newest if it has
+    /// yet to, and whether a person wrote it.
+    pub fn arrivals(&self) -> Vec<(Seq, bool)> {
+        let pending = self.turn.iter().flat_map(|turn| {
+            let results = turn.calls.iter().filter(|open| open.result.is_some()).map(|_| Role::Other);
+            results.chain(turn.waiting.iter().map(|(_, role)| *role))
+        });
+        let all = self.history.arrivals().chain(pending.map(|role| (self.seq, role)));
+        all.map(|(seq, role)| (seq, role == Role::Person)).collect()
+    }
+
     pub fn setup(&self) -> Option<&Setup> {
         self.setup.as_ref()
     }

@@ -74,6 +74,11 @@ impl History {
         self.taken.retain(|(joined, _)| *joined < seq);
     }
 
+    /// For each message, the entry at which it joined.
+    pub fn arrivals(&self) -> impl Iterator<Item = (Seq, Role)> {
+        self.marks.iter().map(|mark| (mark.joined, mark.role))
+    }
+
     /// What joined at `seq` or later.
     pub fn since(&self, seq: Seq) -> impl Iterator<Item = (&Message, Role)> {
         let start = self.index_of(seq);

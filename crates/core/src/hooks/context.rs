@@ -22,7 +22,12 @@ pub(crate) async fn before_summary(session: &Session) -> String {
 }
 
 /// What stands in for the messages before `before`. `None` leaves that to a model.
-pub(crate) async fn summary_by_engine(caller: Caller<'_>, before: Seq, remembered: &str) -> Option<String> {
+pub(crate) async fn summary_by_engine(
+    caller: Caller<'_>,
+    before: Seq,
+    remembered: &str,
+    focus: Option<&str>,
+) -> Option<String> {
     let session = caller.session;
     if !listens(session, COMPRESS) {
         return None;
@@ -40,6 +45,7 @@ pub(crate) async fn summary_by_engine(caller: Caller<'_>, before: Seq, remembere
         "messages": messages::history(session),
         "current_tokens": current,
         "memory_context": remembered,
+        "focus_topic": focus,
         "model": caller.model.info().name,
         "context_length": caller.model.window(),
     });

@@ -261,6 +261,6 @@ def _ask_engine(what: str, session: dict[str, Any], arguments: dict[str, Any]) -
             _call(_engines.pop(session["id"]), "on_session_end", session["id"], arguments["messages"])
         elif what == "talaria:compress":
             _call(engine, "update_model", arguments["model"], arguments["context_length"] or 0)
-            more = {name: arguments[name] for name in ("current_tokens", "memory_context")}
+            more = {name: arguments[name] for name in ("current_tokens", "memory_context", "focus_topic")}
             return _call(engine, "compress", arguments["messages"], force=True, **more)
     return None

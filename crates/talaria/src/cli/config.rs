@@ -78,10 +78,7 @@ pub fn run(home: &Home, Args { action, json }: Args) -> Result<()> {
         }
         Action::Edit => {
             home.create()?;
-            let editor = ["VISUAL", "EDITOR"]
-                .into_iter()
-                .find_map(|name| std::env::var(name).ok().filter(|editor| !editor.is_empty()));
-            let editor = editor.unwrap_or_else(|| "vi".to_owned());
+            let editor = editor();
             // The editor's name may carry options; the path goes as an argument, never as shell text.
             let status = std::process::Command::new("sh")
                 .arg("-c")
@@ -227,4 +224,10 @@ fn show(value: &Value, json: bool) -> Result<()> {
         other => output::print(serde_saphyr::to_string(other)?.trim_end())?,
     }
     Ok(())
+}
+
+/// The shell command of the user's editor.
+pub(super) fn editor() -> String {
+    let named = |name| std::env::var(name).ok().filter(|editor| !editor.is_empty());
+    named("VISUAL").or_else(|| named("EDITOR")).unwrap_or_else(|| "vi".to_owned())
 }

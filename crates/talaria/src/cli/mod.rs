@@ -18,6 +18,7 @@ mod curator;
 mod dashboard;
 mod devices;
 mod doctor;
+mod export;
 mod fallback;
 mod gateway;
 mod history;
@@ -98,7 +99,11 @@ enum Command {
     /// Chat, or run one request with -q
     Chat(Box<ChatArgs>),
     /// Choose a provider and a model, and prove them with a real call
-    Setup,
+    Setup {
+        /// Ask nothing and change nothing: print the commands that a script can use
+        #[arg(long)]
+        non_interactive: bool,
+    },
     /// Choose, prove or show the default model
     Model(model::Args),
     /// List, add or remove the models that answer while the default one cannot
@@ -249,7 +254,7 @@ fn dispatch(Cli { profile, accept_hooks, chat, command }: Cli) -> Result<ExitCod
         "only -p may stand before this command; put other options after it"
     );
     let is_plain_start = match &command {
-        None | Some(Command::Setup) => true,
+        None | Some(Command::Setup { non_interactive: false }) => true,
         Some(Command::Chat(args)) => **args == ChatArgs::default(),
         Some(_) => false,
     };
@@ -262,7 +267,8 @@ fn dispatch(Cli { profile, accept_hooks, chat, command }: Cli) -> Result<ExitCod
     match command {
         None => return chat::run(home(), chat),
         Some(Command::Chat(args)) => return chat::run(home(), args.or(chat)),
-        Some(Command::Setup) => block_on(setup::run(&home()?))?,
+        Some(Command::Setup { non_interactive: true }) => output::print(setup::FOR_SCRIPTS)?,
+        Some(Command::Setup { non_interactive: false }) => block_on(setup::run(&home()?))?,
         Some(Command::Model(args)) => block_on(model::run(&home()?, args))?,
         Some(Command::Fallback(args)) => fallback::run(&home()?, args)?,
         Some(Command::Checkpoints(args)) => checkpoints::run(&home()?, args)?,

@@ -1,16 +1,13 @@
 //! `talaria sessions`.
 
-use std::fs::OpenOptions;
-use std::io::Write;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use talaria_core::{Archived, UNATTENDED, is_by_hand, latest_by_hand};
 use talaria_protocol::{Journal, SessionFilter, SessionInfo};
 
+use super::export::{self, Exporter};
 use super::resume::State;
-use super::sieve::Sieve;
 use super::transcript::{Transcript, about, local_time};
 use super::{output, tidy};
 use crate::config::Loaded;
@@ -51,17 +48,7 @@ enum Action {
         session: String,
     },
     /// Write out all sessions, or one
-    Export {
-        /// The file to write; stdout if left out or `-`. A session's id or title stands for --session-id
-        output: Option<String>,
-        /// Only this session
-        #[arg(long, value_name = "ID_OR_TITLE")]
-        session_id: Option<String>,
-        #[arg(long, default_value = "jsonl", ignore_case = true)]
-        format: Format,
-        #[command(flatten)]
-        sieve: Box<Sieve>,
-    },
+    Export(Box<export::Args>),
     /// Give a session a title
     Rename {
         #[arg(value_name = "ID_OR_TITLE")]
@@ -91,14 +78,6 @@ enum Action {
 
 const DEFAULT_LIMIT: u32 = 20;
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Format {
-    /// One JSON object a session
-    Jsonl,
-    #[value(alias = "markdown")]
-    Md,
-}
-
 pub fn run(home: &Home, Args { action, json }: Args) -> Result<()> {
     let store = wiring::store(home)?;
     // A broken config must not come between people and their history.
@@ -110,13 +89,7 @@ pub fn run(home: &Home, Args { action, json }: Args) -> Result<()> {
             ..Loaded::default()
         }
     });
-    let (zone, mask) = (loaded.config.time_zone()?, crate::rules::keys::mask(home, &loaded));
-    let as_json = |transcript: &Transcript| {
-        let mut json = transcript.json();
-        mask.hide_in_json(&mut json);
-        json
-    };
-    let as_markdown = |transcript: &Transcript| mask.hide(&transcript.markdown(&zone)).into_owned();
+    let zone = loaded.config.time_zone()?;
     match action.unwrap_or(Action::List {
         source: None,
         workspace: None,
@@ -161,49 +134,14 @@ pub fn run(home: &Home, Args { action, json }: Args) -> Result<()> {
         Action::Search(args) => super::block_on(super::search::run(&loaded, args, json))?,
         Action::Show { session } => {
             let transcript = Transcript::read(&store, store.find(&session)?)?;
+            let exporter = Exporter::new(&loaded, &store)?;
             if json {
-                output::json(&as_json(&transcript))?
+                output::json(&exporter.json(&transcript))?
             } else {
-                output::markdown(&as_markdown(&transcript))?
+                output::markdown(&exporter.markdown(&transcript))?
             }
         }
-        Action::Export { mut output, mut session_id, format, sieve } => {
-            // People type `export ID` too, and do not mean a file of that name.
-            if session_id.is_none() {
-                session_id = output.take_if(|name| looks_like_an_id(name) || store.find(name).is_ok());
-            }
-            let sessions = match session_id {
-                Some(_) if *sieve != Sieve::default() => {
-                    anyhow::bail!("name one session or give filters, not both")
-                }
-                Some(name) => vec![store.find(&name)?],
-                None => sieve.sift(&store, &loaded.config.now()?)?,
-            };
-            let (path, count) = (output.filter(|path| path != "-"), sessions.len());
-            let create = |path: &String| {
-                OpenOptions::new()
-                    .write(true)
-                    .create(true)
-                    .truncate(true)
-                    .mode(0o600)
-                    .open(path)
-                    .with_context(|| format!("cannot write {path}"))
-            };
-            let mut file = path.as_ref().map(create).transpose()?;
-            for info in sessions.into_iter().rev() {
-                let transcript = Transcript::read(&store, info)?;
-                let text = match format {
-                    Format::Jsonl => as_json(&transcript).to_string(),
-                    Format::Md => as_markdown(&transcript),
-                };
-                match &mut file {
-                    Some(file) => writeln!(file, "{text}").context("cannot write the export")?,
-                    None if output::reader_has_left() => break,
-                    None => output::print(text)?,
-                }
-            }
-            path.inspect(|path| output::note(&format!("Sessions written to {path}: {count}")));
-        }
+        Action::Export(args) => export::run(&loaded, &store, *args, json)?,
         Action::Prune(args) => tidy::prune(&loaded, &store, *args, json)?,
         Action::Archive(args) => tidy::archive(&loaded, &store, *args, json)?,
         Action::Repair(args) => tidy::repair(home, &store, args)?,
@@ -225,10 +163,4 @@ pub fn run(home: &Home, Args { action, json }: Args) -> Result<()> {
         }
     }
     Ok(())
-}
-
-/// Whether `name` could start an id such as `20270108_093000_a1b2c3`. If it fits no session or
-/// several, that is an error to report, not a file to write.
-fn looks_like_an_id(name: &str) -> bool {
-    name.starts_with("20") && name.chars().all(|c| c.is_ascii_hexdigit() || c == '_')
 }

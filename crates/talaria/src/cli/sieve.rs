@@ -29,6 +29,9 @@ pub struct Sieve {
     /// Whose last model's name holds this
     #[arg(long, value_name = "TEXT")]
     model: Option<String>,
+    /// Whose last reply came from this provider
+    #[arg(long, value_name = "ID")]
+    provider: Option<String>,
     #[command(flatten)]
     sizes: Sizes,
 }
@@ -85,17 +88,16 @@ impl Sieve {
 
     fn fits_content(&self, journal: &dyn Journal, info: &SessionInfo) -> Result<bool> {
         let sizes = &self.sizes;
-        if self.model.is_none() && *sizes == Sizes::default() {
+        if self.model.is_none() && self.provider.is_none() && *sizes == Sizes::default() {
             return Ok(true);
         }
         let session = Transcript::read(journal, info.clone())?.json();
-        let messages = session["messages"].as_array().into_iter().flatten();
-        let calls =
-            messages.filter_map(|message| message["tool_calls"].as_array()).map(Vec::len).sum::<usize>();
+        let provider = session["billing_provider"].as_str().unwrap_or_default();
         let tokens = ["input_tokens", "output_tokens"].into_iter().map(|name| session[name].as_u64()).sum();
         Ok(holds(session["model"].as_str(), &self.model)
+            && self.provider.as_ref().is_none_or(|wanted| wanted.eq_ignore_ascii_case(provider))
             && is_within(session["message_count"].as_u64(), sizes.min_messages, sizes.max_messages)
-            && is_within(Some(calls as u64), sizes.min_tool_calls, sizes.max_tool_calls)
+            && is_within(session["tool_call_count"].as_u64(), sizes.min_tool_calls, sizes.max_tool_calls)
             && is_within(tokens, sizes.min_tokens, sizes.max_tokens)
             && is_within(session["cost_usd"].as_f64(), sizes.min_cost, sizes.max_cost))
     }

@@ -113,7 +113,7 @@ pub fn archive(
     Ok(())
 }
 
-fn list(sessions: &[SessionInfo], zone: &TimeZone, json: bool) -> Result<()> {
+pub fn list(sessions: &[SessionInfo], zone: &TimeZone, json: bool) -> Result<()> {
     if json {
         return output::json(&sessions.iter().map(about).collect::<Vec<_>>());
     }

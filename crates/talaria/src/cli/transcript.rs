@@ -2,6 +2,8 @@
 //!
 //! It has the whole history. Where the model was shown something else instead, a note says what.
 
+use std::collections::HashMap;
+
 use anyhow::Result;
 use jiff::tz::TimeZone;
 use serde_json::{Value, json};
@@ -12,8 +14,10 @@ use talaria_protocol::{
 };
 
 pub struct Transcript {
-    info: SessionInfo,
+    pub info: SessionInfo,
     fold: Fold,
+    /// When each entry was written, in Unix milliseconds.
+    times: HashMap<Seq, i64>,
     notes: Vec<Note>,
     spent: Spent,
 }
@@ -50,12 +54,19 @@ pub fn local_time(at_ms: i64, zone: &TimeZone) -> String {
     jiff::ZonedDateTime::new(time, zone.clone()).strftime("%Y-%m-%d %H:%M").to_string()
 }
 
+/// As in `2027-01-08T09:30:00.25Z`.
+pub fn utc_time(at_ms: i64) -> String {
+    jiff::Timestamp::from_millisecond(at_ms).unwrap_or_default().to_string()
+}
+
 impl Transcript {
     pub fn read(journal: &dyn Journal, info: SessionInfo) -> Result<Self> {
         let mut fold = Fold::new(info.workspace.clone());
         let (mut notes, mut spent) = (Vec::<Note>::new(), Spent::default());
         let timeline = Timeline::read(journal, &info.id)?;
+        let mut times = HashMap::new();
         journal.replay(&info.id, &mut |record| {
+            times.insert(record.seq, record.at_ms);
             let kind = match &record.entry {
                 Entry::Compacted(compaction) => Some(Substitute::Compacted(compaction.clone())),
                 Entry::Described { text, unseen: false, .. } => Some(Substitute::Described(text.clone())),
@@ -75,19 +86,22 @@ impl Transcript {
                 None => drop(fold.apply(record)),
             }
         })?;
-        Ok(Self { info, fold, notes, spent })
+        Ok(Self { info, fold, times, notes, spent })
     }
 
     pub fn json(&self) -> Value {
-        let call = |call: &ToolCall| json!({ "id": call.id, "type": "function", "function": { "name": call.name, "arguments": call.arguments } });
         let messages = self.fold.transcript();
-        let model = messages.iter().rev().find_map(|message| match message {
-            Message::Assistant(reply) => Some(&reply.model),
+        let replies = messages.iter().filter_map(|message| match message {
+            Message::Assistant(reply) => Some(reply),
             Message::User { .. } | Message::Tool { .. } => None,
         });
+        let last = replies.clone().rfind(|reply| !reply.is_the_agents());
         let usage = self.spent.usage;
         let mut session = about(&self.info);
-        session["model"] = json!(model);
+        // A session can always be taken up again.
+        (session["ended_at"], session["end_reason"]) = (Value::Null, Value::Null);
+        session["model"] = json!(last.map(|reply| &reply.model));
+        session["billing_provider"] = json!(last.map(|reply| &reply.provider));
         session["system_prompt"] = json!(self.fold.setup().map(|setup| setup.prefix.system()));
         session["input_tokens"] = usage.input_tokens.into();
         session["cache_read_tokens"] = usage.cached_tokens.into();
@@ -95,26 +109,69 @@ impl Transcript {
         session["cache_write_tokens"] = usage.cache_write_tokens.into();
         session["cost_usd"] = self.spent.cost_usd().into();
         session["message_count"] = messages.len().into();
-        session["messages"] = messages
-            .iter()
-            .map(|message| match message {
-                Message::User { text, images, .. } if !images.is_empty() => {
-                    json!({ "role": "user", "content": text, "images": images })
-                }
-                Message::User { text, .. } => json!({ "role": "user", "content": text }),
-                Message::Assistant(reply) => json!({
-                    "role": "assistant",
-                    "content": reply.text,
-                    "reasoning": Some(&reply.reasoning).filter(|reasoning| !reasoning.is_empty()),
-                    "tool_calls": reply.calls.iter().map(call).collect::<Vec<_>>(),
-                }),
-                Message::Tool { call, tool, content } => {
-                    json!({ "role": "tool", "tool_call_id": call, "tool_name": tool, "content": content })
-                }
-            })
-            .collect();
+        session["estimated_cost_usd"] = self.spent.cost_usd().into();
+        session["tool_call_count"] = replies.map(|reply| reply.calls.len()).sum::<usize>().into();
+        session["api_call_count"] = self.spent.requests.into();
+        let numbered = (1..).zip(&messages).zip(self.fold.arrivals());
+        session["messages"] = numbered.map(|((id, message), (seq, _))| self.row(id, message, seq)).collect();
         session["notes"] = self.notes.iter().map(Note::json).collect();
         session
+    }
+
+    /// One record for each message that a person wrote.
+    pub fn prompts(&self) -> Vec<Value> {
+        let mut prompts = Vec::new();
+        for ((id, message), (seq, by_person)) in
+            (1_u64..).zip(self.fold.transcript()).zip(self.fold.arrivals())
+        {
+            if let (Message::User { text, .. }, true) = (message, by_person) {
+                prompts.push(json!({
+                    "session_id": self.info.id,
+                    "index": prompts.len() + 1,
+                    "created_at": utc_time(self.time_of(seq)),
+                    "role": "user",
+                    "text": text,
+                    "message_id": id,
+                }));
+            }
+        }
+        prompts
+    }
+
+    /// As in a table, a message has the fields of the other roles too.
+    fn row(&self, id: u64, message: &Message, seq: Seq) -> Value {
+        let call = |call: &ToolCall| json!({ "id": call.id, "type": "function", "function": { "name": call.name, "arguments": call.arguments } });
+        let mut row = match message {
+            Message::User { text, images, .. } if !images.is_empty() => {
+                json!({ "role": "user", "content": text, "images": images })
+            }
+            Message::User { text, .. } => json!({ "role": "user", "content": text }),
+            Message::Assistant(reply) => json!({
+                "role": "assistant",
+                "content": reply.text,
+                "reasoning": Some(&reply.reasoning).filter(|reasoning| !reasoning.is_empty()),
+                "tool_calls": (!reply.calls.is_empty()).then(|| reply.calls.iter().map(call).collect::<Vec<_>>()),
+                "finish_reason": match (reply.cut_off, reply.calls.is_empty()) {
+                    (true, _) => "length",
+                    (false, true) => "stop",
+                    (false, false) => "tool_calls",
+                },
+            }),
+            Message::Tool { call, tool, content } => {
+                json!({ "role": "tool", "tool_call_id": call, "tool_name": tool, "content": content })
+            }
+        };
+        row["id"] = id.into();
+        row["session_id"] = self.info.id.as_str().into();
+        row["timestamp"] = (self.time_of(seq) as f64 / 1000.0).into();
+        for field in ["tool_call_id", "tool_calls", "tool_name", "finish_reason", "reasoning"] {
+            row[field] = row[field].take();
+        }
+        row
+    }
+
+    fn time_of(&self, seq: Seq) -> i64 {
+        self.times.get(&seq).copied().unwrap_or(self.info.started_at_ms)
     }
 
     pub fn markdown(&self, zone: &TimeZone) -> String {

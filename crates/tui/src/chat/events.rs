@@ -65,6 +65,9 @@ impl Chat {
                     self.write(&text);
                 }
                 self.end_streams();
+                if !text.trim().is_empty() {
+                    self.session.answer = text;
+                }
                 if usage.input_tokens > 0 {
                     self.session.tokens = usage.input_tokens.saturating_add(usage.output_tokens);
                 }

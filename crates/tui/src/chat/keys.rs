@@ -4,8 +4,7 @@ use crossterm::event::{Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
 use talaria_protocol::text::preview;
 use talaria_protocol::{CommandHelp, Level, MAX_INPUT_BYTES, Op};
 
-use super::{Block, Chat, Flow};
-use crate::blocks;
+use super::{Chat, Flow};
 
 impl Chat {
     /// Takes a key, a paste or a resize.
@@ -66,7 +65,10 @@ impl Chat {
                 self.edited();
             }
             (Char('c'), true) if quit_armed => return Flow::Quit,
-            (Char('c'), true) => self.quit_armed = true,
+            (Char('c'), true) => {
+                self.quit_armed = true;
+                self.images.clear();
+            }
             (Char('d'), true) if empty => return Flow::Quit,
             (Char('z'), true) => return Flow::Suspend,
             (Char('l'), true) => self.clear(),
@@ -145,14 +147,7 @@ impl Chat {
         // An answer may well be a path that does not exist yet.
         let meant = |name: &&str| self.work.question.is_none() || self.commands.knows(name);
         let command = self.commands.name(typed).filter(|name| !selected && meant(name)).map(str::to_owned);
-        if !selected && typed.len() > MAX_INPUT_BYTES {
-            let text = format!(
-                "Not sent: this message has {} bytes and the limit is {MAX_INPUT_BYTES}. \
-                 Shorten it, or save it to a file and name the file.",
-                typed.len()
-            );
-            self.notice(Level::Error, &text);
-        } else if selected || !self.editor.continue_line() {
+        if selected || (self.check_length() && !self.editor.continue_line()) {
             match command {
                 Some(name) => return self.command(&name),
                 None => self.answer_or_send(),
@@ -171,31 +166,33 @@ impl Chat {
             }
             self.ops.push(Op::Answer { call: open.call, answer });
         } else if !self.editor.text().trim().is_empty() {
-            let text = self.submit();
-            if self.work.since.is_some() {
-                self.work.unacknowledged.push_back(preview(&text, 200));
-            }
-            self.ops.push(Op::Input { key: String::new(), text, images: std::mem::take(&mut self.images) });
+            self.send();
         }
     }
 
-    fn command(&mut self, name: &str) -> Flow {
-        let line = self.submit();
-        match name {
-            "quit" | "exit" => return Flow::Quit,
-            "clear" => self.clear(),
-            _ => {
-                self.help_asked |= name == "help";
-                self.print(Block::Apart, blocks::message(&line, false, None, self.width));
-                self.echoed = Some(line.trim().to_owned());
-                self.ops.push(Op::Command { line });
-            }
+    /// Whether the editor's text may be sent. Says why not.
+    pub(super) fn check_length(&mut self) -> bool {
+        let bytes = self.editor.text().len();
+        if bytes > MAX_INPUT_BYTES {
+            let text = format!(
+                "Not sent: this message has {bytes} bytes and the limit is {MAX_INPUT_BYTES}. \
+                 Shorten it, or save it to a file and name the file."
+            );
+            self.notice(Level::Error, &text);
         }
-        Flow::Continue
+        bytes <= MAX_INPUT_BYTES
+    }
+
+    pub(super) fn send(&mut self) {
+        let text = self.submit();
+        if self.work.since.is_some() {
+            self.work.unacknowledged.push_back(preview(&text, 200));
+        }
+        self.ops.push(Op::Input { key: String::new(), text, images: std::mem::take(&mut self.images) });
     }
 
     /// Moves the editor's text to the history, and returns it.
-    fn submit(&mut self) -> String {
+    pub(super) fn submit(&mut self) -> String {
         let mut text = self.editor.take();
         text.truncate(text.trim_end().len());
         self.edited();
@@ -203,10 +200,5 @@ impl Chat {
             self.notice(Level::Warning, &complaint);
         }
         text
-    }
-
-    fn clear(&mut self) {
-        self.screen.clear();
-        self.last_block = None;
     }
 }

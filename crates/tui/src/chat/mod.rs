@@ -5,6 +5,7 @@
 mod events;
 mod keys;
 mod live;
+mod own;
 
 use std::collections::VecDeque;
 use std::time::Instant;
@@ -30,7 +31,7 @@ pub struct Chat {
     /// How a suggested command starts.
     program: String,
     remote: Option<String>,
-    /// What waits for the first message.
+    /// What waits for the next message.
     images: Vec<Image>,
     /// One less than the columns: terminals disagree on what follows a write to the last one.
     width: usize,
@@ -63,11 +64,20 @@ pub struct Chat {
 }
 
 /// What the terminal must do after a key.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Flow {
     Continue,
     Suspend,
     Quit,
+    /// Read the image that was named, for [`Chat::attach`].
+    Attach {
+        typed: String,
+        attached: usize,
+    },
+    /// Open the editor on this text, for [`Chat::composed`].
+    Compose(String),
+    /// Put this on the clipboard.
+    Copy(String),
 }
 
 #[derive(Default)]
@@ -79,6 +89,8 @@ struct Session {
     /// What its turns have cost in US dollars, as far as that is known.
     cost: f64,
     has_unpriced_turn: bool,
+    /// The last reply that had any text.
+    answer: String,
 }
 
 /// What is under way; all of it is forgotten when the agent is idle.

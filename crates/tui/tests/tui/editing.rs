@@ -92,7 +92,7 @@ fn a_path_is_not_a_command() {
 }
 
 #[test]
-fn the_terminal_has_three_commands_of_its_own() {
+fn the_terminal_has_commands_of_its_own() {
     let mut term = Term::new(90, 40);
     term.keys("/help<Enter>");
     term.send([EventKind::Report { markdown: "The agent's help".into() }]);
@@ -102,8 +102,27 @@ fn the_terminal_has_three_commands_of_its_own() {
     term.assert_shows("Alt-Enter");
     term.keys("/clear<Enter>");
     assert_eq!(term.screen(), "› Ask anything, or / for commands\n  m");
-    assert_eq!([term.keys("/quit<Enter>"), term.keys("/exit<Enter>")], [Flow::Quit; 2]);
+    assert_eq!([term.keys("/quit<Enter>"), term.keys("/exit<Enter>")], [Flow::Quit, Flow::Quit]);
     assert_eq!(term.ops(), [Op::Command { line: "/help".into() }]);
+}
+
+#[test]
+fn a_skill_keeps_its_name_and_redraw_puts_the_rows_back() {
+    let mut term = Term::new(60, 20);
+    let skill = talaria_protocol::CommandHelp {
+        name: "image".into(),
+        arguments: String::new(),
+        about: "Draw".into(),
+    };
+    term.send([EventKind::Hello { version: talaria_protocol::WIRE_VERSION, commands: vec![skill] }]);
+    term.keys("/image a cat<Enter>");
+    assert_eq!(term.ops(), [Op::Command { line: "/image a cat".into() }]);
+
+    let before = term.screen();
+    term.write("\x1b7\x1b[Hgarbage\x1b8");
+    assert_ne!(term.screen(), before);
+    term.keys("/redraw<Enter>");
+    assert_eq!(term.screen(), before);
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! `talaria chat`: picks the session, and hands its link to the terminal or to a one-shot run.
 
+mod attach;
 mod options;
 
 use std::process::ExitCode;
@@ -107,7 +108,7 @@ async fn chat(home: &Home, mut args: ChatArgs) -> Result<ExitCode> {
     })?;
 
     if interactive {
-        talaria_tui::run(link, terminal_options(&loaded, images)?).await?;
+        talaria_tui::run(link, terminal_options(&loaded, images)?, read_image).await?;
         return Ok(ExitCode::SUCCESS);
     }
     let input = message.map(|text| match invokes {
@@ -134,7 +135,7 @@ async fn chat_remotely(home: &Home, url: &str, args: ChatArgs) -> Result<ExitCod
     let (link, bridge) = remote.connect(request.resume, request.message.is_some()).await?;
     if request.interactive {
         let options = talaria_tui::Options { remote: Some(address), ..terminal_options(&loaded, images)? };
-        talaria_tui::run(link, options).await?;
+        talaria_tui::run(link, options, read_image).await?;
         // Ctrl-C gives up the wait for the other side.
         return if bridge.is_finished() {
             bridge.await?.map(|()| ExitCode::SUCCESS)
@@ -154,7 +155,12 @@ fn terminal_options(loaded: &Loaded, images: Vec<Image>) -> Result<talaria_tui::
         profile: profile_to_name(&loaded.home)?,
         remote: None,
         images,
+        editor: super::config::editor(),
     })
+}
+
+async fn read_image(typed: &str, attached: usize) -> Result<(Image, String), String> {
+    attach::read(typed, attached).await.map_err(|error| format!("{error:#}"))
 }
 
 /// The profile, if a command must name it to be sure of this home.

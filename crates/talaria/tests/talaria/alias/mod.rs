@@ -2,7 +2,11 @@
 
 mod chats;
 mod commands;
+mod exports;
 mod homes;
+mod mapped;
 mod sessions;
 mod settings;
 mod surface;
+mod terminal;
+mod upkeep;

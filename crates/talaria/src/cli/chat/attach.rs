@@ -1,0 +1,37 @@
+//! Reads the file that `/image` names, with the checks of `--image`.
+
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+use talaria_protocol::Image;
+
+use crate::cli::images;
+use crate::home::expand_tilde;
+
+/// The image, and what was typed after its path.
+pub async fn read(typed: &str, attached: usize) -> Result<(Image, String)> {
+    images::check_count(attached + 1)?;
+    let (name, rest) = match expand_tilde(Path::new(typed)).exists() {
+        true => (typed.to_owned(), ""),
+        false => first_word(typed),
+    };
+    // A pipe or a device could hold the chat up for ever.
+    let is_odd = expand_tilde(Path::new(&name)).metadata().is_ok_and(|found| !found.is_file());
+    ensure!(!is_odd, "{name} is not a file; name a PNG, JPEG, GIF or WebP file");
+    Ok((images::read_one(Path::new(&name)).await?, rest.trim().to_owned()))
+}
+
+/// Without the quotes and backslashes that a terminal adds to a file that is dropped on it.
+fn first_word(typed: &str) -> (String, &str) {
+    let (mut word, mut quote, mut chars) = (String::new(), None, typed.chars());
+    while let Some(c) = chars.next() {
+        match (c, quote) {
+            (_, Some(open)) if c == open => quote = None,
+            ('\'' | '"', None) => quote = Some(c),
+            ('\\', None) => word.extend(chars.next()),
+            (_, None) if c.is_whitespace() => break,
+            _ => word.push(c),
+        }
+    }
+    (word, chars.as_str())
+}
