@@ -83,6 +83,8 @@ pub struct AgentSettings {
     pub max_turns: NonZeroU32,
     /// Seconds that one turn may take. No limit when unset.
     pub time_limit: Option<NonZeroU64>,
+    /// Seconds for which a question of `clarify` waits. As `approvals.timeout` when unset.
+    pub clarify_timeout: Option<NonZeroU64>,
     /// Independent tool calls that may run at once.
     pub max_concurrent_tools: NonZeroUsize,
     /// Seconds that a tool call may take. Commands follow `terminal.timeout` instead.
@@ -106,6 +108,7 @@ impl Default for AgentSettings {
         Self {
             max_turns: const { NonZeroU32::new(90).unwrap() },
             time_limit: None,
+            clarify_timeout: None,
             max_concurrent_tools: const { NonZeroUsize::new(4).unwrap() },
             tool_timeout: const { NonZeroU64::new(120).unwrap() },
             tool_retries: 2,

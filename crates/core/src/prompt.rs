@@ -46,6 +46,8 @@ pub struct Sources {
     pub soul: Option<String>,
     /// The name and text of the workspace's instructions, such as `AGENTS.md`.
     pub project: Option<(String, String)>,
+    /// How many characters of a file are taken, if not the usual number.
+    pub file_chars: Option<usize>,
     /// Such as `linux`.
     pub system: String,
     /// Where the tools work, in sentences, if not on the user's machine itself.
@@ -75,7 +77,7 @@ pub fn build_prefix(
     tools: &Toolbox,
     listener: Listener<'_>,
 ) -> (Prefix, Vec<String>) {
-    let Sources { soul, project, system, place, mut warnings } = sources;
+    let Sources { soul, project, file_chars, system, place, mut warnings } = sources;
     let (small, audience) = (model.small, listener.audience);
     let contract = listener.contract().unwrap_or_else(|cause| {
         warnings.push(format!("{cause}. It is not in the prompt"));
@@ -84,7 +86,7 @@ pub fn build_prefix(
     let briefings: Vec<_> = listener.knowledge.iter().map(|source| source.brief(audience, small)).collect();
     warnings.extend(briefings.iter().flat_map(|briefing| briefing.warnings.clone()));
     let mut fit = |name: &str, text: &str| {
-        let limit = if small { SMALL_FILE_CHARS } else { FILE_CHARS };
+        let limit = file_chars.unwrap_or(FILE_CHARS).min(if small { SMALL_FILE_CHARS } else { usize::MAX });
         let text = text.trim();
         let Some((end, _)) = text.char_indices().nth(limit) else { return text.to_owned() };
         warnings

@@ -34,6 +34,8 @@ pub struct Rules {
     pub deny: Vec<Right>,
     /// What holds before any rule.
     pub paths: Paths,
+    /// If there are any, nothing outside them is written, and no yes changes that.
+    pub write_roots: Vec<PathBuf>,
     /// Talaria's own secrets and database, which no yes opens.
     pub sealed: Vec<PathBuf>,
     /// What the agent or the user's own tools will obey later, and outside text must not shape.

@@ -83,8 +83,9 @@ impl Resolver<'_> {
         // An entry under a built-in provider's name, with no address, only adjusts that provider.
         let like = own.provider.as_deref().or(own.base_url.is_none().then_some(name.as_str()));
         let provider = like.and_then(Provider::named).map_or("custom", Provider::id).to_owned();
+        let model = settings.default.as_ref().or(own.default.as_ref());
         let base = ModelSettings {
-            context_length: own.context_length,
+            context_length: model.and_then(|model| own.listed_window(model)).or(own.context_length),
             supports_vision: own.supports_vision,
             ..for_model(own.clone(), settings.default.as_ref())
         };
@@ -124,6 +125,7 @@ fn overlay(top: ModelSettings, mut base: ModelSettings) -> ModelSettings {
         is_local: top.is_local.or(base.is_local),
         api_mode: top.api_mode.or(base.api_mode),
         context_length: top.context_length.or(base.context_length),
+        models: top.models.or(base.models),
         max_tokens: top.max_tokens.or(base.max_tokens),
         temperature: top.temperature.or(base.temperature),
         tool_calling: top.tool_calling.or(base.tool_calling),

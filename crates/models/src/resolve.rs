@@ -134,8 +134,20 @@ impl Resolver<'_> {
                 })?;
             }
         }
+        endpoint.settings.context_length =
+            endpoint.settings.context_length.or_else(|| self.listed_window(&endpoint));
         self.learn(&mut endpoint, listing).await;
         Ok(Target::Remote(Box::new(endpoint)))
+    }
+
+    /// From the endpoint's own `models`, or else those of a provider at the same address, as in Hermes.
+    fn listed_window(&self, Endpoint { settings, info, .. }: &Endpoint) -> Option<std::num::NonZeroU32> {
+        fn address_of(entry: &ModelSettings) -> Option<&str> {
+            Some(entry.base_url.as_deref()?.trim_end_matches('/'))
+        }
+        let own = address_of(settings);
+        let alike = self.providers.values().filter(|other| own.is_some() && address_of(other) == own);
+        [settings].into_iter().chain(alike).find_map(|entry| entry.listed_window(&info.name))
     }
 
     /// The endpoint, and why it cannot be used yet. Nothing is sent.

@@ -27,6 +27,8 @@ pub struct ModelSettings {
     pub api_mode: Option<ApiMode>,
     /// The context window in tokens, learnt from the server when unset. At 8192 or less, the prompt and tool output are kept short.
     pub context_length: Option<NonZeroU32>,
+    /// Windows by model, as `{NAME: {context_length: TOKENS}}`. Nothing else in it is read.
+    pub models: Option<Value>,
     /// The most tokens in one reply.
     pub max_tokens: Option<NonZeroU32>,
     /// The sampling temperature. The provider's own when unset.
@@ -49,6 +51,20 @@ pub struct ModelSettings {
     /// Filled in from the top-level `provider_routing`.
     #[serde(skip)]
     pub routing: ProviderRouting,
+}
+
+impl ModelSettings {
+    /// The window that `models` gives. Hermes also writes that as a list, of names or of rows with an `id`.
+    pub(crate) fn listed_window(&self, model: &str) -> Option<NonZeroU32> {
+        let entry = match self.models.as_ref()? {
+            Value::Array(rows) => rows.iter().find(|row| row["id"] == model || row["name"] == model)?,
+            by_name => &by_name[model],
+        };
+        match &entry["context_length"] {
+            Value::String(text) => text.trim().replace('_', "").parse().ok(),
+            number => NonZeroU32::new(number.as_u64()?.try_into().ok()?),
+        }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]

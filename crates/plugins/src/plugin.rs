@@ -68,13 +68,23 @@ impl Plugin {
         params: &Value,
         timeout: Duration,
     ) -> Result<Value, String> {
+        self.request_for(Caller::Nobody, method, params, timeout).await
+    }
+
+    pub(crate) async fn request_for(
+        self: &Arc<Self>,
+        caller: Caller,
+        method: &str,
+        params: &Value,
+        timeout: Duration,
+    ) -> Result<Value, String> {
         let connection = self.connect().await?;
-        tokio::time::timeout(timeout, self.ask(&connection, method, params, Caller::Nobody))
-            .await
-            .unwrap_or_else(|_| {
+        tokio::time::timeout(timeout, self.ask(&connection, method, params, caller)).await.unwrap_or_else(
+            |_| {
                 self.retire(&connection);
                 Err(self.blame(&format!("gave no answer in {} s, and was stopped", timeout.as_secs_f32())))
-            })
+            },
+        )
     }
 
     /// The same for a tool call, through whose relay the plugin may make calls. The gate keeps the time.

@@ -106,7 +106,7 @@ fn inject(plugin: &Plugin, caller: &Caller, text: &str) -> Result<(), String> {
 async fn run(plugin: &Plugin, caller: &Caller, key: String, errand: Errand) -> Result<Outcome, String> {
     match caller {
         Caller::Call(cx) => Ok(errand.relay(cx, key).await),
-        Caller::Nobody | Caller::Terminal => in_own_session(plugin, key, errand).await,
+        Caller::Nobody | Caller::Event(_) | Caller::Terminal => in_own_session(plugin, key, errand).await,
     }
 }
 

@@ -24,6 +24,8 @@ const LAST_WORDS_BYTES: usize = 1_000;
 pub(crate) enum Caller {
     Nobody,
     Call(Box<ToolCx>),
+    /// An event of this session, through which nothing can be relayed.
+    Event(Box<ToolCx>),
     /// The owner's command line, which takes what the plugin prints and gives what it reads.
     Terminal,
 }
@@ -103,13 +105,17 @@ impl Connection {
     pub async fn request(&self, method: &str, params: &Value, caller: Caller) -> Result<Value, Failure> {
         let (link, (answer, answered)) = (&*self.link, oneshot::channel());
         let id = link.next.fetch_add(1, Ordering::Relaxed);
+        let session: HashMap<_, _> = match &caller {
+            Caller::Call(cx) | Caller::Event(cx) => cx.session_variables().collect(),
+            Caller::Nobody | Caller::Terminal => HashMap::new(),
+        };
         link.open()
             .as_mut()
             .map_err(|cause| Failure::Ended(cause.clone()))?
             .insert(id, Open { answer, caller });
         let _forget = Forget(link, id);
         // If it cannot be written, the process is ending, and how it ended says more.
-        link.send(&json!({ "id": id, "method": method, "params": params })).await;
+        link.send(&json!({ "id": id, "method": method, "params": params, "session": session })).await;
         match answered.await {
             Ok(answer) => answer.map_err(Failure::Raised),
             Err(_) => Err(Failure::Ended(self.ending().unwrap_or_default())),

@@ -118,6 +118,20 @@ pub const RAN_ON: &str = "ran on";
 pub type Report = Arc<dyn Fn(String) + Send + Sync>;
 
 impl ToolCx {
+    /// The variables that tell a command or a plugin its session and chat.
+    pub fn session_variables(&self) -> impl Iterator<Item = (String, String)> {
+        let chat = self.asker.audience.chat.as_ref();
+        let known = [
+            ("ID", Some(&self.session)),
+            ("PLATFORM", chat.map(|chat| &chat.platform)),
+            ("CHAT_ID", chat.map(|chat| &chat.chat)),
+            ("THREAD_ID", chat.and_then(|chat| chat.thread.as_ref())),
+        ];
+        known.into_iter().filter_map(|(name, value)| {
+            Some((format!("HERMES_SESSION_{name}"), value.filter(|value| !value.contains('\0'))?.clone()))
+        })
+    }
+
     /// A context with no history, no bounds and nobody watching.
     pub fn new(session: String, workspace: PathBuf, spill_dir: PathBuf, output_limit: usize) -> Self {
         Self {

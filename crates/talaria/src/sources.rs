@@ -1,5 +1,6 @@
 //! Reads the files that the prompt is built from.
 
+use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use talaria_core::Sources;
@@ -12,7 +13,12 @@ use crate::home::{Home, read_text};
 pub const PROJECT_FILES: &[&str] =
     &[".hermes.md", "HERMES.md", "AGENTS.md", "agents.md", "CLAUDE.md", "claude.md", ".cursorrules"];
 
-pub fn read(home: &Home, terminal: &TerminalSettings, workspace: &Path) -> Sources {
+pub fn read(
+    home: &Home,
+    terminal: &TerminalSettings,
+    file_chars: Option<NonZeroUsize>,
+    workspace: &Path,
+) -> Sources {
     let mut warnings = Vec::new();
     let mut read = |path: PathBuf| {
         let text = read_text(&path).unwrap_or_else(|error| {
@@ -33,6 +39,7 @@ pub fn read(home: &Home, terminal: &TerminalSettings, workspace: &Path) -> Sourc
     Sources {
         soul,
         project,
+        file_chars: file_chars.map(usize::from),
         system: std::env::consts::OS.to_owned(),
         place: backend::description(terminal),
         warnings,

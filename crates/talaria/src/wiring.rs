@@ -55,7 +55,8 @@ pub fn adapted_agent(loaded: &Loaded, kit: Kit, adapt: impl FnOnce(&mut Agent)) 
     let rule_book = Arc::new(HomeRules::new(home, loaded));
     let reach = backend::reach(&config.terminal);
     let zone = config.time_zone()?;
-    let (sources_home, terminal) = (home.clone(), config.terminal.clone());
+    let (sources_home, terminal, chars) =
+        (home.clone(), config.terminal.clone(), config.context_file_max_chars);
     let mut agent = Agent {
         journal: store.clone(),
         ledger: store.clone(),
@@ -76,7 +77,7 @@ pub fn adapted_agent(loaded: &Loaded, kit: Kit, adapt: impl FnOnce(&mut Agent)) 
         budget: config.budget.clone(),
         output_limit: config.tool_output.max_bytes.get(),
         spill_root: rules::resolve(&home.path, &home.outputs())?,
-        sources: Box::new(move |workspace| sources::read(&sources_home, &terminal, workspace)),
+        sources: Box::new(move |workspace| sources::read(&sources_home, &terminal, chars, workspace)),
         clock: Box::new(move || jiff::ZonedDateTime::new(jiff::Timestamp::now(), zone.clone())),
         log_step: Box::new(logging::start(home, &config.logging, rule_book)?),
     };
@@ -114,6 +115,7 @@ pub fn file_limits(loaded: &Loaded) -> files::Settings {
     let limits = &loaded.config.tool_output;
     files::Settings {
         max_lines: limits.max_lines.get(),
+        max_chars: loaded.config.file_read_max_chars.map_or(usize::MAX, usize::from),
         max_line_length: limits.max_line_length.get(),
         pdfs: own_program().ok().map(|program| Arc::new(files::PdfReader::new(program, &loaded.config.web))),
     }

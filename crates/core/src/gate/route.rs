@@ -1,6 +1,7 @@
 //! Decides whether a call runs: by its past, by the policy, and by the owner's answer.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde_json::Value;
 use talaria_protocol::{Action, Answer, Change, Effect, JournalError, Level, Question, Seq, ToolStatus};
@@ -190,10 +191,13 @@ impl Gate<'_> {
         {
             return Ok(Err((ToolStatus::Denied, reason)));
         }
+        let own =
+            session.agent.settings.clarify_timeout.filter(|_| matches!(question, Question::Clarify { .. }));
+        let patience = own.map(|seconds| Duration::from_secs(seconds.get())).or(rules.patience);
         let asked = async {
             let _only_question = self.turn.asking.lock().await;
             hooks::approval_asked(session, question);
-            let answer = asking::ask(session, &id, call, question, rules.patience).await;
+            let answer = asking::ask(session, &id, call, question, patience).await;
             answer.inspect(|answer| hooks::approval_answered(session, question, answer.as_ref()))
         };
         Ok(match self.stop.run_until_cancelled(asked).await.transpose()? {

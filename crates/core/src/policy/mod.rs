@@ -215,9 +215,14 @@ impl<'a> Policy<'a> {
         {
             return Some(format!("matches the owner's deny rule `{rule}`"));
         }
+        let roots = &self.rules.write_roots;
         case.effects.iter().find_map(|effect| match (effect, path_of(effect)) {
             (_, Some((path, _))) if self.rules.sealed.iter().any(|sealed| path.starts_with(sealed)) => {
                 Some(format!("would open {}, which holds Talaria's own secrets or records", path.display()))
+            }
+            (_, Some((path, Access::Write))) if !roots.is_empty() && !roots.iter().any(|root| path.starts_with(root)) => {
+                let roots: Vec<_> = roots.iter().map(|root| root.to_string_lossy()).collect();
+                Some(format!("would write to {}, and the owner's HERMES_WRITE_SAFE_ROOT allows only {}", path.display(), roots.join(", ")))
             }
             (_, Some((path, wanted))) => self.rules.vault.as_ref()?.refusal(path, wanted, case.effects),
             (Effect::Need { right: Right::Secret(name), .. }, _) if !self.rules.secrets.iter().any(|secret| secret.name == *name) => {

@@ -116,6 +116,11 @@ impl Terms {
         if self.is_limited {
             paths.lower(Path::new("/"), Access::Read);
         }
+        if !rules.write_roots.is_empty() {
+            let mut most = Paths::default();
+            rules.write_roots.iter().for_each(|root| most.raise(root, Access::Write));
+            paths = paths.within(&most);
+        }
         paths
     }
 }

@@ -46,6 +46,13 @@ def is_truthy_value(value: Any, default: bool = False) -> bool:
     return default if value is None else bool(value)
 
 
+def get_session_env(name: str, default: str = "") -> str:
+    session = wire.sessions.get(wire.within.get())
+    # The process may have inherited those of another session, from the command that started Talaria.
+    known = session if session and name.startswith("HERMES_SESSION_") else os.environ
+    return known.get(name, default)
+
+
 def atomic_json_write(
     path: str | Path, data: Any, *, indent: int = 2, mode: int = 0o600, **more: Any
 ) -> None:
@@ -135,6 +142,7 @@ provide(
     get_env_value=lambda key: os.environ.get(key),
 )
 provide("hermes_cli.plugins", PluginContext=Context)
+provide("gateway.session_context", get_session_env=get_session_env)
 provide("hermes_state", SessionDB=SessionDB)
 provide("cron.jobs", create_job=create_job, list_jobs=list_jobs)
 provide("agent.web_search_provider", get_provider_env=lambda name: os.environ.get(name, "").strip())

@@ -2,6 +2,7 @@
 
 A request is `{id, method, params}`, and its answer `{id, result}` or `{id, error}`. What this side sends
 also has `within`: the request of Talaria's on whose account it is made. A message with no `id` has no answer.
+Talaria's requests also have `session`: the variables that name the session and chat that they are for.
 """
 
 from __future__ import annotations
@@ -25,6 +26,8 @@ MAX_MESSAGE_BYTES = 32_000_000
 END_MARK = "\0drained\n"
 
 within: contextvars.ContextVar[int | None] = contextvars.ContextVar("within", default=None)
+# The `session` of each request that is under way.
+sessions: dict[int | None, dict[str, str]] = {}
 
 _incoming: BinaryIO
 _outgoing: BinaryIO
@@ -128,10 +131,13 @@ def explain(error: BaseException) -> str:
 
 def _answer(request: dict[str, Any]) -> None:
     within.set(request["id"])
+    sessions[request["id"]] = request.get("session", {})
     try:
         _send({"id": request["id"], "result": settle(METHODS[request["method"]](**request["params"]))})
     except BaseException as error:
         _send({"id": request["id"], "error": explain(error)[:4000]})
+    finally:
+        del sessions[request["id"]]
 
 
 def _send(message: dict[str, Any]) -> None:

@@ -12,6 +12,7 @@ use talaria_protocol::{Hooks, ToolCx};
 
 use super::{GUARD, SCHEMA_VERSION};
 use crate::services::DOOR;
+use crate::wire::Caller;
 use crate::{Plugin, Registered};
 
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -133,7 +134,7 @@ pub(super) async fn ask(
     let audience = &cx.asker.audience;
     // Such a session may use a cloud model, and its own events must not lead to further sessions.
     if !(relays || audience.local_only || [DOOR, "subagent"].contains(&audience.door.as_str())) {
-        return plugin.request(method, params, patience).await;
+        return plugin.request_for(Caller::Event(cx.clone().into()), method, params, patience).await;
     }
     plugin.connect().await?;
     let cx = ToolCx { stop: cx.stop.child_token(), ..cx.clone() };

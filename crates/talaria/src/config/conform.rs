@@ -74,9 +74,7 @@ pub fn suggest(key: &[String]) -> Option<Key> {
         return is_model_section(&schema["items"]).then(|| below(&item, name));
     }
     let known = schema["properties"].as_object()?.keys().map(String::as_str);
-    // Hermes' `models` is a setting of its own.
-    let others =
-        spellings::IN_A_MODEL_SECTION.iter().filter(|_| is_model_section(schema) && name != "models");
+    let others = spellings::IN_A_MODEL_SECTION.iter().filter(|_| is_model_section(schema));
     let names = known.clone().chain(others.flat_map(|(_, others)| others.iter().copied()));
     // At the top level, Hermes has short names of its own, such as `tools`.
     let shortened = |known: &&str| !section.is_empty() && name.len() >= 4 && known.starts_with(name.as_str());
@@ -90,7 +88,8 @@ fn misplaced(section: &[String], name: &str) -> Option<Key> {
     if section.len() == 1 && !["model", "context"].contains(&name) && sections.contains_key(name) {
         return Some(vec![name.to_owned()]);
     }
-    let may_be_far = section.is_empty() || (section.len() == 1 && name.contains('_'));
+    // At the top level, `models` is a slip for `model`.
+    let may_be_far = (section.is_empty() && name != "models") || (section.len() == 1 && name.contains('_'));
     let (found, _) =
         sections.iter().find(|(_, schema)| may_be_far && schema["properties"].get(name).is_some())?;
     Some(vec![found.clone(), name.to_owned()])

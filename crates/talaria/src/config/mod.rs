@@ -70,6 +70,10 @@ pub struct Config {
     /// MCP servers, by name.
     pub mcp_servers: BTreeMap<String, talaria_mcp::client::Settings>,
     pub tool_output: ToolOutput,
+    /// The most characters in one page of a file, if that is less than `tool_output.max_bytes` leaves.
+    pub file_read_max_chars: Option<NonZeroUsize>,
+    /// The characters that the prompt takes of `SOUL.md` or `AGENTS.md`: 20,000 when unset, and at most 4,000 for a small model.
+    pub context_file_max_chars: Option<NonZeroUsize>,
     /// How far the agent may go: `read-only`, `draft` or `write`.
     pub permissions: Permissions,
     pub approvals: Approvals,
@@ -163,6 +167,8 @@ pub struct ToolOutput {
 pub struct Display {
     /// Whether the chat shows the model's reasoning.
     pub show_reasoning: bool,
+    /// On chat platforms, whether a message steers the running turn, waits for its end, or stops it.
+    pub busy_input_mode: talaria_gateway::settings::BusyInput,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
@@ -233,6 +239,7 @@ pub fn load(home: &Home) -> Result<Loaded> {
     let (env, warnings) = Env::load(home)?;
     let mut loaded = interpret(&home.config(), &read_text(&home.config())?.unwrap_or_default(), env)?;
     loaded.warnings.extend(warnings);
+    loaded.warnings.extend(loaded.config.security.website_blocklist.warnings(home));
     Ok(Loaded { home: home.clone(), ..loaded })
 }
 
@@ -241,8 +248,9 @@ pub fn interpret(path: &Path, text: &str, env: Env) -> Result<Loaded> {
     let mut file = file::File::parse(path, text)?;
     backend::add_variables(&mut file.settings.value, &env);
     let of_variables = crate::hermes::settings::add_variables(&mut file.settings.value, &env);
-    let file::Read { config, mut warnings, of_hermes } = file.config(&env)?;
+    let file::Read { mut config, mut warnings, of_hermes } = file.config(&env)?;
     warnings.extend(of_variables);
+    warnings.extend(config.place_subagents().map(|warning| format!("{}: {warning}", path.display())));
     let idle: Vec<_> = config.platform_toolsets.keys().filter(|name| !is_front_door(name)).cloned().collect();
     if !idle.is_empty() {
         warnings.push(format!(
@@ -310,6 +318,17 @@ impl Config {
     /// Each fallback, with the name of its place in the list.
     pub fn fallbacks(&self) -> impl Iterator<Item = (String, &ModelSettings)> {
         (1..).zip(&self.fallback_providers).map(|(place, entry)| (format!("fallback {place}"), entry))
+    }
+
+    /// As in Hermes, an address for subagents wins over `delegation.provider`. Gives a warning if one is missing.
+    fn place_subagents(&mut self) -> Option<&'static str> {
+        let entry = self.providers.get(spellings::OF_SUBAGENTS)?;
+        if entry.base_url.is_some() {
+            self.delegation.provider = Some(format!("custom:{}", spellings::OF_SUBAGENTS));
+            return None;
+        }
+        let warning = "`delegation.api_key` and `api_mode` have no effect without `delegation.base_url`";
+        entry.provider.is_none().then_some(warning)
     }
 
     /// A number that its type allows but its meaning does not, and what it must be.

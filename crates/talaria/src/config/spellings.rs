@@ -33,7 +33,14 @@ pub const MOVED: &[(&[&str], &[&str])] = &[
     (&["vision"], &["auxiliary", "vision"]),
     (&["image_gen", "openai"], &["image_gen"]),
     (&["auxiliary", "background_review"], &["auxiliary", "review"]),
+    (&["browser", "allow_private_urls"], &["security", "allow_private_urls"]),
+    (&["delegation", "base_url"], &["providers", OF_SUBAGENTS, "base_url"]),
+    (&["delegation", "api_key"], &["providers", OF_SUBAGENTS, "api_key"]),
+    (&["delegation", "api_mode"], &["providers", OF_SUBAGENTS, "api_mode"]),
 ];
+
+/// The entry of `providers` that subagents use, if it has an address.
+pub const OF_SUBAGENTS: &str = "delegation";
 
 /// Other words for a choice, which count wherever that choice is on offer.
 pub const CHOICES: &[(&str, &[&str])] = &[
@@ -135,7 +142,9 @@ impl Respelt {
     pub fn of_value(key: &[String], value: &Value, literal: Literal) -> Option<Value> {
         let (mut respelt, key) = (Self::default(), key::in_first_item(&meaning(key)));
         respelt.visit(value, &[], key.clone(), literal);
-        key::get(&respelt.value, &key).cloned()
+        // What is read as a setting of another section would be lost.
+        let is_whole = respelt.origins.keys().all(|own| own.starts_with(&key));
+        key::get(&respelt.value, &key).filter(|_| is_whole).cloned()
     }
 
     /// Where the file has `key`, or would have it.
@@ -159,6 +168,8 @@ impl Respelt {
     fn visit(&mut self, value: &Value, written: &[String], meant: Key, literal: Literal) {
         let schema = schema_at(&meant).unwrap_or(&Value::Null);
         let holds_moved = MOVED.iter().any(|(theirs, _)| meant == theirs[..1]);
+        let is_moved_from =
+            |section: &str| written.len() == 2 && written[0] == section && meant[0] != section;
         match value {
             Value::Object(fields) if !fields.is_empty() && meant == [FALLBACKS] => {
                 self.visit(value, written, below(&meant, 0), literal)
@@ -196,6 +207,12 @@ impl Respelt {
             // Hermes' default is no wish to have the prompt marked, where that must be asked for.
             Value::String(ttl) if ttl == "5m" && written == ["prompt_caching", "cache_ttl"] => {
                 self.keep(Value::Null, written, meant)
+            }
+            // Nor may these defaults make an empty provider, or contradict `security`.
+            _ if (is_blank(value) && is_moved_from("delegation"))
+                || (*value == false && is_moved_from("browser")) =>
+            {
+                self.origins.entry(meant).or_insert_with(|| written.to_vec());
             }
             // One id where a list of them is due.
             Value::Number(id) if kind(&schema["items"]) == "string" && meant[0] == "platforms" => {

@@ -1,5 +1,6 @@
 //! Makes the owner's rules from the home's files, afresh whenever those have changed.
 
+mod blocklist;
 mod elsewhere;
 pub mod keys;
 mod packages;
@@ -13,7 +14,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 use talaria_core::{Mask, RuleBook, Rules, Secret};
 use talaria_host::LocalFiles;
@@ -40,14 +41,23 @@ pub struct HomeRules {
 struct Known {
     /// The text of `config.yaml` and `.env` that the rest was made from.
     texts: [Option<String>; 2],
+    /// The same for the files of blocked sites.
+    lists: Vec<(PathBuf, blocklist::Stamp)>,
     by_workspace: HashMap<PathBuf, Arc<Rules>>,
     mask: Arc<Mask>,
+}
+
+impl Known {
+    fn is_current(&self, texts: &[Option<String>; 2]) -> bool {
+        self.texts == *texts && self.lists.iter().all(|(file, stamp)| blocklist::stamp(file) == *stamp)
+    }
 }
 
 impl HomeRules {
     pub fn new(home: &Home, loaded: &Loaded) -> Self {
         let known = Known {
             texts: [None, None],
+            lists: Vec::new(),
             by_workspace: HashMap::new(),
             mask: keys::mask(home, loaded).into(),
         };
@@ -84,18 +94,20 @@ impl HomeRules {
             .map(|path| read_text(&path).unwrap_or_else(|error| Some(error.to_string())));
         {
             let known = self.known();
-            if let Some(rules) = known.by_workspace.get(workspace).filter(|_| known.texts == texts) {
+            if let Some(rules) = known.by_workspace.get(workspace).filter(|_| known.is_current(&texts)) {
                 return Ok(Arc::clone(rules));
             }
         }
         let mut loaded = self.load()?;
         loaded.config.terminal = self.terminal.clone();
         loaded.config.mcp_servers.extend(self.servers.clone());
+        let files = loaded.config.security.website_blocklist.files(&self.home);
+        let lists: Vec<_> = files.iter().map(|file| (file.clone(), blocklist::stamp(file))).collect();
         let (rules, mask) =
             (Arc::new(build(&self.home, &loaded, workspace)?), keys::mask(&self.home, &loaded));
         let mut known = self.known();
-        if known.texts != texts {
-            *known = Known { texts, by_workspace: HashMap::new(), mask: mask.into() };
+        if known.texts != texts || known.lists != lists {
+            *known = Known { texts, lists, by_workspace: HashMap::new(), mask: mask.into() };
         }
         known.by_workspace.insert(workspace.to_owned(), Arc::clone(&rules));
         Ok(rules)
@@ -120,7 +132,7 @@ impl RuleBook for HomeRules {
                 only => vec![only],
             };
             for right in rights.iter().map(|right| json!(right)) {
-                anyhow::ensure!(
+                ensure!(
                     !right.to_string().contains("${"),
                     "config.yaml would read its `${{…}}` as a variable"
                 );
@@ -153,6 +165,9 @@ pub fn build(home: &Home, loaded @ Loaded { config, env, .. }: &Loaded, workspac
         if let Some(key) = &config.cluster.key_file {
             places.sealed.push(resolve(workspace, &crate::features::cluster::settings::file(home, key))?);
         }
+        for list in config.security.website_blocklist.files(home) {
+            places.paths.lower(&resolve(workspace, &list)?, talaria_protocol::Access::Read);
+        }
         // They run outside the sandbox.
         for path in crate::features::hooks::guarded(loaded, workspace) {
             places.paths.lower(&path, talaria_protocol::Access::Read);
@@ -174,9 +189,10 @@ pub fn build(home: &Home, loaded @ Loaded { config, env, .. }: &Loaded, workspac
         ask: restricting(&config.approvals.ask)?,
         deny: restricting(&config.approvals.deny)?
             .into_iter()
-            .chain(config.security.website_blocklist.rules())
+            .chain(config.security.website_blocklist.rules(home)?)
             .collect(),
         paths,
+        write_roots: write_roots(loaded, workspace)?,
         sealed,
         obeyed,
         vault,
@@ -186,6 +202,23 @@ pub fn build(home: &Home, loaded @ Loaded { config, env, .. }: &Loaded, workspac
         secrets,
         path_maps: Default::default(),
     })
+}
+
+fn write_roots(Loaded { config, env, .. }: &Loaded, workspace: &Path) -> Result<Vec<PathBuf>> {
+    let listed = env.get("HERMES_WRITE_SAFE_ROOT").unwrap_or_default();
+    let root = |written: &str| {
+        if config.terminal.far_workspace().is_some() {
+            ensure!(
+                written.starts_with('/'),
+                "`{written}` in HERMES_WRITE_SAFE_ROOT would not hold on this backend; give the full path on the other machine"
+            );
+            return Ok(PathBuf::from(written));
+        }
+        let real = resolve(workspace, Path::new(written))?;
+        // The sandbox makes a missing place, and a final slash tells it to make a folder.
+        Ok(if real.exists() { real } else { real.join("") })
+    };
+    listed.split(':').map(str::trim).filter(|written| !written.is_empty()).map(root).collect()
 }
 
 /// A rule as written, with its path resolved.

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use talaria_core::Toolsets;
 use talaria_protocol::{Right, Tool, ToolSource};
 
+use super::blocklist::Blocklist;
 use crate::config::Config;
 
 /// Hermes stores an "always" as the name of a danger, not as a command. These have a counterpart here.
@@ -69,27 +70,6 @@ pub struct Security {
     /// Whether tools and commands may reach private and loopback addresses.
     pub allow_private_urls: bool,
     pub website_blocklist: Blocklist,
-}
-
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-pub struct Blocklist {
-    /// Whether `domains` counts.
-    enabled: bool,
-    /// Sites that are never reached, with their subdomains, as by `host:` rules in `approvals.deny`.
-    domains: Vec<String>,
-}
-
-impl Blocklist {
-    pub fn rules(&self) -> impl Iterator<Item = Right> {
-        self.domains.iter().filter(|_| self.enabled).flat_map(|written| {
-            // People paste whole addresses.
-            let address = written.split_once("://").map_or(written.as_str(), |(_, rest)| rest);
-            let host = address.split(['/', '?', '#']).next().unwrap_or_default().trim().to_lowercase();
-            let host = host.strip_prefix("www.").unwrap_or(&host).trim_start_matches('.');
-            [host.to_owned(), format!("*.{host}")].map(Right::Host)
-        })
-    }
 }
 
 pub fn parse(rule: &str) -> Result<Right, String> {

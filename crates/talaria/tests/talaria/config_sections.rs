@@ -86,7 +86,7 @@ fn what_has_no_effect_inside_a_section_is_reported_at_its_line() {
             "config.yaml:6: unknown key `providers.box.base_ulr`; did you mean `providers.box.base_url`?",
             "config.yaml:10: unknown key `fallback_providers.1.modle`; did you mean `fallback_providers.1.model`?",
             "config.yaml:12: `custom_providers.0` has no effect: it has no `name`",
-            "not supported: providers.box.models, model_catalog.",
+            "not supported: model_catalog.",
             "not supported: custom_providers.1.ssl_verify.",
             "not supported: approvals.mcp_reload_confirm.",
         ],

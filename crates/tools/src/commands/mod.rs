@@ -95,16 +95,7 @@ fn check_length(parameter: &str, text: &str) -> Result<(), ToolError> {
 
 /// The call's bounds, with the variables that tell a command its session and chat.
 fn with_session(cx: &ToolCx) -> Bounds {
-    let chat = cx.asker.audience.chat.as_ref();
-    let known = [
-        ("ID", Some(&cx.session)),
-        ("PLATFORM", chat.map(|chat| &chat.platform)),
-        ("CHAT_ID", chat.map(|chat| &chat.chat)),
-        ("THREAD_ID", chat.and_then(|chat| chat.thread.as_ref())),
-    ];
     let mut bounds = cx.bounds.clone();
-    bounds.secrets.extend(known.into_iter().filter_map(|(name, value)| {
-        Some((format!("HERMES_SESSION_{name}"), value.filter(|value| !value.contains('\0'))?.clone()))
-    }));
+    bounds.secrets.extend(cx.session_variables());
     bounds
 }

@@ -39,6 +39,8 @@ use site::Site;
 pub struct Settings {
     /// The most lines in one page of `read_file`.
     pub max_lines: usize,
+    /// The most characters in one, if the session's output limit leaves more.
+    pub max_chars: usize,
     /// Characters shown of a line before it is cut.
     pub max_line_length: usize,
     /// Without it, a PDF is a binary file like any other.
@@ -47,7 +49,7 @@ pub struct Settings {
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { max_lines: 2000, max_line_length: 2000, pdfs: None }
+        Self { max_lines: 2000, max_chars: usize::MAX, max_line_length: 2000, pdfs: None }
     }
 }
 

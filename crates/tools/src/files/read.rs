@@ -138,7 +138,7 @@ impl Job for Read {
 impl Read {
     fn page(&self, file: &mut impl BufRead, site: &Site) -> io::Result<Page> {
         let mut page = Page { total_lines: skip_lines(file, self.offset - 1)?, ..Page::default() };
-        let mut room = site.limit.saturating_sub(ENVELOPE).max(2 * LINE_EXTRAS);
+        let mut room = site.limit.saturating_sub(ENVELOPE).min(site.settings.max_chars).max(2 * LINE_EXTRAS);
         while page.lines < self.limit as u64 {
             let first = page.lines == 0;
             // A line that was asked for by column may fill the page.

@@ -57,7 +57,7 @@ fn the_yolo_variable_is_as_the_option() {
 fn what_only_hermes_reads_is_named_when_asked_and_not_at_each_start() {
     let world = World::with(Server::with(|_| say("Hello.")));
     world.configure("display: {skin: ares, show_reasonin: true}\nkanban: {failure_limit: 2}\n");
-    world.write_home(".env", "HERMES_WRITE_SAFE_ROOT=/srv\nHERMES_KANBAN_DB=x\nHERMES_ACCEPT_HOOKS=1\n");
+    world.write_home(".env", "HERMES_REDACT_SECRETS=false\nHERMES_KANBAN_DB=x\nHERMES_ACCEPT_HOOKS=1\n");
     let started = world.run(&["-z", "hi"]).stderr;
     has(&started, &["did you mean `display.show_reasoning`"]);
     assert_eq!(started.lines().count(), 1, "{started}");
@@ -67,7 +67,7 @@ fn what_only_hermes_reads_is_named_when_asked_and_not_at_each_start() {
     for said in [world.run(&["config", "check"]).stderr, world.run(&["doctor", "--fix"]).stdout] {
         has(
             &said,
-            &["not supported: display.skin.", "kanban. Use subagents", "ROOT. The agent writes", "KANBAN_DB"],
+            &["not supported: display.skin.", "kanban. Use subagents", "SECRETS. Secrets are", "KANBAN_DB"],
         );
         assert!(!said.contains("ACCEPT_HOOKS"), "{said}");
     }

@@ -83,10 +83,6 @@ fn hermes_whole_default_config_starts_in_silence_and_is_explained_when_checked()
     let (world, mut config) = (World::new([talaria_testkit::say("Hello.")]), SURFACE["config"].clone());
     config["model"] =
         json!({ "provider": "custom", "default": "scripted", "base_url": world.model.base_url() });
-    // The gateway reports on these.
-    for platform in ["slack", "discord", "whatsapp", "telegram", "mattermost", "matrix"] {
-        config.as_object_mut().unwrap().remove(platform).unwrap();
-    }
     world.write_home("config.yaml", format!("{config:#}"));
     let ran = world.run(&["-z", "hi"]);
     assert_eq!((ran.ok(), &*ran.stderr), ("Hello.\n", ""));
@@ -96,7 +92,7 @@ fn hermes_whole_default_config_starts_in_silence_and_is_explained_when_checked()
     assert!(warnings.iter().all(|warning| warning.starts_with("not supported: ")), "{warnings:#?}");
     has(
         warnings.join("\n"),
-        &["kanban. Use subagents", "display.skin", "secrets.bitwarden", "delegation.base_url"],
+        &["kanban. Use subagents", "display.skin", "secrets.bitwarden", "discord.reactions"],
     );
 }
 

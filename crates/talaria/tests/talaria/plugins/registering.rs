@@ -212,3 +212,24 @@ def more(): ctx.register_platform("irc", "IRC", Adapter(1), None)
     );
     run_tool(&world, "saves", json!({})).fails_with(&["hermes_cli.config.save_config", "lacks"]);
 }
+
+#[test]
+fn tools_and_hooks_are_told_their_session() {
+    let code = r#"
+from concurrent.futures import ThreadPoolExecutor
+from gateway.session_context import get_session_env
+SEEN = []
+def more():
+    ctx.register_hook("on_session_start", lambda session_id, **_: SEEN.append(get_session_env("HERMES_SESSION_ID") == session_id))
+@tool
+def where():
+    session = ThreadPoolExecutor(1).submit(get_session_env, "HERMES_SESSION_ID").result()
+    return {"session": session, "chat": get_session_env("HERMES_SESSION_CHAT_ID", "none"), "seen": SEEN}
+"#;
+    let world = with_plugin([use_tool("where"), say("Here.")], code);
+    world.ask("Where are you?");
+    let session = world.run(&["sessions", "list", "--json"]).json()[0]["id"].clone();
+    let told = &world.results()[0];
+    assert!(session.is_string() && told["session"] == session, "{told}");
+    assert!(told["chat"] == "none" && told["seen"] == json!([true]), "{told}");
+}
