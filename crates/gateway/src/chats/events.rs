@@ -48,6 +48,7 @@ impl Chat<'_> {
             EventKind::Idle => {
                 link.busy = false;
                 link.typing.abort_all();
+                self.note_background()?;
                 self.close_question(None, None).await?;
             }
             EventKind::Input { steering, .. } => {

@@ -29,6 +29,8 @@ pub(super) struct Open {
     /// The newest entry.
     pub seq: Seq,
     pub busy: bool,
+    /// Whether work went on in the background when the session was last idle.
+    pub had_background: bool,
     pub question: Option<Asked>,
     /// Entries to be replayed that were made at another front door.
     pub elsewhere: HashSet<Seq>,
@@ -97,6 +99,7 @@ impl Chat<'_> {
             commands: Vec::new(),
             seq: 0,
             busy: true,
+            had_background: false,
             question: None,
             elsewhere,
             written: (String::new(), None),
@@ -119,7 +122,8 @@ impl Chat<'_> {
             }
             self.show(event).await?;
         }
-        Ok(Ok(()))
+        // A turn that is carried on has had its subagents in the background resumed before it.
+        self.note_background().map(Ok)
     }
 
     /// A guest's session in which the owner has since spoken holds the owner's words and tools' results.
@@ -135,11 +139,11 @@ impl Chat<'_> {
                 .is_ok_and(|_| !has_owner)
     }
 
-    /// Closes the oldest arrival if the journal shows that it took effect before the daemon died. Returns
+    /// Closes the arrival in doubt if the journal shows that it took effect before the daemon died. Returns
     /// the entries since then that another front door made.
     async fn recover(&mut self, session: &str) -> Done<HashSet<Seq>> {
-        let (oldest, state) = (self.waiting(1)?.pop(), &self.state);
-        let key = oldest.as_ref().map(|arrival| &arrival.key);
+        let (in_doubt, state) = (self.in_doubt()?, &self.state);
+        let key = in_doubt.as_ref().map(|arrival| &arrival.key);
         let sent_at =
             state.begun.as_ref().filter(|(begun, _)| Some(begun) == key).map_or(Seq::MAX, |(_, seq)| *seq);
         let (mut elsewhere, mut took_effect, mut is_unreported) = (HashSet::new(), false, false);
@@ -156,7 +160,7 @@ impl Chat<'_> {
                 _ => {}
             }
         })?;
-        match oldest {
+        match in_doubt {
             Some(arrival) if is_unreported => {
                 self.conclude(&arrival, "That was done, just before I restarted.").await?
             }

@@ -38,6 +38,7 @@ impl Chat<'_> {
         if !self.connect().await? {
             return Ok(());
         }
+        self.make_way().await?;
         let (files, images) = self.receive(arrival, attachments).await?;
         let notes = self.notes()?;
         for Row { key, value, .. } in &notes {

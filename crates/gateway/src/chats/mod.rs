@@ -3,6 +3,7 @@
 //! Invariant: a kill at any point loses and repeats nothing. A message leaves the inbox only once the
 //! journal has it, and what is posted has a key that replaying the journal makes again.
 
+mod busy;
 mod commands;
 mod door;
 mod events;
@@ -27,6 +28,7 @@ use crate::Gateway;
 use crate::adapter::{Body, Sender};
 use crate::inbox::{Arrival, INBOX};
 use crate::outbox::{MAX_TEXT_BYTES, Reply};
+use busy::Next;
 pub(crate) use commands::Line;
 pub(crate) use door::make_folder;
 pub(crate) use events::is_silence;
@@ -78,6 +80,7 @@ struct Chat<'a> {
 pub(crate) async fn serve(gateway: &Arc<Gateway>, key: &str, bell: &Notify) -> Done {
     let Some(mut chat) = Chat::load(gateway, key)? else { return Ok(()) };
     let (mut may_have_mail, mut had_background, mut quiet_since) = (true, false, Instant::now());
+    let mut holds_mail = false;
     loop {
         let served = gateway.served();
         let is_leaving =
@@ -88,10 +91,12 @@ pub(crate) async fn serve(gateway: &Arc<Gateway>, key: &str, bell: &Notify) -> D
         if chat.link.is_none() && chat.is_open && !chat.connect().await? {
             continue;
         }
+        may_have_mail |= holds_mail && !chat.is_busy();
         if may_have_mail && !is_leaving {
-            match chat.waiting(1)?.pop() {
-                Some(arrival) => chat.take(&arrival).await?,
-                None => may_have_mail = false,
+            match chat.next_arrival().await? {
+                Next::Take(arrival) => chat.take(&arrival).await?,
+                Next::Held => (may_have_mail, holds_mail) = (false, true),
+                Next::Nothing => (may_have_mail, holds_mail) = (false, false),
             }
             quiet_since = Instant::now();
             continue;
@@ -153,7 +158,7 @@ impl<'a> Chat<'a> {
         Arrival::waiting(&*self.gateway.ground.rows, self.key, limit)
     }
 
-    /// Deals with the oldest arrival, or leaves it open to be taken again.
+    /// Deals with an arrival, or leaves it open to be taken again.
     async fn take(&mut self, arrival: &Arrival) -> Done {
         if self
             .link

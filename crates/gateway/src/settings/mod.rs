@@ -75,6 +75,15 @@ pub enum ResetMode {
     Both,
 }
 
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum BusyInput {
+    #[default]
+    Steer,
+    Queue,
+    Interrupt,
+}
+
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Streaming {

@@ -9,7 +9,7 @@ use talaria_protocol::{Address, Right};
 
 use super::channel::add_hermes_roles;
 use super::rules::Variables;
-use super::{AccessRules, Channel, PlatformSettings, ReplyTo, Settings};
+use super::{AccessRules, BusyInput, Channel, PlatformSettings, ReplyTo, Settings};
 use crate::adapter::{Adapter, Platform, Setup};
 use crate::outbox::QuietHours;
 use crate::platforms::{self, PLATFORMS};
@@ -23,6 +23,8 @@ pub struct View {
     pub broken: Vec<(&'static str, String)>,
     pub channels: Vec<Channel>,
     pub quiet_hours: Option<QuietHours>,
+    /// `display.busy_input_mode`, which the program fills in, since that section is its own.
+    pub busy_input: BusyInput,
     pub warnings: Vec<String>,
 }
 

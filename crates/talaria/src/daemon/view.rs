@@ -24,7 +24,8 @@ pub fn view(loaded: &Loaded, earlier: Option<&View>) -> Result<View> {
         path: &|path| rules::resolve(&workspace, path).map_err(explain),
         right: &|rule| rules::right(rule, &workspace).map_err(explain),
     };
-    View::new(&loaded.config.messaging, &sources, earlier).map_err(anyhow::Error::msg)
+    let view = View::new(&loaded.config.messaging, &sources, earlier).map_err(anyhow::Error::msg)?;
+    Ok(View { busy_input: loaded.config.display.busy_input_mode, ..view })
 }
 
 /// Where the owner's chats work. It may not exist yet.

@@ -1,6 +1,7 @@
 //! The daemon, against the Telegram stand-in and the scripted model.
 
 mod access;
+mod busy;
 mod campaign;
 mod channels;
 mod chats;
