@@ -163,6 +163,18 @@ impl SnapshotStore {
         })
     }
 
+    /// Drops what is older or more than the settings allow, and says of how many turns that was.
+    pub fn prune(&self) -> Result<i64, JournalError> {
+        if !self.0.folder.exists() {
+            return Ok(0);
+        }
+        self.0.with(Flush::Now, |work| {
+            let dropped = work.prune()?;
+            work.tables.0.execute_batch("COMMIT; PRAGMA wal_checkpoint(TRUNCATE); BEGIN")?;
+            Ok(dropped)
+        })
+    }
+
     async fn with<T: Send + 'static>(
         &self,
         flush: Flush,

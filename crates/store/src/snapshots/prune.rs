@@ -18,8 +18,7 @@ impl Work<'_> {
             params![session, settings.max_snapshots.get()],
         )?;
         if settings.auto_prune {
-            let age = i64::from(settings.retention_days.get()).saturating_mul(DAY_NANOS);
-            dropped += self.drop_until(node::now().saturating_sub(age), None)?;
+            dropped += self.drop_expired()?;
         }
         if dropped > 0 { self.sweep() } else { Ok(()) }
     }
@@ -28,15 +27,7 @@ impl Work<'_> {
         if !self.is_over()? {
             return Ok(());
         }
-        self.sweep()?;
-        let times = "SELECT used FROM steps UNION SELECT used FROM roots ORDER BY 1";
-        let times: Vec<i64> = self.tables.all(times, [], |row| row.get(0))?;
-        // In batches, since each sweep reads every row.
-        for batch in times.chunks(times.len().div_ceil(16).max(1)) {
-            if self.is_over()? && self.drop_until(batch[batch.len() - 1], Some(current))? > 0 {
-                self.sweep()?;
-            }
-        }
+        self.drop_oldest(Some(current))?;
         if self.is_over()? {
             self.tables.run("DELETE FROM changes WHERE step = ?1", [current])?;
             self.tables.add_gap(current, OVERFLOWED)?;
@@ -50,6 +41,35 @@ impl Work<'_> {
         let roots = "DELETE FROM roots WHERE session = ?1 AND key NOT IN (SELECT root FROM calls)";
         self.tables.run(roots, [session])?;
         self.sweep()
+    }
+
+    /// Applies the limits on age and size now, and says how many steps went.
+    pub fn prune(&self) -> Result<i64, Fault> {
+        let steps =
+            || self.tables.one::<i64>("SELECT count(*) FROM steps", []).map(Option::unwrap_or_default);
+        let before = steps()?;
+        self.drop_expired()?;
+        self.drop_oldest(None)?;
+        Ok(before - steps()?)
+    }
+
+    fn drop_expired(&self) -> rusqlite::Result<usize> {
+        let age = i64::from(self.store.settings.retention_days.get()).saturating_mul(DAY_NANOS);
+        self.drop_until(node::now().saturating_sub(age), None)
+    }
+
+    /// Until the rest fits, or only the step `current` is left.
+    fn drop_oldest(&self, current: Option<i64>) -> Result<(), Fault> {
+        self.sweep()?;
+        let times = "SELECT used FROM steps UNION SELECT used FROM roots ORDER BY 1";
+        let times: Vec<i64> = self.tables.all(times, [], |row| row.get(0))?;
+        // In batches, since each sweep reads every row.
+        for batch in times.chunks(times.len().div_ceil(16).max(1)) {
+            if self.is_over()? && self.drop_until(batch[batch.len() - 1], current)? > 0 {
+                self.sweep()?;
+            }
+        }
+        Ok(())
     }
 
     fn is_over(&self) -> Result<bool, Fault> {

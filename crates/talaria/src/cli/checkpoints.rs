@@ -1,5 +1,7 @@
 //! `talaria checkpoints`.
 
+use std::num::NonZero;
+
 use anyhow::Result;
 use talaria_protocol::{Journal, SessionFilter, text};
 use talaria_store::SnapshotStore;
@@ -20,6 +22,15 @@ enum Action {
     /// Show how much room they take, and how long they are kept
     #[command(alias = "list")]
     Status,
+    /// Delete those that are too old, and then the oldest until the rest fit
+    Prune {
+        /// In place of `checkpoints.retention_days`; 0 is no limit
+        #[arg(long, value_name = "DAYS")]
+        retention_days: Option<u32>,
+        /// In place of `checkpoints.max_total_size_mb`; 0 is no limit
+        #[arg(long, value_name = "MB")]
+        max_size_mb: Option<u64>,
+    },
     /// Delete them all; changes to files can then no longer be undone
     Clear {
         /// Do not ask
@@ -29,7 +40,17 @@ enum Action {
 }
 
 pub fn run(home: &Home, Args { action }: Args) -> Result<()> {
-    let settings = load_aloud(home)?.config.checkpoints;
+    let mut settings = load_aloud(home)?.config.checkpoints;
+    if let Some(Action::Prune { retention_days, max_size_mb }) = action {
+        if let Some(days) = retention_days {
+            settings.retention_days = NonZero::new(days).unwrap_or(NonZero::<u32>::MAX);
+        }
+        if let Some(size) = max_size_mb {
+            settings.max_total_size_mb = NonZero::new(size).unwrap_or(NonZero::<u64>::MAX);
+        }
+        let turns = SnapshotStore::new(&home.path, settings, Default::default()).prune()?;
+        return Ok(output::print(format!("Turns dropped: {turns}. The snapshots take {}.", size(home)))?);
+    }
     if let Some(Action::Clear { yes }) = action {
         output::confirm("Delete every snapshot?", yes)?;
         let snapshots = SnapshotStore::new(&home.path, settings, Default::default());
@@ -37,14 +58,17 @@ pub fn run(home: &Home, Args { action }: Args) -> Result<()> {
         sessions.iter().try_for_each(|session| snapshots.forget(&session.id))?;
         return Ok(output::print("The snapshots are deleted.")?);
     }
-    let files = home.path.join("snapshots").read_dir().into_iter().flatten().flatten();
-    let bytes: u64 = files.filter_map(|file| Some(file.metadata().ok()?.len())).sum();
     let kept =
         if settings.auto_prune { format!(", for {} days", settings.retention_days) } else { String::new() };
     Ok(output::print(format!(
         "Snapshots are {}, and take {}. Up to {} MB are kept{kept}.",
         if settings.enabled { "on" } else { "off" },
-        text::size(bytes),
+        size(home),
         settings.max_total_size_mb
     ))?)
+}
+
+fn size(home: &Home) -> String {
+    let files = home.path.join("snapshots").read_dir().into_iter().flatten().flatten();
+    text::size(files.filter_map(|file| Some(file.metadata().ok()?.len())).sum())
 }

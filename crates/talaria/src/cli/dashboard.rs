@@ -2,14 +2,20 @@
 
 use std::io::ErrorKind;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
+use rustix::process::{Signal, kill_process};
 use tokio::net::{TcpListener, lookup_host};
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::output;
 use crate::dashboard::listen::Site;
+use crate::dashboard::presence::{self, Running};
 use crate::home::{Home, Root};
+
+/// Longer than a graceful stop takes.
+const STOP_TIME: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -25,12 +31,51 @@ pub struct Args {
     /// Only print the login link
     #[arg(long)]
     no_open: bool,
+    /// Start none, and list the dashboards that serve this home
+    #[arg(long, conflicts_with = "stop")]
+    status: bool,
+    /// Start none, and stop the dashboards that serve this home
+    #[arg(long)]
+    stop: bool,
     /// Stop when standard input closes, as it does when the desktop app that started this ends
     #[arg(long, hide = true)]
     until_eof: bool,
 }
 
-pub async fn run(home: &Home, Args { port, host, allow_host, no_open, until_eof }: Args) -> Result<()> {
+pub async fn run(home: &Home, args: Args) -> Result<()> {
+    if !(args.status || args.stop) {
+        return serve(home, args).await;
+    }
+    let root = Root::find()?;
+    let running = presence::running(&root)?;
+    if running.is_empty() {
+        output::print("No dashboard is running.")?;
+    }
+    for dashboard in &running {
+        if args.stop {
+            stop(&root, dashboard).await?;
+        }
+        let (state, pid) = (if args.stop { "Stopped" } else { "Running" }, dashboard.pid.as_raw_nonzero());
+        output::print(format!("{state}: http://{}, process {pid}", dashboard.address))?;
+    }
+    Ok(())
+}
+
+async fn stop(root: &Root, dashboard: &Running) -> Result<()> {
+    let (deadline, mut was_asked) = (Instant::now() + STOP_TIME, false);
+    while presence::running(root)?.contains(dashboard) {
+        if !std::mem::replace(&mut was_asked, true) {
+            // It may have ended by itself just now.
+            let _ = kill_process(dashboard.pid, Signal::TERM);
+        }
+        let pid = dashboard.pid.as_raw_nonzero();
+        ensure!(Instant::now() < deadline, "process {pid} did not stop when asked; it is safe to kill");
+        tokio::time::sleep(Duration::from_millis(50)).await;
+    }
+    Ok(())
+}
+
+async fn serve(home: &Home, Args { port, host, allow_host, no_open, until_eof, .. }: Args) -> Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let host = host.trim_matches(['[', ']']);
     let found = lookup_host((host, port)).await.ok().and_then(|found| found.min_by_key(SocketAddr::is_ipv6));
@@ -62,7 +107,7 @@ pub async fn run(home: &Home, Args { port, host, allow_host, no_open, until_eof 
         Err(error) => bail!("cannot listen on {wanted}: {error}; choose another --port or --host"),
     };
     let address = listener.local_addr()?;
-    let _claim = site.claim(address);
+    let _presence = presence::announce(&site.root, address)?;
     if !address.ip().is_loopback() {
         output::warning(
             "beyond this machine the connection is not encrypted; use a VPN, or a proxy with TLS",
@@ -89,7 +134,8 @@ pub async fn run(home: &Home, Args { port, host, allow_host, no_open, until_eof 
 fn is_served(site: &Site, address: SocketAddr) -> bool {
     let everywhere: IpAddr =
         if address.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
-    [address.ip(), everywhere].into_iter().any(|ip| site.is_claimed(SocketAddr::new(ip, address.port())))
+    let own = [address.ip(), everywhere].map(|ip| SocketAddr::new(ip, address.port()));
+    presence::running(&site.root).is_ok_and(|running| running.iter().any(|it| own.contains(&it.address)))
 }
 
 /// People also give a URL, or a name with its port.

@@ -10,6 +10,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use serde_json::{Value, json};
+use talaria_protocol::text;
 
 use super::output;
 use crate::config::LogLevel;
@@ -18,6 +19,8 @@ use crate::logging;
 
 #[derive(clap::Args)]
 pub struct Args {
+    #[command(subcommand)]
+    action: Option<Action>,
     #[arg(default_value = "agent", ignore_case = true)]
     name: Name,
     /// How many of the newest lines to show
@@ -36,8 +39,14 @@ pub struct Args {
     #[arg(long, value_name = "AGE")]
     since: Option<jiff::Span>,
     /// Print a JSON array, or with --follow one object a line
-    #[arg(long)]
+    #[arg(long, global = true)]
     json: bool,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// List the logs that there are, with their sizes
+    List,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -92,6 +101,9 @@ impl Filter {
 }
 
 pub fn run(home: &Home, args: Args) -> Result<()> {
+    if let Some(Action::List) = args.action {
+        return list(home, args.json);
+    }
     ensure!(args.name.has_levels() || args.level.is_none(), "that log has no levels; leave out --level");
     let (path, since) = (args.name.path(home), args.since.map(Filter::ago).transpose()?);
     let filter = Filter { level: args.level, words: Vec::from_iter(args.session), since };
@@ -109,6 +121,26 @@ pub fn run(home: &Home, args: Args) -> Result<()> {
         std::thread::sleep(Duration::from_millis(200));
         tail.read(&path, |line| newest.extend(Some(line).filter(|line| filter.wants(line))))?;
     }
+}
+
+fn list(home: &Home, json: bool) -> Result<()> {
+    let logs = Name::value_variants().iter().filter_map(|name| {
+        let path = name.path(home);
+        let about = path.metadata().ok()?;
+        let written = jiff::Timestamp::try_from(about.modified().ok()?).ok()?;
+        Some((name.to_possible_value()?.get_name().to_owned(), path, about.len(), written))
+    });
+    if json {
+        let logs = logs.map(|(name, path, bytes, written)| {
+            let (path, written) = (path.to_string_lossy(), written.as_millisecond());
+            json!({ "name": name, "path": path, "bytes": bytes, "written_at_ms": written })
+        });
+        return output::json(&logs.collect::<Vec<_>>());
+    }
+    let rows = logs.map(|(name, path, bytes, written)| {
+        [name, text::size(bytes), format!("{written:.0}"), path.display().to_string()]
+    });
+    Ok(output::table(["LOG", "SIZE", "WRITTEN", "FILE"], rows)?)
 }
 
 /// An event as it is, or a text line's time, level and message.

@@ -1,5 +1,6 @@
 //! `talaria gateway install` and its kin: the gateway as a service of an ordinary user.
 
+mod all;
 mod definition;
 mod manager;
 
@@ -20,6 +21,10 @@ use crate::models::ConfiguredModels;
 use definition::{Definition, STOP_SECONDS};
 use manager::Service;
 
+const NOT_INSTALLED: &str =
+    "no service is installed; run `talaria gateway install`, or `talaria gateway run`";
+const STARTED: &str = "Started the service. `talaria gateway status` shows how it fares.";
+
 #[derive(clap::Subcommand)]
 pub enum Action {
     /// Have systemd or launchd keep the gateway running, from now on
@@ -34,11 +39,23 @@ pub enum Action {
     /// Stop the service and remove it
     Uninstall,
     /// Start the installed service
-    Start,
+    Start {
+        /// Start that of every profile that has one
+        #[arg(long)]
+        all: bool,
+    },
     /// Stop the gateway, however it was started
-    Stop,
+    Stop {
+        /// Stop that of every profile
+        #[arg(long)]
+        all: bool,
+    },
     /// Stop the gateway and start the installed service
-    Restart,
+    Restart {
+        /// Do so for every profile, and restart in place a gateway that is no service
+        #[arg(long)]
+        all: bool,
+    },
     /// Show the service and the platforms; exits with 3 if the gateway is not running
     Status {
         /// Print JSON
@@ -47,8 +64,8 @@ pub enum Action {
     },
 }
 
-pub fn run(root: &Root, home: &Home, action: Action) -> Result<ExitCode> {
-    let root = root.place(crate::home::DEFAULT_PROFILE)?.path;
+pub fn run(profiles: &Root, home: &Home, action: Action) -> Result<ExitCode> {
+    let root = profiles.place(crate::home::DEFAULT_PROFILE)?.path;
     let service = Service::find(&root, home);
     let name = |service: &Service| service.file.display().to_string();
     match action {
@@ -58,7 +75,7 @@ pub fn run(root: &Root, home: &Home, action: Action) -> Result<ExitCode> {
             install(&service, &Definition::here(&root, home)?, force)?;
             output::print(format!("Installed {}.", name(&service)))?;
             if !no_start_now {
-                restart(&service, home)?;
+                output::print(replace(&service, home)?)?;
             }
             service.advice().into_iter().try_for_each(output::print)?;
         }
@@ -69,27 +86,14 @@ pub fn run(root: &Root, home: &Home, action: Action) -> Result<ExitCode> {
             }
             None => output::print("No service is installed.")?,
         },
-        Action::Start => {
-            let service = installed(service)?;
-            match daemon::running(home) {
-                Some(pid) => output::print(format!(
-                    "The gateway is running already, as process {}.",
-                    pid.as_raw_nonzero()
-                ))?,
-                None => start(&service)?,
-            }
+        Action::Start { all: true } => all::start(&root, &profiles.homes())?,
+        Action::Stop { all: true } => all::stop(&root, &profiles.homes())?,
+        Action::Restart { all: true } => all::restart(&root, &profiles.homes())?,
+        Action::Start { all: false } => output::print(start(&installed(service)?, home)?)?,
+        Action::Stop { all: false } => {
+            output::print(stop(service.ok().filter(Service::is_installed).as_ref(), home)?)?
         }
-        Action::Stop => {
-            let was_running = daemon::running(home).is_some();
-            stop(service.ok().filter(Service::is_installed).as_ref(), home)?;
-            output::print(if was_running { "Stopped the gateway." } else { "The gateway is not running." })?;
-        }
-        Action::Restart => {
-            let service = installed(service)?;
-            // A gateway that works is not traded for one that cannot start.
-            load_aloud(home)?;
-            restart(&service, home)?;
-        }
+        Action::Restart { all: false } => output::print(restart(&installed(service)?, home)?)?,
         Action::Status { json } => {
             return status(service.ok().filter(Service::is_installed).map(|it| name(&it)), home, json);
         }
@@ -109,15 +113,12 @@ pub fn remove(root: &Path, home: &Home) -> Result<()> {
         .filter(Service::is_installed)
         .map(|service| service.remove())
         .transpose()?;
-    stop(None, home)
+    stop(None, home).map(drop)
 }
 
 fn installed(service: Result<Service>) -> Result<Service> {
     let service = service?;
-    ensure!(
-        service.is_installed(),
-        "no service is installed; run `talaria gateway install`, or `talaria gateway run`"
-    );
+    ensure!(service.is_installed(), NOT_INSTALLED);
     Ok(service)
 }
 
@@ -134,20 +135,31 @@ fn install(service: &Service, definition: &Definition, force: bool) -> Result<()
     service.enable()
 }
 
-fn start(service: &Service) -> Result<()> {
-    service.start()?;
-    Ok(output::print("Started the service. `talaria gateway status` shows how it fares.")?)
+/// This and the next three return what to tell the user.
+fn start(service: &Service, home: &Home) -> Result<String> {
+    match daemon::running(home) {
+        Some(pid) => Ok(format!("The gateway is running already, as process {}.", pid.as_raw_nonzero())),
+        None => service.start().map(|()| STARTED.to_owned()),
+    }
 }
 
-fn restart(service: &Service, home: &Home) -> Result<()> {
+fn restart(service: &Service, home: &Home) -> Result<String> {
+    // A gateway that works is not traded for one that cannot start.
+    load_aloud(home)?;
+    replace(service, home)
+}
+
+fn replace(service: &Service, home: &Home) -> Result<String> {
     stop(Some(service), home)?;
-    start(service)
+    service.start().map(|()| STARTED.to_owned())
 }
 
 /// Returns once no gateway serves the home.
-fn stop(service: Option<&Service>, home: &Home) -> Result<()> {
+fn stop(service: Option<&Service>, home: &Home) -> Result<String> {
+    let said =
+        if daemon::running(home).is_some() { "Stopped the gateway." } else { "The gateway is not running." };
     service.map(Service::stop).transpose()?;
-    let Some(pid) = daemon::running(home) else { return Ok(()) };
+    let Some(pid) = daemon::running(home) else { return Ok(said.to_owned()) };
     // It may have ended by itself just now.
     let _ = kill_process(pid, Signal::TERM);
     let deadline = Instant::now() + Duration::from_secs(STOP_SECONDS);
@@ -159,7 +171,7 @@ fn stop(service: Option<&Service>, home: &Home) -> Result<()> {
         );
         std::thread::sleep(Duration::from_millis(50));
     }
-    Ok(())
+    Ok(said.to_owned())
 }
 
 fn status(file: Option<String>, home: &Home, json: bool) -> Result<ExitCode> {

@@ -11,7 +11,6 @@ use futures_util::future::join_all;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
-use talaria_protocol::{Claim, Journal};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 
@@ -42,15 +41,6 @@ impl Site {
     pub fn open(root: Root, own: &Home, names: Vec<String>) -> Result<Arc<Self>> {
         let (logins, routes, own) = (Logins::open(&root)?, super::routes(), own.profile.clone());
         Ok(Arc::new(Self { root, logins, names, routes, own, profiles: Mutex::default() }))
-    }
-
-    /// Whoever serves this home at an address holds this, so that another process can tell it from a stranger.
-    pub fn claim(&self, address: SocketAddr) -> Option<Claim> {
-        self.logins.store.claim(&format!("dashboard-{address}")).ok()
-    }
-
-    pub fn is_claimed(&self, address: SocketAddr) -> bool {
-        self.logins.store.is_held(&format!("dashboard-{address}"))
     }
 
     pub async fn serve(self: &Arc<Self>, listener: TcpListener) {

@@ -13,6 +13,7 @@ mod knowledge;
 pub mod listen;
 pub mod logins;
 mod markdown;
+pub mod presence;
 mod profile;
 mod request;
 mod sessions;

@@ -125,6 +125,7 @@ impl<'a> Line<'a> {
             self.left.pop_front();
         }
         match row.treatment {
+            Treatment::As(ours) if !is_placeholder(ours) => self.ours = ours.split(' ').collect(),
             Treatment::As(_) => self.after.extend(value.map(OsString::from)),
             Treatment::Same => {}
             Treatment::Ignored => output::warning(&format!("`{option}` has no effect. {}", row.words)),

@@ -152,3 +152,37 @@ fn with_no_service_manager_status_and_stop_still_work() {
     daemon.0.wait().unwrap();
     assert_eq!(machine.gateway(&["status"]).code, Some(3));
 }
+
+#[test]
+fn all_reaches_the_gateway_of_every_profile() {
+    let machine = Machine::new("systemctl");
+    for name in ["broken", "hand", "idle"] {
+        machine.world.run(&["profile", "create", name, "--clone"]).ok();
+    }
+    machine.gateway(&["start", "--all"]).fails_with(&["talaria gateway install"]);
+    for name in ["default", "broken"] {
+        machine.gateway(&["install", "--no-start-now", "-p", name]).ok();
+    }
+    machine.verbs();
+    has(machine.gateway(&["start", "--all"]).ok(), &["default: Started", "broken: Started"]);
+    assert_eq!(machine.verbs(), "start start");
+
+    let mut daemon = Running(machine.command(&["run", "-p", "hand"]).spawn().unwrap());
+    let runs = || machine.gateway(&["status", "-p", "hand"]).code == Some(0);
+    eventually("it runs", runs);
+    let stopped = machine.gateway(&["stop", "--all"]);
+    has(stopped.ok(), &["hand: Stopped", "idle: The gateway is not running"]);
+    daemon.0.wait().unwrap();
+    assert_eq!(machine.verbs(), "stop stop");
+
+    let _daemon = Running(machine.command(&["run", "-p", "hand"]).spawn().unwrap());
+    eventually("it runs again", runs);
+    machine.world.write_home("profiles/broken/config.yaml", "model: [broken");
+    let restarted = machine.gateway(&["restart", "--all"]);
+    restarted.fails_with(&["not valid YAML", "it failed for broken"]);
+    has(restarted.stdout, &["default: Started", "hand: The gateway is restarting"]);
+    assert_eq!(machine.verbs(), "stop start");
+    eventually("it has restarted", || {
+        machine.world.read_home("profiles/hand/logs/gateway.log").matches("stopped").count() >= 2 && runs()
+    });
+}

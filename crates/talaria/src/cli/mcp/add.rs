@@ -87,7 +87,7 @@ pub async fn run(home: &Home, args: Args) -> Result<()> {
     let server = usable(&trial, name)?;
     let tried = async {
         if args.auth == Some(Auth::Oauth) {
-            login::log_in(&server, name).await?;
+            login::log_in(&server, name, &mut Default::default()).await?;
         }
         server.test().await.map_err(anyhow::Error::msg)
     };

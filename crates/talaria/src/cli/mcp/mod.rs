@@ -45,7 +45,13 @@ enum Action {
     #[command(alias = "rm")]
     Remove { name: String },
     /// Log in to a server with OAuth, in a browser
-    Login { name: String },
+    Login {
+        #[arg(required_unless_present = "all")]
+        name: Option<String>,
+        /// Log in to each server that has `auth: oauth`, one after another
+        #[arg(long, conflicts_with = "name")]
+        all: bool,
+    },
     /// Offer Talaria's history, memory, skills, workflows and messaging to another agent, on stdio
     Serve(serve::Args),
 }
@@ -63,7 +69,8 @@ pub async fn run(home: &Home, Args { action }: Args) -> Result<()> {
             change(home, &key_of(&name), None)?;
             Ok(output::print(format!("Removed {name}"))?)
         }
-        Action::Login { name } => login::run(home, &name).await,
+        Action::Login { name: Some(name), .. } => login::run(home, &name, &mut Default::default()).await,
+        Action::Login { name: None, .. } => login::run_all(home).await,
         Action::Serve(args) => serve::run(home, args).await,
     }
 }

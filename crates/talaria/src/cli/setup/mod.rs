@@ -19,6 +19,14 @@ use crate::logins::slots::{BUILT_IN, CUSTOM, Slot, State, configured_provider, h
 use choice::has_own_address;
 pub use choice::{Choice, built_in_name};
 
+pub const FOR_SCRIPTS: &str = "\
+Nothing was changed. These set Talaria up without a question:
+
+  talaria auth add PROVIDER < KEY_FILE
+  talaria model NAME --provider PROVIDER
+  talaria config set KEY VALUE
+  talaria doctor";
+
 pub async fn run(home: &Home) -> Result<()> {
     ensure!(
         ask::is_possible(),

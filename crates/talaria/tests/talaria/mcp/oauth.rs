@@ -1,6 +1,6 @@
 //! What becomes of keys and tokens, against a stand-in for a server and its login service.
 
-use std::io::Write;
+use std::io::{BufRead, BufReader, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use serde_json::json;
 use talaria_testkit::{Received, Response, call, fail, reply_json};
 
-use super::{Scene, begin_login, plain_tools};
+use super::{Scene, begin_login, plain_tools, visit};
 use crate::stand_in::StandIn;
 use crate::world::{Ran, has};
 
@@ -112,6 +112,30 @@ fn a_login_is_private_renewed_masked_and_bound_to_its_address() {
     assert!(!other.last_request().headers.contains_key("authorization"));
     world.run(&["mcp", "remove", "s"]).ok();
     assert!(!file.exists());
+}
+
+#[test]
+fn all_logins_are_made_in_turn_by_the_browser_or_by_pasting() {
+    let (scene, servers) = (Scene::new(), [(); 3].map(|()| guarded(Arc::default())));
+    has(scene.world.run(&["mcp", "reauth", "--all"]).ok(), &["No MCP server"]);
+    let [a, b, c] =
+        servers.each_ref().map(|server| json!({ "url": format!("{}/mcp", server.origin), "auth": "oauth" }));
+    scene.configure(json!({ "a": a, "b": b, "c": c, "local": { "command": "true" } }), "");
+    let (mut child, first) = begin_login(&scene.world, &["mcp", "reauth", "--all"]);
+    let ending = |page: &str, outcome: &str| {
+        let page = talaria_net::Url::parse(page).unwrap();
+        let given = |name: &str| page.query_pairs().find(|(own, _)| own == name).unwrap().1.into_owned();
+        format!("{}?{outcome}&state={}", given("redirect_uri"), given("state"))
+    };
+    visit(&ending(&first.unwrap(), "code=granted"));
+    for outcome in ["error=access_denied", "code=granted"] {
+        let lines = BufReader::with_capacity(1, child.stderr.as_mut().unwrap()).lines();
+        let page = lines.map_while(Result::ok).find(|line| line.starts_with("http")).unwrap();
+        writeln!(child.stdin.as_mut().unwrap(), "{}", ending(&page, outcome)).unwrap();
+    }
+    let ran = Ran::of(child);
+    ran.fails_with(&["it failed for b;"]);
+    has(ran.stdout, &["Logged in to a", "Logged in to c"]);
 }
 
 #[test]
