@@ -11,6 +11,7 @@ import itertools
 import json
 import os
 import pty
+import signal
 import subprocess
 import sys
 import threading
@@ -187,6 +188,8 @@ class Handler(BaseHTTPRequestHandler):
     do_GET = do_POST = do_PATCH = do_DELETE = serve
 
 
+# A shell ignores it for a job in the background, and the commands would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
 URL = f"http://127.0.0.1:{server.server_port}"
 threading.Thread(target=server.serve_forever, daemon=True).start()

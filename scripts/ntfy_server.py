@@ -26,6 +26,9 @@ def config(folder: Path, port: int) -> Json:
         "base-url": f"http://{LOOPBACK}:{port}",
         "attachment-cache-dir": str(folder / "files"),
         "attachment-file-size-limit": "1M",
+        # With its cache in memory, ntfy can fail a message that arrives while another is being read.
+        "cache-file": str(folder / "messages.db"),
+        "cache-startup-queries": "pragma journal_mode = WAL; pragma synchronous = off;",
         "auth-file": str(folder / "users.db"),
         "auth-default-access": "deny-all",
         "auth-users": [f"{user}:{PASSWORD_HASH}:user" for user in TOKENS],

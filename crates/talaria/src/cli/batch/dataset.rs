@@ -1,7 +1,7 @@
 //! Reads a file of prompts, a line at a time.
 
 use std::fs::File;
-use std::io::{BufRead, BufReader, Read};
+use std::io::{BufRead, BufReader, Cursor, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -37,15 +37,19 @@ impl Dataset {
             path.display()
         );
         let file = File::open(path).with_context(unreadable)?;
-        let decoded = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
-        let mut reader = BufReader::new(decoded);
-        let start = reader.fill_buf().with_context(unreadable)?.trim_ascii_start();
+        let mut decoded = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
+        let mut start = Vec::new();
+        decoded.by_ref().take(100).read_to_end(&mut start).with_context(unreadable)?;
         ensure!(
-            !start.strip_prefix(b"[").is_some_and(|items| items.trim_ascii_start().starts_with(b"{")),
+            !start.iter().filter(|byte| !byte.is_ascii_whitespace()).take(2).eq(b"[{"),
             "{} is one JSON array; put each prompt on a line of its own, as `jq -c '.[]'` does",
             path.display()
         );
-        Ok(Self { path: path.to_owned(), reader: Box::new(reader), number: 0 })
+        Ok(Self {
+            path: path.to_owned(),
+            reader: Box::new(BufReader::new(Cursor::new(start).chain(decoded))),
+            number: 0,
+        })
     }
 
     fn read(&mut self) -> std::io::Result<Option<Line>> {
