@@ -43,7 +43,10 @@ fn shown(text: &str, markup: Markup) -> Option<String> {
     };
     let (mut seen, mut links) = (String::new(), Vec::new());
     let end_link = |seen: &mut String, (began, url): (usize, String)| {
-        assert!(["http://", "https://", "mailto:"].iter().any(|scheme| url.starts_with(scheme)), "{text}");
+        assert!(
+            ["http://", "https://", "mailto:"].iter().any(|scheme| url.to_lowercase().starts_with(scheme)),
+            "{text}"
+        );
         if seen[began..] != url {
             seen.push_str(&format!("({url})"));
         }

@@ -176,13 +176,18 @@ fn fuzzed_markdown_fits_the_width_and_has_no_controls() {
             assert!(line.width() <= width && !line.contains(char::is_control), "{line:?}");
         }
         assert_eq!(sanitize(&sanitize(&text)), sanitize(&text));
-        assert!(plain_text(&text).contains('茶') || !text.contains('茶') || text.contains("]("));
+        // A link's title and a code block's language are not spoken.
+        let is_prose = |line: &str| !["```", "~~~"].iter().any(|fence| line.contains(fence));
+        let has_tea = text.lines().any(|line| line.contains('茶') && is_prose(line));
+        assert!(plain_text(&text).contains('茶') || !has_tea || text.contains("]("));
     }
 }
 
 #[test]
 fn fuzzed_markdown_gives_the_same_screen_however_it_is_streamed() {
     for text in mutations(&MARKDOWN).fewer() {
+        // The emulator draws a joined emoji as its parts, and cannot switch wrapping off as a terminal does.
+        let text = text.replace('\u{200d}', "");
         let (mut whole, mut split) = (Term::busy(60, 20), Term::busy(60, 20));
         whole.send([reply(&text)]);
         stream(&mut split, &text, &mut Rng::with_seed(0), 20 + text.len() / 20);

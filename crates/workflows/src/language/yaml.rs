@@ -5,12 +5,15 @@ use std::fmt;
 use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
 use serde_saphyr::Spanned;
+use serde_saphyr::budget::BudgetBreach;
 use talaria_protocol::{slips, text};
 
 use super::Problem;
 use crate::template::{Formula, Template, data, tags};
 
 pub(crate) const MAX_BYTES: usize = 1_000_000;
+/// Reading a node with its line takes much stack, and the parser's own 64 levels can use up a thread's.
+const MAX_DEPTH: usize = 32;
 
 pub(super) struct Node {
     pub line: usize,
@@ -34,10 +37,16 @@ impl Node {
         (options.with_snippet, options.strict_booleans, options.leading_zero_numbers_as_strings) =
             (false, true, true);
         options.non_finite_float_policy = serde_saphyr::NonFiniteFloatPolicy::AsString;
+        options.budget.get_or_insert_default().max_depth = MAX_DEPTH;
         serde_saphyr::from_str_with_options(source, options).map_err(|error| {
             let line = error.location().map_or(1, |location| location.line() as usize).max(1);
             if let Some((line, slip)) = slips::in_yaml(source).filter(|(found, _)| *found <= line) {
                 return Problem::new(line, slip);
+            }
+            if let serde_saphyr::Error::Budget { breach: BudgetBreach::Depth { .. }, .. } =
+                error.without_snippet()
+            {
+                return Problem::new(line, format!("this is nested more than {MAX_DEPTH} deep; flatten it"));
             }
             let cause = error.without_snippet().render_with_formatter(&serde_saphyr::UserMessageFormatter);
             let cause = text::preview(cause.split(" at line ").next().unwrap_or_default(), 200);

@@ -48,6 +48,13 @@ fn fuzzed_templates_give_a_value_or_an_error_and_are_only_text_in_an_input() {
 }
 
 #[test]
+fn deep_nesting_is_refused_before_the_stack_runs_out() {
+    let nested = |depth| format!("steps: [{{id: a, value: {}1{}}}]", "{k: ".repeat(depth), "}".repeat(depth));
+    assert!(Workflow::parse(&nested(29)).is_ok());
+    has(&Workflow::parse(&nested(60)).unwrap_err()[0], &["nested more than 32 deep"]);
+}
+
+#[test]
 fn a_raw_block_that_is_never_closed_is_refused_at_the_first() {
     let text = format!("steps: [{{id: a, value: '{}'}}]", "{% raw %}".repeat(20_000));
     has(&Workflow::parse(&text).unwrap_err()[0], &["is not closed"]);
