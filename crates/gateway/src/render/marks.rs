@@ -28,7 +28,8 @@ pub fn markdown(excerpt: Excerpt<'_>) -> String {
         (None, false) => escape_markdown(text, starts_line),
     };
     let needs_parting = |neighbour: char| "*~`!".contains(neighbour);
-    quote(excerpt, mark_runs(excerpt, ["~~", "*", "**"], &needs_parting, &write))
+    // A piece may begin within a nested list, and an indented first line would be code.
+    quote(excerpt, mark_runs(excerpt, ["~~", "*", "**"], &needs_parting, &write).trim_start().to_owned())
 }
 
 pub fn mrkdwn(excerpt: Excerpt<'_>) -> String {

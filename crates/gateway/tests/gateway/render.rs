@@ -264,6 +264,13 @@ fn the_largest_and_deepest_letters_come_through() {
 }
 
 #[test]
+fn a_piece_that_begins_in_a_nested_list_is_not_code() {
+    let list = format!("- a\n  - b\n{}", "    - **bold** and a_b\n".repeat(30));
+    let pieces = cut(&list, Markup::Markdown, Limit::Characters(160));
+    assert!(pieces.len() > 1 && pieces.iter().all(|piece| !piece.text.starts_with(' ')), "{pieces:?}");
+}
+
+#[test]
 fn fuzzed_markdown_is_cut_into_valid_pieces_that_rejoin() {
     let samples = [
         "# 标题 **重点：**内容\n\n1. *one* `a|b` ~~two~~ 2*3*4\n   - [ ] [链接](https://a.test/p_q \"t\") ![](i.png)\n\n> 引文  \n> <b>&amp;&#20013;\n",

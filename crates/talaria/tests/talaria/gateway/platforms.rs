@@ -98,7 +98,10 @@ fn converse<S: Service>(chat: &StandIn<S>, platform: &str, send: &str, opening: 
     let (troubled, echoes): (Vec<_>, Vec<_>) = echoes.partition(|echo| *echo == "through trouble");
     assert_eq!(troubled.len(), usize::from(platform == "discord"), "only a nonce spares the label");
     assert_eq!(echoes, ["hello", "look"]);
-    assert_eq!(chat.refusals(), [""; 0]);
+    // After a kill, a reply may be written anew as far as it had come.
+    let mut refusals = chat.refusals();
+    refusals.retain(|refusal| !refusal.contains("message is not modified"));
+    assert_eq!(refusals, [""; 0]);
 
     let log = world.read_home("logs/gateway.log");
     assert!(log.contains(platform), "{log}");
