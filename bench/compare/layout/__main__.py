@@ -5,6 +5,7 @@ import asyncio
 import shlex
 import sys
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 from .. import api, isolation, launch, load
@@ -18,41 +19,47 @@ HEAD = """\
 SECTIONS {
 .text.used : {
 """
-TAIL = "}\n} INSERT BEFORE .text;\n"
+TAIL = "*(.text.unlikely.*)\n}\n} INSERT BEFORE .text;\n"
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="bench/layout", description=f"Write {SCRIPT.name} anew.")
-    parser.add_argument("talaria", type=Path, help="a release build, with CARGO_PROFILE_RELEASE_STRIP=none")
+    parser.add_argument("programs", type=Path, nargs="+", help="release builds that have their symbols")
     parser.add_argument("--isolated", action="store_true", help=argparse.SUPPRESS)
     args = parser.parse_args()
     if not args.isolated:
         isolation.check_available()
-        isolation.restart_inside([str(args.talaria.resolve()), "--isolated"], "compare.layout")
+        programs = [str(program.resolve()) for program in args.programs]
+        isolation.restart_inside([*programs, "--isolated"], "compare.layout")
     isolation.raise_loopback()
-    functions = symbols.functions(args.talaria)
-    named: set[str] = set()
-    groups = []
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        marked, log, wrapper, home = (folder / name for name in ("marked", "log", "talaria", "home"))
-        trace.mark(args.talaria, functions, marked)
-        tracer = [sys.executable, "-m", trace.__name__, str(args.talaria), str(marked), str(log)]
-        wrapper.write_text(
-            f'#!/bin/sh\nPYTHONPATH={shlex.quote(str(BENCH))} exec {shlex.join(tracer)} "$@"\n'
-        )
+    of_turns: set[str] = set()
+    of_daemon: set[str] = set()
+    fallback: set[str] = set()
+    for program in args.programs:
+        for group, (close, loose) in zip((of_turns, of_daemon), traced(program), strict=True):
+            group |= close
+            fallback |= loose
+    groups = (sorted(group) for group in (of_turns, of_daemon - of_turns, fallback))
+    rules = ("*(\n" + "".join(f".text.{pattern}*\n" for pattern in group) + ")\n" for group in groups)
+    SCRIPT.write_text(HEAD + "".join(rules) + TAIL)
+    return 0
+
+
+def traced(program: Path) -> Iterator[tuple[set[str], set[str]]]:
+    """The patterns of what has run after the turns, and after the daemon too."""
+    functions = symbols.functions(program)
+    with tempfile.TemporaryDirectory() as folder:
+        marked, log, wrapper, home = (Path(folder, name) for name in ("marked", "log", "talaria", "home"))
+        trace.mark(program, functions, marked)
+        tracer = shlex.join([sys.executable, "-m", trace.__name__, str(program), str(marked), str(log)])
+        wrapper.write_text(f'#!/bin/sh\nPYTHONPATH={shlex.quote(str(BENCH))} exec {tracer} "$@"\n')
         wrapper.chmod(0o755)
         home.mkdir()
-        agent = Agent("Talaria", wrapper)
         for work in (turns, daemon):
-            work(agent, home)
+            work(Agent("Talaria", wrapper), home)
             used = [functions[address] for address in set(map(int, log.read_text().split()))]
-            new = [it for it in symbols.patterns(list(functions.values()), used) if it not in named]
-            named.update(new)
-            groups.append("*(\n" + "".join(f".text.{pattern}*\n" for pattern in new) + ")\n")
             print(f"{len(used):,} functions of {sum(it.size for it in used) / 1e6:.1f} MB so far")
-    SCRIPT.write_text(HEAD + "".join(groups) + "*(.text.unlikely.*)\n" + TAIL)
-    return 0
+            yield symbols.patterns(list(functions.values()), used)
 
 
 def turns(agent: Agent, home: Path) -> None:
