@@ -182,7 +182,7 @@ def main() -> int:
     args = parser.parse_args()
     if min(args.runs, args.batch) < 1:
         parser.error("--runs and --batch must be 1 or more")
-    talaria = install.find_talaria(args.talaria) if args.talaria else install.build_talaria()
+    talaria = install.talaria(args.talaria)
     tally, end = Tally(), args.seed + args.runs
     for first in range(args.seed, end, args.batch):
         known = len(tally.failures)

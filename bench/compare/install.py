@@ -55,10 +55,13 @@ def install_codex() -> None:
     finished.touch()
 
 
-def build_talaria(*options: str) -> Path:
-    output = run(
-        ["cargo", "build", "--release", "--locked", "--message-format=json-render-diagnostics", *options]
-    )
+def talaria(given: Path | None) -> Path:
+    return find_talaria(given) if given else build_talaria()
+
+
+def build_talaria() -> Path:
+    options = ["--release", "--locked", "--all-features", "--message-format=json-render-diagnostics"]
+    output = run(["cargo", "build", *options])
     for message in map(json.loads, output.splitlines()):
         if message.get("executable") and message["target"]["name"] == "talaria":
             return Path(message["executable"])

@@ -23,7 +23,7 @@ def isolate(args: argparse.Namespace, module: str) -> None:
     """Prepares both agents and starts `module` again where only loopback can be reached. Returns there."""
     if not args.isolated:
         isolation.check_available()
-        talaria = install.find_talaria(args.talaria) if args.talaria else install.build_talaria()
+        talaria = install.talaria(args.talaria)
         install.install_hermes()
         isolation.restart_inside([*sys.argv[1:], "--talaria", str(talaria), "--isolated"], module)
     isolation.raise_loopback()

@@ -134,7 +134,7 @@ def main() -> int:
     args = parser.parse_args()
     if not PROGRAM.exists():
         raise BenchError("the reference server is missing; run scripts/counterparts")
-    talaria = install.find_talaria(args.talaria) if args.talaria else install.build_talaria()
+    talaria = install.talaria(args.talaria)
     with tempfile.TemporaryDirectory() as folder:
         figures = measure(talaria, Path(folder), args.calls, args.rounds)
     met = figures["added_ms"] < TARGET_MS

@@ -33,7 +33,7 @@ def main() -> int:
     args = parser.parse_args()
     if not 10 <= args.calls <= 20_000:
         parser.error("--calls must be from 10 to 20000")
-    talaria = install.find_talaria(args.talaria) if args.talaria else install.build_talaria()
+    talaria = install.talaria(args.talaria)
 
     with new_home() as folder:
         home = folder / "home"

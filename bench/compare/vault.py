@@ -139,7 +139,7 @@ def main() -> int:
     add("--talaria", type=Path, metavar="PATH", help="measure this binary instead of building one")
     add("--notes", type=int, nargs=2, default=[TARGET_NOTES, 100_000], metavar=("FEW", "MANY"))
     args = parser.parse_args()
-    program = install.find_talaria(args.talaria) if args.talaria else install.build_talaria()
+    program = install.talaria(args.talaria)
     (few, many), figures = args.notes, []
     for count in args.notes:
         with tempfile.TemporaryDirectory(prefix="talaria-vault-") as home:

@@ -56,7 +56,7 @@ def main() -> int:
     args = parser.parse_args()
     if not 10 <= args.items <= 10_000:
         parser.error("--items must be from 10 to 10000")
-    talaria = install.find_talaria(args.talaria) if args.talaria else install.build_talaria()
+    talaria = install.talaria(args.talaria)
     few, many = args.items, 10 * args.items
 
     def typical(items: int, tool: str, arguments: dict[str, str]) -> Cost:

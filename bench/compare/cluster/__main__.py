@@ -38,9 +38,7 @@ def main() -> int:
     args = parser.parse_args()
     if not 60 <= args.files <= 50_000 or not 0 <= args.delay <= 10:
         parser.error("--files must be from 60 to 50000, and --delay from 0 to 10")
-    talaria = (
-        install.find_talaria(args.talaria) if args.talaria else install.build_talaria("--features=cluster")
-    )
+    talaria = install.talaria(args.talaria)
 
     rows = cost(talaria) if "cost" in args.only else []
     rows += speed(talaria, args.files, args.delay) if "speed" in args.only else []
