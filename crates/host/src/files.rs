@@ -3,8 +3,8 @@
 //! A write goes to a temporary file beside its target, is synced, and is then renamed over it, so
 //! a reader or a power cut sees the old content or the new. Opening a file never waits.
 //!
-//! Invariant: a path is reached one name at a time, through no symlink. A command that swaps one in
-//! after the path was resolved causes an error, never a detour.
+//! Invariant: a path is reached through no symlink. A command that swaps one in after the path
+//! was resolved causes an error, never a detour.
 
 use std::ffi::OsStr;
 use std::fs::{self, File};
@@ -187,6 +187,19 @@ fn follow(resolved: &mut PathBuf, path: &Path, links: &mut usize) -> io::Result<
 
 /// Opens a folder, after making what is missing of it if `create` is set.
 pub(crate) fn open_folder(path: &Path, create: bool) -> io::Result<OwnedFd> {
+    // One call instead of two for each name. Before every command some fifty folders are opened.
+    #[cfg(target_os = "linux")]
+    match rustix::fs::openat2(
+        rustix::fs::CWD,
+        Path::new("/").join(path),
+        FOLDER | PASS_THROUGH,
+        Mode::empty(),
+        rustix::fs::ResolveFlags::NO_SYMLINKS,
+    ) {
+        Ok(folder) => return Ok(folder),
+        Err(Errno::NOENT) if !create => return Err(Errno::NOENT.into()),
+        Err(_) => {}
+    }
     let mut folder = rustix::fs::open("/", FOLDER | PASS_THROUGH, Mode::empty())?;
     for name in path.iter().filter(|name| *name != "/") {
         let enter = || openat(&folder, name, FOLDER | PASS_THROUGH, Mode::empty());

@@ -144,12 +144,15 @@ impl Paths {
 
     /// The entries that differ from what surrounds them, each after those above it.
     pub fn boundaries(&self) -> Vec<(&Path, Access)> {
-        let differs = |(path, access): &&(PathBuf, Access)| {
-            *access != path.parent().map_or(Access::Read, |parent| self.access(parent))
-        };
-        let mut found: Vec<_> =
-            self.0.iter().filter(differs).map(|(path, access)| (path.as_path(), *access)).collect();
+        let mut found: Vec<_> = self.0.iter().map(|(path, access)| (path.as_path(), *access)).collect();
         found.sort();
+        let mut above: Vec<(&Path, Access)> = Vec::new();
+        found.retain(|&(path, access)| {
+            while above.pop_if(|(root, _)| !covers(root, path)).is_some() {}
+            let around = above.last().map_or(Access::Read, |(_, access)| *access);
+            above.push((path, access));
+            access != around
+        });
         found
     }
 
@@ -157,6 +160,27 @@ impl Paths {
         match self.0.iter_mut().find(|(listed, _)| bytes(listed) == bytes(path)) {
             Some((_, own)) => *own = access,
             None => self.0.push((path.to_owned(), access)),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_boundary_is_an_entry_whose_access_is_not_its_parents() {
+        // By their bytes, `/a-b` would sort between `/a` and what is in it.
+        let listed = ["/a/b/c/d", "/a-b", "/a/", "/", "/a/b", "/a/c"].map(Path::new);
+        let kinds = [None, Some(Access::Hidden), Some(Access::Read), Some(Access::Write)];
+        for choice in 0..kinds.len().pow(6) {
+            let entry = |index: usize| Some((listed[index].to_owned(), kinds[(choice >> (2 * index)) & 3]?));
+            let paths = Paths((0..listed.len()).filter_map(entry).collect());
+            let around = |path: &Path| path.parent().map_or(Access::Read, |parent| paths.access(parent));
+            let mut expected: Vec<_> = paths.0.iter().map(|(path, access)| (&**path, *access)).collect();
+            expected.retain(|(path, access)| *access != around(path));
+            expected.sort();
+            assert_eq!(paths.boundaries(), expected);
         }
     }
 }

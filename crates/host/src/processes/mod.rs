@@ -81,6 +81,8 @@ impl LocalProcesses {
         let child = tokio::process::Command::new(&self.keeper)
             .arg0(keeper::NAME)
             .env_clear()
+            // Without it bash looks the user up, through two connections that the sandbox must judge.
+            .env("SHELL", self.shell())
             .envs(self.env.iter().map(|(key, value)| (key, value)))
             .envs(PAGERS.map(|name| (name, "cat")))
             .stdin(OwnedFd::from(theirs))
