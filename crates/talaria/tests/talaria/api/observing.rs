@@ -55,9 +55,13 @@ fn prometheus_own_parser_reads_the_counts() {
 #[test]
 fn events_wait_for_a_receiver_that_is_down_and_arrive_signed_and_masked() {
     let is_up = Arc::new(AtomicBool::new(false));
-    let own = is_up.clone();
-    let receiver = Server::with(move |_| match own.load(Ordering::SeqCst) {
-        true => reply_json(200, &json!({})),
+    let was_taken = Arc::new(AtomicBool::new(false));
+    let (up, taken) = (is_up.clone(), was_taken.clone());
+    let receiver = Server::with(move |_| match up.load(Ordering::SeqCst) {
+        true => {
+            taken.store(true, Ordering::SeqCst);
+            reply_json(200, &json!({}))
+        }
         false => fail(503, "down"),
     });
     let mut backend = Backend::new(&format!(
@@ -76,6 +80,8 @@ fn events_wait_for_a_receiver_that_is_down_and_arrive_signed_and_masked() {
     let written =
         ["logs/events.jsonl.1", "logs/events.jsonl"].map(|name| backend.world.read_home(name)).concat();
     let written: Value = written.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()).collect();
+    // A batch that was refused looks the same, but comes again.
+    eventually("one is taken", || was_taken.load(Ordering::SeqCst));
     eventually("all are sent", || receiver.last_request().json["events"] == written);
     let batch = receiver.last_request();
     has(&batch.body, &["first", "second", r#""gap":false"#]);
