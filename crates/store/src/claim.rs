@@ -18,14 +18,14 @@ const FILES: u8 = 32;
 const SLOT_BYTES: i64 = 1 << 23;
 
 pub(crate) struct SessionLock {
-    _file: File,
+    file: File,
 }
 
 impl SessionLock {
     pub fn take(folder: &Path, session: &str) -> Result<Self, JournalError> {
         let (path, start) = place(folder, session);
         match lock(&path, start) {
-            Ok(Ok(file)) => Ok(Self { _file: file }),
+            Ok(Ok(file)) => Ok(Self { file }),
             Ok(Err(owner)) => Err(JournalError(format!(
                 "session {session} is open in process {owner}; close it there first"
             ))),
@@ -34,6 +34,14 @@ impl SessionLock {
                 path.display()
             ))),
         }
+    }
+}
+
+impl Drop for SessionLock {
+    /// Closing is not enough: a process that another thread is starting shares the file until its `exec`.
+    fn drop(&mut self) {
+        let mut all = libc::flock { l_type: libc::F_UNLCK as _, l_len: 0, ..range_from(0) };
+        let _ = control(&self.file, libc::F_OFD_SETLK, &mut all);
     }
 }
 
@@ -85,9 +93,24 @@ fn lock(path: &Path, start: i64) -> io::Result<Result<File, i64>> {
 
 #[allow(unsafe_code, reason = "rustix has only the locks that belong to a process")]
 fn control(file: &File, command: libc::c_int, range: &mut libc::flock) -> io::Result<()> {
-    // SAFETY: the file is open, and both commands touch only `range`.
+    // SAFETY: the file is open, and these commands touch only `range`.
     match unsafe { libc::fcntl(file.as_raw_fd(), command, std::ptr::from_mut(range)) } {
         -1 => Err(io::Error::last_os_error()),
         _ => Ok(()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_lock_ends_with_its_owner_though_a_child_shares_the_file() {
+        let folder = tempfile::tempdir().unwrap();
+        let lock = SessionLock::take(folder.path(), "one").unwrap();
+        let _inherited = lock.file.try_clone().unwrap();
+        assert!(is_taken(folder.path(), "one").unwrap());
+        drop(lock);
+        assert!(!is_taken(folder.path(), "one").unwrap());
     }
 }
