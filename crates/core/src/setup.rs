@@ -2,7 +2,7 @@
 //!
 //! Edits to its sources wait until the provider's cache is lost anyway. Only the contract's do not.
 
-use talaria_protocol::{Entry, Level, ModelChoice, ModelInfo, Prefix, Setup, Trust};
+use talaria_protocol::{Correspondent, Entry, Level, ModelChoice, ModelInfo, Prefix, Setup, Trust};
 
 use crate::prompt::{CONTRACT, contract_section};
 use crate::session::Session;
@@ -58,8 +58,15 @@ pub(crate) fn renewed(
         permissions: door.permissions,
         role: door.role.clone(),
         for_guest,
+        correspondent: correspondent(session),
         prefix,
     })
+}
+
+/// It stays when the session goes on at another door.
+fn correspondent(session: &Session) -> Option<Box<Correspondent>> {
+    let first = session.fold().setup.as_ref().and_then(|setup| setup.correspondent.clone());
+    first.or_else(|| session.door.correspondent.clone().map(Box::new))
 }
 
 /// A first setup with no prefix, which keeps the choices of a session that no model has seen.
@@ -72,6 +79,7 @@ pub(crate) fn bare(session: &Session, choice: &ModelChoice, toolsets: &Option<Ve
             permissions: door.permissions,
             role: door.role.clone(),
             for_guest: door.origin.trust != Trust::Owner,
+            correspondent: door.correspondent.clone().map(Box::new),
             prefix: Prefix::default(),
         })
     })

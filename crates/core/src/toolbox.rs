@@ -168,6 +168,7 @@ impl Toolbox {
             trust: door.origin.trust,
             door: door.origin.door.clone(),
             chat: door.chat.clone(),
+            correspondent: door.correspondent.clone(),
             role: door.role.clone(),
             offered: Arc::clone(&self.offered),
             local_only: door.model.local_only,

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use talaria_protocol::{Facts, ModelInfo};
+use talaria_protocol::{Facts, JournalError, ModelInfo};
 
 use crate::Endpoint;
 
@@ -81,6 +81,17 @@ impl<'a> Health<'a> {
         outages
             .filter(|outage| outage.identity == endpoint.identity())
             .for_each(|outage| drop(self.end(&outage)));
+    }
+
+    /// Has the next request try each of the provider's models that is down, and names them.
+    pub fn try_again(&self, provider: &str) -> Result<Vec<String>, JournalError> {
+        let stored =
+            self.0.all(PREFIX)?.into_iter().filter_map(|fact| serde_json::from_value::<Outage>(fact).ok());
+        let make_due = |outage: Outage| {
+            let due = Outage { probe_at_ms: 0, ..outage.clone() };
+            self.0.swap(&outage.key, Some(&json!(outage)), Some(&json!(due)), None).map(|_| outage.name)
+        };
+        stored.filter(|outage| outage.name.ends_with(&format!("({provider})"))).map(make_due).collect()
     }
 
     /// Whether it would be skipped right now.

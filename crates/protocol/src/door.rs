@@ -49,6 +49,7 @@ pub struct Door {
     pub role: Role,
     /// The chat that the door speaks in. Messages to it need no question.
     pub chat: Option<Address>,
+    pub correspondent: Option<Correspondent>,
     pub resume: Option<SessionInfo>,
     /// Without `resume`: the session's id. If it exists, as after a crash, it is resumed.
     pub id: Option<String>,
@@ -94,6 +95,7 @@ impl Door {
             withheld: Vec::new(),
             role: Role::default(),
             chat: None,
+            correspondent: None,
             resume: None,
             id: None,
             replay_after: Seq::MAX,
@@ -104,6 +106,20 @@ impl Door {
             direct: false,
         }
     }
+}
+
+/// Who began a session on a chat platform, and in which chat.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Correspondent {
+    pub user_id: Option<String>,
+    pub user_name: Option<String>,
+    pub chat_id: Option<String>,
+    pub chat_name: Option<String>,
+    /// Such as `dm` or `group`.
+    pub chat_type: Option<String>,
+    /// The chat's name for whichever session it has, in Hermes' form.
+    pub session_key: Option<String>,
 }
 
 /// What a channel, a job or `-s` adds to a session. It stays with the session at other doors.

@@ -5,7 +5,10 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Change, Charge, Effect, Image, ModelChoice, Permissions, Reply, Right, Role, ToolSchema, Work};
+use crate::{
+    Change, Charge, Correspondent, Effect, Image, ModelChoice, Permissions, Reply, Right, Role, ToolSchema,
+    Work,
+};
 
 /// Stored with every entry, so that a later format can tell what it is reading.
 pub const ENTRY_VERSION: u32 = 1;
@@ -60,6 +63,10 @@ pub enum Entry {
     Forked {
         session: String,
         at: Seq,
+    },
+    /// The session works in this folder from here on.
+    Moved {
+        workspace: PathBuf,
     },
     /// The waiting messages join the history here.
     Steered,
@@ -162,6 +169,8 @@ pub struct Setup {
     /// Whether the prefix was built for someone other than the owner.
     #[serde(default)]
     pub for_guest: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub correspondent: Option<Box<Correspondent>>,
     pub prefix: Prefix,
 }
 

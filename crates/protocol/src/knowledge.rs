@@ -93,6 +93,7 @@ pub struct Audience {
     /// The front door, such as `cli`, `cron` or `telegram`.
     pub door: String,
     pub chat: Option<Address>,
+    pub correspondent: Option<crate::Correspondent>,
     pub role: Role,
     /// The names of the session's tools and of their toolsets.
     pub offered: Arc<[String]>,
@@ -109,6 +110,7 @@ impl Audience {
             trust: Trust::Owner,
             door,
             chat: None,
+            correspondent: None,
             role,
             offered: Arc::default(),
             local_only: false,

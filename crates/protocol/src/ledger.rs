@@ -19,6 +19,8 @@ pub enum Scope<'a> {
     SessionFrom(&'a str, Seq),
     /// Unix milliseconds, the end left out.
     Between(i64, i64),
+    /// The same, for one source and those below it, such as `cron` and `cron:backup`.
+    SourceBetween(&'a str, i64, i64),
 }
 
 #[derive(Debug, Clone, Copy)]

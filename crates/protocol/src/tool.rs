@@ -120,12 +120,17 @@ pub type Report = Arc<dyn Fn(String) + Send + Sync>;
 impl ToolCx {
     /// The variables that tell a command or a plugin its session and chat.
     pub fn session_variables(&self) -> impl Iterator<Item = (String, String)> {
-        let chat = self.asker.audience.chat.as_ref();
+        let Audience { chat, correspondent, .. } = &self.asker.audience;
+        let (chat, person) = (chat.as_ref(), correspondent.as_ref());
         let known = [
             ("ID", Some(&self.session)),
             ("PLATFORM", chat.map(|chat| &chat.platform)),
             ("CHAT_ID", chat.map(|chat| &chat.chat)),
             ("THREAD_ID", chat.and_then(|chat| chat.thread.as_ref())),
+            ("CHAT_NAME", person.and_then(|person| person.chat_name.as_ref())),
+            ("USER_ID", person.and_then(|person| person.user_id.as_ref())),
+            ("USER_NAME", person.and_then(|person| person.user_name.as_ref())),
+            ("KEY", person.and_then(|person| person.session_key.as_ref())),
         ];
         known.into_iter().filter_map(|(name, value)| {
             Some((format!("HERMES_SESSION_{name}"), value.filter(|value| !value.contains('\0'))?.clone()))

@@ -23,12 +23,16 @@ impl Store {
         name: &str,
         grouping: &str,
     ) -> Result<Vec<(String, Spent)>, JournalError> {
-        let (condition, values): (_, [Value; 2]) = match scope {
+        let (condition, values): (_, Vec<Value>) = match scope {
             Scope::Session(id) => return self.sums(Scope::SessionFrom(id, 0), name, grouping),
             Scope::SessionFrom(id, seq) => {
-                ("session = ?1 AND seq >= ?2", [id.to_owned().into(), seq.cast_signed().into()])
+                ("session = ?1 AND seq >= ?2", vec![id.to_owned().into(), seq.cast_signed().into()])
             }
-            Scope::Between(start, end) => ("at >= ?1 AND at < ?2", [start.into(), end.into()]),
+            Scope::Between(start, end) => ("at >= ?1 AND at < ?2", vec![start.into(), end.into()]),
+            Scope::SourceBetween(source, start, end) => (
+                "at >= ?1 AND at < ?2 AND (source = ?3 OR instr(source, ?3 || ':') = 1)",
+                vec![start.into(), end.into(), source.to_owned().into()],
+            ),
         };
         self.with(|connection| {
             connection

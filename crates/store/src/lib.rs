@@ -131,6 +131,10 @@ impl Journal for Store {
             )?;
             for (record @ Record { seq, at_ms, .. }, (origin, entry)) in records.iter().zip(encoded) {
                 ledger::count(&transaction, session, record)?;
+                if let Entry::Moved { workspace } = &record.entry {
+                    let values = params![session.id, workspace.as_os_str().as_bytes()];
+                    transaction.execute("UPDATE sessions SET workspace = ?2 WHERE id = ?1", values)?;
+                }
                 insert.execute(params![session.id, seq.cast_signed(), at_ms, ENTRY_VERSION, origin, entry])?;
             }
             drop(insert);

@@ -22,11 +22,16 @@ pub struct Root(PathBuf);
 
 impl Root {
     pub fn find() -> Result<Self> {
+        Self::of_user(std::env::home_dir())
+    }
+
+    /// Given that user's home folder.
+    pub fn of_user(folder: Option<PathBuf>) -> Result<Self> {
         let path = match std::env::var_os("TALARIA_HOME").filter(|path| !path.is_empty()) {
             Some(path) => expand_tilde(Path::new(&path)),
-            None => std::env::home_dir()
-                .context("cannot tell where your home folder is; set TALARIA_HOME")?
-                .join(".talaria"),
+            None => {
+                folder.context("cannot tell where your home folder is; set TALARIA_HOME")?.join(".talaria")
+            }
         };
         Ok(Self(std::path::absolute(path)?))
     }

@@ -49,9 +49,15 @@ pub fn start(
 }
 
 /// The daemon has a log of its own too, without the steps of turns.
-pub fn start_for_daemon(home: &Home, settings: &Logging, hide: &Hide) -> Result<()> {
+pub fn start_for_daemon(home: &Home, settings: &Logging, hide: &Hide, verbosity: u8) -> Result<()> {
     let own = open(home, GATEWAY, settings, hide)?.with_filter(|about| about.target() != "talaria");
-    trace(home, settings, hide, own)
+    let shown = Mutex::new(Shown(Arc::clone(hide))).with_filter(move |_| verbosity > 0);
+    let level = match verbosity {
+        0 => settings.level,
+        1 if settings.level >= LogLevel::Info => LogLevel::Info,
+        _ => LogLevel::Debug,
+    };
+    trace(home, &Logging { level, ..settings.clone() }, hide, own.and(shown))
 }
 
 /// What keeps the API's log, which is opened at its first line.
@@ -96,6 +102,20 @@ fn open(home: &Home, name: &str, settings: &Logging, hide: &Hide) -> Result<Mute
     std::fs::create_dir_all(home.logs())
         .and_then(|()| Log::open(path.clone(), settings, Arc::clone(hide)).map(Mutex::new))
         .with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// The log on stderr.
+struct Shown(Hide);
+
+impl Write for Shown {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        crate::cli::output::note((self.0)(&String::from_utf8_lossy(line)).trim_end());
+        Ok(line.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 /// Each `write` is one whole line, which is masked.

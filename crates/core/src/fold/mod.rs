@@ -189,6 +189,11 @@ impl Fold {
                 None
             }
             Entry::Forked { .. } => None,
+            Entry::Moved { workspace } => {
+                // The prefix names the workspace, and must be built again.
+                (self.state.cwd, self.cached_at_ms) = (workspace, None);
+                None
+            }
             Entry::Directed => {
                 self.turn.as_mut()?.is_directed = true;
                 None

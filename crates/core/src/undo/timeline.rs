@@ -85,7 +85,10 @@ impl Timeline {
     pub fn standing(journal: &dyn Journal, session: &str) -> Result<Vec<Record>, JournalError> {
         let (timeline, mut records) = (Self::read(journal, session)?, Vec::new());
         journal.replay(session, &mut |record| {
-            let lasts = matches!(record.entry, Entry::Setup(_) | Entry::Marked { .. } | Entry::Trusted);
+            let lasts = matches!(
+                record.entry,
+                Entry::Setup(_) | Entry::Moved { .. } | Entry::Marked { .. } | Entry::Trusted
+            );
             records.extend((lasts || timeline.keeps(record.seq)).then_some(record));
         })?;
         Ok(records)

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use talaria_protocol::{Door, JournalError, Learning, Right};
+use talaria_protocol::{Correspondent, Door, JournalError, Learning, Right};
 
 use super::{Chat, Done};
 use crate::Served;
@@ -14,6 +14,22 @@ impl Chat<'_> {
         served.view.channel(&self.state.chat, self.state.parent.as_deref()).cloned().unwrap_or_default()
     }
 
+    fn correspondent(&self) -> Correspondent {
+        let (state, chat) = (&self.state, &self.state.chat);
+        let chat_type = if state.direct { "dm" } else { "group" };
+        let is_theirs_alone = !state.direct && self.key.ends_with(&format!(" {}", state.sender.id));
+        let parts = ["agent", "main", &chat.platform, chat_type, &chat.chat].into_iter();
+        let parts = parts.chain(chat.thread.as_deref()).chain(is_theirs_alone.then_some(&*state.sender.id));
+        Correspondent {
+            user_id: Some(state.sender.id.clone()),
+            user_name: Some(state.sender.name.clone()),
+            chat_id: Some(chat.chat.clone()),
+            chat_name: state.chat_name.clone(),
+            chat_type: Some(chat_type.to_owned()),
+            session_key: Some(parts.collect::<Vec<_>>().join(":")),
+        }
+    }
+
     pub(super) fn door(&self, served: &Served) -> Done<Door> {
         let (state, channel) = (&self.state, self.channel(served));
         let platform = &state.chat.platform;
@@ -21,6 +37,7 @@ impl Chat<'_> {
             can_ask: true,
             carry_on: true,
             chat: Some(state.chat.clone()),
+            correspondent: Some(self.correspondent()),
             background: channel.kind == ChannelKind::Engine,
             permissions: channel.permissions,
             model: channel.model,

@@ -46,6 +46,8 @@ type Done<T = ()> = Result<T, JournalError>;
 #[derive(Debug, Clone, Serialize, Deserialize)]
 struct State {
     chat: Address,
+    #[serde(default)]
+    chat_name: Option<String>,
     parent: Option<String>,
     direct: bool,
     trust: Trust,
@@ -137,6 +139,7 @@ impl<'a> Chat<'a> {
         Ok(Arrival::waiting(rows, key, 1)?.pop().map(|Arrival { trust, inbound, at_ms, .. }| {
             let state = State {
                 chat: inbound.chat,
+                chat_name: inbound.chat_name,
                 parent: inbound.parent,
                 direct: inbound.direct,
                 trust,

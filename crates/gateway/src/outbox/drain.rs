@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use futures_util::stream::{FuturesUnordered, StreamExt};
+use talaria_protocol::Held;
 use talaria_protocol::{Delivery, JournalError};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
@@ -74,12 +75,12 @@ pub async fn once(
 }
 
 /// The kernel lets go of the lock when its process dies.
-fn take_turn(outbox: &Outbox) -> Result<Option<File>, String> {
+fn take_turn(outbox: &Outbox) -> Result<Option<Held>, String> {
     let folder = &outbox.ground.folder;
     let opened = DirBuilder::new().recursive(true).mode(0o700).create(folder);
     let opened =
         opened.and_then(|()| File::options().append(true).create(true).open(folder.join("drain.lock")));
-    match opened.map_err(TryLockError::Error).and_then(|file| file.try_lock().map(|()| file)) {
+    match opened.map_err(TryLockError::Error).and_then(Held::take) {
         Ok(file) => Ok(Some(file)),
         Err(TryLockError::WouldBlock) => Ok(None),
         Err(TryLockError::Error(error)) => {

@@ -73,7 +73,7 @@ impl LocalProcesses {
             .unwrap_or_else(|| "/bin/sh".into())
     }
 
-    fn start_keeper(&self, enclosure: Vec<u8>) -> io::Result<Link> {
+    fn start_keeper(&self, enclosure: Vec<u8>, shell: &Path) -> io::Result<Link> {
         let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
         let (hatch, their_hatch) = std::os::unix::net::UnixStream::pair()?;
         // With no `pre_exec` this is `posix_spawn`, whose cost does not grow with the agent's memory.
@@ -82,7 +82,7 @@ impl LocalProcesses {
             .arg0(keeper::NAME)
             .env_clear()
             // Without it bash looks the user up, through two connections that the sandbox must judge.
-            .env("SHELL", self.shell())
+            .env("SHELL", shell)
             .envs(self.env.iter().map(|(key, value)| (key, value)))
             .envs(PAGERS.map(|name| (name, "cat")))
             .stdin(OwnedFd::from(theirs))
@@ -105,7 +105,7 @@ impl LocalProcesses {
     }
 
     async fn hand_over(&self, start: Start) -> io::Result<Link> {
-        let enclosure = start.enclosure.clone();
+        let (enclosure, shell) = (start.enclosure.clone(), start.shell.clone());
         let order = &Order::Start(start).encode();
         while let Some(mut link) = self.idle.take(&enclosure) {
             // This fails if the keeper was killed while idle, and then nothing has run.
@@ -113,7 +113,7 @@ impl LocalProcesses {
                 return Ok(link);
             }
         }
-        let mut link = self.start_keeper(enclosure)?;
+        let mut link = self.start_keeper(enclosure, &shell)?;
         link.orders.write_all(order).await?;
         Ok(link)
     }

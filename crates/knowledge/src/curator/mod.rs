@@ -5,6 +5,7 @@
 //! been judged as they now are.
 
 mod archive;
+mod backup;
 mod in_use;
 mod merge;
 mod overlap;
@@ -90,7 +91,12 @@ impl Curator {
         Ok(format!("{name} is {}pinned.", if pinned { "" } else { "not " }))
     }
 
+    /// Of the skills that were written in this home.
     pub fn standings(&self) -> Result<Vec<Standing>, String> {
+        self.standings_of(Source::Home)
+    }
+
+    pub fn standings_of(&self, source: Source) -> Result<Vec<Standing>, String> {
         let standing = |Surveyed { skill, record, spared }| Standing {
             name: skill.name,
             state: record.state.name(),
@@ -98,7 +104,7 @@ impl Curator {
             idle_days: self.idle_days(&record),
             spared,
         };
-        let own = self.survey()?.into_iter().filter(|surveyed| surveyed.skill.source == Source::Home);
+        let own = self.survey()?.into_iter().filter(|surveyed| surveyed.skill.source == source);
         Ok(own.map(standing).collect())
     }
 

@@ -5,6 +5,7 @@ use std::fs::File;
 use std::pin::pin;
 use std::sync::Arc;
 
+use talaria_protocol::Held;
 use talaria_protocol::Model;
 
 use super::merge::{Member, Pair, Verdict};
@@ -74,11 +75,11 @@ impl Curator {
     }
 
     /// `None` while another process is at work. Dropping it lets go.
-    pub(super) fn take_turn(&self) -> Result<Option<File>, String> {
+    pub(super) fn take_turn(&self) -> Result<Option<Held>, String> {
         let path = self.skills.folder().join(".curator.lock");
         let opened = std::fs::create_dir_all(self.skills.folder()).and_then(|()| File::create(&path));
         let file = opened.map_err(|error| files::failure("lock", &path, error))?;
-        Ok(file.try_lock().ok().map(|()| file))
+        Ok(Held::take(file).ok())
     }
 
     fn age(&self, pass: Pass, trail: &mut Trail, lines: &mut Vec<String>) -> Result<(), String> {

@@ -47,12 +47,34 @@ pub enum Step {
         source: String,
         copied: Vec<(PathBuf, String)>,
     },
+    /// A backup, which changed nothing.
+    Copied {
+        reason: String,
+        folders: Vec<PathBuf>,
+    },
 }
 
 impl Trail {
     pub fn add(&mut self, step: Step) -> Result<(), String> {
         self.steps.push(step);
         self.save()
+    }
+
+    /// The folder of a backup's skills.
+    pub fn copies(&self) -> PathBuf {
+        self.path.with_extension("skills")
+    }
+
+    pub fn is_backup(&self) -> bool {
+        matches!(self.steps[..], [Step::Copied { .. }])
+    }
+
+    pub fn delete(self) -> Result<(), String> {
+        std::fs::remove_file(&self.path).map_err(|error| files::failure("remove", &self.path, error))?;
+        let copies = Some(self.copies()).filter(|copies| copies.exists());
+        copies.map_or(Ok(()), |copies| {
+            std::fs::remove_dir_all(&copies).map_err(|error| files::failure("remove", &copies, error))
+        })
     }
 
     fn save(&self) -> Result<(), String> {
@@ -75,6 +97,9 @@ impl Curator {
             Step::Stale { name } => format!("marked {name} stale"),
             Step::Archived { kept, .. } => format!("archived {kept}"),
             Step::Merged { name, source, .. } => format!("merged {source} into {name}"),
+            Step::Copied { reason, folders } => {
+                format!("a backup ({reason}); skills in it: {}", folders.len())
+            }
         };
         let line = |trail: Trail| {
             format!("{}  {}", trail.id, trail.steps.iter().map(told).collect::<Vec<_>>().join(", "))
@@ -90,6 +115,12 @@ impl Curator {
             let named = id.map(|id| format!(" `{}`", text::preview(id, 40))).unwrap_or_default();
             format!("there is no pass{named} to take back; `talaria curator rollback --list` shows those there are")
         })?;
+        // A backup can be put back any number of times.
+        if let [Step::Copied { folders, .. }] = &trail.steps[..] {
+            let lines =
+                folders.iter().filter_map(|folder| self.put_back(&trail.copies(), folder).transpose());
+            return [Ok(format!("Put back the backup {}.", trail.id))].into_iter().chain(lines).collect();
+        }
         let mut lines = vec![format!("Took back the pass {}.", trail.id)];
         for step in trail.steps.iter().rev() {
             lines.extend(self.take_back(step)?);
@@ -110,7 +141,7 @@ impl Curator {
             Step::Archived { from, kept } if root.join(ARCHIVE).join(kept).exists() => {
                 Ok(Some(self.bring_back(kept, from).unwrap_or_else(|obstacle| obstacle)))
             }
-            Step::Stale { .. } | Step::Archived { .. } => Ok(None),
+            Step::Stale { .. } | Step::Archived { .. } | Step::Copied { .. } => Ok(None),
             Step::Merged { name, folder, before, after, copied, .. } => {
                 let folder = root.join(folder);
                 let Some(skill) = self
@@ -156,7 +187,7 @@ impl Curator {
     }
 
     /// The latest first. Hermes' own backups there are folders, and are passed over.
-    fn trails(&self) -> Result<Vec<Trail>, String> {
+    pub(super) fn trails(&self) -> Result<Vec<Trail>, String> {
         let entries = self.skills.folder().join(FOLDER).read_dir().into_iter().flatten().flatten();
         let is_trail = |path: &Path| path.extension().is_some_and(|end| end == "json");
         let mut trails: Vec<Trail> = entries

@@ -1,6 +1,6 @@
 //! The `curator` section of the config.
 
-use std::num::NonZeroU32;
+use std::num::{NonZeroU32, NonZeroUsize};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -22,6 +22,20 @@ pub struct Settings {
     pub consolidate: bool,
     /// The most pairs of skills that the model is asked about in one pass.
     pub max_merges: u32,
+    pub backup: Backups,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Backups {
+    /// How many copies by `talaria curator backup` are kept. A pass needs none to be taken back.
+    pub keep: NonZeroUsize,
+}
+
+impl Default for Backups {
+    fn default() -> Self {
+        Self { keep: const { NonZeroUsize::new(5).unwrap() } }
+    }
 }
 
 impl Default for Settings {
@@ -34,6 +48,7 @@ impl Default for Settings {
             archive_after_days: const { NonZeroU32::new(90).unwrap() },
             consolidate: true,
             max_merges: 3,
+            backup: Backups::default(),
         }
     }
 }

@@ -22,6 +22,13 @@ pub fn all() -> &'static [Arc<Skill>] {
     &ALL
 }
 
+impl Skill {
+    /// The built-in skill that this one stands in for.
+    pub fn hidden_built_in(&self) -> Option<&'static Skill> {
+        all().iter().map(|skill| &**skill).find(|skill| self.folder.is_some() && skill.slug == self.slug)
+    }
+}
+
 pub fn content(name: &str) -> Option<&'static str> {
     TEXTS.iter().find(|(own, _)| *own == name).map(|(_, text)| *text)
 }

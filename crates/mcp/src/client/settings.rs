@@ -262,7 +262,7 @@ impl Settings {
 }
 
 impl Tools {
-    pub(super) fn admits(&self, tool: &str) -> bool {
+    pub fn admits(&self, tool: &str) -> bool {
         let names = |list: &[String]| list.iter().any(|named| covers(named, tool));
         if self.include.is_empty() { !names(&self.exclude) } else { names(&self.include) }
     }

@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal};
 
 use anyhow::{Result, bail};
 use inquire::ui::RenderConfig;
-use inquire::{InquireError, Password, PasswordDisplayMode, Select, Text};
+use inquire::{InquireError, MultiSelect, Password, PasswordDisplayMode, Select, Text};
 use talaria_tui::sanitize;
 
 use super::output;
@@ -28,6 +28,30 @@ pub fn select_or_type(question: &str, names: &[String], other: &str) -> Result<O
         Some(at) if at == names.len() => text(question, ""),
         chosen => Ok(chosen.and_then(|at| names.get(at).cloned())),
     }
+}
+
+/// For each label, whether it is ticked afterwards.
+pub fn tick(question: &str, options: &[(String, bool)]) -> Result<Option<Vec<bool>>> {
+    let labels = options.iter().map(|(label, _)| sanitize(label).replace('\n', " ")).collect();
+    let ticked: Vec<usize> = (0..options.len()).filter(|at| options[*at].1).collect();
+    let has_words = |typed: &str, _: &String, label: &str, at: usize| {
+        label.to_lowercase().contains(&typed.trim().to_lowercase()).then_some(-(at as i64))
+    };
+    let prompt = MultiSelect::new(question, labels)
+        .with_default(&ticked)
+        .with_scorer(&has_words)
+        .with_formatter(&|chosen| chosen.len().to_string())
+        .with_page_size(PAGE)
+        .with_help_message("↑↓ move, Space ticks, type to filter, Enter saves, Esc changes nothing")
+        .with_render_config(look());
+    let chosen = answer(prompt.raw_prompt())?;
+    Ok(chosen.map(|chosen| (0..options.len()).map(|at| chosen.iter().any(|one| one.index == at)).collect()))
+}
+
+/// `instead` is what a script can do.
+pub fn require_terminal(instead: &str) -> Result<()> {
+    anyhow::ensure!(is_possible(), "this asks questions, so it needs a terminal\n\nhint: {instead}");
+    Ok(())
 }
 
 fn pick<'a>(

@@ -50,6 +50,8 @@ enum Action {
     },
     /// Delete a provider's login, or its stored key if it has no login
     Logout { provider: String },
+    /// Try a provider's models that are down at the next request, as after buying credit
+    Reset { provider: String },
     /// List, after renewing the logins that are due; fail if one has ended or PROVIDER has nothing
     Status { provider: Option<String> },
 }
@@ -84,6 +86,14 @@ pub async fn run(home: &Home, Args { action, provider, json }: Args) -> Result<(
         }
         Action::Remove { provider, .. } => remove(home, &slot(&provider)?, true).await,
         Action::Logout { provider } => remove(home, &slot(&provider)?, false).await,
+        Action::Reset { provider } => {
+            let id = slot(&provider)?.id;
+            let models = talaria_models::Health::new(&crate::wiring::store(home)?).try_again(&id)?;
+            Ok(output::print(match models.join(", ") {
+                none if none.is_empty() => format!("No model of {id} is down."),
+                names => format!("The next request tries {names} again."),
+            })?)
+        }
         Action::Status { provider } => {
             status(home, &loaded, provider.as_deref().map(slot).transpose()?, json).await
         }

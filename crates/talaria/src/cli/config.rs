@@ -196,7 +196,7 @@ fn unknown(key: &str) -> String {
     }
 }
 
-fn in_force(loaded: &Loaded) -> Result<Value> {
+pub(super) fn in_force(loaded: &Loaded) -> Result<Value> {
     let mut settings = serde_json::to_value(&loaded.config)?;
     secrets::hide(&mut settings, &loaded.written, &[]);
     Ok(settings)

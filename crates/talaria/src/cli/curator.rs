@@ -3,6 +3,7 @@
 use anyhow::{Error, Result, bail};
 use serde_json::json;
 use talaria_knowledge::curator::{Curator, Pass, Standing};
+use talaria_knowledge::skills::Source;
 
 use super::config::load_aloud;
 use super::output;
@@ -23,7 +24,7 @@ pub struct Args {
 enum Action {
     /// Show the last pass, the next, and how each skill stands
     #[command(alias = "usage")]
-    Status,
+    Status(Listing),
     /// Make a pass now, even while paused
     Run {
         /// Say what it would do, with no change and no model request
@@ -57,7 +58,13 @@ enum Action {
     ListArchived,
     /// Bring a skill back from the archive
     Restore { skill: String },
-    /// Take back a pass
+    /// Copy the home's skills, for `rollback` to put back
+    Backup {
+        /// A note for `rollback --list`
+        #[arg(long, default_value = "manual")]
+        reason: String,
+    },
+    /// Take back a pass, or put a backup back
     Rollback {
         /// The pass [default: the latest that changed anything and still stands]
         #[arg(long, conflicts_with = "list")]
@@ -75,12 +82,39 @@ enum Action {
     Resume,
 }
 
+#[derive(clap::Args, Default)]
+struct Listing {
+    /// The most used first, the latest used first, or by name [default: name]
+    #[arg(long, value_parser = ["activity", "recent", "name"])]
+    sort: Option<String>,
+    /// The skills that were written here, are built in, or were installed [default: agent]
+    #[arg(long, value_parser = ["agent", "bundled", "hub"])]
+    provenance: Option<String>,
+}
+
+impl Listing {
+    fn of(&self, curator: &Curator) -> Result<Vec<Standing>, String> {
+        let mut skills = curator.standings_of(match self.provenance.as_deref() {
+            Some("bundled") => Source::Bundled,
+            Some("hub") => Source::Installed,
+            _ => Source::Home,
+        })?;
+        match self.sort.as_deref() {
+            Some("activity") => skills.sort_by_key(|skill| std::cmp::Reverse(skill.uses)),
+            Some("recent") => skills.sort_by_key(|skill| skill.idle_days.unwrap_or(i64::MAX)),
+            _ => skills.sort_by(|one, other| one.name.cmp(&other.name)),
+        }
+        Ok(skills)
+    }
+}
+
 pub async fn run(home: &Home, Args { action, json }: Args) -> Result<()> {
     let loaded = load_aloud(home)?;
     let curator = curator::open(&loaded);
     let one = |line: Result<String, String>| line.map(|line| vec![line]);
-    let lines = match action.unwrap_or(Action::Status) {
-        Action::Status => return status(&loaded, &curator, json),
+    let lines = match action.unwrap_or(Action::Status(Listing::default())) {
+        Action::Status(listing) => return status(&loaded, &curator, &listing, json),
+        Action::Backup { reason } => curator.back_up(&reason),
         Action::Run { after_chat: true, .. } => {
             Ok(Vec::from_iter(curator::run_if_due(&loaded, Moment::AfterChat).await?))
         }
@@ -124,10 +158,10 @@ fn show(lines: &[String], if_none: &str, json: bool) -> Result<()> {
     }
 }
 
-fn status(loaded: &Loaded, curator: &Curator, json: bool) -> Result<()> {
+fn status(loaded: &Loaded, curator: &Curator, listing: &Listing, json: bool) -> Result<()> {
     let (settings, zone) = (&loaded.config.curator, loaded.config.time_zone()?);
     let state = curator.state().map_err(Error::msg)?;
-    let (skills, next) = (curator.standings(), curator.next_run(&state));
+    let (skills, next) = (listing.of(curator), curator.next_run(&state));
     let mode = match (settings.enabled, state.paused) {
         (false, _) => "off",
         (true, true) => "paused",

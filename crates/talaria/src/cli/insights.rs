@@ -18,18 +18,25 @@ pub struct Args {
     /// How many days to cover, today included
     #[arg(long, default_value_t = 30, value_parser = clap::value_parser!(u16).range(1..=3660))]
     days: u16,
+    /// Only what this source spent, such as cli, cron or telegram
+    #[arg(long, value_name = "LABEL")]
+    source: Option<String>,
     /// Print JSON
     #[arg(long)]
     json: bool,
 }
 
-pub fn run(home: &Home, Args { days, json }: Args) -> Result<()> {
+pub fn run(home: &Home, Args { days, source, json }: Args) -> Result<()> {
     let now = load_aloud(home)?.config.now()?;
-    let (store, scope) = (wiring::store(home)?, days_up_to(&now, days - 1));
+    let narrowed = |scope| match (scope, source.as_deref()) {
+        (Scope::Between(start, end), Some(source)) => Scope::SourceBetween(source.trim(), start, end),
+        _ => scope,
+    };
+    let (store, scope) = (wiring::store(home)?, narrowed(days_up_to(&now, days - 1)));
     let total = store.total(scope)?;
     let mut by_day = Vec::new();
     for (date, day) in each_day(&now, days)? {
-        by_day.push((date, store.total(day)?));
+        by_day.push((date, store.total(narrowed(day))?));
     }
     by_day.retain(|(_, spent)| spent.requests > 0);
     let mut by_session = store.breakdown(scope, Group::Session)?;

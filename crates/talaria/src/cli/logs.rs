@@ -35,6 +35,9 @@ pub struct Args {
     /// Only lines about this session
     #[arg(long, value_name = "ID")]
     session: Option<String>,
+    /// Only lines of this part
+    #[arg(long, ignore_case = true)]
+    component: Option<Component>,
     /// Only lines newer than this, such as 30m or 2d
     #[arg(long, value_name = "AGE")]
     since: Option<jiff::Span>,
@@ -79,8 +82,37 @@ impl Name {
     }
 }
 
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Component {
+    Gateway,
+    Agent,
+    Tools,
+    Cli,
+    Cron,
+    Gui,
+}
+
+impl Component {
+    /// By the module that wrote it. What no other part claims is the agent's.
+    fn of(line: &str) -> Self {
+        let message = fields(line)["message"].take();
+        let (module, words) = message.as_str().and_then(|text| text.split_once(": ")).unwrap_or_default();
+        let module = module.trim().replace("talaria::", "").replace("talaria_", "");
+        match module.split("::").next().unwrap_or_default() {
+            "gateway" | "daemon" | "server" => Self::Gateway,
+            "tools" | "host" | "browser" | "media" | "mcp" | "plugins" | "vault" => Self::Tools,
+            "talaria" if words.contains(" tool=") => Self::Tools,
+            "cli" | "tui" => Self::Cli,
+            "automation" => Self::Cron,
+            "dashboard" => Self::Gui,
+            _ => Self::Agent,
+        }
+    }
+}
+
 pub struct Filter {
     pub level: Option<LogLevel>,
+    pub component: Option<Component>,
     /// Each must be in the line, in any letter case.
     pub words: Vec<String>,
     pub since: Option<jiff::Timestamp>,
@@ -96,6 +128,7 @@ impl Filter {
         let time = || fields(line)["ts"].as_str()?.parse::<jiff::Timestamp>().ok();
         self.words.iter().all(|word| line.to_lowercase().contains(&word.to_lowercase()))
             && self.level.is_none_or(|least| level() >= Some(least))
+            && self.component.is_none_or(|wanted| Component::of(line) == wanted)
             && self.since.is_none_or(|since| time() >= Some(since))
     }
 }
@@ -105,8 +138,13 @@ pub fn run(home: &Home, args: Args) -> Result<()> {
         return list(home, args.json);
     }
     ensure!(args.name.has_levels() || args.level.is_none(), "that log has no levels; leave out --level");
+    ensure!(
+        args.name.has_levels() || args.component.is_none(),
+        "that log has no parts; leave out --component"
+    );
     let (path, since) = (args.name.path(home), args.since.map(Filter::ago).transpose()?);
-    let filter = Filter { level: args.level, words: Vec::from_iter(args.session), since };
+    let filter =
+        Filter { level: args.level, component: args.component, words: Vec::from_iter(args.session), since };
     let (mut tail, mut newest) = Tail::newest(&path, &filter, args.lines)?;
     if args.json && !args.follow {
         return output::json(&newest.iter().map(|line| fields(line)).collect::<Vec<_>>());

@@ -99,11 +99,7 @@ enum Command {
     /// Chat, or run one request with -q
     Chat(Box<ChatArgs>),
     /// Choose a provider and a model, and prove them with a real call
-    Setup {
-        /// Ask nothing and change nothing: print the commands that a script can use
-        #[arg(long)]
-        non_interactive: bool,
-    },
+    Setup(setup::Args),
     /// Choose, prove or show the default model
     Model(model::Args),
     /// List, add or remove the models that answer while the default one cannot
@@ -254,7 +250,8 @@ fn dispatch(Cli { profile, accept_hooks, chat, command }: Cli) -> Result<ExitCod
         "only -p may stand before this command; put other options after it"
     );
     let is_plain_start = match &command {
-        None | Some(Command::Setup { non_interactive: false }) => true,
+        None => true,
+        Some(Command::Setup(args)) => *args == setup::Args::default(),
         Some(Command::Chat(args)) => **args == ChatArgs::default(),
         Some(_) => false,
     };
@@ -267,8 +264,7 @@ fn dispatch(Cli { profile, accept_hooks, chat, command }: Cli) -> Result<ExitCod
     match command {
         None => return chat::run(home(), chat),
         Some(Command::Chat(args)) => return chat::run(home(), args.or(chat)),
-        Some(Command::Setup { non_interactive: true }) => output::print(setup::FOR_SCRIPTS)?,
-        Some(Command::Setup { non_interactive: false }) => block_on(setup::run(&home()?))?,
+        Some(Command::Setup(args)) => block_on(setup::run(&home()?, args))?,
         Some(Command::Model(args)) => block_on(model::run(&home()?, args))?,
         Some(Command::Fallback(args)) => fallback::run(&home()?, args)?,
         Some(Command::Checkpoints(args)) => checkpoints::run(&home()?, args)?,
@@ -298,7 +294,7 @@ fn dispatch(Cli { profile, accept_hooks, chat, command }: Cli) -> Result<ExitCod
         Some(Command::Policy(args)) => policy::run(&home()?, args)?,
         Some(Command::Devices(args)) => block_on(devices::run(&root, &home()?, args))?,
         Some(Command::Dashboard(args)) => block_on(dashboard::run(&home()?, args))?,
-        Some(Command::Gateway(args)) => return block_on(gateway::run(&root, &home()?, args)),
+        Some(Command::Gateway(args)) => return block_on(gateway::run(&root, profile.as_deref(), args)),
         Some(Command::Worker(args)) => cluster::run_worker(&home()?, args)?,
         Some(Command::Cluster(args)) => block_on(cluster::run(&home()?, args))?,
         Some(Command::Keys(args)) => keys::run(&home()?, args)?,

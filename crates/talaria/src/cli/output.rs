@@ -10,6 +10,7 @@ use talaria_tui::sanitize;
 use unicode_width::UnicodeWidthStr;
 
 static READER_HAS_LEFT: AtomicBool = AtomicBool::new(false);
+static IS_QUIET: AtomicBool = AtomicBool::new(false);
 static MASK: OnceLock<Mask> = OnceLock::new();
 
 /// From now on, none of the home's secrets is printed.
@@ -81,9 +82,16 @@ pub fn table<const N: usize>(head: [&str; N], rows: impl IntoIterator<Item = [St
     })
 }
 
+/// While it is, nothing goes to stderr.
+pub fn set_quiet(is_quiet: bool) {
+    IS_QUIET.store(is_quiet, Ordering::Relaxed);
+}
+
 /// One line to stderr; with nobody to read it, nothing is lost.
 pub fn note(text: &str) {
-    let _ = writeln!(io::stderr(), "{}", sanitize(&masked(text)));
+    if !IS_QUIET.load(Ordering::Relaxed) {
+        let _ = writeln!(io::stderr(), "{}", sanitize(&masked(text)));
+    }
 }
 
 pub fn warning(text: &str) {

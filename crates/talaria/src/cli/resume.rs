@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use anyhow::{Result, bail};
-use talaria_protocol::{Entry, Journal, SessionInfo};
+use anyhow::{Result, bail, ensure};
+use talaria_protocol::{Entry, Journal, Origin, Record, SessionInfo, Trust};
 
 use super::output;
 
@@ -48,7 +48,7 @@ impl State {
 
 /// The named session, or with no name the one to go on with. Says so if it is not the obvious one.
 pub fn find(journal: &dyn Journal, name: &str, workspace: &Path) -> Result<SessionInfo> {
-    let session = if name.is_empty() { to_continue(journal, workspace)? } else { journal.find(name)? };
+    let session = look_up(journal, name, workspace)?;
     if session.workspace != workspace {
         output::warning(&format!(
             "session {} works in {}, not in this folder",
@@ -57,6 +57,31 @@ pub fn find(journal: &dyn Journal, name: &str, workspace: &Path) -> Result<Sessi
         ));
     }
     Ok(session)
+}
+
+pub fn look_up(journal: &dyn Journal, name: &str, workspace: &Path) -> Result<SessionInfo> {
+    if name.is_empty() { to_continue(journal, workspace) } else { Ok(journal.find(name)?) }
+}
+
+/// Gives the session another workspace, for good.
+pub fn move_to(journal: &dyn Journal, session: &SessionInfo, workspace: &Path) -> Result<()> {
+    let (id, _claim) = (&session.id, journal.claim(&session.id)?);
+    ensure!(
+        State::of(journal, id)? == State::Finished,
+        "session {id} has an unfinished turn in {}; finish that first, with `talaria -r {id}`",
+        session.workspace.display()
+    );
+    let mut last = 0;
+    journal.replay(id, &mut |record| last = record.seq)?;
+    let record = Record {
+        seq: last + 1,
+        at_ms: jiff::Timestamp::now().as_millisecond(),
+        origin: Origin { trust: Trust::Owner, door: "cli".to_owned(), source: None },
+        entry: Entry::Moved { workspace: workspace.to_owned() },
+    };
+    journal.append(session, &[record])?;
+    output::note(&format!("session {id} now works in {}", workspace.display()));
+    Ok(())
 }
 
 /// Among this folder's sessions, or all if it has none: the latest unfinished one, or else the latest.

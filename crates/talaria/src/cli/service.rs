@@ -1,8 +1,9 @@
-//! `talaria gateway install` and its kin: the gateway as a service of an ordinary user.
+//! `talaria gateway install` and its kin: the gateway as a service of an ordinary user's, or of the system's.
 
 mod all;
 mod definition;
 mod manager;
+mod system;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -20,6 +21,7 @@ use crate::home::{Home, Root, read_text};
 use crate::models::ConfiguredModels;
 use definition::{Definition, STOP_SECONDS};
 use manager::Service;
+use system::Account;
 
 const NOT_INSTALLED: &str =
     "no service is installed; run `talaria gateway install`, or `talaria gateway run`";
@@ -28,74 +30,125 @@ const STARTED: &str = "Started the service. `talaria gateway status` shows how i
 #[derive(clap::Subcommand)]
 pub enum Action {
     /// Have systemd or launchd keep the gateway running, from now on
-    Install {
-        /// Replace a service file that differs
-        #[arg(long)]
-        force: bool,
-        /// Do not start it until the next login
-        #[arg(long)]
-        no_start_now: bool,
-    },
+    Install(Install),
     /// Stop the service and remove it
-    Uninstall,
+    Uninstall(Scope),
     /// Start the installed service
     Start {
         /// Start that of every profile that has one
-        #[arg(long)]
+        #[arg(long, conflicts_with = "system")]
         all: bool,
+        #[command(flatten)]
+        scope: Scope,
     },
     /// Stop the gateway, however it was started
     Stop {
         /// Stop that of every profile
-        #[arg(long)]
+        #[arg(long, conflicts_with = "system")]
         all: bool,
+        #[command(flatten)]
+        scope: Scope,
     },
     /// Stop the gateway and start the installed service
     Restart {
         /// Do so for every profile, and restart in place a gateway that is no service
-        #[arg(long)]
+        #[arg(long, conflicts_with = "system")]
         all: bool,
+        #[command(flatten)]
+        scope: Scope,
     },
     /// Show the service and the platforms; exits with 3 if the gateway is not running
     Status {
         /// Print JSON
         #[arg(long)]
         json: bool,
+        #[command(flatten)]
+        scope: Scope,
     },
 }
 
-pub fn run(profiles: &Root, home: &Home, action: Action) -> Result<ExitCode> {
-    let root = profiles.place(crate::home::DEFAULT_PROFILE)?.path;
-    let service = Service::find(&root, home);
+#[derive(clap::Args)]
+pub struct Install {
+    /// Replace a service file that differs
+    #[arg(long)]
+    force: bool,
+    /// Do not start it now
+    #[arg(long)]
+    no_start_now: bool,
+    /// Do not have it start by itself, at a login or a boot
+    #[arg(long)]
+    no_start_on_login: bool,
+    #[command(flatten)]
+    scope: Scope,
+}
+
+#[derive(clap::Args)]
+pub struct Scope {
+    /// Mean systemd's service for the whole system, which starts at boot; changing it takes sudo
+    #[arg(long)]
+    system: bool,
+    /// Whose gateway that runs [default: the user who called sudo]
+    #[arg(long, value_name = "NAME")]
+    run_as_user: Option<String>,
+}
+
+pub fn run(profiles: &Root, profile: Option<&str>, action: Action) -> Result<ExitCode> {
+    let (Action::Install(Install { scope, .. })
+    | Action::Uninstall(scope)
+    | Action::Start { scope, .. }
+    | Action::Stop { scope, .. }
+    | Action::Restart { scope, .. }
+    | Action::Status { scope, .. }) = &action;
+    ensure!(
+        scope.system || scope.run_as_user.is_none(),
+        "--run-as-user is for the system's service; add --system"
+    );
+    let account = scope.system.then(|| Account::find(scope.run_as_user.as_deref())).transpose()?;
+    let theirs = account.as_ref().map(|account| Root::of_user(Some(account.folder.clone()))).transpose()?;
+    let profiles = theirs.as_ref().unwrap_or(profiles);
+    let (root, home) = (profiles.place(crate::home::DEFAULT_PROFILE)?.path, &profiles.home(profile)?);
+    let service = match &account {
+        Some(account) => Ok(Service::of_system(&root, home, account)?),
+        None => Service::find(&root, home),
+    };
     let name = |service: &Service| service.file.display().to_string();
     match action {
-        Action::Install { force, no_start_now } => {
+        Action::Install(Install { force, no_start_now, no_start_on_login, .. }) => {
             let service = service?;
+            ensure!(
+                !(no_start_on_login && service.is_launchd()),
+                "launchd starts an agent at each login; leave out --no-start-on-login, or use `talaria gateway run`"
+            );
             load_aloud(home)?;
-            install(&service, &Definition::here(&root, home)?, force)?;
+            install(&service, &Definition::here(&root, home, account)?, force)?;
+            service.set_enabled(!no_start_on_login)?;
             output::print(format!("Installed {}.", name(&service)))?;
             if !no_start_now {
                 output::print(replace(&service, home)?)?;
             }
             service.advice().into_iter().try_for_each(output::print)?;
         }
-        Action::Uninstall => match service.ok().filter(Service::is_installed) {
+        Action::Uninstall(_) => match service.ok().filter(Service::is_installed) {
             Some(service) => {
                 service.remove()?;
                 output::print(format!("Removed {}.", name(&service)))?;
             }
             None => output::print("No service is installed.")?,
         },
-        Action::Start { all: true } => all::start(&root, &profiles.homes())?,
-        Action::Stop { all: true } => all::stop(&root, &profiles.homes())?,
-        Action::Restart { all: true } => all::restart(&root, &profiles.homes())?,
-        Action::Start { all: false } => output::print(start(&installed(service)?, home)?)?,
-        Action::Stop { all: false } => {
+        Action::Start { all: true, .. } => all::start(&root, &profiles.homes())?,
+        Action::Stop { all: true, .. } => all::stop(&root, &profiles.homes())?,
+        Action::Restart { all: true, .. } => all::restart(&root, &profiles.homes())?,
+        Action::Start { .. } => output::print(start(&installed(service)?, home)?)?,
+        Action::Stop { .. } => {
             output::print(stop(service.ok().filter(Service::is_installed).as_ref(), home)?)?
         }
-        Action::Restart { all: false } => output::print(restart(&installed(service)?, home)?)?,
-        Action::Status { json } => {
-            return status(service.ok().filter(Service::is_installed).map(|it| name(&it)), home, json);
+        Action::Restart { .. } => output::print(restart(&installed(service)?, home)?)?,
+        Action::Status { json, .. } => {
+            let file = service.ok().filter(Service::is_installed).map(|it| name(&it));
+            return match account.is_none_or(|account| account.is_ours) {
+                true => status(file, home, json),
+                false => system::status(file, home, json),
+            };
         }
     }
     Ok(ExitCode::SUCCESS)
@@ -127,12 +180,16 @@ fn install(service: &Service, definition: &Definition, force: bool) -> Result<()
     if !force && read_text(file)?.is_some_and(|old| old != text) {
         bail!("{} exists and differs; add --force to replace it", file.display());
     }
-    definition.home.create()?;
-    let folders = [definition.home.logs(), file.parent().unwrap_or(file).to_owned()];
-    let written =
-        folders.iter().try_for_each(std::fs::create_dir_all).and_then(|()| std::fs::write(file, text));
-    written.with_context(|| format!("cannot write {}", file.display()))?;
-    service.enable()
+    // What root made in another user's home, that user could not write to.
+    let logs =
+        definition.account.as_ref().is_none_or(|account| account.is_ours).then(|| definition.home.logs());
+    if logs.is_some() {
+        definition.home.create()?;
+    }
+    let mut folders = logs.into_iter().chain(file.parent().map(Path::to_owned));
+    let written = folders.try_for_each(std::fs::create_dir_all).and_then(|()| std::fs::write(file, text));
+    let cure = if definition.account.is_some() { "; run this with sudo" } else { "" };
+    written.with_context(|| format!("cannot write {}{cure}", file.display()))
 }
 
 /// This and the next three return what to tell the user.

@@ -1,15 +1,16 @@
 //! `talaria sessions`.
 
+use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 use talaria_core::{Archived, UNATTENDED, is_by_hand, latest_by_hand};
 use talaria_protocol::{Journal, SessionFilter, SessionInfo};
 
 use super::export::{self, Exporter};
 use super::resume::State;
 use super::transcript::{Transcript, about, local_time};
-use super::{output, tidy};
+use super::{ask, output, tidy};
 use crate::config::Loaded;
 use crate::dotenv::Env;
 use crate::home::Home;
@@ -39,6 +40,14 @@ enum Action {
         /// List the archived sessions instead
         #[arg(long)]
         archived: bool,
+    },
+    /// Pick a session from a list, and go on with it. Outside a terminal, it only lists
+    Browse {
+        /// Only sessions with this label
+        #[arg(long, value_name = "LABEL")]
+        source: Option<String>,
+        #[arg(long, value_name = "N", default_value_t = 500)]
+        limit: u32,
     },
     /// Search all history, or list what happened on some dates
     Search(super::search::Args),
@@ -90,12 +99,14 @@ pub fn run(home: &Home, Args { action, json }: Args) -> Result<()> {
         }
     });
     let zone = loaded.config.time_zone()?;
-    match action.unwrap_or(Action::List {
-        source: None,
-        workspace: None,
-        limit: DEFAULT_LIMIT,
-        archived: false,
-    }) {
+    let list = |source, limit| Action::List { source, workspace: None, limit, archived: false };
+    let (action, picks) = match action {
+        None => (list(None, DEFAULT_LIMIT), false),
+        Some(Action::Browse { source, limit }) => (list(source, limit), ask::is_possible()),
+        Some(action) => (action, false),
+    };
+    match action {
+        Action::Browse { .. } => {}
         Action::List { source, workspace, limit, archived } => {
             let workspace = workspace.map(|folder| folder.canonicalize().unwrap_or(folder));
             let marks = Archived::read(&store)?;
@@ -129,6 +140,9 @@ pub fn run(home: &Home, Args { action, json }: Args) -> Result<()> {
                 let about = mark + &info.title.unwrap_or(info.preview);
                 [info.id, local_time(info.updated_at_ms, &zone), info.source, about]
             });
+            if picks {
+                return pick(home, rows.collect());
+            }
             output::table(["ID", "LAST USED", "SOURCE", "ABOUT"], rows)?;
         }
         Action::Search(args) => super::block_on(super::search::run(&loaded, args, json))?,
@@ -163,4 +177,15 @@ pub fn run(home: &Home, Args { action, json }: Args) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Becomes the chat of the session that is chosen.
+fn pick(home: &Home, rows: Vec<[String; 4]>) -> Result<()> {
+    ensure!(!rows.is_empty(), "there is no session yet; `talaria` opens one");
+    let options =
+        rows.into_iter().map(|[id, used, source, about]| (format!("{used}  {about}  {source} {id}"), id));
+    let Some(id) = ask::select("Session:", options.collect())? else { return Ok(()) };
+    let mut chat = std::process::Command::new(std::env::current_exe()?);
+    Err(chat.args(["--profile", &home.profile, &format!("--resume={id}")]).exec())
+        .context("cannot open the chat")
 }

@@ -33,7 +33,22 @@ pub struct Sieve {
     #[arg(long, value_name = "ID")]
     provider: Option<String>,
     #[command(flatten)]
+    chat: Chat,
+    #[command(flatten)]
     sizes: Sizes,
+}
+
+#[derive(clap::Args, Default, PartialEq)]
+struct Chat {
+    /// That this person began on a chat platform
+    #[arg(long, value_name = "ID")]
+    user: Option<String>,
+    /// That were begun in this chat
+    #[arg(long, value_name = "ID", allow_hyphen_values = true)]
+    chat_id: Option<String>,
+    /// That were begun in a chat of this kind, such as dm or group
+    #[arg(long, value_name = "KIND")]
+    chat_type: Option<String>,
 }
 
 #[derive(clap::Args, Default, PartialEq)]
@@ -87,15 +102,27 @@ impl Sieve {
     }
 
     fn fits_content(&self, journal: &dyn Journal, info: &SessionInfo) -> Result<bool> {
-        let sizes = &self.sizes;
-        if self.model.is_none() && self.provider.is_none() && *sizes == Sizes::default() {
+        let (sizes, chat) = (&self.sizes, &self.chat);
+        if self.model.is_none()
+            && self.provider.is_none()
+            && *sizes == Sizes::default()
+            && *chat == Chat::default()
+        {
             return Ok(true);
         }
         let session = Transcript::read(journal, info.clone())?.json();
-        let provider = session["billing_provider"].as_str().unwrap_or_default();
+        let is = |column: &str, wanted: &Option<String>| {
+            let own = session[column].as_str();
+            wanted
+                .as_ref()
+                .is_none_or(|wanted| own.is_some_and(|own| own.eq_ignore_ascii_case(wanted.trim())))
+        };
         let tokens = ["input_tokens", "output_tokens"].into_iter().map(|name| session[name].as_u64()).sum();
         Ok(holds(session["model"].as_str(), &self.model)
-            && self.provider.as_ref().is_none_or(|wanted| wanted.eq_ignore_ascii_case(provider))
+            && is("billing_provider", &self.provider)
+            && is("user_id", &chat.user)
+            && is("chat_id", &chat.chat_id)
+            && is("chat_type", &chat.chat_type)
             && is_within(session["message_count"].as_u64(), sizes.min_messages, sizes.max_messages)
             && is_within(session["tool_call_count"].as_u64(), sizes.min_tool_calls, sizes.max_tool_calls)
             && is_within(tokens, sizes.min_tokens, sizes.max_tokens)

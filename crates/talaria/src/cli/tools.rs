@@ -1,6 +1,6 @@
 //! `talaria tools`.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use anyhow::{Result, bail};
 use serde_json::json;
@@ -8,7 +8,7 @@ use talaria_core::{Toolbox, Toolsets, toolset_of};
 use talaria_protocol::{ToolSpec, text};
 
 use super::config::{change, load_aloud};
-use super::output;
+use super::{ask, output};
 use crate::home::Home;
 use crate::wiring;
 
@@ -91,6 +91,36 @@ pub fn run(home: &Home, Args { action, platform, json }: Args) -> Result<()> {
         ]
     });
     Ok(output::table(["TOOL", "TOOLSET", "OFFERED", "DOES"], rows)?)
+}
+
+/// `talaria setup tools`.
+pub fn choose(home: &Home) -> Result<()> {
+    ask::require_terminal("use `talaria tools enable NAME` and `talaria tools disable NAME`")?;
+    let mut toolsets = wiring::toolsets(&load_aloud(home)?)?;
+    let (on, mut members) = (names_in(&toolsets.select(None)), BTreeMap::<String, Vec<String>>::new());
+    for spec in
+        toolsets.tools.iter().map(|tool| tool.spec()).filter(|spec| !spec.schema.name.starts_with('/'))
+    {
+        members.entry(spec.toolset.clone()).or_default().push(spec.schema.name.clone());
+    }
+    let option = |(toolset, tools): (&String, &Vec<String>)| {
+        (
+            format!("{toolset}  {}", text::preview(&tools.join(", "), 50)),
+            tools.iter().any(|tool| on.contains(tool)),
+        )
+    };
+    let options: Vec<_> = members.iter().map(option).collect();
+    let Some(ticked) = ask::tick("Toolsets in the terminal:", &options)? else { return Ok(()) };
+    if options.iter().map(|(_, was)| was).eq(&ticked) {
+        return Ok(());
+    }
+    for (toolset, ((_, was), is)) in members.into_keys().zip(options.into_iter().zip(ticked)) {
+        if was != is {
+            toolsets.default = switched(&toolsets, &[toolset], is)?;
+        }
+    }
+    change(home, "platform_toolsets.cli", Some(&json!(toolsets.default)))?;
+    Ok(output::print(format!("Set platform_toolsets.cli in {}", home.config().display()))?)
 }
 
 /// Its tools, and the toolsets of the servers and plugins that it has whole.

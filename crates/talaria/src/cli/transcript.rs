@@ -100,6 +100,9 @@ impl Transcript {
         let mut session = about(&self.info);
         // A session can always be taken up again.
         (session["ended_at"], session["end_reason"]) = (Value::Null, Value::Null);
+        let person = self.fold.setup().and_then(|setup| setup.correspondent.clone()).unwrap_or_default();
+        (session["user_id"], session["chat_id"]) = (json!(person.user_id), json!(person.chat_id));
+        (session["chat_type"], session["session_key"]) = (json!(person.chat_type), json!(person.session_key));
         session["model"] = json!(last.map(|reply| &reply.model));
         session["billing_provider"] = json!(last.map(|reply| &reply.provider));
         session["system_prompt"] = json!(self.fold.setup().map(|setup| setup.prefix.system()));

@@ -47,7 +47,7 @@ enum Action {
 struct Subscription {
     /// The end of its address, /webhooks/NAME
     name: String,
-    /// What the agent is asked; {a.b} is a field of the payload, and {__raw__} all of it
+    /// What the agent is asked; {a.b} is a field of the payload, and {__raw__} its first 4,000 bytes
     #[arg(long)]
     prompt: Option<String>,
     /// The kinds of event to take, with commas between; all by default

@@ -37,7 +37,8 @@ pub use watch::{Stamps, Watch};
 /// The secrets of each profile, for the log that they share.
 type Masks = Arc<Mutex<HashMap<String, Arc<Mask>>>>;
 
-pub async fn run(root: &Root, home: &Home, replace: bool) -> Result<()> {
+/// `verbosity` counts the `-v`s.
+pub async fn run(root: &Root, home: &Home, replace: bool, verbosity: u8) -> Result<()> {
     backup::wait_for_restore(root)?;
     // Now, while the path has this program. After an update it has the next.
     let program = std::env::current_exe()?;
@@ -60,7 +61,7 @@ pub async fn run(root: &Root, home: &Home, replace: bool) -> Result<()> {
         let masks = known.lock().unwrap_or_else(PoisonError::into_inner);
         masks.values().fold(line.to_owned(), |line, mask| mask.hide(&line).into_owned())
     });
-    logging::start_for_daemon(home, &loaded.config.logging, &hide)?;
+    logging::start_for_daemon(home, &loaded.config.logging, &hide, verbosity)?;
 
     let others =
         if loaded.config.messaging.gateway.multiplex_profiles { other_homes(root, home) } else { Vec::new() };

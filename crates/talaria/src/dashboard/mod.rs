@@ -12,7 +12,7 @@ mod inbox;
 mod knowledge;
 pub mod listen;
 pub mod logins;
-mod markdown;
+pub mod markdown;
 pub mod presence;
 mod profile;
 mod request;

@@ -8,6 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow};
 use talaria_core::Mask;
 use talaria_knowledge::recall::{self, Recall, RemovedMemory, Sources};
+use talaria_protocol::Held;
 use talaria_protocol::{Archive, Audience, JournalError, Rows};
 
 use super::embedding::embedder;
@@ -49,10 +50,10 @@ pub async fn catch_up(loaded: &Loaded) -> Result<Option<String>> {
     // Two at once would pay for each vector twice.
     let path = loaded.home.path.join("locks/indexing");
     let lock = File::create(&path).with_context(|| format!("cannot write {}", path.display()))?;
-    match lock.try_lock() {
+    let _turn = match Held::take(lock) {
         Err(TryLockError::WouldBlock) => return Ok(None),
         locked => locked.with_context(|| format!("cannot lock {}", path.display()))?,
-    }
+    };
     let made = open(loaded, &models).catch_up(BUDGET).await;
     let made = made.map_err(|cause| anyhow!("cannot index the history for search: {cause}"))?;
     Ok((made > 0).then(|| format!("Messages indexed by meaning: {made}")))

@@ -110,7 +110,8 @@ pub fn command_environment(loaded @ Loaded { config, env, .. }: &Loaded) -> Vec<
     });
     let passed =
         config.terminal.env_passthrough.iter().filter_map(|name| Some((name.into(), env.get(name)?.into())));
-    kept.chain(passed).chain(crate::features::skills::command_variables(loaded)).collect()
+    let profile = ("HERMES_SESSION_PROFILE".into(), loaded.home.profile.as_str().into());
+    kept.chain(passed).chain([profile]).chain(crate::features::skills::command_variables(loaded)).collect()
 }
 
 /// For a script with the owner's rights: `.env` over the process's own, less the keys of models.

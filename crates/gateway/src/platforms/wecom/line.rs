@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use talaria_net::Url;
+use talaria_protocol::Held;
 use tokio::sync::{Mutex, mpsc, oneshot};
 use tokio::time::{Instant, sleep, timeout};
 
@@ -47,7 +48,7 @@ pub struct Caller {
 pub struct Connection {
     pulse: Pulse,
     jobs: mpsc::Receiver<Job>,
-    _lock: File,
+    _lock: Held,
 }
 
 impl Line {
@@ -60,8 +61,8 @@ impl Line {
     /// Whether some process of this home has been let in with these credentials, and is still connected.
     pub fn is_in_use(&self) -> bool {
         let is_held = |file: File| {
-            matches!(file.try_lock(), Err(TryLockError::WouldBlock))
-                && file.metadata().is_ok_and(|about| about.len() > 0)
+            file.metadata().is_ok_and(|about| about.len() > 0)
+                && matches!(Held::take(file), Err(TryLockError::WouldBlock))
         };
         File::open(&self.lock).is_ok_and(is_held)
     }
@@ -92,7 +93,7 @@ impl Line {
     }
 
     async fn connect(&self) -> Result<(Connection, Caller), Fault> {
-        let lock = self.take_lock().await?;
+        let lock = Held(self.take_lock().await?);
         let mut pulse = Pulse::open(&self.api, self.url.clone(), HEARTBEAT).await?;
         let hello = frame("aibot_subscribe", None, json!({ "bot_id": self.bot, "secret": self.secret }));
         pulse.send(&hello).await?;
@@ -109,7 +110,7 @@ impl Line {
             FaultKind::Refused => Fault { kind: FaultKind::Unusable, ..fault },
             _ => harmless(fault),
         })?;
-        lock.set_len(1).map_err(|error| self.unlockable(&error))?;
+        lock.0.set_len(1).map_err(|error| self.unlockable(&error))?;
         let (sender, jobs) = mpsc::channel(1);
         Ok((Connection { pulse, jobs, _lock: lock }, Caller { api: self.api.clone(), jobs: sender }))
     }

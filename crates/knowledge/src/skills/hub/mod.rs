@@ -15,8 +15,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 pub use origin::{Fetched, Origin};
+pub(crate) use publish::copy;
 pub use publish::{pack, push};
 pub use review::{difference, review};
+pub(crate) use unpack::copy_folder;
 
 use super::{Skill, Skills, Source, slug, standard};
 use crate::files::{self, failure, relocate};
@@ -98,7 +100,7 @@ impl Skills {
         let staging = std::fs::create_dir_all(&hub).and_then(|()| tempfile::tempdir_in(&hub));
         let staging = staging.map_err(|error| failure("write to", &hub, error))?;
         let copy = staging.path().join("skill");
-        unpack::Unpacker::new(&copy).folder(skill.folder.as_deref().ok_or("it has no folder")?)?;
+        copy_folder(skill.folder.as_deref().ok_or("it has no folder")?, &copy)?;
         let pin = Pin {
             content_hash: contents::digest_of(&copy)?,
             install_path: place.strip_prefix(self.folder()).unwrap_or(place).to_string_lossy().into_owned(),
@@ -115,12 +117,20 @@ impl Skills {
 
     /// Moves an installed skill to the archive, and says where.
     pub fn uninstall(&self, skill: &Skill) -> Result<PathBuf, String> {
-        let _lock = self.lock()?;
-        let Some(folder) = skill.folder.as_deref().filter(|_| skill.source == Source::Installed) else {
+        if skill.source != Source::Installed {
             let name = &skill.name;
             return Err(format!(
                 "`{name}` was not installed from elsewhere; to switch it off, list it in `skills.disabled`"
             ));
+        }
+        self.put_away(skill)
+    }
+
+    /// The same for any skill of the home.
+    pub fn put_away(&self, skill: &Skill) -> Result<PathBuf, String> {
+        let _lock = self.lock()?;
+        let Some(folder) = skill.folder.as_deref().filter(|folder| folder.starts_with(self.folder())) else {
+            return Err(format!("{} is not in this home; move it away yourself", skill.place()));
         };
         let archived = self.archive_place(&skill.slug);
         relocate(folder, &archived)?;

@@ -43,7 +43,7 @@ pub async fn push(skill: &Skill, url: &str) -> Result<String, String> {
     Ok(branch)
 }
 
-fn copy(skill: &Skill, to: &Path) -> Result<(), String> {
+pub fn copy(skill: &Skill, to: &Path) -> Result<(), String> {
     let mut unpacker = Unpacker::new(to);
     match &skill.folder {
         Some(folder) => unpacker.folder(folder)?,

@@ -56,7 +56,13 @@ pub fn review(skill: &Skill, most: usize) -> Result<String, String> {
 
 /// A unified diff of every file of two versions of a skill.
 pub fn difference(old: &Skill, new: &Skill) -> Result<String, String> {
-    let folders = [old, new].map(|skill| skill.folder.as_deref().unwrap_or(Path::new("")));
+    // A built-in skill has no folder.
+    let scratch = super::scratch()?;
+    [old, new]
+        .into_iter()
+        .filter(|skill| skill.folder.is_none())
+        .try_for_each(|skill| super::copy(skill, scratch.path()))?;
+    let folders = [old, new].map(|skill| skill.folder.as_deref().unwrap_or(scratch.path()));
     let names: BTreeSet<_> =
         contents::list(folders[0])?.into_iter().chain(contents::list(folders[1])?).collect();
     let of_file = |name: &std::path::PathBuf| {

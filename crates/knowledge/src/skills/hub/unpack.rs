@@ -121,6 +121,10 @@ impl Unpacker {
     }
 }
 
+pub fn copy_folder(from: &Path, to: &Path) -> Result<(), String> {
+    Unpacker::new(to).folder(from)
+}
+
 fn text_start(bytes: &[u8]) -> &[u8] {
     &bytes[..bytes.len().min(100)]
 }

@@ -2,7 +2,9 @@
 
 mod attach;
 mod options;
+mod worktree;
 
+use std::path::Path;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,7 +12,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use talaria_core::Door;
 use talaria_models::Target;
-use talaria_protocol::{Image, Learning, Op, Seq};
+use talaria_protocol::{Image, Journal, Learning, Op, Seq, SessionInfo};
 
 use super::plain::Plain;
 use super::remote::Remote;
@@ -22,6 +24,7 @@ use crate::models::ConfiguredModels;
 use crate::{backend, upkeep, wiring};
 use options::Request;
 pub use options::{ChatArgs, Choices};
+use worktree::Worktree;
 
 pub fn run(home: Result<Home>, args: ChatArgs) -> Result<ExitCode> {
     let (format, usage_file) = (args.output, args.usage_file.clone());
@@ -86,8 +89,21 @@ async fn chat(home: &Home, mut args: ChatArgs) -> Result<ExitCode> {
         kit.knowledge.push(Arc::new(crate::features::instructions::SessionId));
     }
     let agent = wiring::adapted_agent(&loaded, kit, |agent| plain.adapt(agent))?;
-    let workspace = backend::workspace(&loaded.config.terminal)?;
-    let resume = resume.map(|name| resume::find(&*agent.journal, name, &workspace)).transpose()?;
+    let (here, is_far) =
+        (backend::workspace(&loaded.config.terminal)?, loaded.config.terminal.far_workspace().is_some());
+    ensure!(
+        !(args.worktree && is_far),
+        "-w makes a folder on this machine, where this backend does not work"
+    );
+    let resume = resume.map(|name| resume::look_up(&*agent.journal, name, &here)).transpose()?;
+    let worktree = args.worktree.then(|| Worktree::add(&here)).transpose()?;
+    let workspace = worktree.as_ref().map_or(here, |worktree| worktree.path.clone());
+    let place = |session: SessionInfo| {
+        let moves =
+            args.no_restore_cwd || args.worktree || (!is_far && worktree::was_removed(&session.workspace));
+        placed(&*agent.journal, &session, &workspace, moves)
+    };
+    let resume = resume.map(place).transpose()?;
     let link = agent.connect(Door {
         source: args.source.clone().unwrap_or_else(|| "cli".to_owned()),
         can_ask: interactive || args.park.is_some(),
@@ -118,12 +134,25 @@ async fn chat(home: &Home, mut args: ChatArgs) -> Result<ExitCode> {
     oneshot::run_counted(link, input, args.output, args.noise(), args.usage_file.as_deref()).await
 }
 
+fn placed(
+    journal: &dyn Journal,
+    session: &SessionInfo,
+    workspace: &Path,
+    moves: bool,
+) -> Result<SessionInfo> {
+    if moves && session.workspace != workspace {
+        resume::move_to(journal, session, workspace)?;
+    }
+    resume::find(journal, &session.id, workspace)
+}
+
 async fn chat_remotely(home: &Home, url: &str, args: ChatArgs) -> Result<ExitCode> {
     let limits = (args.max_turns, args.time_limit, args.park, &args.source);
     ensure!(
         args.choices == Choices::default()
             && args.terms == Terms::default()
-            && (args.plain, args.checkpoints, args.pass_session_id) == Default::default()
+            && (args.plain, args.checkpoints, args.pass_session_id, args.worktree, args.no_restore_cwd)
+                == Default::default()
             && limits == (None, None, None, &None),
         "with --remote, the key and the config there set the model, tools and limits; \
          only -q, -z, -Q, -v, -r, -c, --image and --output apply"

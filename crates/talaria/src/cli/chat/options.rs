@@ -36,6 +36,12 @@ pub struct ChatArgs {
     /// Go back to an unfinished session, or else the latest, or the named one
     #[arg(short = 'c', long = "continue", value_name = "NAME", num_args = 0..=1, default_missing_value = "", conflicts_with = "resume")]
     carry_on: Option<String>,
+    /// Move the resumed session to this folder, rather than go on in its own
+    #[arg(long, hide_short_help = true)]
+    pub(super) no_restore_cwd: bool,
+    /// Work in a new git worktree, on a branch of its own
+    #[arg(short, long)]
+    pub(super) worktree: bool,
     #[command(flatten)]
     pub(super) choices: Choices,
     /// Model requests that one turn may make [default: 90]
@@ -110,6 +116,8 @@ impl ChatArgs {
             output: self.output.or(earlier.output),
             resume: self.resume.or(earlier.resume),
             carry_on: self.carry_on.or(earlier.carry_on),
+            no_restore_cwd: self.no_restore_cwd || earlier.no_restore_cwd,
+            worktree: self.worktree || earlier.worktree,
             choices: Choices {
                 model: self.choices.model.or(earlier.choices.model),
                 provider: self.choices.provider.or(earlier.choices.provider),

@@ -1,14 +1,14 @@
 //! `talaria gateway`.
 
-mod setup;
+pub(super) mod setup;
 
 use std::process::ExitCode;
 
 use anyhow::Result;
 
-use super::service;
+use super::{output, service};
 use crate::daemon;
-use crate::home::{Home, Root};
+use crate::home::Root;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -19,11 +19,7 @@ pub struct Args {
 #[derive(clap::Subcommand)]
 enum Action {
     /// Serve the chat platforms and run the jobs, until stopped
-    Run {
-        /// Stop a gateway that already serves this home, and take over
-        #[arg(long)]
-        replace: bool,
-    },
+    Run(Run),
     /// Connect a platform, and check its credentials. Outside a terminal, it only checks
     Setup {
         /// Its id, such as wecom or telegram
@@ -33,10 +29,29 @@ enum Action {
     Service(service::Action),
 }
 
-pub async fn run(root: &Root, home: &Home, Args { action }: Args) -> Result<ExitCode> {
-    match action.unwrap_or(Action::Run { replace: false }) {
-        Action::Run { replace } => daemon::run(root, home, replace).await.map(|()| ExitCode::SUCCESS),
-        Action::Setup { platform } => setup::run(home, platform.as_deref()).await.map(|()| ExitCode::SUCCESS),
-        Action::Service(action) => service::run(root, home, action),
+#[derive(clap::Args, Default)]
+struct Run {
+    /// Stop a gateway that already serves this home, and take over
+    #[arg(long, visible_alias = "force")]
+    replace: bool,
+    /// Show the log here too; given twice, at DEBUG level
+    #[arg(short, long, action = clap::ArgAction::Count)]
+    verbose: u8,
+    /// Show nothing here but a fatal error
+    #[arg(short, long, conflicts_with = "verbose")]
+    quiet: bool,
+}
+
+pub async fn run(root: &Root, profile: Option<&str>, Args { action }: Args) -> Result<ExitCode> {
+    match action.unwrap_or(Action::Run(Run::default())) {
+        Action::Run(Run { replace, verbose, quiet }) => {
+            output::set_quiet(quiet);
+            let outcome = daemon::run(root, &root.home(profile)?, replace, verbose).await;
+            output::set_quiet(false);
+            outcome?;
+        }
+        Action::Setup { platform } => setup::run(&root.home(profile)?, platform.as_deref()).await?,
+        Action::Service(action) => return service::run(root, profile, action),
     }
+    Ok(ExitCode::SUCCESS)
 }

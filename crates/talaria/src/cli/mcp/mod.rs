@@ -1,6 +1,7 @@
 //! `talaria mcp`.
 
 mod add;
+mod configure;
 mod login;
 mod serve;
 mod show;
@@ -41,6 +42,9 @@ enum Action {
         #[arg(long)]
         json: bool,
     },
+    /// Tick the tools of a server that are offered
+    #[command(alias = "config")]
+    Configure { name: String },
     /// Take a server out of the config, and delete its login
     #[command(alias = "rm")]
     Remove { name: String },
@@ -64,6 +68,7 @@ pub async fn run(home: &Home, Args { action }: Args) -> Result<()> {
             let server = usable(&load_aloud(home)?, &name)?;
             show::tools(&*server.test().await.map_err(anyhow::Error::msg)?, json)
         }
+        Action::Configure { name } => configure::run(home, &name).await,
         Action::Remove { name } => {
             forget(&load_aloud(home)?, &name)?;
             change(home, &key_of(&name), None)?;

@@ -1,5 +1,6 @@
 //! `talaria profile`.
 
+mod alias;
 mod copies;
 
 use std::path::PathBuf;
@@ -51,6 +52,16 @@ enum Action {
     },
     /// Make a profile the one that is used without -p
     Use { name: String },
+    /// Write a command to ~/.local/bin that runs Talaria with this profile
+    Alias {
+        profile_name: String,
+        /// The command's name [default: the profile's]
+        #[arg(long)]
+        name: Option<String>,
+        /// Delete the command instead
+        #[arg(long)]
+        remove: bool,
+    },
     /// Give a profile another name
     Rename { name: String, new_name: String },
     /// Write a profile to a zip file, without its .env and logins
@@ -134,6 +145,13 @@ pub fn run(root: &Root, chosen: Option<&str>, Args { action, json }: Args) -> Re
             let name = root.home(Some(&name))?.profile;
             activate(root, &name)?;
             format!("Now using the profile {name}")
+        }
+        Action::Alias { profile_name, name, remove: true } => {
+            alias::remove(&root.place(name.as_ref().unwrap_or(&profile_name))?.profile)?
+        }
+        Action::Alias { profile_name, name, remove: false } => {
+            let name = root.place(name.as_ref().unwrap_or(&profile_name))?.profile;
+            alias::write(root, &root.home(Some(&profile_name))?, &name)?
         }
         Action::Rename { name, new_name } => {
             let (old, new) = (named(root, &name)?, unused(root, &new_name)?);

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
+use super::system::Account;
 use crate::home::Home;
 
 /// Longer than a graceful stop takes.
@@ -11,13 +12,15 @@ pub const STOP_SECONDS: u64 = 60;
 
 pub struct Definition {
     pub home: Home,
+    /// Whom the system's service runs as.
+    pub account: Option<Account>,
     program: String,
     /// No secret is among them: the gateway reads `.env`.
     variables: Vec<(&'static str, String)>,
 }
 
 impl Definition {
-    pub fn here(root: &Path, home: &Home) -> Result<Self> {
+    pub fn here(root: &Path, home: &Home, account: Option<Account>) -> Result<Self> {
         let program = text(&std::env::current_exe().context("cannot find Talaria's own program")?)?;
         let mut variables = vec![("TALARIA_HOME", text(root)?)];
         // A service starts with next to nothing, and the agent's commands need the owner's programs.
@@ -29,11 +32,11 @@ impl Definition {
                     .map(|value| (name, value)),
             );
         }
-        Ok(Self { home: home.clone(), program, variables })
+        Ok(Self { home: home.clone(), account, program, variables })
     }
 
     pub fn unit(&self) -> Result<String> {
-        let Self { home: Home { profile, .. }, program, variables } = self;
+        let Self { home: Home { profile, .. }, account, program, variables } = self;
         ensure!(
             !program.contains(['"', '\'', '\\']),
             "systemd cannot run {program}, which has a quote or backslash in its path; move the program"
@@ -45,11 +48,19 @@ impl Definition {
             .iter()
             .map(|(name, value)| format!("Environment={}\n", quote(&format!("{name}={value}"))))
             .collect();
+        let (after, user, target) = match account {
+            Some(Account { name, .. }) => (
+                "Wants=network-online.target\nAfter=network-online.target\n",
+                format!("User={}\nWorkingDirectory=~\n", name.replace('%', "%%")),
+                "multi-user",
+            ),
+            None => ("", String::new(), "default"),
+        };
         Ok(format!(
-            "[Unit]\nDescription=Talaria gateway ({profile})\nStartLimitIntervalSec=0\n\n\
-             [Service]\nExecStart={} --profile {profile} gateway run\n{variables}\
+            "[Unit]\nDescription=Talaria gateway ({profile})\n{after}StartLimitIntervalSec=0\n\n\
+             [Service]\n{user}ExecStart={} --profile {profile} gateway run\n{variables}\
              Restart=on-failure\nRestartSec=10\nKillMode=mixed\nTimeoutStopSec={STOP_SECONDS}\n\n\
-             [Install]\nWantedBy=default.target\n",
+             [Install]\nWantedBy={target}.target\n",
             quote(program)
         ))
     }

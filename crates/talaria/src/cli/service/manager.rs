@@ -1,4 +1,4 @@
-//! Speaks to the user's own systemd or launchd.
+//! Speaks to systemd or launchd.
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -7,6 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use talaria_protocol::text;
 
 use super::definition::Definition;
+use super::system::Account;
 use crate::home::{DEFAULT_PROFILE, Home};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -17,6 +18,8 @@ enum Manager {
 
 pub struct Service {
     manager: Manager,
+    /// As against the user's own.
+    is_the_systems: bool,
     program: PathBuf,
     name: String,
     pub file: PathBuf,
@@ -25,6 +28,25 @@ pub struct Service {
 impl Service {
     /// Each home has a service of its own. It need not be installed.
     pub fn find(root: &Path, home: &Home) -> Result<Self> {
+        Self::of_user(
+            root,
+            home,
+            &std::env::home_dir().context("cannot tell where your home folder is; set HOME")?,
+        )
+    }
+
+    pub fn of_system(root: &Path, home: &Home, account: &Account) -> Result<Self> {
+        let own = Self::of_user(root, home, &account.folder)?;
+        ensure!(
+            own.manager == Manager::Systemd,
+            "only systemd has a service for the whole system; leave out --system"
+        );
+        let user = account.name.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+        let name = own.name.replace(".service", &format!(".{user}.service"));
+        Ok(Self { is_the_systems: true, file: Path::new("/etc/systemd/system").join(&name), name, ..own })
+    }
+
+    fn of_user(root: &Path, home: &Home, user: &Path) -> Result<Self> {
         let path = std::env::var_os("PATH").unwrap_or_default();
         let on_path =
             |name| std::env::split_paths(&path).map(|folder| folder.join(name)).find(|file| file.is_file());
@@ -36,7 +58,6 @@ impl Service {
                 "neither systemctl nor launchctl is on PATH; have your own supervisor start `talaria gateway run`"
             );
         };
-        let user = std::env::home_dir().context("cannot tell where your home folder is; set HOME")?;
         let mut suffix =
             if home.profile == DEFAULT_PROFILE { String::new() } else { format!("-{}", home.profile) };
         let root: PathBuf = root.components().collect();
@@ -56,7 +77,7 @@ impl Service {
                 (name.clone(), user.join(format!("Library/LaunchAgents/{name}.plist")))
             }
         };
-        Ok(Self { manager, program, name, file })
+        Ok(Self { manager, is_the_systems: false, program, name, file })
     }
 
     pub fn is_installed(&self) -> bool {
@@ -72,16 +93,22 @@ impl Service {
 
     pub fn advice(&self) -> Option<&'static str> {
         let linger = "To keep it running while you are logged out, run `loginctl enable-linger` once.";
-        (self.manager == Manager::Systemd).then_some(linger)
+        (self.manager == Manager::Systemd && !self.is_the_systems).then_some(linger)
     }
 
-    pub fn enable(&self) -> Result<()> {
+    /// Whether it starts by itself.
+    pub fn set_enabled(&self, on: bool) -> Result<()> {
         match self.manager {
             Manager::Systemd => {
-                self.call(&["daemon-reload"]).and_then(|()| self.call(&["enable", &self.name]))
+                self.call(&["daemon-reload"])?;
+                self.call(&[if on { "enable" } else { "disable" }, &self.name])
             }
             Manager::Launchd => self.call(&["enable", &self.target()]),
         }
+    }
+
+    pub fn is_launchd(&self) -> bool {
+        self.manager == Manager::Launchd
     }
 
     pub fn start(&self) -> Result<()> {
@@ -124,13 +151,14 @@ impl Service {
     }
 
     fn call(&self, arguments: &[&str]) -> Result<()> {
-        let (program, scope) =
-            (self.program.display(), (self.manager == Manager::Systemd).then_some("--user"));
+        let (program, is_own) = (self.program.display(), !self.is_the_systems);
+        let scope = (self.manager == Manager::Systemd && is_own).then_some("--user");
+        let cure = if is_own { "in your own login, not under su or sudo" } else { "with sudo" };
         let ran = Command::new(&self.program).args(scope).args(arguments).stdin(Stdio::null()).output();
         let ran = ran.with_context(|| format!("cannot run {program}"))?;
         ensure!(
             ran.status.success(),
-            "`{program} {}` failed: {}. Run this in your own login, not under su or sudo, or use `talaria gateway run`",
+            "`{program} {}` failed: {}. Run this {cure}, or use `talaria gateway run`",
             arguments.join(" "),
             text::preview(&String::from_utf8_lossy(&ran.stderr), 400)
         );

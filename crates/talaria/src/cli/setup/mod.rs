@@ -5,13 +5,15 @@
 mod choice;
 mod menu;
 mod proof;
+mod section;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use talaria_models::Provider;
 use talaria_protocol::{ModelError, ModelErrorKind};
 
 use super::config::load_aloud;
 use super::{ask, auth, output};
+use crate::backup;
 use crate::config::{self, Loaded};
 use crate::home::Home;
 use crate::logins::Service;
@@ -19,7 +21,30 @@ use crate::logins::slots::{BUILT_IN, CUSTOM, Slot, State, configured_provider, h
 use choice::has_own_address;
 pub use choice::{Choice, built_in_name};
 
-pub const FOR_SCRIPTS: &str = "\
+#[derive(clap::Args, Default, PartialEq)]
+pub struct Args {
+    /// The part to set up [default: model]
+    #[arg(ignore_case = true)]
+    section: Option<Section>,
+    /// Ask nothing and change nothing: print the commands that a script can use
+    #[arg(long)]
+    non_interactive: bool,
+    /// First move config.yaml to the home's backups, so that every default applies
+    #[arg(long, conflicts_with = "non_interactive")]
+    reset: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Section {
+    Model,
+    Gateway,
+    Tools,
+    Agent,
+    Terminal,
+    Tts,
+}
+
+const FOR_SCRIPTS: &str = "\
 Nothing was changed. These set Talaria up without a question:
 
   talaria auth add PROVIDER < KEY_FILE
@@ -27,12 +52,41 @@ Nothing was changed. These set Talaria up without a question:
   talaria config set KEY VALUE
   talaria doctor";
 
-pub async fn run(home: &Home) -> Result<()> {
-    ensure!(
-        ask::is_possible(),
-        "setup asks questions, so it needs a terminal\n\n\
-         hint: pipe a key to `talaria auth add PROVIDER`, then run `talaria model NAME --provider PROVIDER`"
-    );
+pub async fn run(home: &Home, Args { section, non_interactive, reset }: Args) -> Result<()> {
+    if non_interactive {
+        return Ok(output::print(FOR_SCRIPTS)?);
+    }
+    if reset {
+        put_config_away(home)?;
+        if !ask::is_possible() {
+            return Ok(());
+        }
+    }
+    match section.unwrap_or(Section::Model) {
+        Section::Model => choose_model(home).await,
+        Section::Gateway => super::gateway::setup::run(home, None).await,
+        Section::Tools => super::tools::choose(home),
+        Section::Agent => section::edit(home, "agent"),
+        Section::Terminal => section::edit(home, "terminal"),
+        Section::Tts => section::edit(home, "tts"),
+    }
+}
+
+fn put_config_away(home: &Home) -> Result<()> {
+    if !home.config().exists() {
+        return Ok(output::print("There is no config.yaml, so every default applies already.")?);
+    }
+    let folder = home.path.join(talaria_store::BACKUPS);
+    let kept = backup::fresh_path(&folder, "config", ".yaml");
+    backup::make_folder(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
+    std::fs::rename(home.config(), &kept).with_context(|| format!("cannot write {}", kept.display()))?;
+    Ok(output::print(format!("Every default applies again. Your settings are in {}", kept.display()))?)
+}
+
+async fn choose_model(home: &Home) -> Result<()> {
+    ask::require_terminal(
+        "pipe a key to `talaria auth add PROVIDER`, then run `talaria model NAME --provider PROVIDER`",
+    )?;
     output::note("Choose a model. It is tried with a real call before anything is saved.\n");
     converse(home).await?;
     let talaria = match home.profile.as_str() {

@@ -2,32 +2,32 @@
 
 use anyhow::{Context, Error, Result, bail, ensure};
 use talaria_knowledge::skills::hub::{self, Fetched, Origin, Pin};
-use talaria_knowledge::skills::{Skill, Source, contents};
+use talaria_knowledge::skills::{Catalogue, Skill, Source, contents};
 
 use super::{Shelf, agreed, output, share};
 
 /// Of the text and of each script, before the question.
-const LINES_SHOWN: usize = 60;
+pub const LINES_SHOWN: usize = 60;
 
 #[derive(clap::Args)]
 pub struct Install {
     /// `OWNER/REPO[/PATH][@REF]`, a git `URL[#REF]`, an archive's file or URL, a folder, or a name in a tap
-    source: String,
+    pub source: String,
     /// Which skill, if the source holds several
     #[arg(long)]
-    name: Option<String>,
+    pub name: Option<String>,
     /// A folder to group it in
     #[arg(long)]
-    category: Option<String>,
+    pub category: Option<String>,
     /// Refuse it unless its files have this hash, as `inspect` prints it
     #[arg(long)]
-    hash: Option<String>,
+    pub hash: Option<String>,
     /// Replace a skill of its name, which goes to the archive
     #[arg(long)]
-    force: bool,
+    pub force: bool,
     /// Do not ask
     #[arg(short, long)]
-    yes: bool,
+    pub yes: bool,
 }
 
 #[derive(clap::Args)]
@@ -137,15 +137,8 @@ pub async fn check(shelf: &Shelf, name: Option<String>) -> Result<()> {
 
 pub async fn update(shelf: &Shelf, args: Update) -> Result<()> {
     let catalogue = shelf.skills.catalogue();
-    let chosen: Vec<&Skill> = match &args.name {
-        Some(name) => vec![shelf.find(&catalogue, name)?],
-        None => catalogue.skills().filter(|skill| skill.source == Source::Installed).collect(),
-    };
-    if chosen.is_empty() {
-        output::note("no skill has been installed from elsewhere");
-    }
     let mut failed = Vec::new();
-    for skill in chosen {
+    for skill in named_or_installed(shelf, &catalogue, args.name.as_deref())? {
         if let Err(error) = update_one(shelf, skill, &args).await {
             output::error(&format!("{}: {error:#}", skill.name));
             failed.push(skill.name.as_str());
@@ -153,6 +146,21 @@ pub async fn update(shelf: &Shelf, args: Update) -> Result<()> {
     }
     ensure!(failed.is_empty(), "not updated: {}", failed.join(", "));
     Ok(())
+}
+
+pub fn named_or_installed<'a>(
+    shelf: &Shelf,
+    catalogue: &'a Catalogue,
+    name: Option<&str>,
+) -> Result<Vec<&'a Skill>> {
+    let chosen: Vec<&Skill> = match name {
+        Some(name) => vec![shelf.find(catalogue, name)?],
+        None => catalogue.skills().filter(|skill| skill.source == Source::Installed).collect(),
+    };
+    if chosen.is_empty() {
+        output::note("no skill has been installed from elsewhere");
+    }
+    Ok(chosen)
 }
 
 async fn update_one(shelf: &Shelf, old: &Skill, args: &Update) -> Result<()> {

@@ -137,6 +137,29 @@ pub async fn inspect(shelf: &Shelf, typed: &str, name: Option<&str>) -> Result<(
     show(skill)
 }
 
+/// It shows, and judges only the pin.
+pub fn audit(shelf: &Shelf, name: Option<&str>, deep: bool) -> Result<()> {
+    let (catalogue, mut edited) = (shelf.skills.catalogue(), Vec::new());
+    for skill in install::named_or_installed(shelf, &catalogue, name)? {
+        let standing = match shelf.skills.pin_of(skill).map_err(Error::msg)? {
+            Some(pin) if pin.is_broken_by(skill) => {
+                edited.push(skill.name.as_str());
+                format!("differs from what was installed from {}", pin.identifier)
+            }
+            Some(pin) => format!("is as it was installed from {}", pin.identifier),
+            None => "was not installed from elsewhere".to_owned(),
+        };
+        let review = hub::review(skill, if deep { usize::MAX } else { install::LINES_SHOWN });
+        output::print(format!("{} {standing}.\n{}", skill.name, review.map_err(Error::msg)?))?;
+    }
+    ensure!(
+        edited.is_empty(),
+        "edited since they were installed: {}; `talaria skills update NAME --force` shows how, and renews one",
+        edited.join(", ")
+    );
+    Ok(())
+}
+
 pub fn lint(shelf: &Shelf, named: &[String]) -> Result<()> {
     let catalogue = shelf.skills.catalogue();
     let (mut checked, mut findings) = (0, Vec::new());

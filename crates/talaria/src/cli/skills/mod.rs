@@ -1,9 +1,12 @@
 //! `talaria skills`: look at skills, get them from elsewhere, and run their scripts.
 
+mod built_in;
 mod install;
 mod look;
 mod run;
 mod share;
+mod snapshot;
+mod switch;
 
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;
@@ -46,6 +49,39 @@ enum Command {
     Update(install::Update),
     /// Say which installed skills have changed at their source
     Check { name: Option<String> },
+    /// Show what each installed skill would run, and fail if one differs from its pin
+    Audit {
+        name: Option<String>,
+        /// Show every line of its text and scripts
+        #[arg(long)]
+        deep: bool,
+    },
+    /// Write down which skills are installed and from where, or install those of such a file
+    Snapshot(snapshot::Args),
+    /// Tick the skills that are offered
+    Config,
+    /// Switch all built-in skills off
+    OptOut,
+    /// Switch them on again
+    OptIn,
+    /// List your skills that stand in for a built-in one
+    ListModified {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Show how such a skill differs from the built-in one
+    Diff { name: String },
+    /// Go back to the built-in skill; yours goes to the archive
+    Reset {
+        name: String,
+        /// Accepted for Hermes' sake: this is what a reset does
+        #[arg(long, hide = true)]
+        restore: bool,
+        /// Do not ask
+        #[arg(short, long)]
+        yes: bool,
+    },
     /// Move an installed skill to the archive
     Uninstall { name: String },
     /// Pack a skill, or push it to a repository as a new branch
@@ -91,6 +127,14 @@ pub async fn run(home: &Home, args: Args) -> Result<ExitCode> {
         Command::Inspect { source, name } => look::inspect(&shelf, &source, name.as_deref()).await?,
         Command::Install(args) => install::install(&shelf, args).await?,
         Command::Update(args) => install::update(&shelf, args).await?,
+        Command::Audit { name, deep } => look::audit(&shelf, name.as_deref(), deep)?,
+        Command::Snapshot(args) => snapshot::run(&shelf, args).await?,
+        Command::Config => switch::choose(&shelf)?,
+        Command::OptOut => switch::built_in(&shelf, false)?,
+        Command::OptIn => switch::built_in(&shelf, true)?,
+        Command::ListModified { json } => built_in::list_modified(&shelf, json)?,
+        Command::Diff { name } => built_in::diff(&shelf, &name)?,
+        Command::Reset { name, yes, .. } => built_in::reset(&shelf, &name, yes)?,
         Command::Uninstall { name } => install::uninstall(&shelf, &name)?,
         Command::Publish(args) => share::publish(&shelf, args).await?,
         Command::Tap(args) => share::taps(&shelf, args).await?,

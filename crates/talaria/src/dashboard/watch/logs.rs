@@ -68,7 +68,7 @@ fn filter(request: &Request, name: Name) -> Result<Filter> {
     let ago = |age: String| age.parse().ok().and_then(|age| Filter::ago(age).ok());
     let wrong = || refuse(400, "`since` must be an age, such as 30m or 2d");
     let since = request.query("since").map(|age| ago(age).ok_or_else(wrong)).transpose()?;
-    Ok(Filter { level, words, since })
+    Ok(Filter { level, component: None, words, since })
 }
 
 fn choice<T: ValueEnum>(request: &Request, name: &str) -> Result<Option<T>> {

@@ -219,6 +219,7 @@ impl Import {
         let _claim = store.map(|store| store.claim(&info.id)).transpose()?;
         let zone = self.loaded.config.time_zone()?;
         let mut scribe = Scribe::new(session, run.trust_in(past, session)?, &zone);
+        scribe.note_correspondent();
         for step in steps.iter().map(Some).chain([None]) {
             match step {
                 Some(Step::Message(id)) => {

@@ -11,6 +11,7 @@ use anyhow::{Context, Result, bail};
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, Row};
 use serde_json::Value;
+use talaria_protocol::Correspondent;
 
 use super::message::Message;
 
@@ -30,6 +31,7 @@ pub struct Session {
     pub source: String,
     pub title: Option<String>,
     pub user: Option<String>,
+    pub correspondent: Option<Correspondent>,
     pub cwd: Option<String>,
     pub model: Option<String>,
     pub provider: Option<String>,
@@ -91,6 +93,13 @@ impl Past {
                 id: text(row, "id").unwrap_or_default(),
                 title: text(row, "title"),
                 user: text(row, "user_id"),
+                correspondent: text(row, "user_id").or_else(|| text(row, "chat_id")).map(|_| Correspondent {
+                    user_id: text(row, "user_id"),
+                    chat_id: text(row, "chat_id"),
+                    chat_type: text(row, "chat_type"),
+                    session_key: text(row, "session_key"),
+                    ..Correspondent::default()
+                }),
                 cwd: text(row, "cwd"),
                 model: text(row, "model"),
                 provider: text(row, "billing_provider"),

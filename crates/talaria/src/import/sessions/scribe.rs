@@ -4,6 +4,7 @@
 
 use jiff::tz::TimeZone;
 use serde_json::{Value, json};
+use talaria_protocol::Setup;
 use talaria_protocol::{
     Compaction, EndReason, Ending, Entry, Origin, Record, Reply, Seq, ToolCall, ToolResult, ToolStatus,
     Trust, text,
@@ -67,6 +68,14 @@ impl<'a> Scribe<'a> {
             is_marked: false,
             opening: String::new(),
             mended: 0,
+        }
+    }
+
+    /// Its prefix is built when it is taken up.
+    pub fn note_correspondent(&mut self) {
+        if let Some(correspondent) = self.session.correspondent.clone() {
+            let setup = Setup { correspondent: Some(correspondent.into()), ..Setup::default() };
+            self.add(Some("agent"), Entry::Setup(setup));
         }
     }
 
