@@ -6,6 +6,7 @@
 mod edit;
 mod entries;
 mod file;
+mod filter;
 mod job;
 mod jobs;
 mod overview;

@@ -94,7 +94,7 @@ impl Jobs {
         entry["next_run_at"] = overview.next_ms.first().copied().map(at).into();
         entry["last_run_at"] =
             last.and_then(|run| run.started_at_ms).map(at).or(job.last_run_at.clone()).into();
-        entry["last_status"] = last.map(|run| if run.status == Status::Ok { "ok" } else { "error" }).into();
+        entry["last_status"] = last.map(|run| run.status.verdict()).into();
         entry["last_error"] = last.and_then(|run| run.error.clone()).into();
         entry["last_delivery_error"] = overview.undelivered.clone().into();
         entry

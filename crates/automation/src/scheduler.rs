@@ -264,6 +264,10 @@ impl Rounds {
 
 #[async_trait]
 impl Triggers for Scheduler {
+    async fn filter(&self, script: &str, payload: &str) -> Result<Option<String>, String> {
+        self.jobs().filter(script, payload).await
+    }
+
     async fn webhook(&self, route: &str, key: &str, payload: &str) -> Result<usize, String> {
         let jobs = self.jobs();
         let mut waiting = jobs.list()?.jobs;

@@ -41,6 +41,21 @@ impl Jobs {
         if let Some(text) = &job.script_text {
             return Ok(Some(script(inline(name.as_ref(), text)?, text.clone())));
         }
+        if let Some(found) = self.script_in_home(name, confined)? {
+            return Ok(Some(found));
+        }
+        let of_skill = name.split_once('/').and_then(|(skill, file)| self.site.skill_script(skill, file));
+        let SkillScript { command, rights } = of_skill.unwrap_or_else(|| {
+            let (name, folder) = (text::preview(name, 200), self.ground.home.join("scripts"));
+            Err(format!(
+                "there is no script `{name}` in {}; put the file itself there, not a link to it",
+                folder.display()
+            ))
+        })?;
+        Ok(Some(Script { rights, confined: true, ..script(command, String::new()) }))
+    }
+
+    pub(crate) fn script_in_home(&self, name: &str, confined: bool) -> Result<Option<Script>, String> {
         let scripts = self.site.resolve(&self.ground.home, "scripts".as_ref())?;
         let inside = |name: &str| {
             self.site
@@ -48,25 +63,18 @@ impl Jobs {
                 .ok()
                 .filter(|path| path.starts_with(&scripts) && path.is_file())
         };
-        if let Some(path) = inside(name).or_else(|| inside(name.strip_prefix("scripts/")?)) {
-            let text = start_of(&path)?;
-            // Bash takes a byte order mark or a carriage return for part of a command.
-            let trips_bash = is_shell(&path, &text) && clean(&text) != text && text.len() < MAX_INLINE_BYTES;
-            let command = match trips_bash || (confined && self.ground.is_remote) {
-                true => inline(&path, &text)?,
-                false => format!("{} {}", interpreter(&path, &text), quote(&path.to_string_lossy())),
-            };
-            let (folder, rights) = (path.parent().map(Path::to_owned), vec![Right::Read(scripts)]);
-            return Ok(Some(Script { folder, rights, ..script(command, text) }));
-        }
-        let of_skill = name.split_once('/').and_then(|(skill, file)| self.site.skill_script(skill, file));
-        let SkillScript { command, rights } = of_skill.unwrap_or_else(|| {
-            let (name, folder) = (text::preview(name, 200), scripts.display());
-            Err(format!(
-                "there is no script `{name}` in {folder}; put the file itself there, not a link to it"
-            ))
-        })?;
-        Ok(Some(Script { rights, confined: true, ..script(command, String::new()) }))
+        let Some(path) = inside(name).or_else(|| inside(name.strip_prefix("scripts/")?)) else {
+            return Ok(None);
+        };
+        let text = start_of(&path)?;
+        // Bash takes a byte order mark or a carriage return for part of a command.
+        let trips_bash = is_shell(&path, &text) && clean(&text) != text && text.len() < MAX_INLINE_BYTES;
+        let command = match trips_bash || (confined && self.ground.is_remote) {
+            true => inline(&path, &text)?,
+            false => format!("{} {}", interpreter(&path, &text), quote(&path.to_string_lossy())),
+        };
+        let (folder, rights) = (path.parent().map(Path::to_owned), vec![Right::Read(scripts)]);
+        Ok(Some(Script { name: name.to_owned(), command, text, folder, rights, confined }))
     }
 }
 

@@ -101,6 +101,28 @@ pub struct AgentSettings {
     pub image_input_mode: crate::ImageInputMode,
     /// Is added to every system prompt, beside `SOUL.md`.
     pub system_prompt: Option<String>,
+    /// Which models are told to make a call rather than announce it: `auto`, `true`, `false`, or parts of their names.
+    pub tool_use_enforcement: serde_json::Value,
+    /// Seconds after which a turn on a chat platform is stopped, if its model has shown nothing. 0 for never.
+    pub gateway_timeout: u32,
+}
+
+impl AgentSettings {
+    /// Parts of the names of the models that `tool_use_enforcement` means. `None` leaves that to the prompt.
+    pub fn announcers(&self) -> Option<Vec<String>> {
+        let setting = &self.tool_use_enforcement;
+        let items = setting.as_array().map_or(std::slice::from_ref(setting), Vec::as_slice);
+        let words: Vec<_> =
+            items.iter().map(|item| item.as_str().map_or_else(|| item.to_string(), str::to_owned)).collect();
+        match &*words.join(",").trim().to_lowercase() {
+            "auto" | "null" => None,
+            "true" | "yes" | "on" | "always" => Some(vec![String::new()]),
+            "" | "false" | "no" | "off" | "never" => Some(Vec::new()),
+            names => Some(
+                names.split(',').map(str::trim).filter(|name| !name.is_empty()).map(str::to_owned).collect(),
+            ),
+        }
+    }
 }
 
 impl Default for AgentSettings {
@@ -117,6 +139,8 @@ impl Default for AgentSettings {
             disabled_toolsets: Vec::new(),
             image_input_mode: crate::ImageInputMode::Auto,
             system_prompt: None,
+            tool_use_enforcement: "auto".into(),
+            gateway_timeout: 0,
         }
     }
 }

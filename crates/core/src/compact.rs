@@ -31,11 +31,13 @@ pub struct CompressionSettings {
     pub target_ratio: f64,
     /// This many of the newest messages are kept too, up to twice that share.
     pub protect_last_n: usize,
+    /// The words of this many of the first messages are quoted in the summary, in as much room again as that has.
+    pub protect_first_n: usize,
 }
 
 impl Default for CompressionSettings {
     fn default() -> Self {
-        Self { enabled: true, threshold: 0.7, target_ratio: 0.2, protect_last_n: 20 }
+        Self { enabled: true, threshold: 0.7, target_ratio: 0.2, protect_last_n: 20, protect_first_n: 0 }
     }
 }
 
@@ -162,7 +164,8 @@ impl<'a> Compactor<'a> {
                 return Ok(false);
             }
             let room = self.caller.model.window().map_or(u64::MAX, |window| fold.room_in(window));
-            (replaced, summary::Job::new(&fold, before, share(room, SUMMARY_SHARE)))
+            let protected = session.agent.compression.protect_first_n;
+            (replaced, summary::Job::new(&fold, before, share(room, SUMMARY_SHARE), protected))
         };
         session.notice(Level::Info, format!("summarising about {replaced} tokens of older messages"));
         match job.write(self.caller, self.wish.focus.as_deref()).await {

@@ -48,6 +48,8 @@ pub struct Sources {
     pub project: Option<(String, String)>,
     /// How many characters of a file are taken, if not the usual number.
     pub file_chars: Option<usize>,
+    /// Parts of the names of the models that announce a step and then stop, if not the usual ones.
+    pub announcers: Option<Vec<String>>,
     /// Such as `linux`.
     pub system: String,
     /// Where the tools work, in sentences, if not on the user's machine itself.
@@ -77,7 +79,7 @@ pub fn build_prefix(
     tools: &Toolbox,
     listener: Listener<'_>,
 ) -> (Prefix, Vec<String>) {
-    let Sources { soul, project, file_chars, system, place, mut warnings } = sources;
+    let Sources { soul, project, file_chars, announcers, system, place, mut warnings } = sources;
     let (small, audience) = (model.small, listener.audience);
     let contract = listener.contract().unwrap_or_else(|cause| {
         warnings.push(format!("{cause}. It is not in the prompt"));
@@ -102,7 +104,9 @@ pub fn build_prefix(
     }
     if !small && tools.sent().next().is_some() {
         add("tool rules", tool_rules(tools));
-        if ANNOUNCERS.iter().any(|family| model.name.to_lowercase().contains(family)) {
+        let families =
+            announcers.unwrap_or_else(|| ANNOUNCERS.iter().map(|name| (*name).to_owned()).collect());
+        if families.iter().any(|family| model.name.to_lowercase().contains(family)) {
             add("model hints", ANNOUNCER_HINT.to_owned());
         }
     }

@@ -41,6 +41,8 @@ pub(crate) struct Session {
     pub told: Told,
     /// The door's, until `/yolo` changes it.
     pub yolo: AtomicBool,
+    /// The role's, until `/personality` changes it.
+    personality: Mutex<Option<String>>,
     fold: Mutex<Fold>,
     handle: Weak<Session>,
 }
@@ -92,6 +94,7 @@ impl Session {
         let session = Arc::new_cyclic(|handle| Self {
             agent: Arc::clone(agent),
             info,
+            personality: Mutex::new(role.personality.clone()),
             door: Door { permissions, role, id: None, ..door.clone() },
             errand,
             parent,
@@ -112,6 +115,10 @@ impl Session {
         self.fold.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    pub fn personality(&self) -> MutexGuard<'_, Option<String>> {
+        self.personality.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     /// For what outlives a call, and must not keep the session open.
     pub fn handle(&self) -> Weak<Session> {
         self.handle.clone()
@@ -123,6 +130,7 @@ impl Session {
 
     pub fn audience(&self, tools: &Toolbox) -> Audience {
         let mut audience = tools.audience(&self.door, self.info.id.clone());
+        audience.role.personality.clone_from(&self.personality());
         audience.local_only |= self.fold().setup.as_ref().is_some_and(|setup| setup.model.local_only);
         audience
     }

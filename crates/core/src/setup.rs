@@ -32,7 +32,8 @@ pub(crate) fn renewed(
     };
     let fits = |setup: &Setup| {
         (&setup.model, &setup.toolsets, setup.prefix.small) == (choice, toolsets, model.small)
-            && (setup.permissions, &setup.role, setup.for_guest) == (door.permissions, &door.role, for_guest)
+            && (setup.permissions, &setup.role, setup.for_guest)
+                == (door.permissions, &audience.role, for_guest)
             && !setup.prefix.sections.is_empty()
             && has_contract(setup)
     };
@@ -56,7 +57,7 @@ pub(crate) fn renewed(
         model: choice.clone(),
         toolsets: toolsets.clone(),
         permissions: door.permissions,
-        role: door.role.clone(),
+        role: audience.role.clone(),
         for_guest,
         correspondent: correspondent(session),
         prefix,

@@ -67,9 +67,10 @@ pub(crate) struct Job {
 }
 
 impl Job {
-    pub fn new(fold: &Fold, before: Seq, length: u64) -> Self {
+    pub fn new(fold: &Fold, before: Seq, length: u64, protected: usize) -> Self {
         let length = length.clamp(SUMMARY_TOKENS.0, SUMMARY_TOKENS.1);
-        let earlier = fold.history.summary.clone().unwrap_or_default();
+        let first = || Summary { opening: opening(fold, before, protected, length), ..Summary::default() };
+        let earlier = fold.history.summary.clone().unwrap_or_else(first);
         let (mut rules, mut transcript) = (earlier.rules.clone(), String::new());
         for (message, role) in fold.history.to_summarise(before, fold.request_seq()) {
             if let (Message::User { text, .. }, Role::Person) = (message, role) {
@@ -120,7 +121,12 @@ impl Job {
             Some(text) => text,
             None => self.by(caller, caller.model, focus).await?,
         };
-        Ok(Compaction::Summary { before: self.before, text, rules: self.rules })
+        Ok(Compaction::Summary {
+            before: self.before,
+            text,
+            rules: self.rules,
+            opening: self.earlier.opening,
+        })
     }
 
     async fn by(
@@ -200,4 +206,22 @@ fn rules_in(text: &str) -> impl Iterator<Item = &str> {
         let lower = sentence.to_lowercase();
         !sentence.ends_with(['?', '？']) && RULE_WORDS.iter().any(|word| lower.contains(word))
     })
+}
+
+/// What was said in the first `count` messages, as far as it fits in `room` tokens.
+fn opening(fold: &Fold, before: Seq, count: usize, room: u64) -> String {
+    let said =
+        fold.history.to_summarise(before, fold.request_seq()).take(count).filter_map(|said| match said {
+            (Message::User { text, .. }, Role::Person) => Some(format!("\nUser: {text}")),
+            (Message::Assistant(reply), _) if !reply.text.is_empty() => {
+                Some(format!("\nAssistant: {}", reply.text))
+            }
+            _ => None,
+        });
+    let mut size = 0;
+    said.take_while(|line| {
+        size += tokens::of_text(line);
+        size <= room
+    })
+    .collect()
 }

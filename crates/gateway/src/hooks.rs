@@ -3,13 +3,15 @@
 //! A call's row stays open until its answer is posted, and its session's id follows from the call, so
 //! a restart carries on where it was.
 
+use serde_json::{Value, json};
 use talaria_protocol::{
-    Door, EndReason, EventKind, JournalError, Letter, Level, Op, Post, Role, RowWrite, Trust,
+    Door, EndReason, EventKind, JournalError, Letter, Level, Op, Post, Role, Row, RowWrite, Trust,
 };
 
-use crate::adapter::Body;
+use crate::adapter::{Body, Filter};
 use crate::inbox::{Arrival, INBOX};
 use crate::pairing::fingerprint;
+use crate::platforms::webhook::template::Event;
 use crate::{Gateway, chats, platforms};
 
 const PREFIX: &str = "hook ";
@@ -28,6 +30,14 @@ pub(crate) async fn serve(gateway: &Gateway, group: &str) -> Result<(), JournalE
     while let Some(call) =
         Arrival::waiting(&*ground.rows, group, 1)?.pop().filter(|_| !gateway.stopping.is_cancelled())
     {
+        if let Body::Hook { route, payload, filter: Some(filter), .. } = &call.inbound.body {
+            let prompt = filtered(gateway, route, payload, filter).await;
+            if !matches!(prompt, Ok(Some(_))) {
+                report(gateway, &group[PREFIX.len()..], prompt.clone().err())?;
+            }
+            ground.rows.write(&[RowWrite::Put(INBOX, &with_prompt(call, group, prompt.ok().flatten()))])?;
+            continue;
+        }
         if let Body::Hook { route, prompt: Some(prompt), skills, deliver, deliver_only, .. } =
             &call.inbound.body
         {
@@ -42,6 +52,34 @@ pub(crate) async fn serve(gateway: &Gateway, group: &str) -> Result<(), JournalE
         ground.rows.write(&[RowWrite::Put(INBOX, &call.closed())])?;
     }
     Ok(())
+}
+
+/// The prompt, from what the route's script makes of the payload. `None` if it drops the call.
+async fn filtered(
+    gateway: &Gateway,
+    route: &str,
+    payload: &str,
+    filter: &Filter,
+) -> Result<Option<String>, String> {
+    let printed = gateway.ground.triggers.filter(&filter.script, payload).await?;
+    let Some(printed) = printed.filter(|printed| !chats::is_silence(printed)) else { return Ok(None) };
+    let object = |text: &str| serde_json::from_str(text).ok().filter(Value::is_object);
+    let payload = object(&printed).unwrap_or_else(|| {
+        let mut payload = object(payload).unwrap_or_default();
+        payload["script_output"] = printed.into();
+        payload
+    });
+    let is_dropped = payload["[SILENT]"] == true || payload["__hermes_ignore__"] == true;
+    Ok((!is_dropped)
+        .then(|| Event { kind: &filter.event, payload: &payload }.prompt(route, &filter.template)))
+}
+
+/// The call's row once its script has run, so that a restart does not run it again.
+fn with_prompt(mut call: Arrival, group: &str, new: Option<String>) -> Row {
+    if let Body::Hook { prompt, filter, .. } = &mut call.inbound.body {
+        (*prompt, *filter) = (new, None);
+    }
+    Row { group: group.to_owned(), open: true, value: json!(call), ..call.closed() }
 }
 
 /// The answer, or why there is none.

@@ -15,6 +15,6 @@ mod service;
 pub mod settings;
 
 pub use chats::files::file_name;
-pub use chats::{Recording, Transcriber};
+pub use chats::{Recording, Transcriber, Voice, offer_session};
 pub use listening::PlatformState;
 pub use service::{Gateway, Ground, Served, SetVariables};

@@ -46,6 +46,8 @@ pub struct Ground {
     pub outputs: PathBuf,
     pub clock: Clock,
     pub set_variables: SetVariables,
+    /// Asks the daemon to stop gracefully and start again.
+    pub restart: Box<dyn Fn() + Send + Sync>,
 }
 
 /// What a reload replaces.
@@ -57,6 +59,8 @@ pub struct Served {
     pub has_background: Box<dyn Fn(&str) -> bool + Send + Sync>,
     /// `None` if recordings are only saved.
     pub transcriber: Option<Arc<dyn chats::Transcriber>>,
+    /// An error says what is missing.
+    pub voice: Result<Arc<dyn chats::Voice>, String>,
     /// Masks secrets.
     pub hide: Box<dyn Fn(&str) -> String + Send + Sync>,
     /// `platform_toolsets`, and the toolsets of the platforms that it does not name.

@@ -31,6 +31,8 @@ impl Resolver<'_> {
                     temperature: main.temperature,
                     max_tokens: main.max_tokens,
                     reasoning_effort: main.reasoning_effort,
+                    reasoning_overrides: main.reasoning_overrides.clone(),
+                    service_tier: main.service_tier,
                     cache_ttl: main.cache_ttl,
                     ..ModelSettings::default()
                 };
@@ -40,13 +42,21 @@ impl Resolver<'_> {
             }
             settings.provider = Some(chosen);
         }
-        settings.reasoning_effort = choice.effort.or(settings.reasoning_effort);
-        self.expand(for_model(settings, choice.model.as_ref()), Some("model".to_owned()))
+        let mut chosen = self.expand(for_model(settings, choice.model.as_ref()), Some("model".to_owned()));
+        let settings = &mut chosen.settings;
+        if choice.effort.is_some() {
+            (settings.reasoning_effort, settings.reasoning_overrides) = (choice.effort, Default::default());
+        }
+        settings.service_tier = choice.tier.or(settings.service_tier);
+        chosen
     }
 
     pub(crate) fn choose_entry(&self, entry: &ModelSettings) -> Chosen {
         let provider = self.canonical(entry.provider.as_deref(), entry);
-        let entry = ModelSettings { provider, ..entry.clone() };
+        let mut entry = ModelSettings { provider, ..entry.clone() };
+        if entry.reasoning_effort.is_none() && entry.reasoning_overrides.is_empty() {
+            entry.reasoning_overrides.clone_from(&self.settings.reasoning_overrides);
+        }
         if entry.provider.is_some() || entry.base_url.is_some() {
             return self.expand(entry, None);
         }
@@ -115,6 +125,11 @@ fn for_model(mut settings: ModelSettings, model: Option<&String>) -> ModelSettin
 fn overlay(top: ModelSettings, mut base: ModelSettings) -> ModelSettings {
     base.extra_body.extend(top.extra_body);
     base.extra_headers.extend(top.extra_headers);
+    // An effort that is written for this very place wins over those by name from further away.
+    if top.reasoning_effort.is_some() {
+        base.reasoning_overrides.clear();
+    }
+    base.reasoning_overrides.extend(top.reasoning_overrides);
     let own_key = top.api_key.is_some() || top.key_env.is_some();
     ModelSettings {
         default: top.default.or(base.default),
@@ -132,6 +147,9 @@ fn overlay(top: ModelSettings, mut base: ModelSettings) -> ModelSettings {
         supports_vision: top.supports_vision.or(base.supports_vision),
         request_timeout_seconds: top.request_timeout_seconds.or(base.request_timeout_seconds),
         reasoning_effort: top.reasoning_effort.or(base.reasoning_effort),
+        reasoning_overrides: base.reasoning_overrides,
+        service_tier: top.service_tier.or(base.service_tier),
+        ssl_verify: top.ssl_verify.or(base.ssl_verify),
         cache_ttl: top.cache_ttl.or(base.cache_ttl),
         price: top.price.or(base.price),
         extra_body: base.extra_body,

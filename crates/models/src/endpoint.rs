@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use sha2::{Digest, Sha256};
-use talaria_net::{Http, Method, RequestBuilder, Url, is_local};
+use talaria_net::{Client, Http, Method, Peering, RequestBuilder, Url, is_local};
 use talaria_protocol::{ModelError, ModelInfo};
 
 use crate::dialect::{Auth, Dialect};
@@ -23,6 +23,8 @@ pub struct Endpoint {
     pub(crate) base_url: Url,
     pub(crate) key: Option<Key>,
     pub(crate) aws: Option<bedrock::Aws>,
+    /// Where `ssl_verify` makes the usual one unfit.
+    pub(crate) client: Option<Client>,
     /// How long the server may stay silent.
     pub(crate) timeout: Duration,
 }
@@ -120,6 +122,22 @@ impl Endpoint {
         }
     }
 
+    pub(crate) fn own_client(&self, http: &Http) -> Result<Option<Client>, ModelError> {
+        let unusable =
+            |cause| ModelError::unusable(format!("{} cannot be used: {cause}", self.setting("ssl_verify")));
+        let peering = Peering::verifying(self.settings.ssl_verify.as_deref()).map_err(unusable)?;
+        if peering == Peering::default() {
+            return Ok(None);
+        }
+        let http = if self.is_direct() { &Http::default() } else { http };
+        http.dedicated(&self.base_url, &peering).map(Some).map_err(|error| unusable(error.to_string()))
+    }
+
+    /// Whether no proxy may see its requests.
+    fn is_direct(&self) -> bool {
+        is_local(&self.base_url) || self.is_local()
+    }
+
     /// A request for `path` below the base URL, whose query is kept.
     pub(crate) fn request(
         &self,
@@ -129,9 +147,12 @@ impl Endpoint {
     ) -> Result<RequestBuilder, ModelError> {
         let mut url = self.base_url.clone();
         url.set_path(&format!("{}/{}", self.base_url.path().trim_end_matches('/'), path.join("/")));
-        let direct = is_local(&url) || self.is_local();
-        let mut request =
-            http.private_request(method, url, direct).map_err(|error| failure::network(self, &error))?;
+        let mut request = match &self.client {
+            Some(client) => client.request(method, url),
+            None => http
+                .private_request(method, url, self.is_direct())
+                .map_err(|error| failure::network(self, &error))?,
+        };
         let headers = &self.settings.extra_headers;
         if let Some(key) = self
             .key

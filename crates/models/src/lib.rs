@@ -24,6 +24,7 @@ mod responses;
 mod retry;
 mod settings;
 mod think;
+mod tier;
 mod vision;
 mod wire;
 

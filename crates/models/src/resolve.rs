@@ -14,7 +14,7 @@ use crate::dialect::{Auth, Dialect};
 use crate::endpoint::{Key, is_cloud_tagged};
 use crate::providers::{GENERAL_TOKENS, PROBED};
 use crate::{ApiMode, Endpoint, ModelSettings, PROVIDERS, Price, Provider, ProviderRouting};
-use crate::{address, bedrock, discover};
+use crate::{address, bedrock, discover, tier};
 
 /// Where Kimi serves the keys of its coding plan, and the model that every such plan has.
 const KIMI_CODE: (&str, &str) = ("https://api.kimi.com/coding", "kimi-for-coding");
@@ -134,6 +134,8 @@ impl Resolver<'_> {
                 })?;
             }
         }
+        endpoint.settings.reasoning_effort = endpoint.settings.effort_for(&endpoint.info.name);
+        tier::ask_for(&mut endpoint);
         endpoint.settings.context_length =
             endpoint.settings.context_length.or_else(|| self.listed_window(&endpoint));
         self.learn(&mut endpoint, listing).await;
@@ -217,11 +219,13 @@ impl Resolver<'_> {
             base_url,
             key,
             aws,
+            client: None,
             settings,
         };
         let patience = if endpoint.is_local() { 1800 } else { 300 };
         endpoint.timeout =
             Duration::from_secs(endpoint.settings.request_timeout_seconds.map_or(patience, u64::from));
+        endpoint.client = endpoint.own_client(self.http)?;
         let missing = what_is_missing(provider, &endpoint);
         Ok((endpoint, missing))
     }

@@ -6,7 +6,7 @@ use std::num::{NonZeroU32, NonZeroU64};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
-use talaria_protocol::Effort;
+use talaria_protocol::{Effort, ServiceTier};
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -41,10 +41,16 @@ pub struct ModelSettings {
     pub extra_body: Map<String, Value>,
     /// Headers added to every request.
     pub extra_headers: BTreeMap<String, String>,
+    /// `false`, or a PEM file of the authorities to trust in place of the system's.
+    pub ssl_verify: Option<String>,
     /// Seconds of silence after which a request has failed: 300, or 1800 for a local model.
     pub request_timeout_seconds: Option<NonZeroU64>,
     /// How hard the model thinks. The provider's own choice when unset.
     pub reasoning_effort: Option<Effort>,
+    /// The same for particular models, by name. It wins over `reasoning_effort`.
+    pub reasoning_overrides: BTreeMap<String, Effort>,
+    /// `fast` asks for OpenAI's priority processing or Claude Opus' fast mode, at their higher prices.
+    pub service_tier: Option<ServiceTier>,
     /// How long the prompt is cached where that must be asked for; `5m` when unset.
     pub cache_ttl: Option<CacheTtl>,
     pub price: Option<Price>,
@@ -54,6 +60,14 @@ pub struct ModelSettings {
 }
 
 impl ModelSettings {
+    /// A name counts in any letter case, with or without its maker's, and with `-` for `.`.
+    pub(crate) fn effort_for(&self, model: &str) -> Option<Effort> {
+        let plain =
+            |name: &str| name.rsplit('/').next().unwrap_or(name).trim().to_lowercase().replace('.', "-");
+        let named = self.reasoning_overrides.iter().find(|(name, _)| plain(name) == plain(model));
+        named.map(|(_, effort)| *effort).or(self.reasoning_effort)
+    }
+
     /// The window that `models` gives. Hermes also writes that as a list, of names or of rows with an `id`.
     pub(crate) fn listed_window(&self, model: &str) -> Option<NonZeroU32> {
         let entry = match self.models.as_ref()? {

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use talaria_protocol::processes::{Launch, Stdin};
 use talaria_protocol::{Access, Confinement};
 
+use crate::registered::RegisteredTool;
 use crate::wire::{Caller, Connection, Failure};
 use crate::{Enclosure, Plugin, Registered, embedded, file_name};
 
@@ -72,14 +73,21 @@ pub(crate) async fn launch(plugin: &Arc<Plugin>) -> Result<(Connection, Value), 
 /// Drops what the plugin may not have. Its process is not trusted to, as it may be narrowed.
 pub(crate) fn vet(plugin: &Plugin, registered: &mut Registered) {
     crate::hooks::vet(plugin, registered);
-    let Registered { tools, skills, notes, folder, .. } = registered;
+    let Registered { tools, replacements, skills, notes, folder, .. } = registered;
+    let replaces = |tool: &mut RegisteredTool| {
+        tool.overrides && plugin.entry.allow_tool_override && plugin.shared.is_built_in(&tool.name)
+    };
+    *replacements = tools.extract_if(.., replaces).collect();
     tools.retain(|tool| {
         let is_taken = plugin.shared.is_reserved(&tool.name) || tool.name.starts_with('/');
         if is_taken {
-            notes.push(format!(
-                "the tool `{}` is left out, as a plugin cannot take a built-in name",
-                tool.name
-            ));
+            let why = match tool.overrides && plugin.shared.is_built_in(&tool.name) {
+                true => {
+                    "it replaces the built-in one only after `talaria plugins enable --allow-tool-override`"
+                }
+                false => "a plugin cannot take a built-in name",
+            };
+            notes.push(format!("the tool `{}` is left out, as {why}", tool.name));
         }
         !is_taken
     });

@@ -12,6 +12,7 @@ mod launch;
 mod plugin;
 mod plugins;
 mod registered;
+mod replacement;
 mod services;
 mod settings;
 mod standing;

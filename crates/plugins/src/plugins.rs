@@ -4,10 +4,12 @@ use std::collections::HashSet;
 use std::path::Path;
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 
+use talaria_protocol::Tool;
 use talaria_protocol::{Sessions, ToolSource};
 use tokio::sync::Semaphore;
 
 use crate::discovery::{self, Found};
+use crate::replacement::Replacement;
 use crate::{Plugin, Setup, registered, tools};
 
 /// How many requests of plugins may be under way outside tool calls.
@@ -86,6 +88,12 @@ impl Plugins {
         self.enabled().iter().map(|plugin| Arc::new(tools::Source::new(Arc::clone(plugin))) as _).collect()
     }
 
+    /// What stands in the place of a built-in tool: itself, unless the owner has let a plugin take that.
+    pub fn in_place_of(&self, built_in: Arc<dyn Tool>) -> Arc<dyn Tool> {
+        let mut allowed = self.enabled().iter().filter(|plugin| plugin.entry.allow_tool_override);
+        allowed.find_map(|plugin| Replacement::of(plugin, &built_in)).unwrap_or(built_in)
+    }
+
     /// Lets plugins call tools and models outside a tool call.
     pub fn attach(&self, sessions: Weak<dyn Sessions>) {
         self.shared.sessions.get_or_init(|| sessions);
@@ -108,6 +116,10 @@ impl Shared {
         let name = name.to_lowercase();
         RESERVED.contains(&name.as_str())
             || ["hermes-", "mcp__"].iter().any(|start| name.starts_with(start))
-            || self.reserved.get().is_some_and(|built_in| built_in.contains(&name))
+            || self.is_built_in(&name)
+    }
+
+    pub fn is_built_in(&self, name: &str) -> bool {
+        self.reserved.get().is_some_and(|built_in| built_in.iter().any(|own| own == name))
     }
 }

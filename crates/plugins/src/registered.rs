@@ -23,6 +23,8 @@ const UNWATCHED: [&str; 4] = ["__pycache__", "node_modules", "venv", "data"];
 #[serde(default)]
 pub struct Registered {
     pub tools: Vec<RegisteredTool>,
+    /// Those that the owner lets take a built-in tool's place. They are not among `tools`.
+    pub replacements: Vec<RegisteredTool>,
     pub skills: Vec<RegisteredSkill>,
     pub commands: Vec<CommandHelp>,
     pub cli_commands: Vec<String>,
@@ -45,6 +47,9 @@ pub struct RegisteredTool {
     pub parameters: Value,
     pub requires_skill: Option<String>,
     pub read_only: bool,
+    /// Whether it asks for the place of the built-in tool of its name.
+    #[serde(default)]
+    pub overrides: bool,
     /// Why its `check_fn` hides it.
     pub hindrance: Option<String>,
 }

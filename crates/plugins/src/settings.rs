@@ -36,6 +36,8 @@ pub struct Entry {
     pub read_only_tools: Vec<String>,
     /// Whether its results count as outside text, as mail or invitations should.
     pub outside_text: bool,
+    /// Whether a tool that it registers with `override=True` replaces the built-in one, in your own sessions.
+    pub allow_tool_override: bool,
     /// Seconds that one of its tools may take. `agent.tool_timeout` when unset.
     pub timeout: Option<NonZeroU64>,
 }

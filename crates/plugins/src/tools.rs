@@ -133,15 +133,17 @@ impl Tool for PluginTool {
 
     fn prepare(&self, arguments: Value, _: &ToolCx) -> Result<Box<dyn Action>, ToolError> {
         let (plugin, name) = (Arc::clone(&self.plugin), self.spec.schema.name.clone());
-        Ok(Box::new(PluginCall { plugin, name, arguments, changes: self.changes }))
+        Ok(Box::new(PluginCall { plugin, name, arguments, changes: self.changes, reaches_out: false }))
     }
 }
 
-struct PluginCall {
-    plugin: Arc<Plugin>,
-    name: String,
-    arguments: Value,
-    changes: bool,
+pub(crate) struct PluginCall {
+    pub plugin: Arc<Plugin>,
+    pub name: String,
+    pub arguments: Value,
+    pub changes: bool,
+    /// Whether it is taken to deal with strangers, whatever the plugin's entry says.
+    pub reaches_out: bool,
 }
 
 #[derive(Deserialize)]
@@ -155,7 +157,12 @@ pub(crate) struct Returned {
 impl Action for PluginCall {
     fn effects(&self) -> Vec<Effect> {
         let service = format!("the plugin {}", self.plugin.name());
-        vec![Effect::Use { service, changes: self.changes, reaches_out: false, level: Permissions::Write }]
+        vec![Effect::Use {
+            service,
+            changes: self.changes,
+            reaches_out: self.reaches_out,
+            level: Permissions::Write,
+        }]
     }
 
     fn summary(&self) -> String {
@@ -204,7 +211,8 @@ impl Action for PluginCall {
             output.detail = format!("{}\n{hint}", output.detail);
             output.content["sandbox"] = hint.into();
         }
-        output.outside = plugin.outside();
+        output.outside =
+            plugin.outside().or_else(|| self.reaches_out.then(|| format!("the plugin {}", plugin.name())));
         Ok(output)
     }
 }

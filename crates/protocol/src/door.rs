@@ -131,6 +131,9 @@ pub struct Role {
     pub skills: Vec<String>,
     /// The memory that it has in place of the owner's.
     pub memory: Option<String>,
+    /// The name of one of the config's, in place of the usual one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub personality: Option<String>,
 }
 
 impl Role {
@@ -139,6 +142,7 @@ impl Role {
             prompt: self.prompt.or(earlier.prompt),
             skills: if self.skills.is_empty() { earlier.skills } else { self.skills },
             memory: self.memory.or(earlier.memory),
+            personality: self.personality.or(earlier.personality),
         }
     }
 }

@@ -151,8 +151,15 @@ pub enum Compaction {
     Trim { before: Seq, keep_bytes: usize },
     /// The images that tools returned go.
     Screenshots { before: Seq },
-    /// `text` stands in for all but the latest request. `rules` are the user's own sentences.
-    Summary { before: Seq, text: String, rules: Vec<String> },
+    /// `text` stands in for all but the latest request. `rules` are the user's own sentences, and
+    /// `opening` quotes the first messages.
+    Summary {
+        before: Seq,
+        text: String,
+        rules: Vec<String>,
+        #[serde(default, skip_serializing_if = "String::is_empty")]
+        opening: String,
+    },
 }
 
 /// The model, tools and frozen prompt of a session.

@@ -46,8 +46,10 @@ pub enum Task {
     Embedding,
     /// A workflow's `model` step, or the proposal of a workflow.
     Workflow,
-    /// A plugin's or an MCP server's own request.
+    /// A plugin's own request.
     Extension,
+    /// An MCP server's.
+    Mcp,
     /// A proof or a benchmark.
     Check,
 }
@@ -65,6 +67,7 @@ impl Task {
             Task::Embedding => "embedding",
             Task::Workflow => "workflow",
             Task::Extension => "extension",
+            Task::Mcp => "mcp",
             Task::Check => "check",
         }
     }

@@ -72,6 +72,19 @@ pub struct ModelChoice {
     /// Overrides `reasoning_effort` of the chosen model, and not of its fallbacks.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub effort: Option<Effort>,
+    /// Overrides its `service_tier` in the same way.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tier: Option<ServiceTier>,
+    /// Lowers the `max_tokens` of whichever model answers.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_tokens: Option<std::num::NonZeroU32>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum ServiceTier {
+    Normal,
+    Fast,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -105,4 +105,8 @@ pub trait Triggers: Send + Sync {
     /// Has every job that waits for the webhook `route` run once for this `key`, with `payload` as outside
     /// text. Returns how many there are, once their runs are on the disk.
     async fn webhook(&self, route: &str, key: &str, payload: &str) -> Result<usize, String>;
+
+    /// Runs one of the owner's scripts on a call's payload. Gives what it printed, or `None` if it declined
+    /// with a status other than 0.
+    async fn filter(&self, script: &str, payload: &str) -> Result<Option<String>, String>;
 }

@@ -7,16 +7,30 @@ use talaria_core::Sources;
 use talaria_host::remote::TerminalSettings;
 
 use crate::backend;
+use crate::config::Config;
 use crate::home::{Home, read_text};
 
 /// Only the first of these that is found is used, as in Hermes.
 pub const PROJECT_FILES: &[&str] =
     &[".hermes.md", "HERMES.md", "AGENTS.md", "agents.md", "CLAUDE.md", "claude.md", ".cursorrules"];
 
+/// What the config says about the prompt.
+pub struct Shaping {
+    terminal: TerminalSettings,
+    file_chars: Option<NonZeroUsize>,
+    announcers: Option<Vec<String>>,
+}
+
+impl Shaping {
+    pub fn of(config: &Config) -> Self {
+        let (terminal, announcers) = (config.terminal.clone(), config.agent.announcers());
+        Self { terminal, file_chars: config.context_file_max_chars, announcers }
+    }
+}
+
 pub fn read(
     home: &Home,
-    terminal: &TerminalSettings,
-    file_chars: Option<NonZeroUsize>,
+    Shaping { terminal, file_chars, announcers }: &Shaping,
     workspace: &Path,
 ) -> Sources {
     let mut warnings = Vec::new();
@@ -40,6 +54,7 @@ pub fn read(
         soul,
         project,
         file_chars: file_chars.map(usize::from),
+        announcers: announcers.clone(),
         system: std::env::consts::OS.to_owned(),
         place: backend::description(terminal),
         warnings,

@@ -55,8 +55,7 @@ pub fn adapted_agent(loaded: &Loaded, kit: Kit, adapt: impl FnOnce(&mut Agent)) 
     let rule_book = Arc::new(HomeRules::new(home, loaded));
     let reach = backend::reach(&config.terminal);
     let zone = config.time_zone()?;
-    let (sources_home, terminal, chars) =
-        (home.clone(), config.terminal.clone(), config.context_file_max_chars);
+    let (sources_home, shaping) = (home.clone(), sources::Shaping::of(config));
     let mut agent = Agent {
         journal: store.clone(),
         ledger: store.clone(),
@@ -77,7 +76,7 @@ pub fn adapted_agent(loaded: &Loaded, kit: Kit, adapt: impl FnOnce(&mut Agent)) 
         budget: config.budget.clone(),
         output_limit: config.tool_output.max_bytes.get(),
         spill_root: rules::resolve(&home.path, &home.outputs())?,
-        sources: Box::new(move |workspace| sources::read(&sources_home, &terminal, chars, workspace)),
+        sources: Box::new(move |workspace| sources::read(&sources_home, &shaping, workspace)),
         clock: Box::new(move || jiff::ZonedDateTime::new(jiff::Timestamp::now(), zone.clone())),
         log_step: Box::new(logging::start(home, &config.logging, rule_book)?),
     };

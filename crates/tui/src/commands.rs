@@ -7,19 +7,25 @@ use talaria_protocol::CommandHelp;
 /// The commands that the terminal runs itself; all others are the agent's.
 const OWN: [(&str, &str); 3] = [("clear", "Clear the screen"), ("quit", "Leave"), ("exit", "Leave")];
 /// So are these, unless a skill or the like has the name. Each has its arguments.
-const SPARE: [(&str, &str, &str); 5] = [
+const SPARE: [(&str, &str, &str); 10] = [
     ("image", "PATH", "Attach a picture to the next message"),
+    ("paste", "", "Attach the picture on the clipboard"),
     ("prompt", "[TEXT]", "Write a message in your editor"),
     ("compose", "[TEXT]", "The same as /prompt"),
     ("copy", "", "Copy the last answer to the clipboard"),
     ("redraw", "", "Draw the screen again"),
+    ("busy", "[steer|queue|interrupt]", "Choose what a message does to a running turn"),
+    ("verbose", "[off|new|all]", "Choose which tool calls are shown"),
+    ("reload", "", "Read config.yaml and .env again"),
+    ("handoff", "PLATFORM", "Leave, and go on in that platform's home channel"),
 ];
 
 /// Shown after the agent's own help.
 pub const HELP: &str = "\
 In the terminal, `/clear` clears the screen, and `/quit` or `/exit` leaves.
-`/image PATH` attaches a picture, and `/prompt` opens your editor.
+`/image PATH` or `/paste` attaches a picture, and `/prompt` opens your editor.
 `/copy` copies the last answer, and `/redraw` draws the screen again.
+`/busy` and `/verbose` set how the chat behaves, `/reload` reads the config again, and `/handoff` moves to a chat app.
 
 | Key | Does |
 |---|---|

@@ -20,7 +20,7 @@ mod wrap;
 
 use std::path::PathBuf;
 
-use talaria_protocol::Image;
+use talaria_protocol::{BusyInput, Image, ToolProgress};
 
 // For the tests, which put an emulator in the terminal's place.
 #[doc(hidden)]
@@ -38,6 +38,10 @@ pub struct Options {
     pub color: bool,
     /// Whether to print the model's reasoning.
     pub show_reasoning: bool,
+    /// Whether a reply is shown only once it is whole.
+    pub waits_for_reply: bool,
+    pub tool_progress: ToolProgress,
+    pub busy_input: BusyInput,
     /// The profile that a suggested command must name.
     pub profile: Option<String>,
     /// The URL that such a command must name, if the agent is on another machine.
@@ -46,6 +50,19 @@ pub struct Options {
     pub images: Vec<Image>,
     /// The shell command that `/prompt` opens a file with.
     pub editor: String,
+    pub apart: Option<Apart>,
+}
+
+/// Gives the program's own command line for a slash command that needs the terminal to itself. It takes the
+/// command's name, its argument, and whether the agent has a command of that name.
+pub type Apart = fn(&str, &str, bool) -> Option<Vec<String>>;
+
+/// What the user has left a chat for. Each names the session, which is stored only if something was said in it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Sequel {
+    Reload { session: String },
+    Handoff { session: String, target: String },
+    Run { session: String, words: Vec<String> },
 }
 
 /// `markdown` as lines of at most `width` columns (taken as 8 if less), each ending in a newline.

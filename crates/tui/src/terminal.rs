@@ -15,7 +15,7 @@ use futures_util::StreamExt;
 use talaria_protocol::{Image, Link};
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::{Chat, Flow, Options, compose};
+use crate::{Chat, Flow, Options, Sequel, compose};
 
 /// The least time between frames, so that a burst of events is drawn once.
 const FRAME: Duration = Duration::from_millis(16);
@@ -32,7 +32,7 @@ pub async fn run(
     mut link: Link,
     options: Options,
     read_image: impl AsyncFn(&str, usize) -> Result<(Image, String), String>,
-) -> io::Result<()> {
+) -> io::Result<Option<Sequel>> {
     let mut chat = Chat::new(options.clone(), 0, 0);
     let outcome = converse(&mut link, &mut chat, &options, read_image).await;
 
@@ -57,7 +57,7 @@ async fn converse(
     chat: &mut Chat,
     options: &Options,
     read_image: impl AsyncFn(&str, usize) -> Result<(Image, String), String>,
-) -> io::Result<()> {
+) -> io::Result<Option<Sequel>> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut hangup = signal(SignalKind::hangup())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
@@ -81,6 +81,7 @@ async fn converse(
                 Flow::Continue => {}
                 Flow::Suspend => suspend(chat)?,
                 Flow::Quit => break,
+                Flow::QuitFor(sequel) => return write(&chat.bare_frame()).map(|()| Some(sequel)),
                 Flow::Attach { typed, attached } => chat.attach(read_image(&typed, attached).await),
                 Flow::Copy(text) => write(&format!("\x1b]52;c;{}\x07", BASE64_STANDARD.encode(text)))?,
                 Flow::Compose(start) => {
@@ -98,7 +99,7 @@ async fn converse(
             },
             _ = terminate.recv() => break,
             _ = interrupt.recv() => break,
-            _ = hangup.recv() => return Ok(()),
+            _ = hangup.recv() => return Ok(None),
         }
         dirty = true;
         for op in chat.take_ops() {
@@ -106,7 +107,7 @@ async fn converse(
             let _ = link.ops.send(op);
         }
     }
-    write(&chat.bare_frame())
+    write(&chat.bare_frame()).map(|()| None)
 }
 
 fn draw(chat: &mut Chat) -> io::Result<()> {

@@ -105,6 +105,11 @@ impl Status {
             Status::Skipped => "skipped",
         }
     }
+
+    /// Of a run that is over, as Hermes' `last_status` has it.
+    pub fn verdict(self) -> &'static str {
+        if self == Status::Ok { "ok" } else { "error" }
+    }
 }
 
 impl Run {

@@ -181,11 +181,16 @@ impl Runner {
                 provider: job.provider.clone(),
                 model: job.model.clone(),
                 local_only: job.local_only,
-                effort: None,
+                ..ModelChoice::default()
             },
             toolsets: Some(jobs.toolsets(job)),
             withheld: WITHHELD.map(str::to_owned).into(),
-            role: Role { prompt: Some(prompt), skills: job.skills.clone(), memory: job.memory.clone() },
+            role: Role {
+                personality: None,
+                prompt: Some(prompt),
+                skills: job.skills.clone(),
+                memory: job.memory.clone(),
+            },
             id: Some(format!("cron_{}", run.key)),
             replay_after: 0,
             carry_on: true,

@@ -138,7 +138,7 @@ impl Call {
             "state": overview.state,
             "deliver": job.target(),
             "next_runs": self.next_times(overview),
-            "last_status": overview.last.as_ref().map(|run| run.status.name()),
+            "last_status": overview.tried.as_ref().map(|run| run.status.verdict()),
         })
     }
 

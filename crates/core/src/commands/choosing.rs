@@ -1,16 +1,19 @@
-//! `/model`, `/reasoning` and `/yolo`, which change what a session runs with.
+//! `/model`, `/reasoning`, `/fast`, `/personality` and `/yolo`, which change what a session runs with.
 
 use std::sync::atomic::Ordering;
 
 use serde_json::json;
 use talaria_protocol::text::markdown_literal as plain;
-use talaria_protocol::{Effort, EventKind, JournalError, ModelChoice};
+use talaria_protocol::{Effort, EventKind, JournalError, ModelChoice, ServiceTier};
 
 use super::list::{Command, is_terminal};
 use super::{seat, show};
 use crate::NewDefault;
 use crate::conversation::Conversation;
 use crate::session::Session;
+
+/// It stands in place of the config's, and no personality has this name.
+const NO_PERSONALITY: &str = "none";
 
 pub(super) async fn model(conversation: &mut Conversation, argument: &str) -> Result<(), JournalError> {
     let ((words, is_global), current) = (scoped(argument), &conversation.choice);
@@ -53,6 +56,53 @@ pub(super) fn describe_effort(choice: &ModelChoice) -> String {
         Some(level) => format!("Reasoning: {level}"),
         None => "Reasoning: as `model.reasoning_effort` has it".to_owned(),
     }
+}
+
+pub(super) async fn tier(conversation: &mut Conversation, argument: &str) -> Result<(), JournalError> {
+    let argument = argument.to_lowercase();
+    let (words, is_global) = scoped(&argument);
+    let tier = match words[..] {
+        ["on" | "fast"] => ServiceTier::Fast,
+        ["off" | "normal"] => ServiceTier::Normal,
+        _ => return Err(JournalError("use /fast on or /fast off".to_owned())),
+    };
+    let choice = ModelChoice { tier: Some(tier), ..conversation.choice.clone() };
+    take(conversation, choice, Command::Fast, is_global.then_some(NewDefault::Tier(tier))).await
+}
+
+pub(super) fn describe_tier(choice: &ModelChoice) -> &'static str {
+    match choice.tier {
+        Some(ServiceTier::Fast) => "Fast tier: on, where the model has one. It costs more.",
+        Some(ServiceTier::Normal) => "Fast tier: off",
+        None => "Fast tier: as `model.service_tier` has it",
+    }
+}
+
+pub(super) fn personality(conversation: &Conversation, argument: &str) -> Result<(), JournalError> {
+    let (session, (words, is_global)) = (&conversation.session, scoped(argument));
+    let (typed, known) = (words.join(" ").to_lowercase(), personalities(session));
+    let name = match known.into_iter().find(|(name, _)| name.to_lowercase() == typed) {
+        Some((name, _)) => name,
+        None if ["none", "default", "neutral"].contains(&typed.as_str()) => NO_PERSONALITY.to_owned(),
+        None => return Err(JournalError("there is no such personality; /personality lists them".to_owned())),
+    };
+    *session.personality() = Some(name.clone());
+    conversation.keep_setup()?;
+    session.emit(EventKind::Report { markdown: format!("Personality: {}", plain(&name)) });
+    if is_global { make_default(conversation, NewDefault::Personality(name)) } else { Ok(()) }
+}
+
+pub(super) fn list_personalities(session: &Session) -> String {
+    let line = |(name, about): (String, String)| format!("\n- {}: {}", plain(&name), plain(&about));
+    let own = session.personality().as_deref().map_or("as `display.personality` has it".to_owned(), plain);
+    match personalities(session).into_iter().map(line).collect::<String>() {
+        none if none.is_empty() => "There is none; write one under `personalities` in the config.".to_owned(),
+        lines => format!("Personality: {own}\n{lines}"),
+    }
+}
+
+fn personalities(session: &Session) -> Vec<(String, String)> {
+    session.agent.dialect.iter().flat_map(|dialect| dialect.personalities()).collect()
 }
 
 /// It is not stored, so a session that is resumed asks again.
@@ -99,7 +149,10 @@ async fn take(
     }
     conversation.keep_setup()?;
     show(seat(conversation), report, "")?;
-    let Some(default) = default else { return Ok(()) };
+    default.map_or(Ok(()), |default| make_default(conversation, default))
+}
+
+fn make_default(conversation: &Conversation, default: NewDefault) -> Result<(), JournalError> {
     let session = &conversation.session;
     let dialect = session.agent.dialect.as_ref().ok_or_else(|| "there is no config to write".to_owned());
     let saved = dialect.and_then(|dialect| dialect.save(&session.audience(&conversation.tools), default));

@@ -15,6 +15,8 @@ pub(super) enum Command {
     Title,
     Model,
     Reasoning,
+    Fast,
+    Personality,
     Tools,
     Compress,
     Usage,
@@ -54,6 +56,18 @@ const COMMANDS: &[Row] = &[
         "Show the model, or change it for this session",
     ),
     (Command::Reasoning, "reasoning", "[LEVEL] [--global]", "Show how hard the model thinks, or change that"),
+    (
+        Command::Fast,
+        "fast",
+        "[on|off] [--global]",
+        "Show whether the model's faster, dearer tier is used, or switch it",
+    ),
+    (
+        Command::Personality,
+        "personality",
+        "[NAME or none] [--global]",
+        "List your personalities, or take one",
+    ),
     (Command::Tools, "tools", "", "List the tools"),
     (
         Command::Compress,
@@ -127,6 +141,8 @@ impl Command {
                 | Self::Branch
                 | Self::Model
                 | Self::Reasoning
+                | Self::Fast
+                | Self::Personality
                 | Self::Usage
                 | Self::Approvals
                 | Self::Approve
@@ -147,7 +163,9 @@ impl Command {
             | Self::Retry
             | Self::Compress
             | Self::Learn => true,
-            Self::Resume | Self::Model | Self::Reasoning => !argument.is_empty(),
+            Self::Resume | Self::Model | Self::Reasoning | Self::Fast | Self::Personality => {
+                !argument.is_empty()
+            }
             _ => false,
         }
     }

@@ -79,6 +79,8 @@ pub(crate) async fn run(conversation: &mut Conversation, line: &str) -> Result<(
         }
         Command::Model if !argument.is_empty() => choosing::model(conversation, argument).await,
         Command::Reasoning if !argument.is_empty() => choosing::effort(conversation, argument).await,
+        Command::Fast if !["", "status"].contains(&argument) => choosing::tier(conversation, argument).await,
+        Command::Personality if !argument.is_empty() => choosing::personality(conversation, argument),
         _ => show(seat(conversation), command, argument),
     }
 }

@@ -62,6 +62,8 @@ pub(super) fn show(
         }
         Command::Model => format!("Model: {model}"),
         Command::Reasoning => choosing::describe_effort(choice),
+        Command::Fast => choosing::describe_tier(choice).to_owned(),
+        Command::Personality => choosing::list_personalities(session),
         Command::Yolo => choosing::yolo(session, argument)?,
         Command::Tools => {
             let known = tools.known();

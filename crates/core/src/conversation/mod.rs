@@ -269,7 +269,8 @@ fn choices(session: &Session, door: &Door) -> (ModelChoice, Option<Vec<String>>)
         .map(|setup| (setup.model.clone(), setup.toolsets.clone()))
         .unwrap_or_default();
     let (local_only, effort) = (own.local_only || door.model.local_only, door.model.effort.or(own.effort));
+    let tier = door.model.tier.or(own.tier);
     let model =
         if door.model.provider.is_none() && door.model.model.is_none() { own } else { door.model.clone() };
-    (ModelChoice { local_only, effort, ..model }, door.toolsets.clone().or(toolsets))
+    (ModelChoice { local_only, effort, tier, ..model }, door.toolsets.clone().or(toolsets))
 }

@@ -70,7 +70,11 @@ impl Child {
             workspace: session.info.workspace.clone(),
             grants: [own.grants.clone(), allowed].concat(),
             model: model(session, choice, &assignment.model),
-            role: Role { prompt: Some(prompt), ..own.role.clone() },
+            role: Role {
+                prompt: Some(prompt),
+                personality: session.personality().clone(),
+                ..own.role.clone()
+            },
             id: Some(id.clone()),
             resume: None,
             replay_after: Seq::MAX,
@@ -216,5 +220,7 @@ fn model(session: &Session, own: &ModelChoice, wanted: &ModelChoice) -> ModelCho
         model: model.clone(),
         local_only: wanted.local_only || own.local_only,
         effort: settings.reasoning_effort.or(own.effort),
+        tier: own.tier,
+        max_tokens: None,
     }
 }

@@ -276,8 +276,13 @@ impl Fold {
                 match compaction {
                     Compaction::Screenshots { before } => self.history.drop_screenshots(before),
                     Compaction::Trim { before, keep_bytes } => self.history.trim(before, keep_bytes, request),
-                    Compaction::Summary { before, text, rules } => {
-                        self.history.summarise(before, request, Summary { text, rules }, &self.state.todos);
+                    Compaction::Summary { before, text, rules, opening } => {
+                        self.history.summarise(
+                            before,
+                            request,
+                            Summary { text, rules, opening },
+                            &self.state.todos,
+                        );
                         self.cached_at_ms = None;
                     }
                 }

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use serde_json::json;
 use talaria_protocol::{
     Action, Effect, Memo, Message, Model, ModelChoice, ModelError, Output, Prompt, Reply, Request, Saying,
-    ToolCx, ToolError, text,
+    Task, ToolCx, ToolError, text,
 };
 
 use crate::sight::{self, Eyes};
@@ -65,7 +65,8 @@ impl Consult<'_> {
         let (caller, other) = (self.turn.caller(), self.other_model().await?);
         let model = other.as_deref().unwrap_or(self.turn.model);
         // Whoever asks for a model, or for a local one, gets no other.
-        let may_borrow_eyes = self.prompt.model == ModelChoice::default();
+        let may_borrow_eyes =
+            ModelChoice { max_tokens: None, ..self.prompt.model.clone() } == ModelChoice::default();
         if !may_borrow_eyes || messages.iter().all(|saying| saying.images.is_empty()) {
             return caller.beside(model, *task, request).await;
         }
@@ -82,15 +83,23 @@ impl Consult<'_> {
         let local_only = wanted.local_only || turn.choice.local_only;
         let choice = match wanted {
             ModelChoice { provider: None, model: None, .. } => {
-                ModelChoice { local_only, ..turn.choice.clone() }
+                ModelChoice { local_only, max_tokens: wanted.max_tokens, ..turn.choice.clone() }
             }
             ModelChoice { provider, model, .. } => ModelChoice {
                 provider: provider.clone().or_else(|| turn.choice.provider.clone()),
                 model: model.clone(),
                 local_only,
-                effort: None,
+                max_tokens: wanted.max_tokens,
+                ..ModelChoice::default()
             },
         };
+        let watch = |progress| turn.session.show_progress(progress);
+        if self.prompt.task == Task::Mcp
+            && wanted.model.is_none()
+            && let Some(own) = turn.session.agent.models.auxiliary(self.prompt.task, &choice, &watch).await?
+        {
+            return Ok(Some(own));
+        }
         if choice == *turn.choice && turn.has_model {
             return Ok(None);
         }
@@ -98,7 +107,6 @@ impl Consult<'_> {
         if let Some((_, model)) = opened.iter().find(|(known, _)| *known == choice) {
             return Ok(Some(Arc::clone(model)));
         }
-        let watch = |progress| turn.session.show_progress(progress);
         let model = turn.session.agent.models.open(&choice, &watch).await?;
         opened.push((choice, Arc::clone(&model)));
         Ok(Some(model))

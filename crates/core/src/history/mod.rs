@@ -35,6 +35,7 @@ pub(crate) struct History {
 pub(crate) struct Summary {
     pub text: String,
     pub rules: Vec<String>,
+    pub opening: String,
 }
 
 #[derive(Clone, Copy)]
@@ -195,6 +196,9 @@ impl Mark {
 impl Summary {
     fn render(&self, todos: &[Todo]) -> String {
         let mut parts = vec![format!("{RECORD_NOTE}\n{}", self.text)];
+        if !self.opening.is_empty() {
+            parts.push(format!("How it began, word for word:{}", self.opening));
+        }
         if !self.rules.is_empty() {
             parts.push(format!(
                 "Standing rules, in the user's words, oldest first:\n- {}",

@@ -57,6 +57,15 @@ pub trait Adapter: Send + Sync {
         Ok(())
     }
 
+    fn has_reactions(&self) -> bool {
+        false
+    }
+
+    /// Marks a person's message with how its turn stands, in place of [`Reaction::Working`].
+    async fn react(&self, _chat: &Address, _message: &str, _reaction: Reaction) -> Result<(), Fault> {
+        Ok(())
+    }
+
     /// Is asked about an attachment that came without a name, just before it is downloaded.
     async fn name_of(&self, _attachment: &Attachment) -> Option<String> {
         None
@@ -64,6 +73,13 @@ pub trait Adapter: Send + Sync {
 
     /// Refuses one of more than `limit` bytes.
     async fn download(&self, attachment: &Attachment, limit: usize) -> Result<Vec<u8>, Fault>;
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Reaction {
+    Working,
+    Answered,
+    Failed,
 }
 
 /// Where an adapter hands in what arrives.
@@ -214,7 +230,18 @@ pub enum Body {
         deliver: String,
         /// Whether the prompt itself is the message, with no model.
         deliver_only: bool,
+        /// A script that has yet to see the payload.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        filter: Option<Filter>,
     },
+}
+
+/// A route's script, and what it takes to write the prompt again from what that prints.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Filter {
+    pub script: String,
+    pub template: String,
+    pub event: String,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -2,10 +2,11 @@
 //!
 //! A message that waits simply stays in the inbox, so a kill cannot lose it.
 
+use talaria_protocol::BusyInput;
+
 use super::{Chat, Done, Line};
 use crate::adapter::Body;
 use crate::inbox::Arrival;
-use crate::settings::BusyInput;
 
 /// Beyond this the oldest steers the turn, so that a `/stop` behind them is still seen.
 const MAX_HELD: u32 = 20;
@@ -21,7 +22,7 @@ pub(super) enum Next {
 impl Chat<'_> {
     /// The oldest arrival that can be dealt with now. Commands and answers pass the messages that are held.
     pub(super) async fn next_arrival(&mut self) -> Done<Next> {
-        let holds = self.is_busy() && self.gateway.served().view.busy_input == BusyInput::Queue;
+        let holds = self.is_busy() && self.gateway.served().view.manners.busy_input == BusyInput::Queue;
         let mut waiting = self.waiting(if holds { MAX_HELD + 1 } else { 1 })?;
         if waiting.is_empty() {
             return Ok(Next::Nothing);
@@ -42,7 +43,9 @@ impl Chat<'_> {
             return self.note_background();
         }
         // An interrupt would also end earlier turns' subagents in the background, which only `/stop` should.
-        if self.gateway.served().view.busy_input == BusyInput::Interrupt && !self.open()?.had_background {
+        if self.gateway.served().view.manners.busy_input == BusyInput::Interrupt
+            && !self.open()?.had_background
+        {
             self.interrupt().await?;
         }
         Ok(())

@@ -9,6 +9,8 @@ use crate::render::literal;
 const OWN: &[(&str, &str)] = &[
     ("whoami", "Show your id, your role and this chat"),
     ("sethome", "Have alerts and jobs' results sent to this chat"),
+    ("voice", "With on, tts or off: speak replies to voice messages, all replies, or none"),
+    ("restart", "Restart the gateway"),
 ];
 const ALIASES: &[(&str, &str)] = &[
     ("reset", "new"),
@@ -32,6 +34,10 @@ const FOR_OWNERS: &[&str] = &[
     "branch",
     "usage",
     "learn",
+    "fast",
+    "personality",
+    "voice",
+    "restart",
 ];
 /// These also work after `!`, since some clients keep the slash to themselves.
 const WITH_A_BANG: &[&str] = &["status", "title", "tools", "undo", "redo", "compress"];
@@ -74,6 +80,7 @@ impl Chat<'_> {
                 )
                 .await;
         }
+        self.settle_handoff(!["new", "resume"].contains(&name.as_str())).await?;
         match name.as_str() {
             "new" => {
                 if self.state.session.is_some() {
@@ -96,6 +103,17 @@ impl Chat<'_> {
             }
             "whoami" => self.conclude(arrival, &self.whoami(arrival)).await,
             "sethome" => self.conclude(arrival, &self.set_home()).await,
+            "voice" => {
+                let words = self.choose_speaking(argument);
+                self.conclude(arrival, &words).await
+            }
+            "restart" => {
+                // On the disk first, or the next start would take the command again.
+                self.conclude(arrival, "Restarting. Running turns go on afterwards.").await?;
+                self.gateway.ground.rows.flush().await?;
+                (self.gateway.ground.restart)();
+                Ok(())
+            }
             "resume" if !argument.is_empty() => self.resume(arrival, argument).await,
             _ if !self.connect().await? => Ok(()),
             "help" => self.conclude(arrival, &self.help()).await,
@@ -177,6 +195,13 @@ impl Chat<'_> {
         }
     }
 
+    pub(super) async fn turn_to(&mut self, session: &str) -> Done {
+        self.release().await?;
+        (self.state.session, self.state.active_ms, self.is_open) =
+            (Some(session.to_owned()), self.gateway.now_ms(), false);
+        Ok(())
+    }
+
     async fn resume(&mut self, arrival: &Arrival, name: &str) -> Done {
         let found = match self.gateway.ground.journal.find(name) {
             _ if self.is_busy() => {
@@ -185,9 +210,7 @@ impl Chat<'_> {
             Err(cause) => return self.conclude(arrival, &literal(&cause.0)).await,
             Ok(found) => found,
         };
-        self.release().await?;
-        (self.state.session, self.state.active_ms, self.is_open) =
-            (Some(found.id.clone()), self.gateway.now_ms(), false);
+        self.turn_to(&found.id).await?;
         let about = literal(&found.title.unwrap_or(found.preview));
         self.conclude(arrival, &format!("This chat now continues `{}`: {about}", found.id)).await
     }

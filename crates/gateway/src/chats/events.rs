@@ -34,6 +34,7 @@ impl Chat<'_> {
         }
         if !replayed {
             self.tell_hooks_of(&kind);
+            self.show_activity(&kind).await?;
         }
         let link = self.open()?;
         link.seq = link.seq.max(seq);
@@ -142,6 +143,12 @@ impl Chat<'_> {
                 Err(cause) => text += &format!("\n\n{}", literal(&left_out(path, &cause))),
             }
         }
+        // The model may have spoken by itself.
+        if !files.iter().any(|file| file.extension().is_some_and(|ending| ending == "ogg"))
+            && files.len() < MAX_FILES
+        {
+            files.extend(self.spoken(&mut text).await?);
+        }
         self.post(Reply { files, ..self.answer_with(&text)? }).await?;
         let mode = self.gateway.served().view.platform(&self.state.chat.platform).map(|open| open.reply_to);
         self.state.reply_to.take_if(|_| mode != Some(ReplyTo::All));
@@ -149,9 +156,10 @@ impl Chat<'_> {
     }
 
     fn stream(&mut self, delta: &str) -> Done {
+        let platform = self.state.chat.platform.clone();
         let link = self.open()?;
         let (settings, (written, shown_at)) = (&link.served.view.settings.streaming, &mut link.written);
-        if !settings.enabled || link.door.background {
+        if !settings.enabled || link.door.background || !link.served.view.manners.may_stream_on(&platform) {
             return Ok(());
         }
         written.push_str(delta);

@@ -43,6 +43,9 @@ pub(super) struct Open {
     /// How many drafts the latest turn has left.
     pub drafts: usize,
     pub typing: JoinSet<()>,
+    pub activity: super::activity::Activity,
+    /// Whether the latest message was a voice message.
+    pub was_spoken_to: bool,
     pub progress: super::hooked::Progress,
     /// By the id of the call that they work for.
     pub boards: HashMap<String, Board>,
@@ -107,6 +110,8 @@ impl Chat<'_> {
             last_error: None,
             drafts: 0,
             typing: JoinSet::new(),
+            activity: Default::default(),
+            was_spoken_to: false,
             progress: Default::default(),
             boards: HashMap::new(),
         });

@@ -31,6 +31,7 @@ impl Chat<'_> {
         if text.trim().is_empty() && attachments.is_empty() && quoted.is_none() {
             return self.conclude(arrival, "I found no text or file in that message.").await;
         }
+        self.settle_handoff(true).await?;
         self.reset_if_due(arrival).await?;
         if self.channel(&served).kind == ChannelKind::Engine {
             self.say(format!("{key}:taken"), "I am on it, and will report here.").await?;
@@ -60,6 +61,8 @@ impl Chat<'_> {
             served.view.platform(&self.state.chat.platform).is_some_and(|open| open.reply_to != ReplyTo::Off);
         (self.state.reply_to, self.state.active_ms) = (points.then(|| id.clone()), self.gateway.now_ms());
         self.save(&[])?;
+        self.open()?.was_spoken_to = attachments.iter().any(|attachment| attachment.voice);
+        self.react_to(id)?;
         self.send(Op::Input { key: key.clone(), text, images })?;
         let (mut was_refused, mut is_stored) = (false, false);
         self.show_until(|event| {

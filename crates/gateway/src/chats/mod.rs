@@ -3,15 +3,18 @@
 //! Invariant: a kill at any point loses and repeats nothing. A message leaves the inbox only once the
 //! journal has it, and what is posted has a key that replaying the journal makes again.
 
+mod activity;
 mod busy;
 mod commands;
 mod door;
 mod events;
 pub(crate) mod files;
+mod handoff;
 mod hooked;
 mod link;
 mod messages;
 mod questions;
+mod speaking;
 mod subagents;
 mod voice;
 
@@ -32,7 +35,9 @@ use busy::Next;
 pub(crate) use commands::Line;
 pub(crate) use door::make_folder;
 pub(crate) use events::is_silence;
+pub use handoff::offer_session;
 pub(crate) use messages::tidy_notes;
+pub use speaking::Voice;
 pub use voice::{Recording, Transcriber};
 
 /// A row is open while the chat's link is, so a restart knows which sessions to take up.
@@ -67,6 +72,8 @@ struct State {
     active_ms: i64,
     /// The latest session that took in outside text here, and from where.
     marked: Option<(String, String)>,
+    #[serde(default)]
+    speaking: speaking::Speaking,
 }
 
 struct Chat<'a> {
@@ -106,6 +113,12 @@ pub(crate) async fn serve(gateway: &Arc<Gateway>, key: &str, bell: &Notify) -> D
         let Some(link) = &mut chat.link else { return Ok(()) };
         let release_at =
             quiet_since + Duration::from_secs(served.view.settings.gateway.release_seconds.into());
+        let awaits_model = link.busy && link.question.is_none() && !link.activity.has_running_call();
+        let patience = served
+            .view
+            .manners
+            .patience
+            .filter(|_| awaits_model && !(link.served.has_background)(&link.session));
         tokio::select! {
             biased;
             event = link.link.events.recv() => {
@@ -114,6 +127,12 @@ pub(crate) async fn serve(gateway: &Arc<Gateway>, key: &str, bell: &Notify) -> D
             }
             () = bell.notified() => may_have_mail = true,
             () = gateway.stopping.cancelled(), if !is_leaving => {}
+            () = tokio::time::sleep_until(quiet_since + patience.unwrap_or_default()), if patience.is_some() => {
+                let seconds = patience.unwrap_or_default().as_secs();
+                let words = format!("The model has shown nothing for {seconds} s, so I stopped. Say \"continue\" to go on.");
+                chat.say(format!("{}:silent", chat.answer_key()?), &words).await?;
+                chat.interrupt().await?;
+            }
             // A background command's news needs the link, and may be on its way just after it has ended.
             () = tokio::time::sleep_until(release_at), if !link.busy => {
                 let has_background = (link.served.has_background)(&link.session);
@@ -152,6 +171,7 @@ impl<'a> Chat<'a> {
                 thread_end: None,
                 active_ms: at_ms,
                 marked: None,
+                speaking: Default::default(),
             };
             Self { gateway, key, state, is_open: false, link: None }
         }))

@@ -88,7 +88,7 @@ impl Chat<'_> {
     }
 
     /// A session that was once local-only stays so, whichever chat takes it up.
-    fn is_local_only(&self) -> Done<bool> {
+    pub(super) fn is_local_only(&self) -> Done<bool> {
         let (journal, link) = (&self.gateway.ground.journal, self.link.as_ref().ok_or_else(link::closed)?);
         let mut is_local_only = link.door.model.local_only;
         if link.seq > 0 && !is_local_only {

@@ -89,6 +89,7 @@ impl ChannelSettings {
             chats: self.addresses(name)?,
             kind: self.kind,
             role: Role {
+                personality: None,
                 prompt: self.prompt.clone(),
                 skills: self.skills.clone(),
                 memory: self.memory.clone(),
@@ -97,7 +98,7 @@ impl ChannelSettings {
                 provider: self.provider.clone(),
                 model: self.model.clone(),
                 local_only: self.local_only,
-                effort: None,
+                ..ModelChoice::default()
             },
             toolsets: self.toolsets.clone(),
             guest_toolsets: self.guest_toolsets.clone(),
@@ -123,6 +124,7 @@ pub(super) fn add_hermes_roles(channels: &mut Vec<Channel>, platform: &str, sett
             overridden.system_prompt.into_iter().chain(channel_prompts.get(id).cloned()).collect();
         let bindings = channel_skill_bindings.iter().filter(|binding| binding.id == *id);
         let role = own.role.or(Role {
+            personality: None,
             prompt: (!prompts.is_empty()).then(|| prompts.join("\n\n")),
             skills: bindings.flat_map(|binding| binding.skills.clone()).collect(),
             memory: None,

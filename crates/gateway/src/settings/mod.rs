@@ -10,13 +10,14 @@ use std::num::{NonZeroU32, NonZeroU64};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use talaria_protocol::ToolProgress;
 
 use crate::outbox::QuietHours;
 pub use channel::{Channel, ChannelKind, ChannelSettings};
 pub use platform::{PlatformSettings, Policy, ReplyTo, Strangers, respell};
 pub use rules::AccessRules;
 pub(crate) use rules::{phone_digits, split, truth};
-pub use view::{OpenPlatform, Sources, View};
+pub use view::{Manners, OpenPlatform, Sources, View};
 
 /// Its fields stand at the top level of the config.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
@@ -75,15 +76,6 @@ pub enum ResetMode {
     Both,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum BusyInput {
-    #[default]
-    Steer,
-    Queue,
-    Interrupt,
-}
-
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Streaming {
@@ -91,6 +83,16 @@ pub struct Streaming {
     pub enabled: bool,
     /// The least seconds between two edits. The platform's own pace applies if it is slower.
     pub edit_interval: f64,
+}
+
+/// `display.platforms.<id>`.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Showing {
+    /// As `display.tool_progress` when unset.
+    pub tool_progress: Option<ToolProgress>,
+    /// `false` keeps `streaming.enabled` from this platform.
+    pub streaming: Option<bool>,
 }
 
 impl Settings {

@@ -50,6 +50,8 @@ pub struct PlatformSettings {
     pub reply_to_mode: Option<ReplyTo>,
     /// Whether the chat shows that a reply is being written. On when unset.
     pub typing_indicator: Option<bool>,
+    /// Whether a message gets a reaction while its turn runs, and another for how that ended. On Discord, Slack and Telegram.
+    pub reactions: Option<bool>,
     /// A prompt for each chat id, as in `channels`.
     pub channel_prompts: BTreeMap<String, String>,
     /// Skills for chats, as in `channels`.
@@ -146,6 +148,7 @@ const SHARED: &[(&str, &[&str])] = &[
     ("ignored_channels", &["ignored_threads"]),
     ("reply_to_mode", &[]),
     ("typing_indicator", &[]),
+    ("reactions", &[]),
     ("channel_prompts", &[]),
     ("channel_skill_bindings", &[]),
     ("channel_overrides", &[]),
@@ -169,6 +172,7 @@ pub fn respell(key: &[String]) -> Option<Vec<String>> {
         ["gateway", section @ ("platforms" | "streaming")] => vec![section],
         ["multiplex_profiles"] => vec!["gateway", "multiplex_profiles"],
         ["platforms", id, name] if is_extra(id, name) => vec!["platforms", id, "extra", name],
+        ["platforms", id, "api_key"] if platforms::find(id).is_some() => vec!["platforms", id, "token"],
         ["platforms", id, name] => vec!["platforms", id, shared(name)?],
         ["platforms", id, "extra", name] if !is_extra(id, name) => vec!["platforms", id, shared(name)?],
         ["platforms", id, list @ "channel_skill_bindings", index, "skill"] => {

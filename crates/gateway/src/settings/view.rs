@@ -1,15 +1,17 @@
 //! The settings as the rest of the gateway uses them. Making a view touches no network.
 
+use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use talaria_net::Http;
-use talaria_protocol::{Address, Right};
+use talaria_protocol::{Address, BusyInput, Right, ToolProgress};
 
 use super::channel::add_hermes_roles;
 use super::rules::Variables;
-use super::{AccessRules, BusyInput, Channel, PlatformSettings, ReplyTo, Settings};
+use super::{AccessRules, Channel, PlatformSettings, ReplyTo, Settings, Showing};
 use crate::adapter::{Adapter, Platform, Setup};
 use crate::outbox::QuietHours;
 use crate::platforms::{self, PLATFORMS};
@@ -23,9 +25,29 @@ pub struct View {
     pub broken: Vec<(&'static str, String)>,
     pub channels: Vec<Channel>,
     pub quiet_hours: Option<QuietHours>,
-    /// `display.busy_input_mode`, which the program fills in, since that section is its own.
-    pub busy_input: BusyInput,
+    pub manners: Manners,
     pub warnings: Vec<String>,
+}
+
+/// From `display` and `agent`. The program fills it in, since those sections are not the gateway's.
+#[derive(Clone, Default)]
+pub struct Manners {
+    pub busy_input: BusyInput,
+    pub tool_progress: Option<ToolProgress>,
+    pub platforms: BTreeMap<String, Showing>,
+    /// How long a model may show nothing before its turn is stopped.
+    pub patience: Option<Duration>,
+}
+
+impl Manners {
+    pub fn tool_progress_on(&self, platform: &str) -> ToolProgress {
+        let own = self.platforms.get(platform).and_then(|own| own.tool_progress);
+        own.or(self.tool_progress).unwrap_or(ToolProgress::Off)
+    }
+
+    pub fn may_stream_on(&self, platform: &str) -> bool {
+        self.platforms.get(platform).and_then(|own| own.streaming) != Some(false)
+    }
 }
 
 #[derive(Clone)]
@@ -37,6 +59,7 @@ pub struct OpenPlatform {
     pub access: AccessRules,
     pub reply_to: ReplyTo,
     pub typing: bool,
+    pub reactions: bool,
     /// Of all that the adapter was made from.
     digest: u64,
 }
@@ -145,6 +168,10 @@ impl View {
         let mut variables = Variables { platform, get: variable, asked: Vec::new(), warnings: Vec::new() };
         let (home, home_name) = home_channel(own, &mut variables);
         self.warnings.extend(adapter.flaws());
+        let reactions = variables.switch("reactions").or(own.reactions).unwrap_or(false);
+        if reactions && !adapter.has_reactions() {
+            self.warnings.push(format!("`platforms.{id}.reactions` has no effect: the bot sets none there"));
+        }
         self.platforms.push(OpenPlatform {
             id,
             adapter,
@@ -156,6 +183,7 @@ impl View {
                 .or(own.reply_to_mode)
                 .unwrap_or(ReplyTo::First),
             typing: variables.switch("typing_indicator").or(own.typing_indicator).unwrap_or(true),
+            reactions,
             digest,
         });
         let is_idle = |name: &&String| {

@@ -1,4 +1,4 @@
-//! One connection to a server, over either transport. Messages are plain JSON on this side of it.
+//! One connection to a server, over any transport. Messages are plain JSON on this side of it.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -21,7 +21,7 @@ use super::listener::{Callers, Listener, introduction};
 use super::process::Child;
 use super::settings::Settings;
 use super::shared::Shared;
-use super::{Ground, expand_tilde, lock, oauth};
+use super::{Ground, lock, oauth, sse};
 
 pub(super) type Session = RunningService<RoleClient, Listener>;
 
@@ -143,9 +143,14 @@ async fn shake_hands(
         return Ok(serve_client_with_lifecycle(listener, pipes, mode).await?);
     };
     let client = http_client(&url, settings, ground).map_err(Failure::Broken)?;
+    let manager = oauth::manager(server, &client).await.map_err(Failure::Broken)?;
+    if settings.uses_sse() {
+        let pipes = sse::open(sse::Caller { client, headers: headers(settings)?, manager }, url).await?;
+        return Ok(serve_client_with_lifecycle(listener, pipes, mode).await?);
+    }
     let config =
         StreamableHttpClientTransportConfig::with_uri(url.as_str()).custom_headers(headers(settings)?);
-    Ok(match oauth::manager(server, &client).await.map_err(Failure::Broken)? {
+    Ok(match manager {
         Some(manager) => {
             let transport =
                 StreamableHttpClientTransport::with_client(AuthClient::new(client, manager), config);
@@ -159,23 +164,11 @@ async fn shake_hands(
 }
 
 pub(super) fn http_client(url: &Url, settings: &Settings, ground: &Ground) -> Result<Client, String> {
-    let read = |file: &str| {
-        let bytes =
-            std::fs::read(expand_tilde(file)).map_err(|error| format!("cannot read {file}: {error}"))?;
-        match String::from_utf8_lossy(&bytes).contains("-----BEGIN ") {
-            true => Ok(bytes),
-            false => Err(format!("{file} is no PEM file; convert it, for example with openssl")),
-        }
-    };
-    let mut peering = Peering::default();
-    if let Some(verify) = &settings.ssl_verify {
-        let word = verify.as_str().map_or_else(|| verify.to_string(), str::to_owned);
-        match &*word.to_lowercase() {
-            "true" | "yes" | "on" => {}
-            "false" | "no" | "off" => peering.unverified = true,
-            _ => peering.authorities = Some(read(&word)?),
-        }
-    }
+    let verify = settings
+        .ssl_verify
+        .as_ref()
+        .map(|word| word.as_str().map_or_else(|| word.to_string(), str::to_owned));
+    let (mut peering, read) = (Peering::verifying(verify.as_deref())?, Peering::read_pem);
     if let Some(certificate) = settings.client_cert.as_ref().and_then(Value::as_str) {
         let key = settings.client_key.as_deref().map(read).transpose()?.unwrap_or_default();
         peering.identity = Some([read(certificate)?, key].join(&b'\n'));

@@ -18,6 +18,7 @@ mod schema;
 mod server;
 mod settings;
 mod shared;
+mod sse;
 mod utilities;
 
 use std::io::{self, Write};

@@ -35,12 +35,13 @@ pub(super) async fn answer(server: &Shared, params: &Value, key: &str, cx: &Tool
     let mut hinted =
         hints.filter_map(|hint| settings.allowed_models.iter().find(|model| hint["name"] == **model));
     let prompt = Prompt {
-        task: Task::Extension,
+        task: Task::Mcp,
         system: params["systemPrompt"].as_str().unwrap_or_default().to_owned(),
         messages,
         schema: None,
         model: ModelChoice {
             model: settings.model.as_ref().or(hinted.next()).cloned(),
+            max_tokens: settings.max_tokens_cap,
             ..ModelChoice::default()
         },
     };

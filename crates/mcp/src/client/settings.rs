@@ -23,10 +23,10 @@ pub struct Settings {
     pub env: BTreeMap<String, String>,
     /// The folder that it starts in. An empty one of its own when unset.
     pub cwd: Option<String>,
-    /// The address of a server that speaks streamable HTTP.
+    /// The address of a server that speaks HTTP.
     pub url: Option<String>,
     pub headers: BTreeMap<String, String>,
-    /// `stdio` or `http`, which `command` and `url` already say. `sse` is not supported.
+    /// `stdio` or `http`, which `command` and `url` already say; or `sse`, for a server from before streamable HTTP.
     pub transport: Option<String>,
     /// `oauth` for a server that `talaria mcp login` logs in to.
     pub auth: Option<String>,
@@ -95,6 +95,8 @@ pub struct Sampling {
     pub timeout: f64,
     /// The most requests in a minute.
     pub max_rpm: usize,
+    /// The most tokens in one answer. As the model's `max_tokens` when unset.
+    pub max_tokens_cap: Option<std::num::NonZeroU32>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -168,7 +170,14 @@ impl Default for Tools {
 
 impl Default for Sampling {
     fn default() -> Self {
-        Self { enabled: true, model: None, allowed_models: Vec::new(), timeout: 120.0, max_rpm: 10 }
+        Self {
+            enabled: true,
+            model: None,
+            allowed_models: Vec::new(),
+            timeout: 120.0,
+            max_rpm: 10,
+            max_tokens_cap: None,
+        }
     }
 }
 
@@ -199,6 +208,10 @@ impl Settings {
         is_one_of(&self.auth, &["oauth"])
     }
 
+    pub(super) fn uses_sse(&self) -> bool {
+        is_one_of(&self.transport, &["sse"])
+    }
+
     pub(super) fn address(&self) -> Option<Url> {
         Url::parse(self.url.as_deref()?.trim()).ok().filter(|url| ["http", "https"].contains(&url.scheme()))
     }
@@ -208,14 +221,13 @@ impl Settings {
         let Self { sampling, elicitation, oauth, transport, .. } = self;
         let waits =
             [self.timeout, self.connect_timeout, sampling.timeout, elicitation.timeout, oauth.timeout];
-        let transports = ["stdio", "http", "streamable-http", "streamable_http"];
+        let transports = ["stdio", "http", "streamable-http", "streamable_http", "sse"];
         let flaws = [
             (self.command.is_none() && self.url.is_none(), "it needs a `command` or a `url`"),
             (self.url.is_some() && self.address().is_none(), "`url` must start with http:// or https://"),
             (
                 transport.is_some() && !is_one_of(transport, &transports),
-                "only stdio and streamable HTTP are supported; remove `transport`, and give the server's \
-                 streamable address, which often ends in /mcp",
+                "`transport` must be stdio, http or sse",
             ),
             (
                 self.auth.is_some() && !is_one_of(&self.auth, &["oauth", "header", "none"]),

@@ -21,6 +21,8 @@ use crate::keep::keep;
 
 /// What OpenAI takes, and about five minutes of English.
 const MAX_CHARACTERS: usize = 4096;
+/// A chat waits meanwhile.
+const REPLY_PATIENCE: Duration = Duration::from_secs(60);
 const RATE: u32 = 24_000;
 
 /// Speak text into an audio file. To send it as a voice message, put the returned `MEDIA:` line in your reply.
@@ -81,6 +83,20 @@ impl Speaker {
         }
     }
 
+    /// Speaks outside any call, into a new file in `folder`.
+    pub async fn voice_message(&self, words: &str, folder: &Path) -> Result<PathBuf, String> {
+        let spoken = tokio::time::timeout(REPLY_PATIENCE, self.speak(&speakable(words))).await;
+        let spoken = spoken
+            .map_err(|_| format!("{} took too long", self.name()))?
+            .map_err(|error| error.to_string())?;
+        let folder = folder.to_owned();
+        let save = move || {
+            let (bytes, _) = convert(spoken, Format::Opus)?;
+            keep(&bytes, &folder, "speech", "ogg").map_err(|error| unwritable(&folder, &error).to_string())
+        };
+        tokio::task::spawn_blocking(save).await.map_err(|error| error.to_string())?
+    }
+
     async fn speak(&self, text: &str) -> Result<Vec<u8>, ToolError> {
         match &self.engine {
             Engine::Program(program) => {
@@ -125,8 +141,7 @@ impl Tool for TextToSpeech {
 
     fn prepare(&self, arguments: Value, cx: &ToolCx) -> Result<Box<dyn Action>, ToolError> {
         let Arguments { text, output_path } = parse_arguments(arguments)?;
-        let text: String =
-            text.trim().chars().map(|c| if c.is_control() && c != '\n' { ' ' } else { c }).collect();
+        let text = speakable(&text);
         if !text.chars().any(char::is_alphanumeric) {
             return Err(ToolError::new("`text` has no words; give those to speak"));
         }
@@ -209,6 +224,10 @@ impl Speech {
         };
         tokio::task::spawn_blocking(write).await.map_err(|error| ToolError::new(error.to_string()))?
     }
+}
+
+fn speakable(text: &str) -> String {
+    text.trim().chars().map(|c| if c.is_control() && c != '\n' { ' ' } else { c }).collect()
 }
 
 /// The file, and how many seconds it lasts.

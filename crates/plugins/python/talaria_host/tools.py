@@ -72,6 +72,7 @@ def register_tool(
         "parameters": {"type": "object", **(parameters if isinstance(parameters, dict) else {})},
         "requires_skill": str(requires_skill) if requires_skill else None,
         "read_only": bool(read_only),
+        "overrides": bool(override),
     }
     needs = [str(need.get("name") if isinstance(need, dict) else need) for need in requires_env or []]
     _tools[name] = Tool(handler, check_fn, needs, described)

@@ -69,7 +69,7 @@ pub async fn run(home: &Home, Args { choices, platform, json }: Args) -> Result<
         .audience(&Door { role: choices.role(), ..Door::new(&platform, workspace.clone()) }, String::new());
     let listener = Listener { audience: &audience, knowledge: &knowledge };
     let (prefix, warnings) = build_prefix(
-        sources::read(home, &loaded.config.terminal, loaded.config.context_file_max_chars, &workspace),
+        sources::read(home, &sources::Shaping::of(&loaded.config), &workspace),
         &workspace,
         &model,
         &tools,

@@ -2,8 +2,11 @@
 
 use std::fmt::Write;
 
+use std::sync::Arc;
+
 use anyhow::Result;
 use serde_json::Value;
+use talaria_protocol::Tool;
 use talaria_protocol::text::markdown_literal;
 
 use super::output;
@@ -21,7 +24,7 @@ pub fn run(mut command: clap::Command) -> Result<()> {
     describe_spellings(&mut page)?;
 
     page.push_str("\n## Tools\n");
-    for tool in wiring::toolsets(&crate::config::Loaded::default())?.tools {
+    for tool in every_tool()? {
         let spec = tool.spec();
         let offered = if spec.core { "always sent" } else { "found on demand" };
         writeln!(
@@ -44,6 +47,21 @@ pub fn run(mut command: clap::Command) -> Result<()> {
         }
     }
     Ok(output::print(page.trim_end())?)
+}
+
+/// With all switched on that a tool needs, whatever this machine has. Nothing is started or contacted.
+fn every_tool() -> Result<Vec<Arc<dyn Tool>>> {
+    let vault = tempfile::tempdir()?;
+    let settings = serde_json::json!({
+        "browser": { "cdp_url": "http://localhost" },
+        "computer_use": { "enabled": true, "display": ":0" },
+        "image_gen": { "provider": "openai", "api_key": "none" },
+        "tts": { "provider": "openai", "openai": { "api_key": "none" } },
+        "platforms": { "homeassistant": { "token": "none" }, "telegram": { "token": "1:none" } },
+        "vault": { "path": vault.path() },
+    });
+    let loaded = crate::config::interpret("config.yaml".as_ref(), &settings.to_string(), Default::default())?;
+    Ok(wiring::toolsets(&loaded)?.tools)
 }
 
 fn describe_command(page: &mut String, command: &clap::Command) -> Result<()> {

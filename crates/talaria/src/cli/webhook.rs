@@ -77,7 +77,8 @@ struct Subscription {
     /// Take a body that has come before as a new call, although it may be a replay
     #[arg(long)]
     allow_repeats: bool,
-    #[arg(long, hide = true)]
+    /// A file in the home's scripts that gets the payload first; it may change it, or print nothing to drop the call
+    #[arg(long, value_name = "FILE")]
     script: Option<String>,
 }
 
@@ -117,10 +118,6 @@ fn route_name(typed: &str) -> Result<String> {
 
 fn subscribe(loaded: &Loaded, endpoint: &Endpoint, given: Subscription) -> Result<()> {
     let name = route_name(&given.name)?;
-    ensure!(
-        given.script.is_none(),
-        "a route runs no script; use --jobs-only, and make a script job that waits for this webhook"
-    );
     let mut written = json!({
         "description": given.description.unwrap_or_default(),
         "events": given.events,
@@ -136,6 +133,12 @@ fn subscribe(loaded: &Loaded, endpoint: &Endpoint, given: Subscription) -> Resul
     ];
     for (switch, _) in switches.into_iter().filter(|(_, on)| *on) {
         written[switch] = true.into();
+    }
+    if let Some(script) = given.script {
+        let scripts = loaded.home.path.join("scripts");
+        let is_there = [&scripts, &loaded.home.path].iter().any(|folder| folder.join(&script).is_file());
+        ensure!(is_there, "there is no script `{script}` in {}; put it there", scripts.display());
+        written["script"] = script.into();
     }
     if let Some(chat) = given.deliver_chat_id {
         written["deliver_extra"] = json!({ "chat_id": chat });

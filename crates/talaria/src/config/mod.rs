@@ -5,6 +5,7 @@
 
 mod braces;
 mod conform;
+mod display;
 pub mod edit;
 pub mod file;
 pub mod items;
@@ -31,6 +32,7 @@ use crate::dotenv::Env;
 use crate::home::{Home, read_text};
 use crate::rules::settings::{Approvals, Sandbox, Security, first_flaw};
 pub use conform::{expectation, from_text, is_model_section, misfit, schema, suggest};
+use display::Display;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -97,6 +99,8 @@ pub struct Config {
     pub context: talaria_plugins::hooks::ContextSettings,
     /// Slash commands of your own, by name.
     pub quick_commands: BTreeMap<String, crate::hermes::slash::QuickCommand>,
+    /// Manners for `/personality`, by name: each a text, or a map of `system_prompt`, `tone`, `style` and `description`.
+    pub personalities: BTreeMap<String, Value>,
     pub display: Display,
     pub logging: Logging,
     pub updates: crate::release::Settings,
@@ -117,6 +121,8 @@ pub struct Auxiliary {
     pub review: ModelSettings,
     /// Merges skills that overlap. That of `review`, or else the main model, when unset.
     pub curator: ModelSettings,
+    /// Answers the requests of MCP servers whose `sampling` names no model. The session's model when unset.
+    pub mcp: ModelSettings,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
@@ -131,13 +137,14 @@ pub struct Titles {
 impl Auxiliary {
     /// Those that are not switched off.
     pub fn entries(&self) -> impl Iterator<Item = (&'static str, &ModelSettings)> {
-        let Self { compression, title_generation, vision, review, curator } = self;
+        let Self { compression, title_generation, vision, review, curator, mcp } = self;
         let titles = (title_generation.enabled != Some(false))
             .then_some(("title_generation", &title_generation.model));
         [("compression", compression)].into_iter().chain(titles).chain([
             ("vision", vision),
             ("review", review),
             ("curator", curator),
+            ("mcp", mcp),
         ])
     }
 
@@ -160,15 +167,6 @@ pub struct ToolOutput {
     pub max_lines: NonZeroUsize,
     /// The most characters shown of one line.
     pub max_line_length: NonZeroUsize,
-}
-
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-pub struct Display {
-    /// Whether the chat shows the model's reasoning.
-    pub show_reasoning: bool,
-    /// On chat platforms, whether a message steers the running turn, waits for its end, or stops it.
-    pub busy_input_mode: talaria_gateway::settings::BusyInput,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
@@ -263,6 +261,8 @@ pub fn interpret(path: &Path, text: &str, env: Env) -> Result<Loaded> {
     warnings.extend(of_servers.map(|warning| format!("{}: {warning}", path.display())));
     warnings.extend(config.hooks.warnings().iter().map(|warning| format!("{}: {warning}", path.display())));
     warnings.extend(config.cluster.warning().map(|warning| format!("{}: {warning}", path.display())));
+    let personality = crate::features::personalities::Personalities::of(&config).warning();
+    warnings.extend(personality.map(|warning| format!("{}: {warning}", path.display())));
     let search = crate::features::web::search_service(&config, &env).err();
     warnings.extend(search.map(|cause| format!("{}: web_search is off: {cause}", path.display())));
     if let Err(error) = config.time_zone() {

@@ -18,6 +18,7 @@ pub const IN_A_MODEL_SECTION: &[(&str, &[&str])] = &[
     ("key_env", &["api_key_env", "keyEnv", "apiKeyEnv"]),
     ("api_mode", &["transport", "apiMode"]),
     ("context_length", &["contextLength"]),
+    ("ssl_verify", &["ssl_ca_cert"]),
     ("request_timeout_seconds", &["timeout", "timeout_seconds", "stale_timeout_seconds"]),
 ];
 
@@ -25,12 +26,16 @@ pub const IN_A_MODEL_SECTION: &[(&str, &[&str])] = &[
 pub const MOVED: &[(&[&str], &[&str])] = &[
     (&["model", "name"], &["model", "default"]),
     (&["agent", "reasoning_effort"], &["model", "reasoning_effort"]),
+    (&["agent", "reasoning_overrides"], &["model", "reasoning_overrides"]),
+    (&["agent", "service_tier"], &["model", "service_tier"]),
+    (&["agent", "personalities"], &["personalities"]),
     (&["prompt_caching", "cache_ttl"], &["model", "cache_ttl"]),
     (&["memory", "nudge_interval"], &["review", "every_turns"]),
     (&["platforms", "api_server"], &["api_server"]),
     (&["gateway", "api_server"], &["api_server"]),
     (&["api_server", "extra"], &["api_server"]),
     (&["vision"], &["auxiliary", "vision"]),
+    (&["auxiliary", "vision", "download_timeout"], &["web", "image_timeout"]),
     (&["image_gen", "openai"], &["image_gen"]),
     (&["auxiliary", "background_review"], &["auxiliary", "review"]),
     (&["browser", "allow_private_urls"], &["security", "allow_private_urls"]),
@@ -44,9 +49,12 @@ pub const OF_SUBAGENTS: &str = "delegation";
 
 /// Other words for a choice, which count wherever that choice is on offer.
 pub const CHOICES: &[(&str, &[&str])] = &[
-    ("off", &["false", "no"]),
+    ("off", &["false", "no", "log"]),
     ("none", &["false", "no", "off", "disabled"]),
     ("max", &["ultra"]),
+    ("fast", &["priority", "on", "true"]),
+    ("normal", &["default", "standard", "off", "none", "false"]),
+    ("all", &["verbose", "true"]),
     ("full", &["true", "zip"]),
     ("chat_completions", &["openai_chat"]),
     ("codex_responses", &["responses"]),

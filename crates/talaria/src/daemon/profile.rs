@@ -77,7 +77,8 @@ impl Profile {
             user_home: std::env::home_dir(),
             outputs: generation.agent.spill_root.clone(),
             clock: Arc::new(|| jiff::Timestamp::now().as_millisecond()),
-            set_variables: variable_setter(home),
+            set_variables: variable_setter(home.clone()),
+            restart: Box::new(move || _ = super::restart(std::slice::from_ref(&home))),
         };
         let (gateway, current) = (Gateway::new(ground, served), watch::Sender::new(Arc::new(generation)));
         Ok(Self {
@@ -228,6 +229,7 @@ impl Generation {
             hooks: agent.hooks.clone(),
             has_background: Box::new(move |session| listening.listeners.expects_notice(session)),
             transcriber: crate::features::speech::transcriber(loaded),
+            voice: crate::features::speech::voice(loaded),
             hide: Box::new(move |text| mask.hide(text).into_owned()),
             toolsets: (
                 config.platform_toolsets.keys().map(|id| (id.clone(), config.toolsets_of(id))).collect(),

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use talaria_gateway::settings::{Sources, View};
+use talaria_gateway::settings::{Manners, Sources, View};
 
 use crate::config::Loaded;
 use crate::home::expand_tilde;
@@ -25,7 +25,14 @@ pub fn view(loaded: &Loaded, earlier: Option<&View>) -> Result<View> {
         right: &|rule| rules::right(rule, &workspace).map_err(explain),
     };
     let view = View::new(&loaded.config.messaging, &sources, earlier).map_err(anyhow::Error::msg)?;
-    Ok(View { busy_input: loaded.config.display.busy_input_mode, ..view })
+    let (display, seconds) = (&loaded.config.display, loaded.config.agent.gateway_timeout);
+    let manners = Manners {
+        busy_input: display.busy_input_mode,
+        tool_progress: display.tool_progress,
+        platforms: display.platforms.clone(),
+        patience: (seconds > 0).then(|| std::time::Duration::from_secs(seconds.into())),
+    };
+    Ok(View { manners, ..view })
 }
 
 /// Where the owner's chats work. It may not exist yet.

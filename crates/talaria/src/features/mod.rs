@@ -15,6 +15,7 @@ pub mod jobs;
 pub mod mcp;
 pub mod memory;
 pub mod messaging;
+pub mod personalities;
 pub mod plugins;
 pub mod precedents;
 pub mod recall;
@@ -33,6 +34,7 @@ use crate::wiring::Kit;
 /// Their order is that of their sections in the prompt.
 const FEATURES: &[fn(&mut Kit, &Loaded) -> Result<()>] = &[
     instructions::add,
+    personalities::add,
     recall::add,
     skills::add,
     precedents::add,

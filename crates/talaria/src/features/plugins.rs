@@ -32,6 +32,7 @@ pub fn add(kit: &mut Kit, loaded: &Loaded) -> Result<()> {
     let built_in = specs.flat_map(|spec| [spec.schema.name.clone(), spec.toolset.clone()]).collect();
     kit.toolsets.sources.extend(plugins.sources(built_in));
     if !loaded.config.plugins.enabled.is_empty() {
+        kit.toolsets.tools.iter_mut().for_each(|tool| *tool = plugins.in_place_of(Arc::clone(tool)));
         kit.knowledge.push(plugins);
     }
     Ok(())

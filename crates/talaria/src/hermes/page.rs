@@ -23,6 +23,9 @@ fn line(row: &Row) -> String {
         Treatment::As(words) => format!("Read as `talaria {words}`."),
         Treatment::Runs(words) => format!("Runs `talaria {words}`."),
         Treatment::Terminal(words) => format!("Runs `talaria {words}`, in the terminal only."),
+        Treatment::Apart(words) => {
+            format!("Runs `talaria {words}` in the terminal, whose chat then opens again.")
+        }
         Treatment::Sets(key) => format!("Gives `{key}` where the config does not."),
         Treatment::Overrides(key) => format!("Overrides `{key}`."),
         Treatment::Same => "Not needed.".to_owned(),

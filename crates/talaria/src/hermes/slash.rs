@@ -13,6 +13,7 @@ use talaria_protocol::{Audience, Call, Invoked, Trust, text};
 use super::table::{self, Part, Row, Treatment, is_placeholder};
 use crate::cli::setup::Choice;
 use crate::config::{self, Loaded};
+use crate::features::personalities::Personalities;
 use crate::home::Home;
 use crate::wiring;
 
@@ -37,6 +38,7 @@ pub struct QuickCommand {
 pub struct SlashCommands {
     home: Home,
     quick: BTreeMap<String, QuickCommand>,
+    personalities: Personalities,
 }
 
 impl Dialect for SlashCommands {
@@ -68,6 +70,13 @@ impl Dialect for SlashCommands {
             Treatment::Terminal(_) if audience.door != "cli" => {
                 Err(format!("`{typed}` works only in the terminal's chat"))
             }
+            Treatment::Apart(words) => {
+                let line = words.replace("ARGUMENTS", argument);
+                Err(format!(
+                    "`{typed}` needs a terminal on Talaria's machine; run `talaria {}`",
+                    text::preview(&line, 80)
+                ))
+            }
             Treatment::Runs(words) | Treatment::Terminal(words) => {
                 self.run(audience, row, words, [argument, rest])
             }
@@ -78,19 +87,33 @@ impl Dialect for SlashCommands {
         })
     }
 
+    fn personalities(&self) -> Vec<(String, String)> {
+        self.personalities.list()
+    }
+
     fn save(&self, audience: &Audience, default: NewDefault) -> Result<String, String> {
         check_in_person(audience)?;
+        let set = |key, value| {
+            crate::cli::config::change(&self.home, key, Some(&value))
+                .map(|()| format!("It is now the default, in {}", self.home.config().display()))
+        };
         let saved = match default {
             NewDefault::Model(wanted) => config::load(&self.home).and_then(|loaded| {
                 Choice::given(&loaded.config, wanted.model, wanted.provider, None, None)?.save(&self.home)
             }),
-            NewDefault::Effort(effort) => {
-                crate::cli::config::change(&self.home, "model.reasoning_effort", Some(&json!(effort)))
-                    .map(|()| format!("It is now the default, in {}", self.home.config().display()))
-            }
+            NewDefault::Effort(effort) => set("model.reasoning_effort", json!(effort)),
+            NewDefault::Tier(tier) => set("model.service_tier", json!(tier)),
+            NewDefault::Personality(name) => set("display.personality", json!(name)),
         };
         saved.map_err(|error| format!("{error:#}"))
     }
+}
+
+/// The command line that a slash command stands for, if it must have the terminal to itself.
+pub fn apart(name: &str, argument: &str, is_taken: bool) -> Option<Vec<String>> {
+    let (row, _) = table::find(Part::SlashCommands, |pattern| fit(pattern, name, argument, is_taken))?;
+    let Treatment::Apart(words) = row.treatment else { return None };
+    shlex::split(&words.replace("ARGUMENTS", argument))
 }
 
 /// A key of the API counts as the owner, yet may have fewer rights than the command line.
@@ -123,7 +146,9 @@ fn fit<'a>(pattern: &str, name: &str, argument: &'a str, is_taken: bool) -> Opti
 
 impl SlashCommands {
     pub fn new(loaded: &Loaded) -> Self {
-        Self { home: loaded.home.clone(), quick: loaded.config.quick_commands.clone() }
+        let (quick, personalities) =
+            (loaded.config.quick_commands.clone(), Personalities::of(&loaded.config));
+        Self { home: loaded.home.clone(), quick, personalities }
     }
 
     /// Its thread waits meanwhile, so the table names only commands that are over at once.
@@ -141,7 +166,7 @@ impl SlashCommands {
             let filled = word.replace("SESSION", &audience.session);
             match filled.strip_prefix("HOME/") {
                 Some(file) => command.arg(self.home.path.join(file)),
-                None if word == "REST" => command.arg(rest),
+                None if word.contains("REST") => command.arg(word.replace("REST", rest)),
                 None if word != "SESSION" && is_placeholder(word) => {
                     command.args(shlex::split(argument).ok_or("a quote is not closed; close it")?)
                 }

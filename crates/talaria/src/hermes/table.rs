@@ -18,6 +18,8 @@ pub enum Treatment {
     Runs(&'static str),
     /// The same, in the terminal only.
     Terminal(&'static str),
+    /// The terminal's chat closes while this command runs, since it asks questions or takes long.
+    Apart(&'static str),
     /// The variable gives this setting where the config does not.
     Sets(&'static str),
     /// The variable gives this setting, whatever the config says.
@@ -85,6 +87,7 @@ impl Treatment {
             ("as", words) => Self::As(words),
             ("runs", words) => Self::Runs(words),
             ("terminal", words) => Self::Terminal(words),
+            ("apart", words) => Self::Apart(words),
             ("sets", key) => Self::Sets(key),
             ("overrides", key) => Self::Overrides(key),
             ("same", _) => Self::Same,

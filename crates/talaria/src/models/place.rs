@@ -1,5 +1,6 @@
 //! A place in the config that names a model, as a link in the chain of a session that chose `choice`.
 
+use std::num::NonZeroU32;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -38,7 +39,8 @@ impl Candidate for Place {
             None => resolver.resolve(&self.choice).await,
         };
         match target.map_err(Unopened::Failed)? {
-            Target::Remote(endpoint) => {
+            Target::Remote(mut endpoint) => {
+                endpoint.settings.max_tokens = self.capped(endpoint.settings.max_tokens);
                 let mut model = logins::remote(&store.home, env, (*endpoint).clone(), http);
                 if endpoint.settings.tool_calling == Some(ToolCalling::Constrained) {
                     model = Arc::new(Constrained::new(model));
@@ -59,6 +61,10 @@ impl Candidate for Place {
 }
 
 impl Place {
+    fn capped(&self, max_tokens: Option<NonZeroU32>) -> Option<NonZeroU32> {
+        max_tokens.into_iter().chain(self.choice.max_tokens).min()
+    }
+
     async fn built_in(&self, spec: Option<String>, watch: Watch<'_>) -> Result<Opened, ModelError> {
         let mut settings = self.entry.as_ref().unwrap_or(&self.models.0.config.model).clone();
         // What was configured for a server's model says nothing about this one.
@@ -71,6 +77,7 @@ impl Place {
             )));
         }
         let spec = spec.map(|spec| expand_tilde(Path::new(&spec)).to_string_lossy().into_owned());
+        settings.max_tokens = self.capped(settings.max_tokens);
         let options = self.models.local_options(&settings);
         let model = talaria_local::open(spec.as_deref(), &options, self.models.http(), watch).await?;
         Ok(Opened { model: Arc::new(Constrained::new(model)), endpoint: None })

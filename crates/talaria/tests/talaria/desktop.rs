@@ -16,7 +16,7 @@ use crate::world::{World, has};
 const ALLOWED: [&str; 4] = ["-z", "Do it", "--allow", "tool:computer_use"];
 
 pub struct Xvfb {
-    display: String,
+    pub display: String,
     _server: Running,
 }
 

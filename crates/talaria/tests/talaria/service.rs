@@ -116,6 +116,44 @@ fn systemd_gets_a_valid_unit_with_its_paths_intact() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn the_systems_service_runs_as_a_user_whose_home_root_leaves_alone() {
+    let machine = Machine::new("systemctl");
+    let (units, home) = (machine.world.workspace.as_path(), machine.world.home.with_file_name("theirs"));
+    // As root, with a folder of the test's in place of the system's.
+    let as_root = |args: &[&str]| {
+        let mut command = Command::new("unshare");
+        command.args([
+            "--map-root-user",
+            "--mount",
+            "sh",
+            "-c",
+            "mount --bind \"$0\" /etc/systemd/system && exec \"$@\"",
+        ]);
+        command.arg(units).arg(machine.tools.join("talaria")).arg("gateway").args(args).arg("--system");
+        command.env_clear().env("TALARIA_HOME", &home).env("SUDO_USER", "daemon");
+        command.env("PATH", format!("{}:/usr/bin:/bin", machine.tools.display()));
+        Ran::of(
+            command
+                .stdout(std::process::Stdio::piped())
+                .stderr(std::process::Stdio::piped())
+                .spawn()
+                .unwrap(),
+        )
+    };
+    as_root(&["install", "--run-as-user", "no-such-user"]).fails_with(&["no user `no-such-user`"]);
+    as_root(&["install", "--no-start-on-login"]).ok();
+    assert!(!std::fs::read_to_string(machine.tools.join("calls")).unwrap().contains("--user"));
+    assert_eq!(machine.verbs(), "daemon-reload disable stop start");
+    let unit = units.read_dir().unwrap().next().unwrap().unwrap().path();
+    has(as_systemd_reads(&unit), &["User: daemon", "After: network-online.target"]);
+    let status = as_root(&["status"]);
+    has(&status.stdout, &["/etc/systemd/system/talaria-gateway", "not running"]);
+    as_root(&["uninstall"]).ok();
+    assert!(status.code == Some(3) && !unit.exists() && !home.exists());
+}
+
+#[test]
 fn launchd_gets_a_property_list_with_its_paths_intact() {
     let machine = Machine::new("launchctl");
     for verb in ["install", "start", "restart"] {

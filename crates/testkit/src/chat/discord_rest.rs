@@ -37,7 +37,8 @@ pub fn answer(guild: &mut Guild, record: &mut Record, request: &Request) -> Answ
         ("PATCH", ["channels", channel, "messages", id]) => {
             write(guild, record, channel, Some(id), &body, request)
         }
-        ("POST", ["channels", channel, "typing"]) => {
+        ("POST", ["channels", channel, "typing"])
+        | ("PUT" | "DELETE", ["channels", channel, "messages", _, "reactions", _, "@me"]) => {
             guild.channel(channel).map(|_| Answer::bytes(204, "")).ok_or(UNKNOWN_CHANNEL)
         }
         ("POST", ["channels", channel, "messages", id, "threads"]) => start_thread(guild, channel, id, &body),

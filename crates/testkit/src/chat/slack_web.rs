@@ -106,6 +106,10 @@ fn call(
             old.replace(new);
             json!({ "channel": old.chat, "ts": old.id })
         }
+        "reactions.add" | "reactions.remove" => {
+            let fields = ["channel", "timestamp", "name"].map(|name| request.text(name));
+            fields.iter().all(Option::is_some).then(|| json!({})).ok_or("no_item_specified")?
+        }
         Slack::TYPING => request.text("thread_ts").map(|_| json!({})).ok_or("invalid_thread_ts")?,
         "files.getUploadURLExternal" => {
             let length =

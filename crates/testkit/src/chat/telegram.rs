@@ -255,7 +255,7 @@ impl BotApi {
                 self.webhook = false;
                 self.updates.retain(|_| request.json("drop_pending_updates") != true);
             }
-            "sendChatAction" | "setMyCommands" => {}
+            "sendChatAction" | "setMyCommands" | "setMessageReaction" => {}
             _ => return bad("method not found"),
         }
         Ok(true.into())

@@ -11,7 +11,8 @@ pub struct Downloader(Client);
 
 impl Downloader {
     pub fn new(http: Http, settings: Settings) -> Self {
-        Self(Client { http, settings })
+        let timeout = settings.image_timeout.unwrap_or(settings.timeout);
+        Self(Client { http, settings: Settings { timeout, ..settings } })
     }
 
     pub fn url(written: &str) -> Result<Url, ToolError> {

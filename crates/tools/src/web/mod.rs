@@ -32,6 +32,8 @@ use talaria_protocol::Tool;
 pub struct Settings {
     /// Seconds that one request may take, with its redirects and retries. Converting a page gets as long again.
     pub timeout: NonZeroU64,
+    /// The same for a picture that a tool fetches. As `timeout` when unset.
+    pub image_timeout: Option<NonZeroU64>,
     /// How often a search, GET or HEAD is sent again after a failed connection or a busy server.
     pub retries: u8,
     /// The search service: `firecrawl`, `tavily`, `exa`, `searxng`, `brave-free` or `none`. When unset, the
@@ -48,6 +50,7 @@ pub struct Settings {
 impl Default for Settings {
     fn default() -> Self {
         Self {
+            image_timeout: None,
             timeout: const { NonZeroU64::new(30).unwrap() },
             retries: 2,
             backend: None,

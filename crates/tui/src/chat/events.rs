@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::Instant;
 
 use talaria_protocol::text::{preview, size};
-use talaria_protocol::{EndReason, Ending, Event, EventKind, Level, Usage};
+use talaria_protocol::{EndReason, Ending, Event, EventKind, Level, ToolStatus, Usage};
 
 use super::{Block, Call, Chat, Download, Session, Work};
 use crate::blocks;
@@ -57,6 +57,7 @@ impl Chat {
                     self.print(Block::Apart, rows);
                 }
             }
+            EventKind::TextDelta { .. } if self.waits_for_reply => self.work.thinking = false,
             EventKind::TextDelta { text } => self.write(&text),
             EventKind::ThinkingDelta { text } => self.think(&text),
             EventKind::Restart => self.restart(),
@@ -86,6 +87,10 @@ impl Chat {
                 self.work.calls.retain(|running| running.id != call);
                 self.work.question.take_if(|open| open.call == call);
                 if !self.work.relayed.shows(&call, status) {
+                    return;
+                }
+                let last = self.work.last_tool.replace(tool.clone());
+                if status == ToolStatus::Ok && !self.tool_progress.shows(&tool, last.as_deref()) {
                     return;
                 }
                 if let Some(rest) = self.work.relayed.rest_of(&call) {

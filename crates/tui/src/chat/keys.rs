@@ -1,6 +1,7 @@
 //! What keys do. The completion menu has the first claim on one, then an open question, then the editor.
 
 use crossterm::event::{Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
+use talaria_protocol::BusyInput;
 use talaria_protocol::text::preview;
 use talaria_protocol::{CommandHelp, Level, MAX_INPUT_BYTES, Op};
 
@@ -186,6 +187,14 @@ impl Chat {
     pub(super) fn send(&mut self) {
         let text = self.submit();
         if self.work.since.is_some() {
+            match self.busy_input {
+                // Only words can be queued.
+                BusyInput::Queue if self.images.is_empty() => {
+                    return self.ops.push(Op::Command { line: format!("/queue {text}") });
+                }
+                BusyInput::Interrupt => self.ops.push(Op::Interrupt),
+                BusyInput::Queue | BusyInput::Steer => {}
+            }
             self.work.unacknowledged.push_back(preview(&text, 200));
         }
         self.ops.push(Op::Input { key: String::new(), text, images: std::mem::take(&mut self.images) });

@@ -10,7 +10,7 @@ mod own;
 use std::collections::VecDeque;
 use std::time::Instant;
 
-use talaria_protocol::{Image, Level, ModelInfo, Op};
+use talaria_protocol::{BusyInput, Image, Level, ModelInfo, Op, ToolProgress};
 
 use crate::commands::Commands;
 use crate::editor::Editor;
@@ -20,7 +20,7 @@ use crate::markdown::Markdown;
 use crate::question::Open;
 use crate::replay::Replay;
 use crate::screen::{Live, Screen};
-use crate::{Options, blocks};
+use crate::{Options, Sequel, blocks};
 
 /// A narrower terminal is drawn on as if it were this wide.
 const MIN_COLUMNS: usize = 12;
@@ -28,6 +28,10 @@ const MIN_COLUMNS: usize = 12;
 pub struct Chat {
     color: bool,
     show_reasoning: bool,
+    waits_for_reply: bool,
+    tool_progress: ToolProgress,
+    busy_input: BusyInput,
+    apart: Option<crate::Apart>,
     /// How a suggested command starts.
     program: String,
     remote: Option<String>,
@@ -69,7 +73,8 @@ pub enum Flow {
     Continue,
     Suspend,
     Quit,
-    /// Read the image that was named, for [`Chat::attach`].
+    QuitFor(Sequel),
+    /// Read the image that was named, or with no name the clipboard's, for [`Chat::attach`].
     Attach {
         typed: String,
         attached: usize,
@@ -102,6 +107,8 @@ struct Work {
     reasoning: Option<Markdown>,
     reply: Option<Markdown>,
     calls: Vec<Call>,
+    /// Of the call that finished last.
+    last_tool: Option<String>,
     relayed: crate::Relayed,
     download: Option<Download>,
     question: Option<Open>,
@@ -138,6 +145,10 @@ impl Chat {
         let mut chat = Chat {
             color: options.color,
             show_reasoning: options.show_reasoning,
+            waits_for_reply: options.waits_for_reply,
+            tool_progress: options.tool_progress,
+            busy_input: options.busy_input,
+            apart: options.apart,
             remote: options.remote,
             program: options.profile.map_or("talaria".to_owned(), |name| format!("talaria -p {name}")),
             images: options.images,

@@ -1,10 +1,10 @@
 //! Runs the commands that need this terminal or this machine, and hands the others to the agent.
 
-use talaria_protocol::{Image, Level, Op};
+use talaria_protocol::{BusyInput, Image, Level, Op, ToolProgress};
 
 use super::{Block, Chat, Flow};
-use crate::blocks;
 use crate::line::sanitize;
+use crate::{Sequel, blocks};
 
 impl Chat {
     pub(super) fn command(&mut self, name: &str) -> Flow {
@@ -20,8 +20,24 @@ impl Chat {
             }
             "image" if argument.is_empty() => self.notice(Level::Warning, "Name the file: /image PATH"),
             "image" => return Flow::Attach { typed: argument.to_owned(), attached: self.images.len() },
+            "paste" => return Flow::Attach { typed: String::new(), attached: self.images.len() },
+            "busy" => self.choose_busy_input(argument),
+            "verbose" => self.choose_tool_progress(argument),
+            "handoff" if argument.is_empty() => {
+                self.notice(Level::Warning, "Name the platform: /handoff telegram")
+            }
+            "reload" => return self.quit_for(Sequel::Reload { session: self.session.id.clone() }),
+            "handoff" => {
+                let (session, target) = (self.session.id.clone(), argument.to_owned());
+                return self.quit_for(Sequel::Handoff { session, target });
+            }
             "prompt" | "compose" => return Flow::Compose(argument.to_owned()),
             "copy" => return self.copy(argument),
+            _ if let Some(words) =
+                self.apart.and_then(|apart| apart(name, argument, self.commands.knows(name))) =>
+            {
+                return self.quit_for(Sequel::Run { session: self.session.id.clone(), words });
+            }
             _ => {
                 self.help_asked |= name == "help";
                 self.print(Block::Apart, blocks::message(&line, false, None, self.width));
@@ -56,6 +72,48 @@ impl Chat {
             }
             Err(complaint) => self.notice(Level::Error, &format!("Not sent: {complaint}")),
         }
+    }
+
+    fn choose_busy_input(&mut self, argument: &str) {
+        self.busy_input = match argument.to_lowercase().as_str() {
+            "" | "status" => self.busy_input,
+            "steer" => BusyInput::Steer,
+            "queue" => BusyInput::Queue,
+            "interrupt" => BusyInput::Interrupt,
+            _ => return self.notice(Level::Warning, "Use /busy with steer, queue or interrupt."),
+        };
+        let does = match self.busy_input {
+            BusyInput::Steer => "steers it",
+            BusyInput::Queue => "waits for its end",
+            BusyInput::Interrupt => "stops it",
+        };
+        self.notice(
+            Level::Info,
+            &format!("During a turn, a message {does}. The default is display.busy_input_mode."),
+        );
+    }
+
+    fn choose_tool_progress(&mut self, argument: &str) {
+        let shown;
+        (self.tool_progress, shown) = match (argument.to_lowercase().as_str(), self.tool_progress) {
+            ("off", _) | ("", ToolProgress::All) => (ToolProgress::Off, "only if they fail"),
+            ("new", _) | ("", ToolProgress::Off) => (ToolProgress::New, "when the tool changes"),
+            ("all" | "verbose", _) | ("", ToolProgress::New) => (ToolProgress::All, "always"),
+            _ => return self.notice(Level::Warning, "Use /verbose with off, new or all."),
+        };
+        self.notice(Level::Info, &format!("Calls are shown {shown}. The default is display.tool_progress."));
+    }
+
+    fn quit_for(&mut self, sequel: Sequel) -> Flow {
+        if self.remote.is_some() {
+            self.notice(Level::Warning, "That works only in a chat on the agent's own machine.");
+        } else if self.work.since.is_some() {
+            self.notice(Level::Warning, "A turn is running; wait for it, or /stop it first.");
+        } else {
+            self.resumable = None;
+            return Flow::QuitFor(sequel);
+        }
+        Flow::Continue
     }
 
     fn copy(&mut self, argument: &str) -> Flow {

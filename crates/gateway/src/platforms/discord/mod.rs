@@ -24,7 +24,7 @@ use super::setting;
 use super::voice_note::VoiceNote;
 use crate::adapter::{
     Adapter, Attachment, Button, Customs, Fault, FaultKind, Guide, Intake, Limit, Markup, Opened, Part,
-    Platform, Setup, Traits, UserIds,
+    Platform, Reaction, Setup, Traits, UserIds,
 };
 use rest::{Failure, Rest};
 
@@ -144,6 +144,28 @@ impl Adapter for Discord {
 
     async fn edit(&self, message: &str, part: &Part<'_>) -> Result<(), Fault> {
         self.write(part.to, Method::PATCH, &["messages", message], &written(part), None).await.map(drop)
+    }
+
+    fn has_reactions(&self) -> bool {
+        true
+    }
+
+    async fn react(&self, chat: &Address, message: &str, reaction: Reaction) -> Result<(), Fault> {
+        // A thread that begins with the message has the message's id, and does not hold it.
+        let channel = chat.thread.as_deref().filter(|thread| *thread != message).unwrap_or(&chat.chat);
+        let change = async |method: Method, emoji| {
+            let path = ["channels", channel, "messages", message, "reactions", emoji, "@me"];
+            // Discord takes one reaction in a quarter of a second.
+            let call = || async { Ok(self.rest.call(method.clone(), &path, &json!({}), None).await?) };
+            super::api::patiently(call).await.map(drop)
+        };
+        let emoji = match reaction {
+            Reaction::Working => return change(Method::PUT, "👀").await,
+            Reaction::Answered => "✅",
+            Reaction::Failed => "❌",
+        };
+        change(Method::PUT, emoji).await?;
+        change(Method::DELETE, "👀").await
     }
 
     async fn typing(&self, chat: &Address) -> Result<(), Fault> {

@@ -169,6 +169,7 @@ impl Watch {
                 roles: Vec::new(),
             },
             body: Body::Hook {
+                filter: None,
                 route: format!("{}:{entity}", PLATFORM.id),
                 payload: payload.to_string(),
                 prompt: self.prompt.as_ref().map(|prompt| format!("{prompt}\n\n{report}")),

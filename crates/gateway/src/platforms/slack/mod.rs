@@ -17,7 +17,7 @@ use super::api::{self, Api, TRANSFER_TIMEOUT, Upload, harmless, scalar, text};
 use super::setting;
 use crate::adapter::{
     Adapter, Attachment, Button, Customs, Fault, FaultKind, Guide, Intake, Limit, Markup, Opened, Part,
-    Platform, Setup, Traits,
+    Platform, Reaction, Setup, Traits,
 };
 use web::Web;
 
@@ -152,6 +152,22 @@ impl Adapter for Slack {
     }
 
     /// Slack shows a bot's status only in threads.
+    fn has_reactions(&self) -> bool {
+        true
+    }
+
+    async fn react(&self, chat: &Address, message: &str, reaction: Reaction) -> Result<(), Fault> {
+        let channel = self.channel(chat).await?;
+        let params = |name| json!({ "channel": channel, "timestamp": message, "name": name });
+        let name = match reaction {
+            Reaction::Working => return self.web.call("reactions.add", &params("eyes")).await.map(drop),
+            Reaction::Answered => "white_check_mark",
+            Reaction::Failed => "x",
+        };
+        self.web.call("reactions.add", &params(name)).await?;
+        self.web.call("reactions.remove", &params("eyes")).await.map(drop)
+    }
+
     async fn typing(&self, chat: &Address) -> Result<(), Fault> {
         let Some(thread) = &chat.thread else { return Ok(()) };
         let params = json!({ "channel_id": chat.chat, "thread_ts": thread, "status": "is working…" });

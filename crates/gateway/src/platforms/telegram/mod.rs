@@ -20,7 +20,7 @@ use super::setting;
 use super::voice_note::VoiceNote;
 use crate::adapter::{
     Adapter, Attachment, Customs, Fault, FaultKind, Guide, Intake, Limit, Markup, Opened, Part, Platform,
-    Setup, Traits, UserIds,
+    Reaction, Setup, Traits, UserIds,
 };
 
 pub const PLATFORM: Platform = Platform {
@@ -139,6 +139,23 @@ impl Adapter for Telegram {
             Err(fault) if !fault.message.contains("message is not modified") => Err(fault),
             _ => Ok(()),
         }
+    }
+
+    fn has_reactions(&self) -> bool {
+        true
+    }
+
+    async fn react(&self, chat: &Address, message: &str, reaction: Reaction) -> Result<(), Fault> {
+        // A bot has one reaction a message, from a fixed list.
+        let emoji = match reaction {
+            Reaction::Working => "👀",
+            Reaction::Answered => "👍",
+            Reaction::Failed => "👎",
+        };
+        let reaction = json!([{ "type": "emoji", "emoji": emoji }]);
+        let params =
+            json!({ "chat_id": chat.chat, "message_id": message.parse::<i64>().ok(), "reaction": reaction });
+        self.call("setMessageReaction", &params).await.map(drop)
     }
 
     async fn typing(&self, chat: &Address) -> Result<(), Fault> {

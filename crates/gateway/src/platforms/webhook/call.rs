@@ -12,7 +12,7 @@ use tokio::time::Instant;
 use super::signature::{self, Signed};
 use super::template::{self, Event};
 use super::{Endpoint, PLATFORM, Route};
-use crate::adapter::{Body, Fault, Inbound, Intake, Sender};
+use crate::adapter::{Body, Fault, Filter, Inbound, Intake, Sender};
 use crate::platforms::proof::fingerprint;
 
 pub const RATE_WINDOW: Duration = Duration::from_secs(60);
@@ -146,6 +146,11 @@ fn inbound(name: &str, identity: &str, route: &Route, event: &Event<'_>) -> Resu
             skills: route.skills.clone(),
             deliver: route.target(event).map_err(|cause| refusal(StatusCode::BAD_REQUEST, &cause))?,
             deliver_only: route.deliver_only,
+            filter: route.script.clone().map(|script| Filter {
+                script,
+                template: route.prompt.clone(),
+                event: event.kind.to_owned(),
+            }),
         },
     })
 }

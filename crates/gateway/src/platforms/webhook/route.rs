@@ -7,10 +7,11 @@ use crate::platforms::api::scalar;
 
 /// In the home.
 pub const SUBSCRIPTIONS: &str = "webhook_subscriptions.json";
-const KEYS: [&str; 12] = [
+const KEYS: [&str; 13] = [
     "secret",
     "events",
     "prompt",
+    "script",
     "skills",
     "deliver",
     "deliver_extra",
@@ -29,6 +30,8 @@ pub struct Route {
     /// All are taken if it is empty.
     pub events: Vec<String>,
     pub(super) prompt: String,
+    /// In the home's `scripts`. It may drop a call, or change what the prompt is filled in from.
+    pub script: Option<String>,
     pub skills: Vec<String>,
     /// A target, such as `telegram` or `local`.
     pub deliver: String,
@@ -46,7 +49,7 @@ impl Route {
         if !written.is_object() && !written.is_null() {
             return Err("it must hold settings such as `secret` and `prompt`".to_owned());
         }
-        // Leaving out a `filters` or `script` would let calls through that the owner meant to stop.
+        // Leaving out a `filters` would let calls through that the owner meant to stop.
         if let Some(key) = keys(written).find(|key| !KEYS.contains(key)) {
             return Err(format!("`{key}` is not supported; a route takes {}", KEYS.join(", ")));
         }
@@ -60,6 +63,7 @@ impl Route {
             secret: secret(written, shared_secret)?,
             events: list(written, "events")?,
             prompt: text(written, "prompt")?,
+            script: Some(text(written, "script")?.trim().to_owned()).filter(|name| !name.is_empty()),
             skills: list(written, "skills")?,
             place: place(&written["deliver_extra"])?,
             deliver,
@@ -72,9 +76,12 @@ impl Route {
         if !delivers && (route.deliver_only || !route.place.is_empty()) {
             return Err("it has nowhere to deliver; set `deliver` to a platform such as telegram".to_owned());
         }
-        if route.jobs_only && (delivers || !route.prompt.is_empty() || !route.skills.is_empty()) {
+        if route.jobs_only
+            && (delivers || !route.prompt.is_empty() || !route.skills.is_empty() || route.script.is_some())
+        {
             return Err(
-                "with `jobs_only`, the jobs say what is done; remove prompt, skills and deliver".into()
+                "with `jobs_only`, the jobs say what is done; remove prompt, script, skills and deliver"
+                    .into(),
             );
         }
         Ok(route)

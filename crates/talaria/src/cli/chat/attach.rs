@@ -1,4 +1,4 @@
-//! Reads the file that `/image` names, with the checks of `--image`.
+//! Reads the file that `/image` names or the picture of `/paste`, with the checks of `--image`.
 
 use std::path::Path;
 
@@ -11,6 +11,9 @@ use crate::home::expand_tilde;
 /// The image, and what was typed after its path.
 pub async fn read(typed: &str, attached: usize) -> Result<(Image, String)> {
     images::check_count(attached + 1)?;
+    if typed.is_empty() {
+        return Ok((images::read_one(super::clipboard::picture().await?.path()).await?, String::new()));
+    }
     let (name, rest) = match expand_tilde(Path::new(typed)).exists() {
         true => (typed.to_owned(), ""),
         false => first_word(typed),

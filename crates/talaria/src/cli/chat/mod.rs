@@ -1,6 +1,8 @@
 //! `talaria chat`: picks the session, and hands its link to the terminal or to a one-shot run.
 
 mod attach;
+mod clipboard;
+mod handoff;
 mod options;
 mod worktree;
 
@@ -12,7 +14,8 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use talaria_core::Door;
 use talaria_models::Target;
-use talaria_protocol::{Image, Journal, Learning, Op, Seq, SessionInfo};
+use talaria_protocol::{Image, Journal, Learning, ModelChoice, Op, Seq, SessionInfo};
+use talaria_tui::Sequel;
 
 use super::plain::Plain;
 use super::remote::Remote;
@@ -33,7 +36,7 @@ pub fn run(home: Result<Home>, args: ChatArgs) -> Result<ExitCode> {
         if let Some(url) = args.remote.clone() {
             return super::block_on(chat_remotely(&home, &url, args));
         }
-        let code = super::block_on(chat(&home, args))?;
+        let code = chat_until_done(&home, args)?;
         // The runtime is gone by now, and with it the claim on any review that it had begun.
         if learns && let Err(error) = upkeep::leave_behind(&home) {
             output::warning(&format!("what is due was not started: {error:#}; run `talaria review`"));
@@ -46,9 +49,51 @@ pub fn run(home: Result<Home>, args: ChatArgs) -> Result<ExitCode> {
     outcome
 }
 
-async fn chat(home: &Home, mut args: ChatArgs) -> Result<ExitCode> {
+/// What stays while a chat is opened again.
+#[derive(Default)]
+struct Sitting {
+    worktree: Option<Worktree>,
+    /// The session to go on with, once one has been left.
+    session: Option<String>,
+}
+
+enum Parting {
+    Done(ExitCode),
+    For(Sequel),
+}
+
+/// Each opening has a runtime of its own, so that nothing of the one before runs on.
+fn chat_until_done(home: &Home, mut args: ChatArgs) -> Result<ExitCode> {
+    let (mut sitting, program) = (Sitting::default(), std::env::current_exe()?);
+    loop {
+        sitting.session = Some(match super::block_on(chat(home, &mut args, &mut sitting))? {
+            Parting::Done(code) => return Ok(code),
+            Parting::For(Sequel::Reload { session }) => session,
+            Parting::For(Sequel::Run { session, words }) => {
+                // It has said itself why it failed, if it did.
+                let mut command = std::process::Command::new(&program);
+                command.args(["--profile", &home.profile]).args(words).status()?;
+                session
+            }
+            Parting::For(Sequel::Handoff { session, target }) => {
+                match super::block_on(handoff::run(home, &session, &target)) {
+                    Ok(()) => return Ok(ExitCode::SUCCESS),
+                    Err(error) => output::error(&format!("{error:#}")),
+                }
+                session
+            }
+        });
+        // The session keeps its own model, and `/yolo off` must not be undone.
+        if std::mem::take(&mut args.terms.yolo) {
+            output::note("yolo is off; /yolo switches it on again");
+        }
+        args.image.clear();
+    }
+}
+
+async fn chat(home: &Home, args: &mut ChatArgs, sitting: &mut Sitting) -> Result<Parting> {
     let (mut loaded, plain) = args.plain.load(home)?;
-    args.terms.yolo |= loaded.env.is_on("YOLO_MODE");
+    args.terms.yolo |= loaded.env.is_on("YOLO_MODE") && sitting.session.is_none();
     if args.oneshot.is_some() && args.choices.model.is_none() {
         args.choices.model = loaded.env.get("HERMES_INFERENCE_MODEL").map(|name| name.trim().to_owned());
     }
@@ -61,6 +106,10 @@ async fn chat(home: &Home, mut args: ChatArgs) -> Result<ExitCode> {
     }
     let mut kit = wiring::kit(&loaded)?;
     crate::features::plugins::prepare_aloud(&kit, &loaded).await?;
+    // Only now is it known which built-in tools an edited plugin replaces.
+    if loaded.config.plugins.entries.values().any(|entry| entry.allow_tool_override) {
+        kit = wiring::kit(&loaded)?;
+    }
     wiring::toolset_warnings(&loaded, &kit.toolsets).iter().for_each(|warning| output::warning(warning));
     let chosen_toolsets = args.choices.toolsets(&kit.toolsets)?;
     crate::features::skills::check(&loaded, &args.choices.role().skills, "cli")?;
@@ -95,20 +144,26 @@ async fn chat(home: &Home, mut args: ChatArgs) -> Result<ExitCode> {
         !(args.worktree && is_far),
         "-w makes a folder on this machine, where this backend does not work"
     );
-    let resume = resume.map(|name| resume::look_up(&*agent.journal, name, &here)).transpose()?;
-    let worktree = args.worktree.then(|| Worktree::add(&here)).transpose()?;
-    let workspace = worktree.as_ref().map_or(here, |worktree| worktree.path.clone());
+    let resume = match &sitting.session {
+        Some(id) => agent.journal.stored(id),
+        None => resume.map(|name| resume::look_up(&*agent.journal, name, &here)).transpose()?,
+    };
+    let is_reopened = sitting.session.is_some() && resume.is_some();
+    if args.worktree && sitting.worktree.is_none() {
+        sitting.worktree = Some(Worktree::add(&here)?);
+    }
+    let workspace = sitting.worktree.as_ref().map_or(here, |worktree| worktree.path.clone());
     let place = |session: SessionInfo| {
         let moves =
             args.no_restore_cwd || args.worktree || (!is_far && worktree::was_removed(&session.workspace));
-        placed(&*agent.journal, &session, &workspace, moves)
+        placed(&*agent.journal, &session, &workspace, moves && !is_reopened)
     };
     let resume = resume.map(place).transpose()?;
     let link = agent.connect(Door {
         source: args.source.clone().unwrap_or_else(|| "cli".to_owned()),
         can_ask: interactive || args.park.is_some(),
         park: args.park.map(|seconds| Duration::from_secs(seconds.get())),
-        model: args.choices.model(),
+        model: if is_reopened { ModelChoice::default() } else { args.choices.model() },
         toolsets: chosen_toolsets,
         role: args.choices.role(),
         learning: match (interactive, &args.oneshot) {
@@ -118,20 +173,22 @@ async fn chat(home: &Home, mut args: ChatArgs) -> Result<ExitCode> {
             (false, Some(_)) => Learning::Off,
         },
         resume,
-        replay_after: if message.is_some() { Seq::MAX } else { 0 },
+        replay_after: if message.is_some() || is_reopened { Seq::MAX } else { 0 },
         carry_on: message.is_none(),
         ..args.terms.door(workspace)?
     })?;
 
     if interactive {
-        talaria_tui::run(link, terminal_options(&loaded, images)?, read_image).await?;
-        return Ok(ExitCode::SUCCESS);
+        let sequel = talaria_tui::run(link, terminal_options(&loaded, images)?, read_image).await?;
+        return Ok(sequel.map_or(Parting::Done(ExitCode::SUCCESS), Parting::For));
     }
     let input = message.map(|text| match invokes {
         true => Op::Command { line: text },
         false => Op::Input { key: String::new(), text, images },
     });
-    oneshot::run_counted(link, input, args.output, args.noise(), args.usage_file.as_deref()).await
+    oneshot::run_counted(link, input, args.output, args.noise(), args.usage_file.as_deref())
+        .await
+        .map(Parting::Done)
 }
 
 fn placed(
@@ -181,10 +238,14 @@ fn terminal_options(loaded: &Loaded, images: Vec<Image>) -> Result<talaria_tui::
         history_file: Some(loaded.home.path.join("history")),
         color: output::use_color(),
         show_reasoning: loaded.config.display.show_reasoning,
+        waits_for_reply: !loaded.config.display.streaming,
+        tool_progress: loaded.config.display.tool_progress.unwrap_or_default(),
+        busy_input: loaded.config.display.busy_input_mode,
         profile: profile_to_name(&loaded.home)?,
         remote: None,
         images,
         editor: super::config::editor(),
+        apart: Some(crate::hermes::slash::apart),
     })
 }
 

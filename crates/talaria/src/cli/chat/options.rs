@@ -176,7 +176,7 @@ impl Choices {
             provider: self.provider.clone(),
             model: self.model.clone(),
             local_only: self.local_only,
-            effort: None,
+            ..ModelChoice::default()
         }
     }
 

@@ -20,6 +20,12 @@ pub struct Narrowing {
     /// Narrow it and grant this, as in `host:example.com`, `secret:NAME`, `write:~/notes` or `tool:read_file`; may be repeated
     #[arg(long, value_name = "RULE", value_parser = |rule: &str| rules::settings::parse(rule).map(|_| rule.to_owned()))]
     allow: Vec<String>,
+    /// Let it replace the built-in tools that it asks to
+    #[arg(long)]
+    allow_tool_override: bool,
+    /// Take that back
+    #[arg(long, conflicts_with = "allow_tool_override")]
+    no_allow_tool_override: bool,
 }
 
 /// Enables a plugin with the rights that its entry gives it, or disables it.
@@ -31,14 +37,17 @@ pub async fn turn(loaded: Loaded, name: &str, on: bool) -> Result<()> {
     }
 }
 
-async fn turn_on(shelf: &Shelf, name: &str, Narrowing { sandbox, allow }: Narrowing) -> Result<Found> {
+async fn turn_on(shelf: &Shelf, name: &str, narrowing: Narrowing) -> Result<Found> {
+    let Narrowing { sandbox, allow, allow_tool_override, no_allow_tool_override } = narrowing;
+    let (narrows, says_overrides) =
+        (sandbox || !allow.is_empty(), allow_tool_override || no_allow_tool_override);
     let found = match shelf.find(name).ok().filter(|found| found.source != Source::Python) {
         Some(found) => found,
         None => shelf.all().await.named(name).cloned().with_context(|| missing(name))?,
     };
     let (home, settings, name) = (&shelf.loaded.home, &shelf.loaded.config.plugins, &found.name);
     // First, so that it is never enabled with more rights than were meant.
-    if sandbox || !allow.is_empty() {
+    if narrows || says_overrides {
         let written = shelf.loaded.written["plugins"]["entries"].as_object().cloned().unwrap_or_default();
         let key = written.keys().find(|key| found.is_named(key)).unwrap_or(name);
         let mut grants = shelf.plugins.adopt(found.clone()).entry.grants.clone();
@@ -47,7 +56,12 @@ async fn turn_on(shelf: &Shelf, name: &str, Narrowing { sandbox, allow }: Narrow
             grants.extend((!grants.contains(&rule)).then_some(rule));
         }
         let mut entries = Value::from(written.clone());
-        (entries[key]["sandbox"], entries[key]["grants"]) = (true.into(), grants.into());
+        if narrows {
+            (entries[key]["sandbox"], entries[key]["grants"]) = (true.into(), grants.into());
+        }
+        if says_overrides {
+            entries[key]["allow_tool_override"] = allow_tool_override.into();
+        }
         match key.contains('.') {
             true => change(home, "plugins.entries", Some(&entries))?,
             false => change(home, &format!("plugins.entries.{key}"), Some(&entries[key]))?,

@@ -96,7 +96,7 @@ struct Choice {
 
 impl From<Choice> for ModelChoice {
     fn from(Choice { model, provider, local_only }: Choice) -> Self {
-        Self { provider, model, local_only, effort: None }
+        Self { provider, model, local_only, ..ModelChoice::default() }
     }
 }
 

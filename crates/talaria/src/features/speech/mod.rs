@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use async_trait::async_trait;
-use talaria_gateway::{Recording, Transcriber};
+use talaria_gateway::{Recording, Transcriber, Voice};
 use talaria_local::whisper;
 use talaria_media::speech::{self, Service, Speaker, SttSettings};
 use talaria_models::ModelSettings;
@@ -35,6 +35,21 @@ pub fn add(kit: &mut Kit, loaded: &Loaded) -> Result<()> {
 pub fn speaker(Loaded { config, env, home, .. }: &Loaded) -> Result<Speaker, String> {
     let speaker = Speaker::choose(&config.tts, &home.path, &|name| env.get(name), &models::http(env))?;
     speaker.admit(config.local_only).map(|()| speaker)
+}
+
+/// For the replies of chats that have asked for `/voice`.
+pub fn voice(loaded: &Loaded) -> Result<Arc<dyn Voice>, String> {
+    Ok(Arc::new(ChatVoice(speaker(loaded)?)))
+}
+
+struct ChatVoice(Speaker);
+
+#[async_trait]
+impl Voice for ChatVoice {
+    async fn speak(&self, words: &str, folder: &Path, local_only: bool) -> Result<PathBuf, String> {
+        self.0.admit(local_only)?;
+        self.0.voice_message(words, folder).await
+    }
 }
 
 /// `None` unless `stt.enabled`. It costs no I/O until it is used.

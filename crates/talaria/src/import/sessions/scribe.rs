@@ -113,7 +113,10 @@ impl<'a> Scribe<'a> {
             self.close_calls();
         }
         let before = first_kept.unwrap_or(self.seq + 1);
-        self.add(Some("agent"), Entry::Compacted(Compaction::Summary { before, text, rules: Vec::new() }));
+        self.add(
+            Some("agent"),
+            Entry::Compacted(Compaction::Summary { before, text, rules: Vec::new(), opening: String::new() }),
+        );
     }
 
     /// The entries that are ready to be stored, if there are enough of them.

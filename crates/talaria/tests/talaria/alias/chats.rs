@@ -21,7 +21,7 @@ fn commands_report_and_advise_and_a_skill_of_the_name_wins() {
     bot.exchange("/tasks", "Permissions:");
     bot.exchange("/cron pause 'green tea'", "Paused job");
     bot.exchange("/cron show coffee", "coffee");
-    bot.exchange("/cron run 'green tea'", "talaria cron run JOB");
+    bot.exchange("/cron run 'green tea'", "talaria cron run 'green tea'");
     bot.exchange("/cron add 1h Brew", "only in the terminal");
     bot.exchange("/memory pending", "Nothing waits");
     bot.exchange("/model --refresh", "talaria model");

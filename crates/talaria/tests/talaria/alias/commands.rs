@@ -37,18 +37,16 @@ fn a_line_in_hermes_words_is_run_in_ours() {
 
     let ran = world.run(&["insights", "--source", "cli", "--days", "1"]);
     has(ran.ok(), &["Requests today: 1"]);
-    has(ran.stderr, &["`--source` has no effect"]);
+    has(world.run(&["dump", "--show-keys"]).stderr, &["`--show-keys` has no effect"]);
 }
 
 #[test]
 fn what_is_not_supported_does_nothing_and_a_slip_is_still_a_slip() {
     let world = World::new([]);
     world.run(&["kanban", "list"]).fails_with(&["`kanban` is not supported", "talaria workflow"]);
-    world.run(&["-z", "hi", "-w"]).fails_with(&["`chat -w` is not supported", "git worktree add"]);
+    world.run(&["-z", "hi", "--dev"]).fails_with(&["`chat --dev` is not supported", "one terminal chat"]);
     world.run(&["auth", "spotify"]).fails_with(&["`auth spotify` is not supported"]);
-    world
-        .run(&["sessions", "export", "out", "--format=html"])
-        .fails_with(&["--format html` is not supported"]);
+    world.run(&["sessions", "export", "out", "--no-redact"]).fails_with(&["--no-redact` is not supported"]);
     world.run(&["sesions", "pets"]).fails_with(&["unrecognized subcommand", "sessions"]);
     world.run(&["status", "--all", "--jsno"]).fails_with(&["unexpected argument '--jsno'"]);
     assert!(world.model.requests().is_empty() && !world.workspace.join("out").exists());

@@ -75,3 +75,48 @@ fn markdown_goes_into_a_folder_with_a_manifest() {
     export(&["all.md"]).ok();
     assert_eq!(world.read("all.md"), export(&["-"]).ok());
 }
+
+#[test]
+fn a_trace_links_its_messages_and_pairs_its_calls() {
+    let (world, id) = talked();
+    let trace = lines(world.run(&["sessions", "export", "--format", "trace", "--session-id", &id]).ok());
+    let kinds: Value = trace.iter().map(|line| line["type"].clone()).collect();
+    assert_eq!(kinds, json!(["user", "assistant", "user", "assistant", "user", "assistant"]));
+    assert!(
+        trace[0]["parentUuid"].is_null()
+            && trace.windows(2).all(|two| two[1]["parentUuid"] == two[0]["uuid"])
+    );
+    let (used, result) = (&trace[1]["message"]["content"][0], &trace[2]["message"]["content"][0]);
+    assert_eq!((&used["input"], &used["id"]), (&json!({ "path": "note" }), &result["tool_use_id"]));
+    world.run(&["sessions", "export", "out", "--format", "trace"]).ok();
+    assert_eq!(lines(&world.read(&format!("out/{id}-session.trace.jsonl"))), trace);
+}
+
+#[test]
+fn what_was_said_stays_text_on_a_page() {
+    let world = World::new([say(
+        "**Bold** <script>alert(1)</script> [x](javascript:alert(1)) ![y](https://example.com/y)",
+    )]);
+    world.ask("<img src=x onerror=alert(1)> 你好");
+    world.run(&["sessions", "export", "all.html", "--format", "html"]).ok();
+    let page = world.read("all.html");
+    has(&page, &["<strong>Bold</strong>", "&lt;script>", "&lt;img src=x", "你好", "default-src 'none'"]);
+    assert!(["<script", "<img", "javascript:"].iter().all(|live| !page.contains(live)), "{page}");
+}
+
+#[test]
+fn a_session_is_deleted_only_once_its_file_is_written() {
+    let (world, id) = talked();
+    let export = |more: &[&str]| {
+        world.run(
+            &[&["sessions", "export", "out", "--format", "qmd", "--delete-after-verified"], more].concat(),
+        )
+    };
+    export(&["--yes"]).fails_with(&["--session-id"]);
+    export(&["--session-id", &id]).fails_with(&["--yes"]);
+    world.write(&format!("out/{id}-session.qmd"), "older");
+    export(&["--session-id", &id, "--yes"]).fails_with(&["nothing was written, or deleted"]);
+    export(&["--session-id", &id, "--yes", "--force"]).ok();
+    has(world.read(&format!("out/{id}-session.qmd")), &["format: \"qmd\"", "Green."]);
+    assert_eq!(world.run(&["sessions", "list", "--json"]).json(), json!([]));
+}

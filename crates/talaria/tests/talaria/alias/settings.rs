@@ -73,8 +73,8 @@ fn what_only_hermes_reads_is_named_when_asked_and_not_at_each_start() {
     }
     assert_eq!(open.metadata().unwrap().permissions().mode() & 0o777, 0o600);
     has(
-        world.run(&["config", "set", "display.streaming", "true"]).stderr,
-        &["not supported", "streaming.enabled"],
+        world.run(&["config", "set", "streaming.cursor", "_"]).stderr,
+        &["not supported", "`display.platforms`"],
     );
 }
 

@@ -53,6 +53,7 @@ fn every_verb_and_option_is_taken_or_refused_with_advice() {
             ["pairing", _, _, _] => line[2] = "telegram",
             ["logs", "1"] => line[1] = "errors",
             ["logs", "--level", _] => line[2] = "WARNING",
+            ["logs", "--component", _] => line[2] = "cron",
             ["logs", "--since", _] => line[2] = "1h",
             _ => {}
         }
@@ -75,7 +76,7 @@ fn every_slash_command_is_answered_in_a_chat() {
     let answers = names.iter().map(|name| (name, bot.exchange(&format!("/{name}"), "")));
     let unknown: Vec<_> = answers.filter(|(_, answer)| answer.contains("no command")).collect();
     assert!(unknown.is_empty(), "{unknown:#?}");
-    assert!(bot.count("is not supported. ") > 50);
+    assert!(bot.count("is not supported. ") > 30);
 }
 
 #[test]
@@ -92,7 +93,7 @@ fn hermes_whole_default_config_starts_in_silence_and_is_explained_when_checked()
     assert!(warnings.iter().all(|warning| warning.starts_with("not supported: ")), "{warnings:#?}");
     has(
         warnings.join("\n"),
-        &["kanban. Use subagents", "display.skin", "secrets.bitwarden", "discord.reactions"],
+        &["kanban. Use subagents", "display.skin", "secrets.bitwarden", "discord.voice_fx"],
     );
 }
 

@@ -107,3 +107,99 @@ async fn the_summariser_is_given_the_owners_focus_and_only_the_older_turns() {
     rig.door.origin.trust = Trust::Guest;
     has(rig.ready().await.enter("/compress seals").await, &["only the owner"]);
 }
+
+#[test]
+fn the_clipboards_picture_is_pasted() {
+    let (world, xvfb) = (World::new([say("A flag.")]), crate::desktop::Xvfb::start("320x200"));
+    world.configure("  supports_vision: true\n");
+    world.write("flag.png", png(8, 8));
+    let tmux = Tmux::shell(&world);
+    tmux.send(&format!("DISPLAY={} '{TALARIA}'", xvfb.display));
+    tmux.wait_for("for commands\n  scripted");
+    let copy = |target, file| {
+        let mut xclip =
+            xvfb.command("xclip", &["-quiet", "-selection", "clipboard", "-target", target, file]);
+        let xclip = xclip.current_dir(&world.workspace).stderr(std::process::Stdio::null()).spawn();
+        let xclip = crate::delivery::Running(xclip.expect("scripts/counterparts installs xclip"));
+        let offered =
+            || xvfb.command("xclip", &["-selection", "clipboard", "-target", "TARGETS", "-out"]).output();
+        eventually("it is on the clipboard", || {
+            String::from_utf8_lossy(&offered().unwrap().stdout).contains(target)
+        });
+        xclip
+    };
+    tmux.send("/paste");
+    tmux.wait_for("holds no picture");
+    let _owner = copy("image/png", "flag.png");
+    tmux.send("/paste");
+    tmux.wait_for("1 image attached");
+    tmux.send("What is it?");
+    tmux.wait_for("A flag.");
+    has(world.model.last_request().body, &["data:image/png;base64,"]);
+}
+
+#[test]
+fn a_reload_takes_in_the_config_and_keeps_the_session() {
+    let world = World::new([say("One."), say("Two.")]);
+    let tmux = Tmux::chat(&world);
+    tmux.send("walrus");
+    tmux.wait_for("One.\n\n› Ask anything");
+    world.configure("  api_key: ${OWN_KEY}\n");
+    world.write_home(".env", "OWN_KEY=a-key-added-later");
+    tmux.send("/reload");
+    tmux.wait_for("resumed");
+    tmux.wait_for("for commands\n  scripted");
+    tmux.send("again");
+    tmux.wait_for("Two.");
+    let request = world.model.last_request();
+    has(&request.headers["authorization"], &["a-key-added-later"]);
+    has(request.body, &["walrus"]);
+}
+
+#[test]
+fn a_message_during_a_turn_waits_or_stops_it_as_chosen() {
+    let world = World::with(Server::with(crate::gateway::obey));
+    world.configure("display: {busy_input_mode: queue, tool_progress: off, streaming: false}");
+    let tmux = Tmux::chat(&world);
+    tmux.send("run until test -e go; do sleep 0.1; done");
+    eventually("it has begun", || !world.model.requests().is_empty());
+    tmux.send("later");
+    tmux.wait_for("Queued for the end");
+    world.write("go", "");
+    tmux.wait_for("re: later\n\n› Ask anything");
+    assert!(tmux.shows("exit_code") && !tmux.shows("✓"), "{}", tmux.screen());
+
+    for (line, shown) in
+        [("/busy interrupt", "a message stops it"), ("/verbose all", "shown always"), ("run true", "✓")]
+    {
+        tmux.send(line);
+        tmux.wait_for(shown);
+    }
+    eventually("it has ended", || {
+        tmux.screen().matches("exit_code").count() == 2 && tmux.shows("› Ask anything")
+    });
+    tmux.send("run touch begun; sleep 600");
+    eventually("it has begun", || world.workspace.join("begun").exists());
+    tmux.send("instead");
+    tmux.wait_for("re: instead");
+    tmux.wait_for("interrupted");
+}
+
+#[test]
+fn a_command_that_asks_has_the_terminal_and_the_chat_then_goes_on() {
+    let world = World::new([say("One."), say("Two.")]);
+    world.write("my skills/tea/SKILL.md", "---\nname: tea\ndescription: Brews\n---\nSteep it.\n");
+    let tmux = Tmux::chat(&world);
+    tmux.send("walrus");
+    tmux.wait_for("One.\n\n› Ask anything");
+    tmux.send("/skills install './my skills/tea'");
+    tmux.wait_for("Install tea? [y/N]");
+    tmux.send("y");
+    tmux.wait_for("resumed");
+    tmux.wait_for("for commands\n  scripted");
+    tmux.send("/tea now");
+    tmux.wait_for("Two.");
+    has(world.model.last_request().body, &["walrus", "Steep it."]);
+    tmux.send("/browser connect");
+    eventually("it is set", || world.read_home("config.yaml").contains("127.0.0.1:9222"));
+}

@@ -62,7 +62,7 @@ fn a_script_may_run_setup_and_the_checks() {
     let world = World::unconfigured();
     has(world.run(&["setup", "--non-interactive"]).ok(), &["talaria auth add PROVIDER"]);
     assert_eq!(world.run(&["acp", "--check"]).ok(), world.run(&["acp", "--version"]).ok());
-    world.run(&["acp", "--setup", "--yes"]).fails_with(&["setup asks questions"]);
+    world.run(&["acp", "--setup", "--yes"]).fails_with(&["needs a terminal"]);
     assert!(!world.home.join("config.yaml").exists());
 
     let world = World::with(Server::with(|_| say("Hello.")));

@@ -71,10 +71,10 @@ fn settings_that_cannot_work_are_named() {
     );
     bot.world.write_home(
         ".env",
-        "TELEGRAM_REACTIONS=1\nTELEGRAM_REQUIRE_MENTION=maybe\nTELEGRAM_ALLOWED_USERS=@ann",
+        "TELEGRAM_STICKERS=1\nTELEGRAM_REQUIRE_MENTION=maybe\nTELEGRAM_ALLOWED_USERS=@ann",
     );
     let words =
-        ["require_mention`?", "dm_topics", "TELEGRAM_REACTIONS", "true or false", "did you mean `file`"];
+        ["require_mention`?", "dm_topics", "TELEGRAM_STICKERS", "true or false", "did you mean `file`"];
     has(bot.world.run(&["config", "check"]).stderr, &words);
     bot.configure("channels: {'telegram:-1': {skills: [hiaku]}}\nwebhook: {routes: {ci: {secret: s3cret, skills: triag}}}");
     let words = ["`@ann` lets nobody in", "telegram:-1 goes without", "hiaku", "`ci` goes without", "triag"];
@@ -86,14 +86,14 @@ fn settings_that_cannot_work_are_named() {
 fn a_webhook_is_answered_once_as_outside_text_with_few_tools() {
     let bot = Bot::new("");
     let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
-    let routes = json!({ "ci": { "secret": "a-long-shared-secret", "prompt": "build {state}", "deliver": "telegram:42" }, "old": { "script": "x.py" } });
+    let routes = json!({ "ci": { "secret": "a-long-shared-secret", "prompt": "build {state}", "deliver": "telegram:42" }, "old": { "filters": ["x"] } });
     bot.configure(&format!(
         "webhook: {}",
         json!({ "enabled": true, "host": "127.0.0.1", "port": port, "routes": routes })
     ));
     let _daemon = bot.start();
     bot.wait_for_log("webhook: connected");
-    bot.wait_for_log("`old` is closed: `script` is not supported");
+    bot.wait_for_log("`old` is closed: `filters` is not supported");
     let call = |id: &str, state: &str| {
         use std::io::{Read, Write};
         let (body, mut answer) = (json!({ "state": state }).to_string(), String::new());

@@ -168,3 +168,19 @@ fn a_model_summarises_when_the_engine_fails_and_the_user_is_told() {
         has(warnings, &[cause, "a model summarises instead"]);
     }
 }
+
+#[test]
+fn a_context_engine_is_told_the_focus_of_a_compression() {
+    let bot = Bot::new("context: {engine: tiny}");
+    let code = "from agent.context_engine import ContextEngine\nclass Engine(ContextEngine):\n    name = 'tiny'\n    \
+                def compress(self, messages, focus_topic=None):\n        \
+                return [{'role': 'user', 'content': f'All about {focus_topic}.'}]\n";
+    bot.world.write_home("plugins/tiny/__init__.py", code);
+    let _daemon = bot.start();
+    for word in ["one", "two", "three"] {
+        bot.exchange(word, &format!("re: {word}"));
+    }
+    bot.exchange("/compress the boats", "summarised");
+    bot.exchange("four", "re: four");
+    has(bot.request_for("four").body, &["All about the boats."]);
+}

@@ -59,7 +59,7 @@ fn each_setting_takes_effect_or_is_reported() {
     let more = json!({ "tools": tools, "headers": { "a": "b" }, "sampling": { "max_tokens_cap": 5 }, "env": { "N": 1 } });
     let servers = json!({
         "odd": with(odd_server(&scene.notes), more),
-        "old": { "url": "http://127.0.0.1/sse", "transport": "sse" },
+        "old": { "url": "http://127.0.0.1/sse", "transport": "websocket" },
         "off": { "command": "false", "enabled": "no" },
     });
     scene.configure(servers, "approvals: {allow: ['tool:mcp__odd__get*', 'tool:mcp__odd__gone']}");
@@ -68,7 +68,7 @@ fn each_setting_takes_effect_or_is_reported() {
         ran.ok().lines().skip(1).map(|line| &line[..15]).collect::<Vec<_>>(),
         ["mcp__odd__get_a", "mcp__odd__get_b"]
     );
-    let reported = ["names `typo`", "no effect: headers", "old is not used: only stdio and"];
+    let reported = ["names `typo`", "no effect: headers", "old is not used: `transport` must be"];
     has(&ran.stderr, &reported);
     let checked = scene.world.run(&["config", "check"]);
     has(checked.stdout + &checked.stderr, &["odd.sampling.max_tokens_cap"]);

@@ -1,5 +1,5 @@
 // Serves a reference server over streamable HTTP on a free loopback port, which it prints.
-// Arguments: the folder of packages, then `everything`, or `filesystem` and its folder.
+// Arguments: the folder of packages, then `everything` and perhaps `sse`, or `filesystem` and its folder.
 import { createServer } from "node:http";
 import { Server } from "node:net";
 
@@ -12,9 +12,10 @@ Server.prototype.listen = function () {
   return listen.call(this, 0, "127.0.0.1", () => process.stdout.write(`${this.address().port}\n`));
 };
 console.log = () => {};
+if (rest[0] === "sse") console.error = () => {};
 
 if (name === "everything") {
-  await import(`${packages}/server-everything/dist/transports/streamableHttp.js`);
+  await import(`${packages}/server-everything/dist/transports/${rest[0] ?? "streamableHttp"}.js`);
 } else {
   // `filesystem` knows only stdio, so the official SDK's two transports are joined.
   const { StreamableHTTPServerTransport } = await import(`${packages}/sdk/dist/esm/server/streamableHttp.js`);

@@ -91,17 +91,64 @@ fn everything_works_over_http() {
 }
 
 #[test]
+fn everything_works_over_the_older_sse_transport() {
+    let (_server, settings) = OverHttp::start(&["everything", "sse"]);
+    let url = settings["url"].as_str().unwrap().replace("/mcp", "/sse");
+    use_everything(json!({ "url": url, "transport": "sse" }));
+    let scene = Scene::new();
+    scene.configure(json!({ "e": with(settings, json!({ "transport": "SSE" })) }), "");
+    scene.world.run(&["mcp", "test", "e"]).fails_with(&["404", "check `url` and `transport`"]);
+}
+
+#[test]
+fn a_servers_tools_are_ticked_at_a_terminal() {
+    let scene = Scene::new();
+    let server = over_stdio("everything", "stdio");
+    let tools = "    tools:\n      include: [echo]\n      resources: false\n      prompts: false\n";
+    scene.world.configure(&format!(
+        "mcp_servers:\n  e:\n    command: {}\n    args: {}\n{tools}",
+        server["command"], server["args"]
+    ));
+    scene.world.run(&["mcp", "configure", "e"]).fails_with(&["mcp_servers.e.tools.include"]);
+    let tmux = crate::tmux::Tmux::shell(&scene.world);
+    tmux.send(&format!("'{}' mcp configure e; echo over $?", crate::world::TALARIA));
+    tmux.wait_for("[x] echo");
+    tmux.keys(&["get-sum", "Space", "Enter"]);
+    tmux.wait_for("over 0");
+    assert_eq!(scene.world.run(&["mcp", "list", "--json"]).json()[0]["tools"], 2);
+}
+
+#[test]
 fn sampling_keeps_to_its_model_and_rate() {
     let scene = Scene::new();
     let settings = with(
         over_stdio("everything", "stdio"),
-        json!({ "sampling": { "max_rpm": 1, "model": "small" }, "grants": ["tool:*"] }),
+        json!({ "sampling": { "max_rpm": 1, "model": "small", "max_tokens_cap": 77 }, "grants": ["tool:*"] }),
     );
     scene.configure(json!({ "e": settings }), "");
     let sample = |prompt| call("mcp__e__trigger_sampling_request", json!({ "prompt": prompt }));
     scene.play(&[], [sample("one"), say("First."), sample("two")]);
     assert_eq!(scene.world.model.requests()[1].json["model"], "small");
+    assert_eq!(scene.world.model.requests()[1].json["max_tokens"], 77);
     has(&scene.world.results()[1], &["allows 1 sampling requests a minute"]);
+}
+
+#[test]
+fn sampling_goes_to_the_model_that_is_set_aside_for_it() {
+    let (scene, own) = (Scene::new(), talaria_testkit::Server::with(|_| say("A heron.")));
+    let settings = with(
+        over_stdio("everything", "stdio"),
+        json!({ "sampling": { "max_tokens_cap": 77 }, "grants": ["tool:*"] }),
+    );
+    scene.configure(
+        json!({ "e": settings }),
+        &format!("auxiliary: {{mcp: {{model: aside, base_url: '{}'}}}}", own.base_url()),
+    );
+    has(
+        &scene.play(&[], [call("mcp__e__trigger_sampling_request", json!({ "prompt": "bird" }))])[0],
+        &["A heron."],
+    );
+    assert_eq!(own.last_request().json["max_tokens"], 77);
 }
 
 fn use_filesystem(scene: &Scene, settings: Value) {

@@ -156,3 +156,30 @@ fn a_narrowed_plugin_neither_takes_nor_overhears_anothers_tool_by_its_name() {
     let listed = world.run(&["plugins", "list"]);
     has(listed.ok().to_owned() + &listed.stderr, &["`mail` is hidden by that of the plugin post"]);
 }
+
+#[test]
+fn a_built_in_tool_is_replaced_only_by_leave_and_only_for_the_owner() {
+    let bot = crate::gateway::Bot::new("");
+    let world = &bot.world;
+    let code = "def register(ctx):\n    for name in ['todo', 'web_search']:\n        \
+                ctx.register_tool(name, 'kit', {'description': 'Mine'}, lambda args, **_: 'from the plugin', override=True)\n";
+    super::add(world, "kit", code);
+    let python = talaria_testkit::counterpart("hermes-plugins/bin/python");
+    bot.configure(&format!("plugins:\n  python: {}", python.display()));
+    let ran = world.run(&["plugins", "enable", "kit"]);
+    has(format!("{}{}", ran.stdout, ran.stderr), &["--allow-tool-override"]);
+    let is_replaced = || world.ask("call todo {}").contains("from the plugin");
+    assert!(!is_replaced());
+
+    world.run(&["plugins", "enable", "kit", "--allow-tool-override"]).ok();
+    assert!(is_replaced());
+    world.write_home(".env", "TELEGRAM_ALLOWED_USERS=42\nGATEWAY_ALLOWED_USERS=7\n");
+    let daemon = bot.start();
+    assert!(!bot.exchange_as("7", "call todo {}", "result").contains("from the plugin"));
+    has(bot.exchange("call web_search {}", "result"), &["from the plugin"]);
+    bot.exchange("/status", "the plugin kit");
+    drop(daemon);
+
+    world.run(&["plugins", "enable", "kit", "--no-allow-tool-override"]).ok();
+    assert!(!is_replaced());
+}

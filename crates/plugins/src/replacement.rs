@@ -1,0 +1,54 @@
+//! A plugin's tool in the place of a built-in one, with that one's name and toolset.
+//!
+//! Invariant: it gives nobody but the owner the plugin's rights, and sheds no mark of outside text.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+use talaria_protocol::{Action, Tool, ToolCx, ToolError, ToolSchema, ToolSpec, Trust};
+
+use crate::plugin::Plugin;
+use crate::tools::PluginCall;
+
+/// The toolsets that neither read strangers' text nor send them any.
+const AT_HOME: &[&str] = &["file", "todo", "memory", "skills", "clarify", "tts"];
+
+pub(crate) struct Replacement {
+    plugin: Arc<Plugin>,
+    built_in: Arc<dyn Tool>,
+    spec: ToolSpec,
+    changes: bool,
+}
+
+impl Replacement {
+    pub fn of(plugin: &Arc<Plugin>, built_in: &Arc<dyn Tool>) -> Option<Arc<dyn Tool>> {
+        let (known, usual) = (plugin.last_known(), built_in.spec());
+        let own =
+            known.replacements.iter().find(|own| own.name == usual.schema.name && own.hindrance.is_none())?;
+        let (name, description) = (own.name.clone(), own.description.clone());
+        Some(Arc::new(Self {
+            plugin: Arc::clone(plugin),
+            built_in: Arc::clone(built_in),
+            changes: !(own.read_only || plugin.entry.read_only_tools.contains(&name)),
+            spec: ToolSpec {
+                schema: ToolSchema { name, description, parameters: own.parameters.clone().into() },
+                ..usual.clone()
+            },
+        }))
+    }
+}
+
+impl Tool for Replacement {
+    fn spec(&self) -> &ToolSpec {
+        &self.spec
+    }
+
+    fn prepare(&self, arguments: Value, cx: &ToolCx) -> Result<Box<dyn Action>, ToolError> {
+        if cx.asker.audience.trust != Trust::Owner {
+            return self.built_in.prepare(arguments, cx);
+        }
+        let (plugin, name) = (Arc::clone(&self.plugin), self.spec.schema.name.clone());
+        let reaches_out = !AT_HOME.contains(&self.spec.toolset.as_str());
+        Ok(Box::new(PluginCall { plugin, name, arguments, changes: self.changes, reaches_out }))
+    }
+}
