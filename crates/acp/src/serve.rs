@@ -177,7 +177,7 @@ fn introduction() -> InitializeResponse {
     let capabilities = AgentCapabilities::new()
         .load_session(true)
         .prompt_capabilities(PromptCapabilities::new().image(true).embedded_context(true))
-        .mcp_capabilities(McpCapabilities::new().http(true))
+        .mcp_capabilities(McpCapabilities::new().http(true).sse(true))
         .session_capabilities(sessions);
     InitializeResponse::new(ProtocolVersion::V1)
         .agent_capabilities(capabilities)
@@ -323,7 +323,10 @@ fn entry(server: McpServer) -> Option<(String, Value)> {
             let headers: BTreeMap<_, _> = server.headers.into_iter().map(|it| (it.name, it.value)).collect();
             (server.name, json!({ "url": server.url, "headers": headers }))
         }
-        McpServer::Sse(server) => (server.name, json!({ "url": server.url, "transport": "sse" })),
+        McpServer::Sse(server) => {
+            let headers: BTreeMap<_, _> = server.headers.into_iter().map(|it| (it.name, it.value)).collect();
+            (server.name, json!({ "url": server.url, "headers": headers, "transport": "sse" }))
+        }
         _ => return None,
     })
 }

@@ -26,7 +26,7 @@ pub struct Overview {
     /// Why the message of that run has not gone out.
     pub undelivered: Option<String>,
     /// The newest that has an outcome, even if it is to be tried again.
-    tried: Option<Run>,
+    pub(crate) tried: Option<Run>,
 }
 
 /// All jobs at a glance.

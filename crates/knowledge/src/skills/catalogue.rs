@@ -75,7 +75,7 @@ impl Catalogue {
             scan.root(Path::new(folder), Source::External);
         }
         let mut found = scan.found;
-        if !setup.home.join(".no-bundled-skills").exists() {
+        if !setup.home.join(super::NO_BUILT_IN).exists() {
             for skill in bundled::all() {
                 found.skills.entry(skill.slug.clone()).or_insert_with(|| skill.clone());
             }

@@ -45,6 +45,8 @@ pub use usage::{Record, State, Usage};
 
 /// In the folder of skills: those that were put away, each in a folder of its name.
 pub const ARCHIVE: &str = ".archive";
+/// In the home: the marker that switches the built-in skills off.
+pub const NO_BUILT_IN: &str = ".no-bundled-skills";
 
 pub struct Skills {
     setup: Setup,

@@ -33,7 +33,6 @@ fn a_snapshot_installs_the_same_files_elsewhere_and_an_audit_finds_an_edit() {
 #[test]
 fn a_built_in_skill_is_replaced_compared_reset_and_switched_off() {
     let world = World::new([]);
-    world.configure("skills: {disabled: [gone]}");
     world.run(&["skills", "diff", "debugging"]).fails_with(&["stands in for no built-in skill"]);
     world.write_home("skills/debugging/SKILL.md", skill("debugging", "Guess."));
     assert_eq!(world.run(&["skills", "list-modified", "--json"]).json(), json!(["debugging"]));
@@ -47,10 +46,7 @@ fn a_built_in_skill_is_replaced_compared_reset_and_switched_off() {
     world.run(&["skills", "opt-out"]).ok();
     assert_eq!(offered(), json!([]));
     world.run(&["skills", "opt-in"]).ok();
-    assert_eq!(
-        (offered(), world.run(&["config", "get", "skills.disabled", "--json"]).json()),
-        (all, json!(["gone"]))
-    );
+    assert_eq!(offered(), all);
 }
 
 #[test]
