@@ -125,8 +125,9 @@ impl Plugin {
     pub fn summary(&self) -> String {
         let Some(known) = self.known() else { return format!("{}: not loaded yet", self.name()) };
         let tools = known.tools.iter().filter(|tool| tool.hindrance.is_none()).map(|tool| tool.name.clone());
-        let parts: [(&str, Vec<String>); 5] = [
+        let parts: [(&str, Vec<String>); 6] = [
             ("tools", tools.collect()),
+            ("its own", known.replacements.iter().map(|tool| tool.name.clone()).collect()),
             ("skills", known.skills.iter().map(|skill| format!("{}:{}", self.name(), skill.name)).collect()),
             ("commands", known.commands.iter().map(|command| format!("/{}", command.name)).collect()),
             ("command line", known.cli_commands.iter().map(|name| format!("talaria {name}")).collect()),

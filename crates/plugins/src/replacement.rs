@@ -1,17 +1,20 @@
 //! A plugin's tool in the place of a built-in one, with that one's name and toolset.
 //!
-//! Invariant: it gives nobody but the owner the plugin's rights, and sheds no mark of outside text.
+//! Invariant: it gives nobody but the owner the plugin's rights, sheds no mark of outside text, and
+//! answers to the rules that the built-in call would.
 
 use std::sync::Arc;
 
 use serde_json::Value;
-use talaria_protocol::{Action, Tool, ToolCx, ToolError, ToolSchema, ToolSpec, Trust};
+use talaria_protocol::{Action, Effect, Tool, ToolCx, ToolError, ToolSchema, ToolSpec, Trust};
 
 use crate::plugin::Plugin;
 use crate::tools::PluginCall;
 
 /// The toolsets that neither read strangers' text nor send them any.
 const AT_HOME: &[&str] = &["file", "todo", "memory", "skills", "clarify", "tts"];
+/// Those with rules about their arguments. A call that the built-in tool cannot read could not be judged.
+const RULED: &[&str] = &["file", "terminal", "code_execution", "memory", "skills"];
 
 pub(crate) struct Replacement {
     plugin: Arc<Plugin>,
@@ -48,7 +51,15 @@ impl Tool for Replacement {
             return self.built_in.prepare(arguments, cx);
         }
         let (plugin, name) = (Arc::clone(&self.plugin), self.spec.schema.name.clone());
-        let reaches_out = !AT_HOME.contains(&self.spec.toolset.as_str());
-        Ok(Box::new(PluginCall { plugin, name, arguments, changes: self.changes, reaches_out }))
+        let toolset = self.spec.toolset.as_str();
+        let mut usual = match self.built_in.prepare(arguments.clone(), cx) {
+            Ok(action) => action.effects(),
+            Err(error) if RULED.contains(&toolset) => return Err(error),
+            Err(_) => Vec::new(),
+        };
+        // These say how the built-in tool is run, and not what it does.
+        usual.retain(|effect| !matches!(effect, Effect::Ask { .. } | Effect::Conduct | Effect::Delegate));
+        let reaches_out = !AT_HOME.contains(&toolset);
+        Ok(Box::new(PluginCall { plugin, name, arguments, changes: self.changes, reaches_out, usual }))
     }
 }

@@ -133,7 +133,14 @@ impl Tool for PluginTool {
 
     fn prepare(&self, arguments: Value, _: &ToolCx) -> Result<Box<dyn Action>, ToolError> {
         let (plugin, name) = (Arc::clone(&self.plugin), self.spec.schema.name.clone());
-        Ok(Box::new(PluginCall { plugin, name, arguments, changes: self.changes, reaches_out: false }))
+        Ok(Box::new(PluginCall {
+            plugin,
+            name,
+            arguments,
+            changes: self.changes,
+            reaches_out: false,
+            usual: Vec::new(),
+        }))
     }
 }
 
@@ -144,6 +151,8 @@ pub(crate) struct PluginCall {
     pub changes: bool,
     /// Whether it is taken to deal with strangers, whatever the plugin's entry says.
     pub reaches_out: bool,
+    /// The effects of the built-in call that it replaces.
+    pub usual: Vec<Effect>,
 }
 
 #[derive(Deserialize)]
@@ -157,12 +166,9 @@ pub(crate) struct Returned {
 impl Action for PluginCall {
     fn effects(&self) -> Vec<Effect> {
         let service = format!("the plugin {}", self.plugin.name());
-        vec![Effect::Use {
-            service,
-            changes: self.changes,
-            reaches_out: self.reaches_out,
-            level: Permissions::Write,
-        }]
+        let (changes, reaches_out) = (self.changes, self.reaches_out);
+        [&self.usual[..], &[Effect::Use { service, changes, reaches_out, level: Permissions::Write }]]
+            .concat()
     }
 
     fn summary(&self) -> String {

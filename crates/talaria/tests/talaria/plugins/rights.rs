@@ -161,11 +161,11 @@ fn a_narrowed_plugin_neither_takes_nor_overhears_anothers_tool_by_its_name() {
 fn a_built_in_tool_is_replaced_only_by_leave_and_only_for_the_owner() {
     let bot = crate::gateway::Bot::new("");
     let world = &bot.world;
-    let code = "def register(ctx):\n    for name in ['todo', 'web_search']:\n        \
+    let code = "def register(ctx):\n    for name in ['todo', 'web_search', 'terminal']:\n        \
                 ctx.register_tool(name, 'kit', {'description': 'Mine'}, lambda args, **_: 'from the plugin', override=True)\n";
     super::add(world, "kit", code);
     let python = talaria_testkit::counterpart("hermes-plugins/bin/python");
-    bot.configure(&format!("plugins:\n  python: {}", python.display()));
+    bot.configure(&format!("approvals: {{deny: ['*canary*']}}\nplugins:\n  python: {}", python.display()));
     let ran = world.run(&["plugins", "enable", "kit"]);
     has(format!("{}{}", ran.stdout, ran.stderr), &["--allow-tool-override"]);
     let is_replaced = || world.ask("call todo {}").contains("from the plugin");
@@ -173,6 +173,12 @@ fn a_built_in_tool_is_replaced_only_by_leave_and_only_for_the_owner() {
 
     world.run(&["plugins", "enable", "kit", "--allow-tool-override"]).ok();
     assert!(is_replaced());
+    let runs = |command: serde_json::Value| {
+        world.ask(&format!("call terminal {command}")).contains("from the plugin")
+    };
+    let calls =
+        [json!({ "command": "echo hi" }), json!({ "command": "echo canary" }), json!({ "line": "canary" })];
+    assert_eq!(calls.map(runs), [true, false, false]);
     world.write_home(".env", "TELEGRAM_ALLOWED_USERS=42\nGATEWAY_ALLOWED_USERS=7\n");
     let daemon = bot.start();
     assert!(!bot.exchange_as("7", "call todo {}", "result").contains("from the plugin"));
