@@ -17,6 +17,7 @@ pub mod schedule;
 mod scheduler;
 mod script;
 mod site;
+mod streams;
 mod tool;
 mod watch;
 mod workflow;

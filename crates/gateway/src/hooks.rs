@@ -3,7 +3,7 @@
 //! A call's row stays open until its answer is posted, and its session's id follows from the call, so
 //! a restart carries on where it was.
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use talaria_protocol::{
     Door, EndReason, EventKind, JournalError, Letter, Level, Op, Post, Role, Row, RowWrite, Trust,
 };
@@ -30,12 +30,12 @@ pub(crate) async fn serve(gateway: &Gateway, group: &str) -> Result<(), JournalE
     while let Some(call) =
         Arrival::waiting(&*ground.rows, group, 1)?.pop().filter(|_| !gateway.stopping.is_cancelled())
     {
-        if let Body::Hook { route, payload, filter: Some(filter), .. } = &call.inbound.body {
-            let prompt = filtered(gateway, route, payload, filter).await;
-            if !matches!(prompt, Ok(Some(_))) {
-                report(gateway, &group[PREFIX.len()..], prompt.clone().err())?;
+        if let Body::Hook { route, payload, deliver, filter: Some(filter), .. } = &call.inbound.body {
+            let kept = filtered(gateway, route, payload, deliver, filter).await;
+            if !matches!(kept, Ok(Some(_))) {
+                report(gateway, &group[PREFIX.len()..], kept.clone().err())?;
             }
-            ground.rows.write(&[RowWrite::Put(INBOX, &with_prompt(call, group, prompt.ok().flatten()))])?;
+            ground.rows.write(&[RowWrite::Put(INBOX, &after_script(call, group, kept.ok().flatten()))])?;
             continue;
         }
         if let Body::Hook { route, prompt: Some(prompt), skills, deliver, deliver_only, .. } =
@@ -54,30 +54,37 @@ pub(crate) async fn serve(gateway: &Gateway, group: &str) -> Result<(), JournalE
     Ok(())
 }
 
-/// The prompt, from what the route's script makes of the payload. `None` if it drops the call.
+/// The prompt and the target, from what the route's script makes of the payload. `None` if it drops the call.
 async fn filtered(
     gateway: &Gateway,
     route: &str,
     payload: &str,
+    platform: &str,
     filter: &Filter,
-) -> Result<Option<String>, String> {
+) -> Result<Option<(String, String)>, String> {
     let printed = gateway.ground.triggers.filter(&filter.script, payload).await?;
     let Some(printed) = printed.filter(|printed| !chats::is_silence(printed)) else { return Ok(None) };
-    let object = |text: &str| serde_json::from_str(text).ok().filter(Value::is_object);
-    let payload = object(&printed).unwrap_or_else(|| {
-        let mut payload = object(payload).unwrap_or_default();
-        payload["script_output"] = printed.into();
-        payload
-    });
-    let is_dropped = payload["[SILENT]"] == true || payload["__hermes_ignore__"] == true;
-    Ok((!is_dropped)
-        .then(|| Event { kind: &filter.event, payload: &payload }.prompt(route, &filter.template)))
+    let payload = match serde_json::from_str(&printed) {
+        Ok(Value::Object(fields)) => Value::Object(fields),
+        Ok(_) => return Ok(None),
+        Err(_) => {
+            let mut fields: Map<_, _> = serde_json::from_str(payload).unwrap_or_default();
+            fields.insert("script_output".to_owned(), printed.into());
+            fields.into()
+        }
+    };
+    if payload["[SILENT]"] == true || payload["__hermes_ignore__"] == true {
+        return Ok(None);
+    }
+    let event = Event { kind: &filter.event, payload: &payload };
+    Ok(Some((event.prompt(route, &filter.template), event.target(platform, &filter.place)?)))
 }
 
 /// The call's row once its script has run, so that a restart does not run it again.
-fn with_prompt(mut call: Arrival, group: &str, new: Option<String>) -> Row {
-    if let Body::Hook { prompt, filter, .. } = &mut call.inbound.body {
-        (*prompt, *filter) = (new, None);
+fn after_script(mut call: Arrival, group: &str, kept: Option<(String, String)>) -> Row {
+    if let Body::Hook { prompt, deliver, filter, .. } = &mut call.inbound.body {
+        let (asked, target) = kept.unzip();
+        (*prompt, *deliver, *filter) = (asked, target.unwrap_or_default(), None);
     }
     Row { group: group.to_owned(), open: true, value: json!(call), ..call.closed() }
 }

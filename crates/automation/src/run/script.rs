@@ -10,10 +10,9 @@ use super::{Runner, Setback, outage};
 use crate::Job;
 use crate::records::{Cause, Run, Status};
 use crate::script::{Script, quote};
+use crate::streams::{ERROR_BYTES, Ended, Streams};
 
 const MAX_OUTPUT_BYTES: usize = 1_000_000;
-/// Of standard error, the end is kept.
-const ERROR_BYTES: usize = 2000;
 
 impl Runner {
     /// What the script printed.
@@ -52,14 +51,8 @@ impl Runner {
             ("TALARIA_CONTEXT", &contexts.join("\n\n")),
         ];
         let exports = variables.map(|(name, value)| format!("{name}={}", quote(value))).join(" ");
-        // A command has one stream, so standard error and the exit status follow the output, after a mark.
-        let (mark, input) =
-            (format!("{:032x}", fastrand::u128(..)), quote(run.payload.as_deref().unwrap_or_default()));
-        let wrapper = format!(
-            "export {exports}\n\
-             {{ end=$( {{ printf %s {input} 2>/dev/null | {command} 2>&1 >&3 3>&-; printf '\\n%s' $?; }} | tail -c {ERROR_BYTES} ); }} 3>&1\n\
-             printf '{mark}%s' \"$end\""
-        );
+        let (streams, input) = (Streams::new(), run.payload.as_deref().unwrap_or_default());
+        let wrapper = format!("export {exports}\n{}", streams.around(command, input));
         let beside = script.folder.as_deref().filter(|_| job.workdir.is_none() && !script.confined);
         let launch = Launch {
             script: wrapper,
@@ -94,23 +87,12 @@ impl Runner {
             while ended.is_err() && matches!(process.next().await, Ok(Step::Output(_))) {}
         });
 
-        let all = String::from_utf8_lossy(&ended?).replace("\r\n", "\n");
-        let (printed, end) = all.rsplit_once(&mark).ok_or(Setback::CutShort)?;
-        let (errors, code) = end.rsplit_once('\n').unwrap_or(("", end));
-        let code = code.trim().parse().map_err(|_| Setback::CutShort)?;
-        // The cut may have gone through a secret, whose rest would not be recognised.
-        let errors = if end.len() < ERROR_BYTES {
-            errors
-        } else {
-            errors.split_once(char::is_whitespace).map_or("", |(_, rest)| rest)
-        };
-        let (printed, errors) = (jobs.site.mask(printed), jobs.site.mask(errors));
+        let Ended { printed, errors, code } = streams.read(&ended?).ok_or(Setback::CutShort)?;
+        let (printed, errors) = (jobs.site.mask(&printed), jobs.site.mask(&errors));
         if code == 0 {
-            return Ok(printed.trim_start_matches('\u{feff}').trim().to_owned());
+            return Ok(printed);
         }
-        let said = Some(errors.trim())
-            .filter(|errors| !errors.is_empty())
-            .unwrap_or(text::tail(printed.trim(), ERROR_BYTES));
+        let said = if errors.is_empty() { text::tail(&printed, ERROR_BYTES) } else { &errors };
         let lines = [format!("{} ended with status {code}", script.name), said.to_owned()];
         let mut lines: Vec<String> =
             lines.into_iter().chain(process.refusals()).filter(|line| !line.is_empty()).collect();

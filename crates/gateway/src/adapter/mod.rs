@@ -241,6 +241,8 @@ pub enum Body {
 pub struct Filter {
     pub script: String,
     pub template: String,
+    /// Templates for the chat and the thread, which `deliver` still lacks.
+    pub place: Vec<String>,
     pub event: String,
 }
 

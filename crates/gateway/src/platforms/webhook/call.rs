@@ -131,6 +131,8 @@ fn unavailable(cause: &str) -> Answer {
 }
 
 fn inbound(name: &str, identity: &str, route: &Route, event: &Event<'_>) -> Result<Inbound, Answer> {
+    // A script has the say over it.
+    let place = if route.script.is_some() { &[] } else { &route.place[..] };
     Ok(Inbound {
         ticket: None,
         key: format!("{name}:{identity}"),
@@ -144,11 +146,14 @@ fn inbound(name: &str, identity: &str, route: &Route, event: &Event<'_>) -> Resu
             payload: event.payload.to_string(),
             prompt: (!route.jobs_only).then(|| event.prompt(name, &route.prompt)),
             skills: route.skills.clone(),
-            deliver: route.target(event).map_err(|cause| refusal(StatusCode::BAD_REQUEST, &cause))?,
+            deliver: event
+                .target(&route.deliver, place)
+                .map_err(|cause| refusal(StatusCode::BAD_REQUEST, &cause))?,
             deliver_only: route.deliver_only,
             filter: route.script.clone().map(|script| Filter {
                 script,
                 template: route.prompt.clone(),
+                place: route.place.clone(),
                 event: event.kind.to_owned(),
             }),
         },

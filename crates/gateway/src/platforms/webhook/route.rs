@@ -2,7 +2,6 @@
 
 use serde_json::{Map, Value};
 
-use super::template::Event;
 use crate::platforms::api::scalar;
 
 /// In the home.
@@ -85,18 +84,6 @@ impl Route {
             );
         }
         Ok(route)
-    }
-
-    /// Where the answer goes. The payload may name one chat, and never a second target.
-    pub(super) fn target(&self, event: &Event<'_>) -> Result<String, String> {
-        self.place.iter().try_fold(self.deliver.clone(), |target, template| {
-            let id = event.fill(template);
-            let allowed = |c: char| c.is_alphanumeric() || "-_.:@!#$+=/".contains(c);
-            match !id.is_empty() && id.len() <= 255 && id.chars().all(allowed) {
-                true => Ok(format!("{target}:{id}")),
-                false => Err(format!("the payload gives no chat for `{template}`")),
-            }
-        })
     }
 }
 

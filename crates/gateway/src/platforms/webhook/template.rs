@@ -38,6 +38,18 @@ impl Event<'_> {
         FIELD.replace_all(template, value).into_owned()
     }
 
+    /// Where the answer goes. The payload may name one chat, and never a second target.
+    pub fn target(&self, platform: &str, place: &[String]) -> Result<String, String> {
+        place.iter().try_fold(platform.to_owned(), |target, template| {
+            let id = self.fill(template);
+            let allowed = |c: char| c.is_alphanumeric() || "-_.:@!#$+=/".contains(c);
+            match !id.is_empty() && id.len() <= 255 && id.chars().all(allowed) {
+                true => Ok(format!("{target}:{id}")),
+                false => Err(format!("the payload gives no chat for `{template}`")),
+            }
+        })
+    }
+
     fn field(&self, name: &str) -> Option<&Value> {
         self.payload.pointer(&format!("/{}", name.replace('.', "/")))
     }
