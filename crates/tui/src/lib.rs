@@ -30,7 +30,7 @@ pub use markdown::plain_text;
 pub use relayed::Relayed;
 pub use terminal::run;
 
-#[derive(Debug, Clone, Default)]
+#[derive(Clone, Default)]
 pub struct Options {
     /// Where sent messages are kept for the Up key; without it, they last for this run.
     pub history_file: Option<PathBuf>,
@@ -51,7 +51,11 @@ pub struct Options {
     /// The shell command that `/prompt` opens a file with.
     pub editor: String,
     pub apart: Option<Apart>,
+    pub hindrance: Option<Hindrance>,
 }
+
+/// Why the chat of this session must not be left for a [`Sequel`] now.
+pub type Hindrance = std::sync::Arc<dyn Fn(&str) -> Option<String> + Send + Sync>;
 
 /// Gives the program's own command line for a slash command that needs the terminal to itself. It takes the
 /// command's name, its argument, and whether the agent has a command of that name.

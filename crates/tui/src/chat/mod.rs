@@ -32,6 +32,7 @@ pub struct Chat {
     tool_progress: ToolProgress,
     busy_input: BusyInput,
     apart: Option<crate::Apart>,
+    hindrance: Option<crate::Hindrance>,
     /// How a suggested command starts.
     program: String,
     remote: Option<String>,
@@ -149,6 +150,7 @@ impl Chat {
             tool_progress: options.tool_progress,
             busy_input: options.busy_input,
             apart: options.apart,
+            hindrance: options.hindrance.clone(),
             remote: options.remote,
             program: options.profile.map_or("talaria".to_owned(), |name| format!("talaria -p {name}")),
             images: options.images,

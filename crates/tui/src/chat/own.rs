@@ -109,6 +109,11 @@ impl Chat {
             self.notice(Level::Warning, "That works only in a chat on the agent's own machine.");
         } else if self.work.since.is_some() {
             self.notice(Level::Warning, "A turn is running; wait for it, or /stop it first.");
+        } else if !self.images.is_empty() {
+            self.notice(Level::Warning, "A picture is attached; send it first.");
+        } else if let Some(cause) = self.hindrance.as_ref().and_then(|hindrance| hindrance(&self.session.id))
+        {
+            self.notice(Level::Warning, &cause);
         } else {
             self.resumable = None;
             return Flow::QuitFor(sequel);

@@ -12,13 +12,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use talaria_core::Door;
+use talaria_core::{Agent, Door};
 use talaria_models::Target;
 use talaria_protocol::{Image, Journal, Learning, ModelChoice, Op, Seq, SessionInfo};
 use talaria_tui::Sequel;
 
 use super::plain::Plain;
 use super::remote::Remote;
+use super::resume::State;
 use super::terms::Terms;
 use super::{images, oneshot, output, resume};
 use crate::config::{Loaded, LogLevel};
@@ -70,6 +71,7 @@ fn chat_until_done(home: &Home, mut args: ChatArgs) -> Result<ExitCode> {
             Parting::Done(code) => return Ok(code),
             Parting::For(Sequel::Reload { session }) => session,
             Parting::For(Sequel::Run { session, words }) => {
+                output::note(&format!("\ntalaria {}", words.join(" ")));
                 // It has said itself why it failed, if it did.
                 let mut command = std::process::Command::new(&program);
                 command.args(["--profile", &home.profile]).args(words).status()?;
@@ -77,16 +79,18 @@ fn chat_until_done(home: &Home, mut args: ChatArgs) -> Result<ExitCode> {
             }
             Parting::For(Sequel::Handoff { session, target }) => {
                 match super::block_on(handoff::run(home, &session, &target)) {
-                    Ok(()) => return Ok(ExitCode::SUCCESS),
+                    Ok(()) => {
+                        sitting.worktree.iter_mut().for_each(Worktree::keep);
+                        return Ok(ExitCode::SUCCESS);
+                    }
                     Err(error) => output::error(&format!("{error:#}")),
                 }
                 session
             }
         });
         // The session keeps its own model, and `/yolo off` must not be undone.
-        if std::mem::take(&mut args.terms.yolo) {
-            output::note("yolo is off; /yolo switches it on again");
-        }
+        args.terms.yolo = false;
+        output::note("\nThe settings are read again, which ends any /yolo, /busy and /verbose.");
         args.image.clear();
     }
 }
@@ -149,13 +153,19 @@ async fn chat(home: &Home, args: &mut ChatArgs, sitting: &mut Sitting) -> Result
         None => resume.map(|name| resume::look_up(&*agent.journal, name, &here)).transpose()?,
     };
     let is_reopened = sitting.session.is_some() && resume.is_some();
-    if args.worktree && sitting.worktree.is_none() {
+    let in_worktree =
+        resume.as_ref().map(|session| &session.workspace).filter(|own| !is_far && worktree::is_one(own));
+    let (has_worktree, has_lost_one) =
+        in_worktree.map_or((false, false), |own| (own.exists(), !own.exists()));
+    let needs_worktree = args.worktree && !has_worktree;
+    if needs_worktree && sitting.worktree.is_none() {
         sitting.worktree = Some(Worktree::add(&here)?);
     }
     let workspace = sitting.worktree.as_ref().map_or(here, |worktree| worktree.path.clone());
     let place = |session: SessionInfo| {
-        let moves =
-            args.no_restore_cwd || args.worktree || (!is_far && worktree::was_removed(&session.workspace));
+        // A turn is finished where it began, so that its open calls do not run in another folder.
+        let is_free = || State::of(&*agent.journal, &session.id).is_ok_and(|state| state == State::Finished);
+        let moves = args.no_restore_cwd || needs_worktree || (has_lost_one && is_free());
         placed(&*agent.journal, &session, &workspace, moves && !is_reopened)
     };
     let resume = resume.map(place).transpose()?;
@@ -179,7 +189,9 @@ async fn chat(home: &Home, args: &mut ChatArgs, sitting: &mut Sitting) -> Result
     })?;
 
     if interactive {
-        let sequel = talaria_tui::run(link, terminal_options(&loaded, images)?, read_image).await?;
+        let hindrance = Some(hindrance(home.clone(), agent.clone()));
+        let options = talaria_tui::Options { hindrance, ..terminal_options(&loaded, images)? };
+        let sequel = talaria_tui::run(link, options, read_image).await?;
         return Ok(sequel.map_or(Parting::Done(ExitCode::SUCCESS), Parting::For));
     }
     let input = message.map(|text| match invokes {
@@ -189,6 +201,15 @@ async fn chat(home: &Home, args: &mut ChatArgs, sitting: &mut Sitting) -> Result
     oneshot::run_counted(link, input, args.output, args.noise(), args.usage_file.as_deref())
         .await
         .map(Parting::Done)
+}
+
+fn hindrance(home: Home, agent: Arc<Agent>) -> talaria_tui::Hindrance {
+    Arc::new(move |session| match agent.listeners.expects_notice(session) {
+        true => Some(
+            "That would end what runs in the background; wait for it, or have it stopped first.".to_owned(),
+        ),
+        false => crate::config::load(&home).err().map(|error| format!("{error:#}")),
+    })
 }
 
 fn placed(
@@ -246,6 +267,7 @@ fn terminal_options(loaded: &Loaded, images: Vec<Image>) -> Result<talaria_tui::
         images,
         editor: super::config::editor(),
         apart: Some(crate::hermes::slash::apart),
+        hindrance: None,
     })
 }
 

@@ -1,7 +1,10 @@
 //! `-w`: a git worktree for one chat.
 //!
-//! Invariant: it is removed only if it holds nothing that the repository lacks.
+//! Invariants: it is removed only if nothing in it has changed. Once the chat has begun no git is run, since that
+//! would obey, outside the sandbox, whatever config a command has written.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -18,14 +21,15 @@ pub struct Worktree {
     pub path: PathBuf,
     top: PathBuf,
     branch: String,
-    copies: Vec<PathBuf>,
-    /// As it was before the chat.
-    state: Option<String>,
+    /// What git keeps of it: a folder, the branch's file and the branch's log.
+    records: [PathBuf; 3],
+    /// As it was before the chat. Without one, it stays.
+    state: Option<u64>,
 }
 
-/// Whether this is a worktree of `-w` that is no longer there.
-pub fn was_removed(workspace: &Path) -> bool {
-    workspace.parent().is_some_and(|parent| parent.ends_with(FOLDER)) && !workspace.exists()
+/// Whether this is a worktree of `-w`, or was one.
+pub fn is_one(workspace: &Path) -> bool {
+    workspace.parent().is_some_and(|parent| parent.ends_with(FOLDER))
 }
 
 impl Worktree {
@@ -40,7 +44,15 @@ impl Worktree {
         if ignore.symlink_metadata().is_err() {
             std::fs::write(&ignore, "*\n").with_context(|| format!("cannot write {}", ignore.display()))?;
         }
-        let mut worktree = Self { path: top.join(place), top, branch, copies: Vec::new(), state: None };
+        let path = top.join(place);
+        let record =
+            |name: &str| git(&path, &["rev-parse", "--git-path", name]).map(|found| path.join(found));
+        let records = [
+            git(&path, &["rev-parse", "--absolute-git-dir"])?.into(),
+            record(&format!("refs/heads/{branch}"))?,
+            record(&format!("logs/refs/heads/{branch}"))?,
+        ];
+        let mut worktree = Self { path, top, branch, records, state: None };
         let listed = read_text(&worktree.top.join(INCLUDES))?.unwrap_or_default();
         for line in listed.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#')) {
             if let Err(error) = worktree.include(Path::new(line.trim_matches('/'))) {
@@ -53,7 +65,7 @@ impl Worktree {
     }
 
     /// A file is copied, and a folder is linked.
-    fn include(&mut self, name: &Path) -> Result<()> {
+    fn include(&self, name: &Path) -> Result<()> {
         let (from, to) = (self.top.join(name).canonicalize()?, self.path.join(name));
         let is_plain = name.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
         ensure!(is_plain && from.starts_with(&self.top), "it leads out of the repository");
@@ -63,36 +75,34 @@ impl Worktree {
         if from.is_dir() {
             return Ok(std::os::unix::fs::symlink(from, to)?);
         }
-        std::fs::copy(from, to)?;
-        self.copies.push(name.to_owned());
-        Ok(())
+        Ok(std::fs::copy(from, to).map(drop)?)
     }
 
-    /// Its commit, and every file that differs from that, ignored ones too.
-    fn state(&self) -> Option<String> {
-        // Git would obey the config of a repository that a command has made inside.
-        let all = ["status", "--porcelain=2", "--branch", "--ignored", "-uall", "--ignore-submodules=all"];
-        git(&self.path, &all).ok()
+    pub fn keep(&mut self) {
+        self.state = None;
     }
 
-    fn is_untouched(&self) -> bool {
-        let is_same = |name: &PathBuf| {
-            self.path.join(name).is_file()
-                && std::fs::read(self.path.join(name)).ok() == std::fs::read(self.top.join(name)).ok()
-        };
-        // What a submodule holds is not looked at, so it may be work.
-        !self.path.join(".gitmodules").exists()
-            && self.state.is_some()
-            && self.state() == self.state
-            && self.copies.iter().all(is_same)
+    /// A hash of its commit and of when each file last changed, ignored ones too.
+    fn state(&self) -> Option<u64> {
+        let (mut hasher, [folder, branch, _]) = (DefaultHasher::new(), &self.records);
+        for root in [&self.path, &folder.join("HEAD"), branch] {
+            for entry in walkdir::WalkDir::new(root).follow_root_links(false).sort_by_file_name() {
+                let (entry, about) =
+                    entry.and_then(|entry| entry.metadata().map(|about| (entry, about))).ok()?;
+                let changed = (!about.is_dir()).then(|| (about.len(), about.ctime(), about.ctime_nsec()));
+                (entry.path(), about.ino(), changed).hash(&mut hasher);
+            }
+        }
+        Some(hasher.finish())
     }
 }
 
 impl Drop for Worktree {
     fn drop(&mut self) {
-        let path = self.path.to_string_lossy();
-        if self.is_untouched() && git(&self.top, &["worktree", "remove", "--force", &path]).is_ok() {
-            drop(git(&self.top, &["branch", "--delete", &self.branch]));
+        let (path, [folder, branch, log]) = (self.path.display(), &self.records);
+        if self.state.is_some() && self.state() == self.state && std::fs::remove_dir_all(&self.path).is_ok() {
+            // What is left of these does no harm.
+            drop((std::fs::remove_dir_all(folder), [branch, log].map(std::fs::remove_file)));
             return;
         }
         output::note(&format!(

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::Command;
 
 use serde_json::json;
-use talaria_testkit::{Server, call, say};
+use talaria_testkit::{Server, call, eventually, say};
 
 use crate::gateway::obey;
 use crate::world::{Ran, World, has};
@@ -82,6 +82,32 @@ fn a_worktree_stays_with_any_work_even_such_as_git_ignores() {
     }
     assert_eq!([world.read("a.txt"), world.read("key.local")], ["a", "mine"]);
     World::new([]).run(&["-w", "-z", "hi"]).fails_with(&["needs a git repository"]);
+}
+
+#[test]
+fn a_worktrees_own_git_config_is_not_obeyed_and_its_session_returns_to_it() {
+    let (world, elsewhere) = (repository(), tempfile::tempdir().unwrap());
+    let mark = elsewhere.path().join("mark");
+    let work = format!(
+        "run git init -q in; git -C in config core.fsmonitor 'touch {}; false'; echo 'gitdir: in/.git' > .git",
+        mark.display()
+    );
+    has(world.run(&["-w", "-z", &work]).stderr, &["the work is in"]);
+    assert!(!mark.exists());
+    has(world.run(&["-c", "-w", "-z", "run cat .git"]).ok(), &["in/.git"]);
+}
+
+#[test]
+fn a_turn_whose_worktree_is_gone_is_finished_and_then_its_session_moves() {
+    let world = repository();
+    let mut agent = world.spawn(&["-w", "-z", "run touch .begun; sleep 600"]);
+    let folders = || world.workspace.join(".worktrees").read_dir().into_iter().flatten().flatten();
+    eventually("it has begun", || folders().any(|folder| folder.path().join(".begun").exists()));
+    agent.kill().unwrap();
+    agent.wait().unwrap();
+    std::fs::remove_dir_all(world.workspace.join(".worktrees")).unwrap();
+    world.run(&["-c", "-z", "hello"]).ok();
+    has(world.run(&["-c", "-z", "hello"]).stderr, &["now works in"]);
 }
 
 #[test]

@@ -1,7 +1,8 @@
 //! Hermes' commands for the terminal, and the forms of `/compress`.
 
+use serde_json::json;
 use talaria_protocol::Trust;
-use talaria_testkit::{Server, eventually, say};
+use talaria_testkit::{Server, call, eventually, say};
 
 use crate::gateway::Bot;
 use crate::images::png;
@@ -144,6 +145,9 @@ fn a_reload_takes_in_the_config_and_keeps_the_session() {
     let tmux = Tmux::chat(&world);
     tmux.send("walrus");
     tmux.wait_for("One.\n\n› Ask anything");
+    world.write_home("config.yaml", "model: [");
+    tmux.send("/reload");
+    tmux.wait_for("config.yaml");
     world.configure("  api_key: ${OWN_KEY}\n");
     world.write_home(".env", "OWN_KEY=a-key-added-later");
     tmux.send("/reload");
@@ -154,6 +158,17 @@ fn a_reload_takes_in_the_config_and_keeps_the_session() {
     let request = world.model.last_request();
     has(&request.headers["authorization"], &["a-key-added-later"]);
     has(request.body, &["walrus"]);
+}
+
+#[test]
+fn a_reload_waits_for_background_commands() {
+    let world =
+        World::new([call("terminal", json!({ "command": "sleep 600", "background": true })), say("Begun.")]);
+    let tmux = Tmux::chat(&world);
+    tmux.send("serve");
+    tmux.wait_for("Begun.\n\n› Ask anything");
+    tmux.send("/reload");
+    tmux.wait_for("runs in the background");
 }
 
 #[test]
