@@ -103,7 +103,7 @@ pub struct AgentSettings {
     pub system_prompt: Option<String>,
     /// Which models are told to make a call rather than announce it: `auto`, `true`, `false`, or parts of their names.
     pub tool_use_enforcement: serde_json::Value,
-    /// Seconds after which a turn on a chat platform is stopped, if its model has shown nothing. 0 for never.
+    /// Seconds after which a turn on a chat platform is stopped, if its model has finished no call and written no word. 0 for never.
     pub gateway_timeout: u32,
 }
 

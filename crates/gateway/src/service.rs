@@ -46,6 +46,8 @@ pub struct Ground {
     pub outputs: PathBuf,
     pub clock: Clock,
     pub set_variables: SetVariables,
+    /// Why the daemon could not start with the config as it is now written.
+    pub config_flaw: Box<dyn Fn() -> Option<String> + Send + Sync>,
     /// Asks the daemon to stop gracefully and start again.
     pub restart: Box<dyn Fn() + Send + Sync>,
 }

@@ -150,6 +150,7 @@ fn overlay(top: ModelSettings, mut base: ModelSettings) -> ModelSettings {
         reasoning_overrides: base.reasoning_overrides,
         service_tier: top.service_tier.or(base.service_tier),
         ssl_verify: top.ssl_verify.or(base.ssl_verify),
+        ssl_ca_cert: top.ssl_ca_cert.or(base.ssl_ca_cert),
         cache_ttl: top.cache_ttl.or(base.cache_ttl),
         price: top.price.or(base.price),
         extra_body: base.extra_body,

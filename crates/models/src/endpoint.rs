@@ -124,13 +124,17 @@ impl Endpoint {
 
     pub(crate) fn own_client(&self, http: &Http) -> Result<Option<Client>, ModelError> {
         let unusable =
-            |cause| ModelError::unusable(format!("{} cannot be used: {cause}", self.setting("ssl_verify")));
-        let peering = Peering::verifying(self.settings.ssl_verify.as_deref()).map_err(unusable)?;
+            |key, cause| ModelError::unusable(format!("{} cannot be used: {cause}", self.setting(key)));
+        let (mut key, mut peering) = ("ssl_verify", Peering::verifying(self.settings.ssl_verify.as_deref()));
+        if let (Some(file), Ok(Peering { unverified: false, .. })) = (&self.settings.ssl_ca_cert, &peering) {
+            (key, peering) = ("ssl_ca_cert", Peering::verifying(Some(file)));
+        }
+        let peering = peering.map_err(|cause| unusable(key, cause))?;
         if peering == Peering::default() {
             return Ok(None);
         }
         let http = if self.is_direct() { &Http::default() } else { http };
-        http.dedicated(&self.base_url, &peering).map(Some).map_err(|error| unusable(error.to_string()))
+        http.dedicated(&self.base_url, &peering).map(Some).map_err(|error| unusable(key, error.to_string()))
     }
 
     /// Whether no proxy may see its requests.

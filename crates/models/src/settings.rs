@@ -43,13 +43,15 @@ pub struct ModelSettings {
     pub extra_headers: BTreeMap<String, String>,
     /// `false`, or a PEM file of the authorities to trust in place of the system's.
     pub ssl_verify: Option<String>,
+    /// Such a file, unless `ssl_verify` is `false`.
+    pub ssl_ca_cert: Option<String>,
     /// Seconds of silence after which a request has failed: 300, or 1800 for a local model.
     pub request_timeout_seconds: Option<NonZeroU64>,
     /// How hard the model thinks. The provider's own choice when unset.
     pub reasoning_effort: Option<Effort>,
     /// The same for particular models, by name. It wins over `reasoning_effort`.
     pub reasoning_overrides: BTreeMap<String, Effort>,
-    /// `fast` asks for OpenAI's priority processing or Claude Opus' fast mode, at their higher prices.
+    /// `fast` asks for OpenAI's priority processing or Claude's fast mode, at their higher prices.
     pub service_tier: Option<ServiceTier>,
     /// How long the prompt is cached where that must be asked for; `5m` when unset.
     pub cache_ttl: Option<CacheTtl>,

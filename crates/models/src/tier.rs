@@ -6,6 +6,8 @@ use crate::wire::claude_version;
 use crate::{ApiMode, Endpoint};
 
 const FAST_MODE: &str = "fast-mode-2026-02-01";
+/// Claude's families, with the first version that still has it.
+const FAST_FROM: [(&str, u32); 3] = [("opus", 50), ("fable", 52), ("mythos", 52)];
 
 pub(crate) fn ask_for(endpoint: &mut Endpoint) {
     let Some((field, value)) = wanted(endpoint).flatten() else { return };
@@ -26,13 +28,15 @@ fn wanted(Endpoint { settings, info, mode, .. }: &Endpoint) -> Option<Option<(&'
     settings.service_tier.filter(|tier| *tier == ServiceTier::Fast)?;
     let name = info.name.rsplit('/').next().unwrap_or_default().to_lowercase();
     let is_openais = ["gpt-", "o1", "o3", "o4"].iter().any(|start| name.starts_with(start));
+    let is_fast =
+        |(family, first): &(&str, u32)| name.contains(family) && claude_version(&name) >= Some(*first);
     Some(match mode {
-        ApiMode::ChatCompletions | ApiMode::Responses if is_openais && !name.starts_with("gpt-oss") => {
+        ApiMode::ChatCompletions | ApiMode::Responses
+            if is_openais && !name.starts_with("gpt-oss") && !name.contains("codex") =>
+        {
             Some(("service_tier", "priority"))
         }
-        ApiMode::AnthropicMessages if name.contains("opus") && claude_version(&name) >= Some(46) => {
-            Some(("speed", "fast"))
-        }
+        ApiMode::AnthropicMessages if FAST_FROM.iter().any(is_fast) => Some(("speed", "fast")),
         _ => None,
     })
 }

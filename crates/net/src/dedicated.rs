@@ -20,8 +20,8 @@ impl Peering {
     pub fn verifying(setting: Option<&str>) -> Result<Self, String> {
         let word = setting.unwrap_or_default().trim();
         Ok(match &*word.to_lowercase() {
-            "" | "true" | "yes" | "on" => Self::default(),
-            "false" | "no" | "off" => Self { unverified: true, ..Self::default() },
+            "" | "true" | "yes" | "on" | "1" => Self::default(),
+            "false" | "no" | "off" | "0" => Self { unverified: true, ..Self::default() },
             _ => Self { authorities: Some(Self::read_pem(word)?), ..Self::default() },
         })
     }

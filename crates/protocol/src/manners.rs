@@ -15,6 +15,7 @@ pub enum BusyInput {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum ToolProgress {
+    #[serde(alias = "none", alias = "log")]
     Off,
     New,
     #[default]

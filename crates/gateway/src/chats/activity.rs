@@ -63,9 +63,10 @@ impl Chat<'_> {
     fn list_call(&mut self, tool: &str, summary: &str) -> Done {
         let (outbox, platform) = (&self.gateway.ground.outbox, self.state.chat.platform.clone());
         let may_show = self.is_owner() && outbox.traits(&platform).is_some_and(|traits| traits.edits);
-        let (new_key, link) = (format!("{}:calls", self.answer_key()?), self.open()?);
+        let (is_direct, new_key, link) =
+            (self.state.direct, format!("{}:calls", self.answer_key()?), self.open()?);
         let (wanted, last) = (
-            link.served.view.manners.tool_progress_on(&platform),
+            link.served.view.manners.tool_progress_on(&platform, is_direct),
             link.activity.last_tool.replace(tool.to_owned()),
         );
         if !may_show || link.door.background || !wanted.shows(tool, last.as_deref()) {

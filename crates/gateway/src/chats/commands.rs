@@ -107,6 +107,10 @@ impl Chat<'_> {
                 let words = self.choose_speaking(argument);
                 self.conclude(arrival, &words).await
             }
+            "restart" if let Some(flaw) = (self.gateway.ground.config_flaw)() => {
+                let flaw = (self.gateway.served().hide)(&flaw);
+                self.conclude(arrival, &literal(&format!("Not restarted: {flaw}"))).await
+            }
             "restart" => {
                 // On the disk first, or the next start would take the command again.
                 self.conclude(arrival, "Restarting. Running turns go on afterwards.").await?;

@@ -40,9 +40,10 @@ pub struct Manners {
 }
 
 impl Manners {
-    pub fn tool_progress_on(&self, platform: &str) -> ToolProgress {
+    /// Guests may read a group, so there only the platform's own setting counts.
+    pub fn tool_progress_on(&self, platform: &str, is_direct: bool) -> ToolProgress {
         let own = self.platforms.get(platform).and_then(|own| own.tool_progress);
-        own.or(self.tool_progress).unwrap_or(ToolProgress::Off)
+        own.or(self.tool_progress.filter(|_| is_direct)).unwrap_or(ToolProgress::Off)
     }
 
     pub fn may_stream_on(&self, platform: &str) -> bool {

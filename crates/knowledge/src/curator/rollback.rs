@@ -110,7 +110,8 @@ impl Curator {
     /// Takes back a pass, by default the latest that stands. What was changed since is left, and named.
     pub fn rollback(&self, id: Option<&str>) -> Result<Vec<String>, String> {
         let _turn = self.take_turn()?.ok_or(BUSY)?;
-        let is_meant = |trail: &Trail| !trail.rolled_back && id.is_none_or(|id| id.trim() == trail.id);
+        let is_meant =
+            |trail: &Trail| !trail.rolled_back && id.map_or(!trail.is_backup(), |id| id.trim() == trail.id);
         let mut trail = self.trails()?.into_iter().find(is_meant).ok_or_else(|| {
             let named = id.map(|id| format!(" `{}`", text::preview(id, 40))).unwrap_or_default();
             format!("there is no pass{named} to take back; `talaria curator rollback --list` shows those there are")

@@ -56,6 +56,13 @@ pub fn run(home: &Home, Args { action, platform, json }: Args) -> Result<()> {
     if let Some((names, on)) = switch {
         toolsets.default = switched(&toolsets, &names, on)?;
         change(home, &format!("platform_toolsets.{platform}"), Some(&json!(toolsets.default)))?;
+        if !json {
+            return Ok(output::print(format!(
+                "{} is {} for {platform}",
+                names.join(", "),
+                if on { "on" } else { "off" }
+            ))?);
+        }
     }
     wiring::toolset_warnings(&loaded, &toolsets).iter().for_each(|warning| output::warning(warning));
 

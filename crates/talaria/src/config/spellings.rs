@@ -18,7 +18,6 @@ pub const IN_A_MODEL_SECTION: &[(&str, &[&str])] = &[
     ("key_env", &["api_key_env", "keyEnv", "apiKeyEnv"]),
     ("api_mode", &["transport", "apiMode"]),
     ("context_length", &["contextLength"]),
-    ("ssl_verify", &["ssl_ca_cert"]),
     ("request_timeout_seconds", &["timeout", "timeout_seconds", "stale_timeout_seconds"]),
 ];
 
@@ -49,11 +48,11 @@ pub const OF_SUBAGENTS: &str = "delegation";
 
 /// Other words for a choice, which count wherever that choice is on offer.
 pub const CHOICES: &[(&str, &[&str])] = &[
-    ("off", &["false", "no", "log"]),
+    ("off", &["false", "no"]),
     ("none", &["false", "no", "off", "disabled"]),
     ("max", &["ultra"]),
     ("fast", &["priority", "on", "true"]),
-    ("normal", &["default", "standard", "off", "none", "false"]),
+    ("normal", &["default", "auto", "standard", "off", "none", "false"]),
     ("all", &["verbose", "true"]),
     ("full", &["true", "zip"]),
     ("chat_completions", &["openai_chat"]),

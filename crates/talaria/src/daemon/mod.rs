@@ -84,13 +84,21 @@ pub async fn run(root: &Root, home: &Home, replace: bool, verbosity: u8) -> Resu
     for profile in profiles {
         let line = profile.describe();
         tracing::info!("{line}");
-        output::note(&line);
+        if verbosity == 0 {
+            output::note(&line);
+        }
         tasks.spawn(profile.run(stop.clone()));
     }
     let (mut outcome, mut starts_again) = (Ok(()), false);
     loop {
         tokio::select! {
-            _ = restart.recv() => starts_again |= !stop.is_cancelled(),
+            _ = restart.recv() => {
+                if let Err(error) = config::load(home) {
+                    warn(&hide(&format!("not restarted, since it could not start again: {error:#}")));
+                    continue;
+                }
+                starts_again |= !stop.is_cancelled();
+            }
             _ = terminate.recv() => starts_again = false,
             _ = interrupt.recv() => {
                 starts_again = false;
@@ -105,7 +113,9 @@ pub async fn run(root: &Root, home: &Home, replace: bool, verbosity: u8) -> Resu
                 None => break,
             },
         }
-        tracing::info!("stopping");
+        if !stop.is_cancelled() {
+            tracing::info!("stopping");
+        }
         stop.cancel();
     }
     // Nothing is awaited after this, or a run that waits for an answer would be stored as failed.

@@ -78,6 +78,10 @@ impl Profile {
             outputs: generation.agent.spill_root.clone(),
             clock: Arc::new(|| jiff::Timestamp::now().as_millisecond()),
             set_variables: variable_setter(home.clone()),
+            config_flaw: Box::new({
+                let home = home.clone();
+                move || config::load(&home).err().map(|error| format!("{error:#}"))
+            }),
             restart: Box::new(move || _ = super::restart(std::slice::from_ref(&home))),
         };
         let (gateway, current) = (Gateway::new(ground, served), watch::Sender::new(Arc::new(generation)));

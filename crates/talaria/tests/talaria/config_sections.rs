@@ -75,7 +75,7 @@ fn other_spellings_mean_the_same() {
 fn what_has_no_effect_inside_a_section_is_reported_at_its_line() {
     let world = with_config(
         "model:\n  model: shadowed\n  default: big\nproviders:\n  box:\n    base_ulr: u\n    models: [a]\n\
-         fallback_providers:\n  - model: a\n  - modle: b\ncustom_providers:\n  - base_url: u\n  - name: old\n    ssl_verify: false\n\
+         fallback_providers:\n  - model: a\n  - modle: b\ncustom_providers:\n  - base_url: u\n  - name: old\n    discover_models: false\n\
          model_catalog: {}\napprovals: {mcp_reload_confirm: true}\n",
     );
     let all = warnings(&world);
@@ -86,12 +86,11 @@ fn what_has_no_effect_inside_a_section_is_reported_at_its_line() {
             "config.yaml:6: unknown key `providers.box.base_ulr`; did you mean `providers.box.base_url`?",
             "config.yaml:10: unknown key `fallback_providers.1.modle`; did you mean `fallback_providers.1.model`?",
             "config.yaml:12: `custom_providers.0` has no effect: it has no `name`",
-            "not supported: model_catalog.",
-            "not supported: custom_providers.1.ssl_verify.",
+            "not supported: custom_providers.1.discover_models, model_catalog.",
             "not supported: approvals.mcp_reload_confirm.",
         ],
     );
-    assert_eq!((all.len(), get(&world, "model.default")), (7, json!("big")));
+    assert_eq!((all.len(), get(&world, "model.default")), (6, json!("big")));
 }
 
 #[test]

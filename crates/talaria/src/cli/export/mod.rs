@@ -28,7 +28,7 @@ const USUAL_FOLDER: &str = "session-exports";
 #[derive(clap::Args)]
 pub struct Args {
     /// The file to write, or `-` [default: stdout]; for md, qmd and several traces, a folder [default:
-    /// session-exports in the home] or a file named *.md. A session's id or title stands for --session-id
+    /// session-exports in the home] or a file named *.md or *.jsonl. A session's id or title stands for --session-id
     output: Option<String>,
     /// Only this session
     #[arg(long, value_name = "ID_OR_TITLE")]
@@ -44,7 +44,8 @@ pub struct Args {
     /// Replace the files that the folder has already
     #[arg(long)]
     force: bool,
-    /// Delete the one session once its Markdown file is on the disk, and has been read back
+    /// Delete the one session once its Markdown file is on the disk, and has been read back. Its subagents, received
+    /// files and overlong output are deleted too, and are not in that file
     #[arg(long)]
     delete_after_verified: bool,
     /// Do not ask before that
@@ -118,11 +119,12 @@ pub fn run(loaded: &Loaded, store: &Store, args: Args, json: bool) -> Result<()>
     sessions.reverse();
 
     let is_one_file = |name: &str| {
-        name == "-" || (name.ends_with(&format!(".{}", format.ending())) && !Path::new(name).is_dir())
+        name == "-"
+            || ([".md", ".qmd", ".jsonl"].iter().any(|end| name.ends_with(end)) && !Path::new(name).is_dir())
     };
     let is_markdown = matches!(format, Format::Md | Format::Qmd);
     let has_pages = (is_markdown && only.is_none() && !output.as_deref().is_some_and(is_one_file))
-        || (format == Format::Trace && session_id.is_none() && output.as_deref() != Some("-"));
+        || (format == Format::Trace && session_id.is_none() && !output.as_deref().is_some_and(is_one_file));
     ensure!(
         !delete_after_verified || (has_pages && is_markdown && session_id.is_some()),
         "--delete-after-verified is for one session, written to a folder; give --session-id and --format md"

@@ -43,7 +43,12 @@ impl<'a> Pages<'a> {
 
     pub fn write_and_delete(&self, home: &Home, info: &SessionInfo, yes: bool) -> Result<()> {
         let (id, store) = (&info.id, self.exporter.store);
-        output::confirm(&format!("Export session {id}, and then delete it for good?"), yes)?;
+        output::confirm(
+            &format!(
+                "Export session {id}, and then delete it for good, with its subagents, received files and overlong output?"
+            ),
+            yes,
+        )?;
         // So that nothing is said in it that the file would lack.
         let claim = store.claim(id)?;
         let (path, page) = self.write(info.clone())?.context("nothing was written, or deleted")?;

@@ -150,7 +150,10 @@ pub fn run(root: &Root, chosen: Option<&str>, Args { action, json }: Args) -> Re
             alias::remove(&root.place(name.as_ref().unwrap_or(&profile_name))?.profile)?
         }
         Action::Alias { profile_name, name, remove: false } => {
-            let name = root.place(name.as_ref().unwrap_or(&profile_name))?.profile;
+            let name = root
+                .place(name.as_ref().unwrap_or(&profile_name))
+                .context("an alias is named as a profile is")?
+                .profile;
             alias::write(root, &root.home(Some(&profile_name))?, &name)?
         }
         Action::Rename { name, new_name } => {

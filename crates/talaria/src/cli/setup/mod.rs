@@ -79,7 +79,11 @@ fn put_config_away(home: &Home) -> Result<()> {
     let folder = home.path.join(talaria_store::BACKUPS);
     let kept = backup::fresh_path(&folder, "config", ".yaml");
     backup::make_folder(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
-    std::fs::rename(home.config(), &kept).with_context(|| format!("cannot write {}", kept.display()))?;
+    // Not renamed, since it may be a link.
+    let copied = std::fs::copy(home.config(), &kept).and_then(|_| std::fs::File::open(&kept)?.sync_all());
+    copied
+        .and_then(|()| std::fs::remove_file(home.config()))
+        .with_context(|| format!("cannot write {}", kept.display()))?;
     Ok(output::print(format!("Every default applies again. Your settings are in {}", kept.display()))?)
 }
 

@@ -85,12 +85,20 @@ fn taken(shelf: &Shelf) -> Result<Snapshot> {
 
 async fn import(shelf: &Shelf, Snapshot { skills, taps }: Snapshot, force: bool, yes: bool) -> Result<()> {
     shelf.loaded.home.create()?;
-    for tap in taps {
+    let mut failed = Vec::new();
+    let known = shelf.skills.taps().map_err(Error::msg)?;
+    for tap in taps.into_iter().filter(|tap| !known.contains(tap)) {
+        if shelf.skills.origin(&tap.identifier()).is_none() {
+            failed.push(format!("the tap `{}`", tap.identifier()));
+            continue;
+        }
+        if !super::agreed(&format!("Add the tap {}?", tap.identifier()), yes)? {
+            continue;
+        }
         let add = |own: &mut Vec<Tap>| own.extend((!own.contains(&tap)).then(|| tap.clone()));
         shelf.skills.change_taps(add).map_err(Error::msg)?;
         output::print(format!("{} is a tap", tap.identifier()))?;
     }
-    let mut failed = Vec::new();
     for Listed { name, identifier, category, content_hash, .. } in skills {
         if !force && shelf.skills.catalogue().find(&name).is_some_and(|own| own.folder.is_some()) {
             output::print(format!("{name} is here already"))?;

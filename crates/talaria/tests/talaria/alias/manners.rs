@@ -114,6 +114,10 @@ fn the_owner_restarts_the_gateway_once_and_pauses_a_platform() {
     let _daemon = bot.start();
     let starts = || bot.world.read_home("logs/gateway.log").matches("serving the profile").count();
     bot.exchange_as("7", "/restart", "Only the owner");
+    let config = bot.world.read_home("config.yaml");
+    bot.world.write_home("config.yaml", "model: [");
+    bot.exchange("/restart", "Not restarted");
+    bot.world.write_home("config.yaml", config);
     bot.exchange("/restart", "Restarting");
     eventually("it has started again", || starts() == 2);
     bot.exchange("hello", "re: hello");
@@ -183,7 +187,9 @@ fn a_routes_script_changes_or_drops_each_call() {
             "--secret",
             "a-long-shared-secret",
             "--deliver",
-            "telegram:42",
+            "telegram",
+            "--deliver-chat-id",
+            "{to}",
             "--deliver-only",
         ];
         bot.world.run(
@@ -192,14 +198,16 @@ fn a_routes_script_changes_or_drops_each_call() {
         )
     };
     subscribe().fails_with(&["no script `sift.sh`"]);
-    let script = "case $(cat) in\r\n*green*) ;;\r\n*quiet*) echo '[SILENT]';;\r\n*broken*) echo no; exit 1;;\r\n\
-                  *red*) echo look; echo noise >&2;;\r\n*) echo '{\"state\": \"new\", \"script_output\": 1}';;\r\nesac\r\n";
+    let script = "case $(cat) in\r\n*green*) ;;\r\n*quiet*) echo '[SILENT]';;\r\n*declined*) echo no; exit 1;;\r\n\
+                  *false*) echo false;;\r\n*broken*) echo Traceback >&2; exit 1;;\r\n\
+                  *red*) echo look; echo noise >&2;;\r\n*) echo '{\"state\": \"new\", \"to\": 42, \"script_output\": 1}';;\r\nesac\r\n";
     bot.world.write_home("scripts/sift.sh", script);
     subscribe().ok();
     let _daemon = bot.start();
     bot.wait_for_log("webhook: connected");
-    for state in ["green", "quiet", "broken", "red", "'$(touch hit)'"] {
-        let (body, mut answer) = (json!({ "state": state }).to_string(), String::new());
+    for state in ["green", "quiet", "declined", "false", "broken", "red", "'$(touch hit)'"] {
+        let to = (state == "red").then_some(42);
+        let (body, mut answer) = (json!({ "state": state, "to": to }).to_string(), String::new());
         let mut socket = std::net::TcpStream::connect(("127.0.0.1", port)).unwrap();
         let head = "POST /webhooks/ci HTTP/1.1\r\nHost: x\r\nConnection: close\r\nX-Gitlab-Token: a-long-shared-secret";
         write!(socket, "{head}\r\nX-Request-ID: {state}\r\nContent-Length: {}\r\n\r\n{body}", body.len())
@@ -210,6 +218,8 @@ fn a_routes_script_changes_or_drops_each_call() {
     bot.telegram.wait_for("build new: 1");
     assert_eq!(bot.telegram.texts(), ["build red: look", "build new: 1"]);
     assert!(!bot.world.home.join("scripts/hit").exists());
+    let log = bot.world.read_home("logs/gateway.log");
+    assert!(log.contains("Traceback") && log.matches("ended with status").count() == 1, "{log}");
 }
 
 #[test]

@@ -24,11 +24,13 @@ fn the_fast_tier_is_asked_only_of_models_that_have_one() {
     let fast = "agent: {service_tier: priority}";
     assert_eq!(sent(fast, "openai/gpt-5").0.json["service_tier"], "priority");
     assert_eq!(sent("agent: {service_tier: normal}", "gpt-5").0.json["service_tier"], Value::Null);
-    let (claude, _) = sent(&format!("  api_mode: anthropic_messages\n{fast}"), "claude-opus-4-6");
+    let (claude, _) = sent(&format!("  api_mode: anthropic_messages\n{fast}"), "claude-opus-5-5");
     assert_eq!(
         (&claude.json["speed"], &*claude.headers["anthropic-beta"]),
         (&json!("fast"), "fast-mode-2026-02-01")
     );
+    let (older, _) = sent(&format!("  api_mode: anthropic_messages\n{fast}"), "claude-opus-4-7");
+    assert!(older.json["speed"].is_null() && sent(fast, "gpt-5.3-codex").0.json["service_tier"].is_null());
     let (other, said) = sent(fast, "qwen3");
     assert_eq!(other.json["service_tier"], Value::Null);
     has(said, &["`model.service_tier` has no effect on qwen3"]);
@@ -145,7 +147,9 @@ fn a_providers_private_authority_is_trusted_only_if_named() {
     };
     ask("true").fails_with(&["certificate"]);
     ask("absent.pem").fails_with(&["providers.own.ssl_verify", "cannot read absent.pem"]);
-    assert_eq!([ask("authority.pem").ok(), ask("false").ok()], ["Secured.\n"; 2]);
+    for verify in ["authority.pem", "true, ssl_ca_cert: authority.pem", "0, ssl_ca_cert: absent.pem"] {
+        assert_eq!(ask(verify).ok(), "Secured.\n");
+    }
 }
 
 #[test]

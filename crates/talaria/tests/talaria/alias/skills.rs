@@ -60,8 +60,12 @@ fn a_backup_puts_skills_back_and_loses_no_later_work() {
     world.write_home("skills/group/edited/SKILL.md", skill("edited", "Second."));
     world.write_home("skills/new/SKILL.md", skill("new", "Second."));
     std::fs::remove_dir_all(world.home.join("skills/group/deleted")).unwrap();
-    has(world.run(&["curator", "rollback", "--list"]).ok(), &["before tidying"]);
-    assert!(!world.run(&["curator", "rollback", "-y"]).ok().contains("kept"));
+    std::fs::rename(world.home.join("skills/group/kept"), world.home.join("skills/kept")).unwrap();
+    let listed = world.run(&["curator", "rollback", "--list"]).ok().to_owned();
+    has(&listed, &["before tidying"]);
+    world.run(&["curator", "rollback", "-y"]).fails_with(&["no pass to take back"]);
+    let id = listed.split_whitespace().next().unwrap();
+    assert!(!world.run(&["curator", "rollback", "-y", "--id", id]).ok().contains("kept"));
     for (folder, text) in [
         ("group/edited", "First."),
         ("group/deleted", "First."),

@@ -56,7 +56,7 @@ fn each_setting_takes_effect_or_is_reported() {
     scene.list(plain_tools(&["get_a", "get_b", "put"]));
     scene.world.write_home(".env", "ONLY=get_*\n");
     let tools = json!({ "include": ["${env:ONLY}", "typo"], "exclude": "get_a" });
-    let more = json!({ "tools": tools, "headers": { "a": "b" }, "sampling": { "max_tokens_cap": 5 }, "env": { "N": 1 } });
+    let more = json!({ "tools": tools, "headers": { "a": "b" }, "sampling": { "max_tool_rounds": 5 }, "env": { "N": 1 } });
     let servers = json!({
         "odd": with(odd_server(&scene.notes), more),
         "old": { "url": "http://127.0.0.1/sse", "transport": "websocket" },
@@ -71,7 +71,7 @@ fn each_setting_takes_effect_or_is_reported() {
     let reported = ["names `typo`", "no effect: headers", "old is not used: `transport` must be"];
     has(&ran.stderr, &reported);
     let checked = scene.world.run(&["config", "check"]);
-    has(checked.stdout + &checked.stderr, &["odd.sampling.max_tokens_cap"]);
+    has(checked.stdout + &checked.stderr, &["odd.sampling.max_tool_rounds"]);
     let warnings = scene.world.run(&["tools"]).stderr;
     assert!(warnings.contains("mcp__odd__gone` names no tool") && !warnings.contains("get*"), "{warnings}");
     let states = scene.world.run(&["mcp", "list", "--json"]).json();
