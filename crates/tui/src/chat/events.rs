@@ -143,6 +143,9 @@ impl Chat {
     }
 
     fn open(&mut self, id: String, title: Option<String>, workspace: &Path, resumed: bool) {
+        if resumed {
+            self.resumable = Some(id.clone());
+        }
         let heading = match (resumed, self.session.id.is_empty()) {
             (true, _) => format!(" · resumed {}", title.as_deref().unwrap_or(&id)),
             (false, true) => String::new(),
