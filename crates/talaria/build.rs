@@ -10,6 +10,8 @@ fn main() {
         || var("CARGO_ENCODED_RUSTFLAGS").is_ok_and(|flags| flags.contains("link"));
     if is("PROFILE", "release") && is("TARGET", "x86_64-unknown-linux-gnu") && !has_own_linker {
         println!("cargo::rerun-if-changed=layout.ld");
-        println!("cargo::rustc-link-arg-bins=-T{}/layout.ld", env!("CARGO_MANIFEST_DIR"));
+        // Not `env!`: checkouts that share a target folder share this program too.
+        let folder = var("CARGO_MANIFEST_DIR").expect("Cargo sets it");
+        println!("cargo::rustc-link-arg-bins=-T{folder}/layout.ld");
     }
 }
