@@ -107,6 +107,6 @@ pub trait Triggers: Send + Sync {
     async fn webhook(&self, route: &str, key: &str, payload: &str) -> Result<usize, String>;
 
     /// Runs one of the owner's scripts on a call's payload. Gives what it printed, or `None` if it declined
-    /// with a status other than 0.
+    /// with a status other than 0 and nothing on standard error.
     async fn filter(&self, script: &str, payload: &str) -> Result<Option<String>, String>;
 }

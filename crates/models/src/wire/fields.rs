@@ -24,7 +24,7 @@ impl Fields {
     /// The same with a field `tools` that is JSON already.
     pub fn opening_with_tools(&self, setup: &Setup<'_>, fields: Value, tools: Option<String>) -> String {
         if crate::tier::is_wanted_in_vain(setup.endpoint) {
-            setup.unused("service_tier", "only OpenAI's models and Claude Opus have a fast tier");
+            setup.unused("service_tier", "only some of OpenAI's and Anthropic's models have a fast tier");
         }
         if setup.endpoint.settings.extra_body.contains_key(self.list) {
             setup.unused(&format!("extra_body.{}", self.list), "the conversation goes there");

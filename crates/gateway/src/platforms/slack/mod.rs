@@ -151,7 +151,6 @@ impl Adapter for Slack {
         self.web.call("chat.update", &params).await.map(drop)
     }
 
-    /// Slack shows a bot's status only in threads.
     fn has_reactions(&self) -> bool {
         true
     }
@@ -168,6 +167,7 @@ impl Adapter for Slack {
         self.web.call("reactions.remove", &params("eyes")).await.map(drop)
     }
 
+    /// Slack shows a bot's status only in threads.
     async fn typing(&self, chat: &Address) -> Result<(), Fault> {
         let Some(thread) = &chat.thread else { return Ok(()) };
         let params = json!({ "channel_id": chat.chat, "thread_ts": thread, "status": "is working…" });

@@ -65,6 +65,7 @@ enum Parting {
 
 /// Each opening has a runtime of its own, so that nothing of the one before runs on.
 fn chat_until_done(home: &Home, mut args: ChatArgs) -> Result<ExitCode> {
+    // Found now, since `/update` replaces the file.
     let (mut sitting, program) = (Sitting::default(), std::env::current_exe()?);
     loop {
         sitting.session = Some(match super::block_on(chat(home, &mut args, &mut sitting))? {

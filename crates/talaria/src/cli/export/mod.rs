@@ -123,8 +123,8 @@ pub fn run(loaded: &Loaded, store: &Store, args: Args, json: bool) -> Result<()>
             || ([".md", ".qmd", ".jsonl"].iter().any(|end| name.ends_with(end)) && !Path::new(name).is_dir())
     };
     let is_markdown = matches!(format, Format::Md | Format::Qmd);
-    let has_pages = (is_markdown && only.is_none() && !output.as_deref().is_some_and(is_one_file))
-        || (format == Format::Trace && session_id.is_none() && !output.as_deref().is_some_and(is_one_file));
+    let has_pages = !output.as_deref().is_some_and(is_one_file)
+        && ((is_markdown && only.is_none()) || (format == Format::Trace && session_id.is_none()));
     ensure!(
         !delete_after_verified || (has_pages && is_markdown && session_id.is_some()),
         "--delete-after-verified is for one session, written to a folder; give --session-id and --format md"
