@@ -146,6 +146,14 @@ test("slash commands are completed and run", async ({ page, open, audit, shot })
   assert.deepEqual(await said(), ["hello"]);
 });
 
+test("commands that arrive together each get their own report", async ({ api }) => {
+  const { id } = await api("POST", "/chat");
+  const names = Array.from({ length: 12 }, (_, number) => `/nonsense${number}x`);
+  const answers = await Promise.all(names.map((line) => api("POST", `/chat/${id}/commands`, { line, quiet: true })));
+  const named = answers.map(({ notes }) => JSON.stringify(notes).match(/\/nonsense\d+x/g)?.join());
+  assert.deepEqual(named, names);
+});
+
 test("another process's session is found, followed and continued", async ({ page, open, launch, workspace, shot }) => {
   const { say, answered, log, replies } = chatOn(page);
   await open("chat");

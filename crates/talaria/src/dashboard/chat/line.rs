@@ -33,6 +33,8 @@ pub struct Lines {
 
 pub struct Line {
     pub live: watch::Sender<Live>,
+    /// Held while a command runs, so that its end and its reports are not taken for another's.
+    pub commanding: tokio::sync::Mutex<()>,
     agent: Arc<Agent>,
     /// `None` once it is closing, and when it was last wanted.
     ops: Mutex<(Option<mpsc::UnboundedSender<Op>>, Instant)>,
@@ -98,6 +100,7 @@ impl Lines {
         (live.session, live.is_busy) = (session.to_owned(), true);
         let line = Arc::new(Line {
             live: watch::Sender::new(live),
+            commanding: Default::default(),
             agent,
             ops: Mutex::new((Some(ops), Instant::now())),
         });

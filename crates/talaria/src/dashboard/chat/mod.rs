@@ -101,8 +101,9 @@ async fn command(request: Request) -> Result<Value> {
     }
     let Body { line: typed, quiet } = request.json()?;
     let line = request.profile.lines.open(&request.profile, session_id(&request)?, Purpose::Talk).await?;
+    let _alone = line.commanding.lock().await;
     let mut live = line.ready().await;
-    let before = live.borrow().clone();
+    let before = live.wait_for(|now| !now.is_busy || now.is_in_turn || now.is_over).await?.clone();
     line.hush(quiet && !before.is_in_turn);
     line.send(Op::Command { line: typed })?;
     let is_done =

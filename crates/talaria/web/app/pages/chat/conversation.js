@@ -46,14 +46,9 @@ export async function showConversation(pane, { id, isNew, signal, sessions, togg
   /** Whether a turn of this dashboard's was running when the connection was last made. */
   let wasWorking = false;
 
-  /** @type {Promise<unknown>} Commands go one by one, or the server would take the end of one for that of the next. */
-  let lastCommand = Promise.resolve();
-
   /** @param {string} line */
   const command = async (line, quiet = false) => {
-    const answer = lastCommand.then(() => api.post(`${base}/commands`, { line, quiet }));
-    lastCommand = answer.catch(() => {});
-    const { session, notes } = await answer;
+    const { session, notes } = await api.post(`${base}/commands`, { line, quiet });
     if (session !== id) go(href("chat", session, { new: 1 }));
     return /** @type {import("./items.js").Note[]} */ (notes);
   };
