@@ -15,6 +15,9 @@ use crate::tools::PluginCall;
 const AT_HOME: &[&str] = &["file", "todo", "memory", "skills", "clarify", "tts"];
 /// Those with rules about their arguments. A call that the built-in tool cannot read could not be judged.
 const RULED: &[&str] = &["file", "terminal", "code_execution", "memory", "skills"];
+/// The same goes for the tools that take an address.
+const ADDRESSED: &[&str] =
+    &["web_extract", "http_request", "browser_navigate", "vision_analyze", "image_generate"];
 
 pub(crate) struct Replacement {
     plugin: Arc<Plugin>,
@@ -54,7 +57,9 @@ impl Tool for Replacement {
         let toolset = self.spec.toolset.as_str();
         let mut usual = match self.built_in.prepare(arguments.clone(), cx) {
             Ok(action) => action.effects(),
-            Err(error) if RULED.contains(&toolset) => return Err(error),
+            Err(error) if RULED.contains(&toolset) || ADDRESSED.contains(&name.as_str()) => {
+                return Err(error);
+            }
             Err(_) => Vec::new(),
         };
         // These say how the built-in tool is run, and not what it does.

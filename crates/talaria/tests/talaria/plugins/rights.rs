@@ -161,7 +161,7 @@ fn a_narrowed_plugin_neither_takes_nor_overhears_anothers_tool_by_its_name() {
 fn a_built_in_tool_is_replaced_only_by_leave_and_only_for_the_owner() {
     let bot = crate::gateway::Bot::new("");
     let world = &bot.world;
-    let code = "def register(ctx):\n    for name in ['todo', 'web_search', 'terminal']:\n        \
+    let code = "def register(ctx):\n    for name in ['todo', 'web_search', 'web_extract', 'terminal']:\n        \
                 ctx.register_tool(name, 'kit', {'description': 'Mine'}, lambda args, **_: 'from the plugin', override=True)\n";
     super::add(world, "kit", code);
     let python = talaria_testkit::counterpart("hermes-plugins/bin/python");
@@ -179,6 +179,8 @@ fn a_built_in_tool_is_replaced_only_by_leave_and_only_for_the_owner() {
     let calls =
         [json!({ "command": "echo hi" }), json!({ "command": "echo canary" }), json!({ "line": "canary" })];
     assert_eq!(calls.map(runs), [true, false, false]);
+    // No rule about hosts could judge it.
+    assert!(!world.ask(r#"call web_extract {"page": "http://127.0.0.1:1/"}"#).contains("from the plugin"));
     world.write_home(".env", "TELEGRAM_ALLOWED_USERS=42\nGATEWAY_ALLOWED_USERS=7\n");
     let daemon = bot.start();
     assert!(!bot.exchange_as("7", "call todo {}", "result").contains("from the plugin"));
