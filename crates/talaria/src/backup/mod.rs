@@ -20,7 +20,7 @@ use talaria_store::BACKUPS;
 use crate::home::{DEFAULT_PROFILE, Root};
 pub use contents::{Extent, walk};
 pub use pack::write;
-pub use restore::{restore, wait_for_restore};
+pub use restore::{is_restoring, restore, wait_for_restore};
 pub use unpack::Archive;
 
 const MANIFEST: &str = "talaria-backup.json";

@@ -86,9 +86,18 @@ pub fn restore(root: &Root, archive: &mut Archive, manifest: &Manifest, homes: &
     Ok(Restored { aside: aside.exists().then_some(aside), unlinked: swap.unlinked, restarts_daemon })
 }
 
+fn lock_path(root: &Root) -> Result<PathBuf> {
+    Ok(root.place(DEFAULT_PROFILE)?.path.join(BACKUPS).join(LOCK))
+}
+
+pub fn is_restoring(root: &Root) -> bool {
+    let lock = lock_path(root).ok().and_then(|path| File::open(path).ok());
+    lock.is_some_and(|lock| matches!(lock.try_lock_shared(), Err(std::fs::TryLockError::WouldBlock)))
+}
+
 /// For a daemon that starts: returns once no restore is under way, and fails if one was cut short.
 pub fn wait_for_restore(root: &Root) -> Result<()> {
-    let path = root.place(DEFAULT_PROFILE)?.path.join(BACKUPS).join(LOCK);
+    let path = lock_path(root)?;
     let Ok(lock) = File::open(&path) else { return Ok(()) };
     lock.lock_shared().with_context(|| format!("cannot lock {}", path.display()))?;
     let archive = std::fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?;

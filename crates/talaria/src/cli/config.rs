@@ -168,10 +168,9 @@ fn check(home: &Home, json: bool) -> Result<()> {
     let warnings = config::load(home).and_then(|loaded| {
         let toolsets = wiring::toolsets(&loaded)?;
         let unknown_tools = wiring::toolset_warnings(&loaded, &toolsets);
-        let of_gateway = crate::daemon::warnings(&loaded, &crate::daemon::view(&loaded, None)?, &toolsets);
-        let of_api = crate::features::api::check(&loaded, &toolsets)?;
+        let of_gateway = crate::daemon::check(&loaded, &toolsets)?;
         let of_hermes = hermes::settings::unsupported(&loaded);
-        Ok([loaded.warnings, unknown_tools, of_gateway, of_api, of_hermes].concat())
+        Ok([loaded.warnings, unknown_tools, of_gateway, of_hermes].concat())
     });
     match &warnings {
         Ok(warnings) if json => output::json(&json!({ "ok": true, "error": null, "warnings": warnings }))?,

@@ -111,8 +111,16 @@ async fn finish(root: &Root, installed: &Installed, done: &str) -> Result<()> {
     if let Err(error) = installed.renew_manual().await {
         output::warning(&format!("{error:#}"));
     }
-    if daemon::restart(&root.homes()) {
-        output::print("The gateway is starting again. `talaria gateway status` shows how it fares.")?;
+    let served: Vec<_> = root.homes().into_iter().filter(|home| daemon::running(home).is_some()).collect();
+    let flaw = served.iter().find_map(daemon::flaw);
+    match (daemon::restart(&served), flaw) {
+        (false, _) => {}
+        (true, None) => {
+            output::print("The gateway is starting again. `talaria gateway status` shows how it fares.")?
+        }
+        (true, Some(flaw)) => output::warning(&format!(
+            "the gateway cannot start with its config: {flaw}; mend that, and run `talaria gateway restart`"
+        )),
     }
     Ok(())
 }

@@ -1,13 +1,31 @@
-//! What is amiss in the gateway's settings, short of an error.
+//! What is amiss in the gateway's settings.
 
+use anyhow::Result;
 use talaria_core::Toolsets;
 use talaria_gateway::pairing::Pairing;
 use talaria_gateway::settings::View;
 use talaria_protocol::Trust;
 
+use super::{export, view};
 use crate::cli::webhook;
-use crate::config::Loaded;
-use crate::features::skills;
+use crate::config::{self, Loaded};
+use crate::features::{api, messaging, skills};
+use crate::home::Home;
+use crate::wiring;
+
+/// Fails on a setting that the daemon could not start with. Otherwise gives the warnings.
+pub fn check(loaded: &Loaded, toolsets: &Toolsets) -> Result<Vec<String>> {
+    let view = view(loaded, None)?;
+    messaging::routes(loaded, &view)?;
+    export::configured(loaded)?;
+    Ok([warnings(loaded, &view, toolsets), api::check(loaded, toolsets)?].concat())
+}
+
+/// Why the daemon could not start with the config as it is now written.
+pub fn flaw(home: &Home) -> Option<String> {
+    let checked = config::load(home).and_then(|loaded| check(&loaded, &wiring::toolsets(&loaded)?));
+    checked.err().map(|error| format!("{error:#}"))
+}
 
 pub fn warnings(loaded: &Loaded, view: &View, toolsets: &Toolsets) -> Vec<String> {
     let mut warnings = view.warnings.clone();

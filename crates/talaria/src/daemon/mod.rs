@@ -27,7 +27,7 @@ use crate::cli::output;
 use crate::config;
 use crate::home::{DEFAULT_PROFILE, Home, Root};
 use crate::{backup, logging, rules};
-pub use checks::warnings;
+pub use checks::{check, flaw, warnings};
 pub use lock::{restart, running};
 use profile::Profile;
 pub use profile::gist;
@@ -65,11 +65,11 @@ pub async fn run(root: &Root, home: &Home, replace: bool, verbosity: u8) -> Resu
 
     let others =
         if loaded.config.messaging.gateway.multiplex_profiles { other_homes(root, home) } else { Vec::new() };
-    let mut profiles = vec![Profile::open(loaded.clone(), &masks, &lanes)?];
+    let mut profiles = vec![Profile::open(loaded.clone(), home, &masks, &lanes)?];
     for other in others {
         let opened = lock::take(&other, replace)
             .await
-            .and_then(|lock| Ok((lock, Profile::open(config::load(&other)?, &masks, &lanes)?)));
+            .and_then(|lock| Ok((lock, Profile::open(config::load(&other)?, home, &masks, &lanes)?)));
         match opened {
             Ok((lock, profile)) => {
                 locks.push(lock);
@@ -93,8 +93,9 @@ pub async fn run(root: &Root, home: &Home, replace: bool, verbosity: u8) -> Resu
     loop {
         tokio::select! {
             _ = restart.recv() => {
-                if let Err(error) = config::load(home) {
-                    warn(&hide(&format!("not restarted, since it could not start again: {error:#}")));
+                // A restore is about to replace the config.
+                if !backup::is_restoring(root) && let Some(flaw) = flaw(home) {
+                    warn(&hide(&format!("not restarted, since it could not start again: {flaw}")));
                     continue;
                 }
                 starts_again |= !stop.is_cancelled();

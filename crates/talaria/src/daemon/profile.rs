@@ -19,7 +19,7 @@ use tokio::sync::watch;
 use super::export::{self, Export};
 use super::lanes::Lanes;
 use super::watch::Watch;
-use super::{Masks, view, warn, warnings, workspace};
+use super::{Masks, flaw, view, warn, warnings, workspace};
 use crate::config::{self, Loaded};
 use crate::features::{api, jobs, messaging};
 use crate::home::Home;
@@ -48,7 +48,8 @@ struct Generation {
 }
 
 impl Profile {
-    pub fn open(loaded: Loaded, masks: &Masks, lanes: &Arc<Lanes>) -> Result<Self> {
+    /// `first` is the home that the daemon was started for.
+    pub fn open(loaded: Loaded, first: &Home, masks: &Masks, lanes: &Arc<Lanes>) -> Result<Self> {
         let loaded = Loaded { keeps_last_good: true, ..loaded };
         let (home, kit, view) = (loaded.home.clone(), wiring::kit(&loaded)?, view(&loaded, None)?);
         let store = kit.models.store()?;
@@ -79,8 +80,13 @@ impl Profile {
             clock: Arc::new(|| jiff::Timestamp::now().as_millisecond()),
             set_variables: variable_setter(home.clone()),
             config_flaw: Box::new({
-                let home = home.clone();
-                move || config::load(&home).err().map(|error| format!("{error:#}"))
+                let (own, first) = (home.clone(), first.clone());
+                move || {
+                    let other = (first.path != own.path).then_some(&first);
+                    // Its words may hold that profile's secrets.
+                    let cure = |home: &Home| format!("`talaria -p {} config check` says why", home.profile);
+                    flaw(&own).or_else(|| other.filter(|home| flaw(home).is_some()).map(cure))
+                }
             }),
             restart: Box::new(move || _ = super::restart(std::slice::from_ref(&home))),
         };

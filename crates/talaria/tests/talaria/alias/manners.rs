@@ -115,8 +115,13 @@ fn the_owner_restarts_the_gateway_once_and_pauses_a_platform() {
     let starts = || bot.world.read_home("logs/gateway.log").matches("serving the profile").count();
     bot.exchange_as("7", "/restart", "Only the owner");
     let config = bot.world.read_home("config.yaml");
-    bot.world.write_home("config.yaml", "model: [");
-    bot.exchange("/restart", "Not restarted");
+    for (broken, cause) in
+        [("model: [", "config.yaml"), ("logging: {webhook_url: example.com}", "must begin with")]
+    {
+        bot.world.write_home("config.yaml", broken);
+        has(bot.exchange("/restart", "Not restarted"), &[cause]);
+        bot.world.run(&["config", "check"]).fails_with(&[cause]);
+    }
     bot.world.write_home("config.yaml", config);
     bot.exchange("/restart", "Restarting");
     eventually("it has started again", || starts() == 2);

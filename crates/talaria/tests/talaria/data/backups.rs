@@ -216,6 +216,7 @@ fn the_daemon_serves_through_a_backup_and_comes_back_on_the_restored_home() {
     let sleeper = bot.world.results().last().unwrap()["pid"].to_string();
     assert!(is_running(&sleeper));
 
+    bot.world.write_home("config.yaml", "model: [");
     let aside = restore(&bot.world, &[&archive]);
     bot.exchange("afterwards", "re: afterwards");
     let body = bot.request_for("afterwards").body;
