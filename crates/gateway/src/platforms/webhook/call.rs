@@ -131,8 +131,9 @@ fn unavailable(cause: &str) -> Answer {
 }
 
 fn inbound(name: &str, identity: &str, route: &Route, event: &Event<'_>) -> Result<Inbound, Answer> {
-    // A script has the say over it.
-    let place = if route.script.is_some() { &[] } else { &route.place[..] };
+    // What a script prints decides the prompt and the place.
+    let is_scripted = route.script.is_some();
+    let place = if is_scripted { &[] } else { &route.place[..] };
     Ok(Inbound {
         ticket: None,
         key: format!("{name}:{identity}"),
@@ -144,7 +145,8 @@ fn inbound(name: &str, identity: &str, route: &Route, event: &Event<'_>) -> Resu
         body: Body::Hook {
             route: name.to_owned(),
             payload: event.payload.to_string(),
-            prompt: (!route.jobs_only).then(|| event.prompt(name, &route.prompt)),
+            prompt: (!route.jobs_only)
+                .then(|| if is_scripted { String::new() } else { event.prompt(name, &route.prompt) }),
             skills: route.skills.clone(),
             deliver: event
                 .target(&route.deliver, place)
