@@ -53,6 +53,7 @@ pub fn run(home: &Home, Args { action, platform, json }: Args) -> Result<()> {
         Some(Action::Enable { names }) => Some((names, true)),
         Some(Action::Disable { names }) => Some((names, false)),
     };
+    wiring::toolset_warnings(&loaded, &toolsets).iter().for_each(|warning| output::warning(warning));
     if let Some((names, on)) = switch {
         toolsets.default = switched(&toolsets, &names, on)?;
         change(home, &format!("platform_toolsets.{platform}"), Some(&json!(toolsets.default)))?;
@@ -64,7 +65,6 @@ pub fn run(home: &Home, Args { action, platform, json }: Args) -> Result<()> {
             ))?);
         }
     }
-    wiring::toolset_warnings(&loaded, &toolsets).iter().for_each(|warning| output::warning(warning));
 
     let (chosen, added) =
         (names_in(&toolsets.select(None)), toolsets.sources.iter().flat_map(|source| source.tools()));

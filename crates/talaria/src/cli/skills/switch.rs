@@ -30,6 +30,7 @@ pub fn choose(shelf: &Shelf) -> Result<()> {
 
 /// A marker rather than a list of names, so that it covers the skills of later releases too.
 pub fn built_in(shelf: &Shelf, on: bool) -> Result<()> {
+    shelf.loaded.home.create()?;
     let marker = shelf.loaded.home.path.join(NO_BUILT_IN);
     let changed = match on {
         true if marker.exists() => std::fs::remove_file(&marker),

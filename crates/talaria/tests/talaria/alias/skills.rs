@@ -87,3 +87,14 @@ fn a_backup_puts_skills_back_and_loses_no_later_work() {
     assert!(!world.run(&["curator", "rollback", "--list"]).ok().contains("before tidying"));
     assert_eq!(world.home.join("skills/.curator_backups").read_dir().unwrap().count(), 4);
 }
+
+#[test]
+fn switches_work_as_the_first_command_and_report_slips() {
+    let world = World::unconfigured();
+    std::fs::remove_dir_all(&world.home).ok();
+    world.run(&["skills", "opt-out"]).ok();
+    assert_eq!(world.run(&["skills", "list", "--enabled-only", "--json"]).json(), json!([]));
+
+    world.write_home("config.yaml", "agent: {disabled_toolsets: [brwoser]}");
+    has(world.run(&["tools", "disable", "todo"]).stderr, &["did you mean `browser`"]);
+}
