@@ -7,13 +7,13 @@ use std::time::Duration;
 
 use agent_client_protocol::schema::ProtocolVersion;
 use agent_client_protocol::v1::schema::{
-    AgentCapabilities, CancelNotification, CloseSessionRequest, CloseSessionResponse, Implementation,
-    InitializeRequest, InitializeResponse, ListSessionsRequest, ListSessionsResponse, LoadSessionRequest,
-    LoadSessionResponse, McpCapabilities, McpServer, NewSessionRequest, NewSessionResponse,
-    PromptCapabilities, PromptRequest, PromptResponse, ResumeSessionRequest, ResumeSessionResponse,
-    SessionCapabilities, SessionCloseCapabilities, SessionConfigOption, SessionId, SessionInfo,
-    SessionListCapabilities, SessionResumeCapabilities, SetSessionConfigOptionRequest, SetSessionModeRequest,
-    SetSessionModeResponse,
+    AgentCapabilities, CancelNotification, CloseSessionRequest, CloseSessionResponse, HttpHeader,
+    Implementation, InitializeRequest, InitializeResponse, ListSessionsRequest, ListSessionsResponse,
+    LoadSessionRequest, LoadSessionResponse, McpCapabilities, McpServer, NewSessionRequest,
+    NewSessionResponse, PromptCapabilities, PromptRequest, PromptResponse, ResumeSessionRequest,
+    ResumeSessionResponse, SessionCapabilities, SessionCloseCapabilities, SessionConfigOption, SessionId,
+    SessionInfo, SessionListCapabilities, SessionResumeCapabilities, SetSessionConfigOptionRequest,
+    SetSessionModeRequest, SetSessionModeResponse,
 };
 use agent_client_protocol::v1::{ConnectionTo, Responder};
 use agent_client_protocol::{Agent, Client, Error, Lines, on_receive_notification, on_receive_request};
@@ -311,6 +311,8 @@ impl Desk {
 
 /// A server as `mcp_servers` would have it, where one that cannot be used is reported like any other.
 fn entry(server: McpServer) -> Option<(String, Value)> {
+    let by_name =
+        |headers: Vec<HttpHeader>| BTreeMap::from_iter(headers.into_iter().map(|it| (it.name, it.value)));
     Some(match server {
         McpServer::Stdio(server) => {
             let env: BTreeMap<_, _> = server.env.into_iter().map(|it| (it.name, it.value)).collect();
@@ -320,13 +322,12 @@ fn entry(server: McpServer) -> Option<(String, Value)> {
             )
         }
         McpServer::Http(server) => {
-            let headers: BTreeMap<_, _> = server.headers.into_iter().map(|it| (it.name, it.value)).collect();
-            (server.name, json!({ "url": server.url, "headers": headers }))
+            (server.name, json!({ "url": server.url, "headers": by_name(server.headers) }))
         }
-        McpServer::Sse(server) => {
-            let headers: BTreeMap<_, _> = server.headers.into_iter().map(|it| (it.name, it.value)).collect();
-            (server.name, json!({ "url": server.url, "headers": headers, "transport": "sse" }))
-        }
+        McpServer::Sse(server) => (
+            server.name,
+            json!({ "url": server.url, "headers": by_name(server.headers), "transport": "sse" }),
+        ),
         _ => return None,
     })
 }

@@ -62,3 +62,11 @@ pub enum Kind {
     /// A pipe, socket or device.
     Special,
 }
+
+/// For a path in the settings, which is on this machine.
+pub fn expand_tilde(path: impl AsRef<Path>) -> PathBuf {
+    match (path.as_ref().strip_prefix("~"), std::env::home_dir()) {
+        (Ok(rest), Some(home)) => home.join(rest),
+        _ => path.as_ref().to_owned(),
+    }
+}

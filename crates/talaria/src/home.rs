@@ -6,6 +6,7 @@ use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use talaria_protocol::files::expand_tilde;
 
 /// The profile whose home is the root itself.
 pub const DEFAULT_PROFILE: &str = "default";
@@ -28,7 +29,7 @@ impl Root {
     /// Given that user's home folder.
     pub fn of_user(folder: Option<PathBuf>) -> Result<Self> {
         let path = match std::env::var_os("TALARIA_HOME").filter(|path| !path.is_empty()) {
-            Some(path) => expand_tilde(Path::new(&path)),
+            Some(path) => expand_tilde(&path),
             None => {
                 folder.context("cannot tell where your home folder is; set TALARIA_HOME")?.join(".talaria")
             }
@@ -203,9 +204,7 @@ fn replace(path: &Path, text: &str) -> io::Result<()> {
     file.persist(path).map(drop).map_err(|error| error.error)
 }
 
-pub fn expand_tilde(path: &Path) -> PathBuf {
-    match (path.strip_prefix("~"), std::env::home_dir()) {
-        (Ok(rest), Some(home)) => home.join(rest),
-        _ => path.to_owned(),
-    }
+/// The account's own folder, not Talaria's.
+pub fn user_folder() -> Result<PathBuf> {
+    std::env::home_dir().context("cannot tell where your home folder is; set HOME")
 }

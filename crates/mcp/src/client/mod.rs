@@ -64,10 +64,3 @@ fn replace_file(path: &Path, content: &impl serde::Serialize) -> io::Result<()> 
     file.as_file().sync_all()?;
     file.persist(path).map(drop).map_err(|error| error.error)
 }
-
-fn expand_tilde(path: &str) -> PathBuf {
-    match (Path::new(path).strip_prefix("~"), std::env::home_dir()) {
-        (Ok(rest), Some(home)) => home.join(rest),
-        _ => path.into(),
-    }
-}

@@ -5,6 +5,7 @@ use std::io;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use talaria_protocol::files::expand_tilde;
 use talaria_protocol::processes::{Launch, Process, Processes, Stdin, Step};
 use talaria_protocol::{Bounds, text};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, DuplexStream};
@@ -12,7 +13,7 @@ use tokio::net::unix::pipe;
 use tokio::task::JoinSet;
 
 use super::settings::Settings;
-use super::{Ground, expand_tilde, lock, make_private_folder, names};
+use super::{Ground, lock, make_private_folder, names};
 
 const BUFFER_BYTES: usize = 64 << 10;
 const LONGEST_LOG_LINE: u64 = 4000;

@@ -4,11 +4,12 @@ use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
+use talaria_protocol::files::expand_tilde;
 use talaria_protocol::text;
 
 use super::output;
 use crate::backup::{self, Archive, Extent};
-use crate::home::{Home, Root, expand_tilde};
+use crate::home::{Home, Root};
 
 const MAX_LABEL_CHARS: usize = 40;
 

@@ -5,9 +5,8 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
+use talaria_protocol::files::expand_tilde;
 use talaria_protocol::{Image, MAX_IMAGE_BYTES};
-
-use crate::home::expand_tilde;
 
 const MAX_IMAGES: usize = 20;
 

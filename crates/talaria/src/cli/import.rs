@@ -7,10 +7,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use talaria_protocol::Facts;
+use talaria_protocol::files::expand_tilde;
 
 use super::output;
 use crate::backup::Archive;
-use crate::home::{DEFAULT_PROFILE, Home, Root, expand_tilde};
+use crate::home::{DEFAULT_PROFILE, Home, Root};
 use crate::import::{Import, Report, is_hermes_home, running_gateway};
 use crate::{daemon, wiring};
 
@@ -113,8 +114,8 @@ impl Source {
 fn usual_place(root: &Root) -> Result<PathBuf> {
     let named = std::env::var_os("HERMES_HOME").filter(|path| !path.is_empty());
     let own = root.place(DEFAULT_PROFILE)?.path;
-    let named = named.map(|path| expand_tilde(path.as_ref())).filter(|path| !path.starts_with(&own));
-    Ok(named.unwrap_or_else(|| expand_tilde("~/.hermes".as_ref())))
+    let named = named.map(expand_tilde).filter(|path| !path.starts_with(&own));
+    Ok(named.unwrap_or_else(|| expand_tilde("~/.hermes")))
 }
 
 fn is_unused(home: &Home) -> bool {

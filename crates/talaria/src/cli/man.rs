@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use clap::CommandFactory;
 use clap_mangen::Man;
+use talaria_protocol::files::expand_tilde;
 
 use super::{Cli, output};
-use crate::home::expand_tilde;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -7,6 +7,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use serde::Serialize;
 use serde_json::json;
+use talaria_protocol::files::expand_tilde;
 use talaria_protocol::{EndReason, Ending, Event, EventKind, Level, Link, Op, ToolStatus, Usage, text};
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -155,7 +156,7 @@ impl Outcome {
             "estimated_cost_usd": self.cost_usd,
             "completed": self.error.is_none(), "failed": self.error.is_some(),
         });
-        let path = crate::home::expand_tilde(path);
+        let path = expand_tilde(path);
         let folder = path.parent().map_or(Ok(()), std::fs::create_dir_all);
         if let Err(error) = folder.and_then(|()| std::fs::write(&path, format!("{report:#}\n"))) {
             output::warning(&format!("cannot write {}: {error}", path.display()));

@@ -46,25 +46,35 @@ impl State {
     }
 }
 
-/// The named session, or with no name the one to go on with. Says so if it is not the obvious one.
-pub fn find(journal: &dyn Journal, name: &str, workspace: &Path) -> Result<SessionInfo> {
-    let session = look_up(journal, name, workspace)?;
-    if session.workspace != workspace {
-        output::warning(&format!(
-            "session {} works in {}, not in this folder",
-            session.id,
-            session.workspace.display()
-        ));
+/// A session of another folder moves to this one, or says where it works.
+pub fn placed(
+    journal: &dyn Journal,
+    session: SessionInfo,
+    workspace: &Path,
+    moves: bool,
+) -> Result<SessionInfo> {
+    if session.workspace == workspace {
+        return Ok(session);
     }
+    if moves {
+        move_to(journal, &session, workspace)?;
+        return Ok(journal.find(&session.id)?);
+    }
+    output::warning(&format!(
+        "session {} works in {}, not in this folder",
+        session.id,
+        session.workspace.display()
+    ));
     Ok(session)
 }
 
+/// The named session, or with no name the one to go on with.
 pub fn look_up(journal: &dyn Journal, name: &str, workspace: &Path) -> Result<SessionInfo> {
     if name.is_empty() { to_continue(journal, workspace) } else { Ok(journal.find(name)?) }
 }
 
 /// Gives the session another workspace, for good.
-pub fn move_to(journal: &dyn Journal, session: &SessionInfo, workspace: &Path) -> Result<()> {
+fn move_to(journal: &dyn Journal, session: &SessionInfo, workspace: &Path) -> Result<()> {
     let (id, _claim) = (&session.id, journal.claim(&session.id)?);
     ensure!(
         State::of(journal, id)? == State::Finished,

@@ -10,13 +10,14 @@ use serde::Serialize;
 use serde_json::json;
 use talaria_gateway::outbox::{MAX_TEXT_BYTES, Outbox};
 use talaria_gateway::render;
+use talaria_protocol::files::expand_tilde;
 use talaria_protocol::{Delivery, Destination, Letter, Post, split_media, text};
 
 use super::config::load_aloud;
 use super::{output, stdin};
 use crate::daemon;
 use crate::features::messaging::{self, PATIENCE};
-use crate::home::{Home, expand_tilde};
+use crate::home::Home;
 use crate::models::ConfiguredModels;
 
 #[derive(clap::Args)]
@@ -162,7 +163,7 @@ fn read(path: &Path) -> Result<String> {
 }
 
 fn attachment(outbox: &Outbox, destinations: &[Destination], written: &str) -> Result<PathBuf> {
-    let path = expand_tilde(Path::new(written));
+    let path = expand_tilde(written);
     let check = || {
         let about = path.metadata()?;
         ensure!(about.is_file(), "it is not a file");

@@ -4,10 +4,10 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use jiff::{Span, Timestamp, ZonedDateTime};
+use talaria_protocol::files::expand_tilde;
 use talaria_protocol::{Journal, SessionFilter, SessionInfo, terms};
 
 use super::transcript::Transcript;
-use crate::home::expand_tilde;
 
 #[derive(clap::Args, Default, PartialEq)]
 pub struct Sieve {

@@ -1,12 +1,12 @@
 //! Resolves the gateway's settings against a home.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
 use talaria_gateway::settings::{Manners, Sources, View};
+use talaria_protocol::files::expand_tilde;
 
 use crate::config::Loaded;
-use crate::home::expand_tilde;
 use crate::{models, rules};
 
 /// It touches no network. `earlier`'s adapters are kept where their settings are the same.
@@ -37,7 +37,7 @@ pub fn view(loaded: &Loaded, earlier: Option<&View>) -> Result<View> {
 
 /// Where the owner's chats work. It may not exist yet.
 pub fn workspace(Loaded { config, home, .. }: &Loaded) -> PathBuf {
-    let named = config.terminal.named_folder().map(|folder| expand_tilde(Path::new(&folder)));
+    let named = config.terminal.named_folder().map(expand_tilde);
     let own = || home.path.join("workspace").join(named.unwrap_or_default()).components().collect();
     config.terminal.far_workspace().unwrap_or_else(own)
 }

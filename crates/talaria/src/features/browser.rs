@@ -1,14 +1,13 @@
 //! The browser tools, and the pool that they share with `web_extract`.
 
-use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use anyhow::{Result, anyhow};
 use talaria_browser::{Browsers, Proxy, Source, Surroundings, find_program};
 use talaria_net::Url;
+use talaria_protocol::files::expand_tilde;
 
 use crate::config::{Config, Loaded};
-use crate::home::expand_tilde;
 use crate::wiring::Kit;
 use crate::{models, rules};
 
@@ -64,7 +63,7 @@ pub fn source(Loaded { config, env, .. }: &Loaded) -> Result<Option<Source>> {
             .ok_or_else(|| anyhow!("`browser.cdp_url` must be like http://127.0.0.1:9222, or a ws:// URL"))?;
         return Ok(Some(Source::Running(url)));
     }
-    let named = given(&config.browser.executable_path).map(|path| expand_tilde(Path::new(&path)));
+    let named = given(&config.browser.executable_path).map(|path| expand_tilde(&path));
     match (find_program(named.as_deref(), &std::env::var_os("PATH").unwrap_or_default()), named) {
         (None, Some(named)) => {
             Err(anyhow!("`browser.executable_path` is {}, which is no program", named.display()))

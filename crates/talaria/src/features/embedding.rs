@@ -4,7 +4,6 @@
 //! `local_only` is its caller's to honour: where `Embedder::is_local` is false, pass no text of such a
 //! session, be it a query (`Audience::local_only`) or history to index.
 
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,10 +11,10 @@ use async_trait::async_trait;
 use serde_json::json;
 use talaria_local::embed::{DEFAULT_MODEL, LocalEmbedder};
 use talaria_models::{ModelSettings, Remote};
+use talaria_protocol::files::expand_tilde;
 use talaria_protocol::{Embedder, Facts, JournalError, ModelError, ModelErrorKind, Progress};
 
 use crate::config::Loaded;
-use crate::home::expand_tilde;
 use crate::models::ConfiguredModels;
 use crate::wiring;
 
@@ -50,7 +49,7 @@ pub fn watched(
         }
         None => {
             let model = settings.model.as_deref().unwrap_or(DEFAULT_MODEL).trim();
-            let model = expand_tilde(Path::new(model.strip_prefix("local:").unwrap_or(model)));
+            let model = expand_tilde(model.strip_prefix("local:").unwrap_or(model));
             Box::new(LocalEmbedder {
                 model: model.to_string_lossy().into_owned(),
                 options: models.local_options(&ModelSettings::default()),

@@ -10,10 +10,11 @@ use serde_json::{Value, json};
 use talaria_core::UnknownToolset;
 use talaria_host::LocalProcesses;
 use talaria_mcp::client::{self, Ground, Server, Settings};
+use talaria_protocol::files::expand_tilde;
 use talaria_protocol::{Audience, CommandHelp, Invoked, Knowledge, Trust};
 
 use crate::config::{Config, Loaded};
-use crate::home::{Home, expand_tilde};
+use crate::home::Home;
 use crate::models;
 use crate::wiring::{Kit, own_program};
 
@@ -159,9 +160,9 @@ pub fn programs(config: &Config) -> Vec<PathBuf> {
             Path::new(arg).extension().is_some_and(|ending| PROGRAM_ENDINGS.iter().any(|own| ending == *own))
         };
         let command = settings.command.iter().filter(|command| command.contains('/'));
-        let folder = expand_tilde(Path::new(settings.cwd.as_deref().unwrap_or("/")));
+        let folder = expand_tilde(settings.cwd.as_deref().unwrap_or("/"));
         let files = command.chain(settings.args.iter().filter(is_script));
-        files.map(|file| folder.join(expand_tilde(Path::new(file)))).collect::<Vec<_>>()
+        files.map(|file| folder.join(expand_tilde(file))).collect::<Vec<_>>()
     };
     config.mcp_servers.values().flat_map(of_server).filter(|file| file.is_file()).collect()
 }

@@ -1,16 +1,16 @@
 //! Skills: their tools and their part of the prompt, and what commands are told of where they are.
 
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 
 use anyhow::Result;
 use talaria_host::remote::Backend;
 use talaria_knowledge::skills::{self, Setup, Skills, script};
 use talaria_protocol::Right;
+use talaria_protocol::files::expand_tilde;
 
 use crate::config::Loaded;
-use crate::home::expand_tilde;
 use crate::rules::{keys, settings};
 use crate::wiring::Kit;
 
@@ -91,7 +91,7 @@ fn held(holders: &[(String, Vec<Right>)], covers: impl Fn(&Right) -> bool) -> Ve
 pub fn external(Loaded { home, config, .. }: &Loaded) -> Vec<PathBuf> {
     let named =
         config.skills.external_dirs.iter().map(|folder| folder.trim()).filter(|folder| !folder.is_empty());
-    named.map(|folder| home.path.join(expand_tilde(Path::new(folder)))).collect()
+    named.map(|folder| home.path.join(expand_tilde(folder))).collect()
 }
 
 /// What every command has, so that a script finds its way however it was started.

@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
+use talaria_protocol::files::expand_tilde;
 use talaria_protocol::{Access, Facts, Paths, Right};
 use talaria_vault::read::{self, Reader};
 use talaria_vault::sync::{self, Alarm};
@@ -12,7 +13,6 @@ use talaria_vault::{Setup, Vault};
 
 use super::embedding::embedder;
 use crate::config::Loaded;
-use crate::home::expand_tilde;
 use crate::models::ConfiguredModels;
 use crate::rules::{self, keys};
 use crate::wiring::Kit;

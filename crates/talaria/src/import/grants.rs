@@ -9,11 +9,11 @@ use anyhow::{Error, Result};
 use serde_json::{Value, json};
 use talaria_automation::Job;
 use talaria_protocol::Right;
+use talaria_protocol::files::expand_tilde;
 
 use super::Import;
 use super::sessions::Past;
 use crate::config::edit;
-use crate::home::expand_tilde;
 use crate::{daemon, dotenv, rules};
 
 pub const WAITING: &str = "it waits for your review; run `talaria import hermes` again";
@@ -122,7 +122,7 @@ impl Import {
 
     /// Never a whole home, a hidden place, or one that the job has anyway.
     fn folder_to_write(&self, job: &Job, written: &str) -> Option<PathBuf> {
-        let file = Some(expand_tilde(Path::new(written))).filter(|file| file.is_absolute())?;
+        let file = Some(expand_tilde(written)).filter(|file| file.is_absolute())?;
         let file = rules::resolve(&self.from, &file).ok()?;
         let user = std::env::home_dir().and_then(|user| rules::resolve(&user, &user).ok())?;
         let workspace = job.workdir.clone().unwrap_or_else(|| daemon::workspace(&self.loaded));

@@ -7,6 +7,7 @@ use anyhow::{Error, Result};
 use serde_json::{Map, Value, json};
 use talaria_automation::schedule::Rule;
 use talaria_automation::{Entries, Job};
+use talaria_protocol::files::expand_tilde;
 
 use super::Import;
 use super::grants::{Proposal, WAITING};
@@ -144,10 +145,7 @@ impl Import {
     fn translate(&self, mut entry: Value) -> (Value, Option<&'static str>) {
         let Some(fields) = entry.as_object_mut() else { return (entry, None) };
         fields.retain(|name, _| !PASSING.contains(&name.as_str()) && !RIGHTS.contains(&name.as_str()));
-        let script = fields
-            .get("script")
-            .and_then(Value::as_str)
-            .map(|script| crate::home::expand_tilde(script.as_ref()));
+        let script = fields.get("script").and_then(Value::as_str).map(expand_tilde);
         let real = script.filter(|script| script.is_absolute()).and_then(|script| script.canonicalize().ok());
         if let Some(inner) = real.as_ref().and_then(|real| real.strip_prefix(self.from.join("scripts")).ok())
         {
@@ -182,11 +180,7 @@ impl Import {
         let folder = job.workdir.as_ref().map(|folder| folder.display().to_string()).unwrap_or_default();
         self.look_for_old_path(label, &format!("{}\n{folder}", job.prompt));
         let is_local = self.loaded.config.terminal.backend == talaria_host::remote::Backend::Local;
-        if job
-            .workdir
-            .as_deref()
-            .is_some_and(|folder| is_local && !crate::home::expand_tilde(folder).is_dir())
-        {
+        if job.workdir.as_deref().is_some_and(|folder| is_local && !expand_tilde(folder).is_dir()) {
             self.report.to_do.push(format!("{label} works in {folder}, which does not exist"));
         }
         let exists = |script: &str| {

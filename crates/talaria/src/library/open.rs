@@ -8,11 +8,12 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 use talaria_core::{Agent, UnknownToolset};
 use talaria_models::{ApiMode, ModelSettings};
+use talaria_protocol::files::expand_tilde;
 use talaria_protocol::{Door, Entry, Link, ModelChoice, Permissions, Role, SessionInfo};
 
 use super::tool::{TOOLSET, Tool};
 use crate::config::{self, Config};
-use crate::home::{Home, Root, expand_tilde};
+use crate::home::{Home, Root};
 use crate::{backend, rules, wiring};
 
 /// What is unset follows the resumed session, and then the config.

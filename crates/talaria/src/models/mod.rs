@@ -5,7 +5,7 @@
 mod lazy_store;
 mod place;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,6 +15,7 @@ use talaria_models::{
     Candidate, Fallback, FallbackRules, Health, ModelSettings, Outage, Patient, Resolver, Target, Unopened,
 };
 use talaria_net::{Http, Proxies};
+use talaria_protocol::files::expand_tilde;
 use talaria_protocol::{
     Charge, Image, JournalError, Ledger, Model, ModelChoice, ModelError, ModelErrorKind, Models, Progress,
     Scaled, Task, Watch,
@@ -23,7 +24,7 @@ use talaria_store::Store;
 
 use crate::config::{Config, Loaded};
 use crate::dotenv::Env;
-use crate::home::{Home, expand_tilde};
+use crate::home::Home;
 use crate::logins;
 use lazy_store::LazyStore;
 use place::Place;
@@ -183,8 +184,8 @@ impl ConfiguredModels {
     /// The Hugging Face variables mean what they mean to that hub's own tools.
     pub fn local_options(&self, settings: &ModelSettings) -> talaria_local::Options {
         let env = &self.0.env;
-        let folder = |name: &str| env.get(name).map(|path| expand_tilde(Path::new(&path)));
-        let cache = || folder("XDG_CACHE_HOME").unwrap_or_else(|| expand_tilde(Path::new("~/.cache")));
+        let folder = |name: &str| env.get(name).map(|path| expand_tilde(&path));
+        let cache = || folder("XDG_CACHE_HOME").unwrap_or_else(|| expand_tilde("~/.cache"));
         let hub_home = || -> PathBuf { folder("HF_HOME").unwrap_or_else(|| cache().join("huggingface")) };
         talaria_local::Options {
             cache_dir: folder("HF_HUB_CACHE").unwrap_or_else(|| hub_home().join("hub")),

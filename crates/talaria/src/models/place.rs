@@ -1,15 +1,14 @@
 //! A place in the config that names a model, as a link in the chain of a session that chose `choice`.
 
 use std::num::NonZeroU32;
-use std::path::Path;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use talaria_models::{Candidate, Constrained, ModelSettings, Opened, Target, ToolCalling, Unopened};
+use talaria_protocol::files::expand_tilde;
 use talaria_protocol::{ModelChoice, ModelError, Progress, Watch};
 
 use super::{ConfiguredModels, Parts};
-use crate::home::expand_tilde;
 use crate::logins;
 
 pub struct Place {
@@ -76,7 +75,7 @@ impl Place {
                 self.role
             )));
         }
-        let spec = spec.map(|spec| expand_tilde(Path::new(&spec)).to_string_lossy().into_owned());
+        let spec = spec.map(|spec| expand_tilde(&spec).to_string_lossy().into_owned());
         settings.max_tokens = self.capped(settings.max_tokens);
         let options = self.models.local_options(&settings);
         let model = talaria_local::open(spec.as_deref(), &options, self.models.http(), watch).await?;

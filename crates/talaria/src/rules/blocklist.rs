@@ -7,8 +7,9 @@ use anyhow::{Context, Result};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use talaria_protocol::Right;
+use talaria_protocol::files::expand_tilde;
 
-use crate::home::{Home, expand_tilde, read_text};
+use crate::home::{Home, read_text};
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -33,7 +34,7 @@ impl Blocklist {
     pub fn files(&self, home: &Home) -> Vec<PathBuf> {
         let named = self.shared_files.iter().map(|name| name.trim());
         let named = named.filter(|name| self.enabled && !name.is_empty());
-        named.map(|name| home.path.join(expand_tilde(Path::new(name)))).collect()
+        named.map(|name| home.path.join(expand_tilde(name))).collect()
     }
 
     /// A file that is absent only gets a warning. One that is there must hold, so it is an error if it cannot.

@@ -4,9 +4,9 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 use talaria_protocol::Image;
+use talaria_protocol::files::expand_tilde;
 
 use crate::cli::images;
-use crate::home::expand_tilde;
 
 /// The image, and what was typed after its path.
 pub async fn read(typed: &str, attached: usize) -> Result<(Image, String)> {
@@ -14,12 +14,12 @@ pub async fn read(typed: &str, attached: usize) -> Result<(Image, String)> {
     if typed.is_empty() {
         return Ok((images::read_one(super::clipboard::picture().await?.path()).await?, String::new()));
     }
-    let (name, rest) = match expand_tilde(Path::new(typed)).exists() {
+    let (name, rest) = match expand_tilde(typed).exists() {
         true => (typed.to_owned(), ""),
         false => first_word(typed),
     };
     // A pipe or a device could hold the chat up for ever.
-    let is_odd = expand_tilde(Path::new(&name)).metadata().is_ok_and(|found| !found.is_file());
+    let is_odd = expand_tilde(&name).metadata().is_ok_and(|found| !found.is_file());
     ensure!(!is_odd, "{name} is not a file; name a PNG, JPEG, GIF or WebP file");
     Ok((images::read_one(Path::new(&name)).await?, rest.trim().to_owned()))
 }

@@ -6,7 +6,7 @@ mod handoff;
 mod options;
 mod worktree;
 
-use std::path::Path;
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,7 +14,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use talaria_core::{Agent, Door};
 use talaria_models::Target;
-use talaria_protocol::{Image, Journal, Learning, ModelChoice, Op, Seq, SessionInfo};
+use talaria_protocol::{Image, Learning, ModelChoice, Op, Seq, SessionInfo};
 use talaria_tui::Sequel;
 
 use super::plain::Plain;
@@ -53,6 +53,9 @@ pub fn run(home: Result<Home>, args: ChatArgs) -> Result<ExitCode> {
 /// What stays while a chat is opened again.
 #[derive(Default)]
 struct Sitting {
+    /// Where `-w` works: in the resumed session's worktree, or else in a new one.
+    folder: Option<PathBuf>,
+    /// That new one.
     worktree: Option<Worktree>,
     /// The session to go on with, once one has been left.
     session: Option<String>,
@@ -156,18 +159,19 @@ async fn chat(home: &Home, args: &mut ChatArgs, sitting: &mut Sitting) -> Result
     let is_reopened = sitting.session.is_some() && resume.is_some();
     let in_worktree =
         resume.as_ref().map(|session| &session.workspace).filter(|own| !is_far && worktree::is_one(own));
-    let (has_worktree, has_lost_one) =
-        in_worktree.map_or((false, false), |own| (own.exists(), !own.exists()));
-    let needs_worktree = args.worktree && !has_worktree;
-    if needs_worktree && sitting.worktree.is_none() {
-        sitting.worktree = Some(Worktree::add(&here)?);
+    let has_lost_one = in_worktree.is_some_and(|own| !own.exists());
+    if args.worktree && sitting.folder.is_none() {
+        sitting.folder = Some(match in_worktree {
+            Some(own) if !has_lost_one => own.clone(),
+            _ => sitting.worktree.insert(Worktree::add(&here)?).path.clone(),
+        });
     }
-    let workspace = sitting.worktree.as_ref().map_or(here, |worktree| worktree.path.clone());
+    let workspace = sitting.folder.clone().unwrap_or(here);
     let place = |session: SessionInfo| {
         // A turn is finished where it began, so that its open calls do not run in another folder.
         let is_free = || State::of(&*agent.journal, &session.id).is_ok_and(|state| state == State::Finished);
-        let moves = args.no_restore_cwd || needs_worktree || (has_lost_one && is_free());
-        placed(&*agent.journal, &session, &workspace, moves && !is_reopened)
+        let moves = args.no_restore_cwd || args.worktree || (has_lost_one && is_free());
+        resume::placed(&*agent.journal, session, &workspace, moves && !is_reopened)
     };
     let resume = resume.map(place).transpose()?;
     let link = agent.connect(Door {
@@ -209,20 +213,11 @@ fn hindrance(home: Home, agent: Arc<Agent>) -> talaria_tui::Hindrance {
         true => Some(
             "That would end what runs in the background; wait for it, or have it stopped first.".to_owned(),
         ),
-        false => crate::config::load(&home).err().map(|error| format!("{error:#}")),
+        false => {
+            let kit = crate::config::load(&home).and_then(|loaded| wiring::kit(&loaded));
+            kit.err().map(|error| format!("{error:#}"))
+        }
     })
-}
-
-fn placed(
-    journal: &dyn Journal,
-    session: &SessionInfo,
-    workspace: &Path,
-    moves: bool,
-) -> Result<SessionInfo> {
-    if moves && session.workspace != workspace {
-        resume::move_to(journal, session, workspace)?;
-    }
-    resume::find(journal, &session.id, workspace)
 }
 
 async fn chat_remotely(home: &Home, url: &str, args: ChatArgs) -> Result<ExitCode> {

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use talaria_protocol::{Journal, SessionInfo, text};
 
-use super::{Exporter, Format, open};
+use super::{Exporter, Format, open, trace};
 use crate::backup::make_folder;
 use crate::cli::output;
 use crate::cli::transcript::{Transcript, utc_time};
@@ -77,11 +77,10 @@ impl<'a> Pages<'a> {
         }
         let (transcript, now) =
             (Transcript::read(exporter.store, info)?, jiff::Timestamp::now().as_millisecond());
-        let (session, body) =
-            (exporter.json(&transcript), exporter.lines(&transcript, *format, None).join("\n"));
+        let session = exporter.json(&transcript);
         let page = match format {
-            Format::Trace => body + "\n",
-            _ => frontmatter(&transcript.info, &session, *format, now) + &body,
+            Format::Trace => trace::lines(&session).join("\n") + "\n",
+            _ => frontmatter(&transcript.info, &session, *format, now) + &exporter.markdown(&transcript),
         };
         // Half a file would pass for a whole one at the next export.
         let write = || -> Result<File> {

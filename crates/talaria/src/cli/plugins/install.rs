@@ -7,11 +7,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use talaria_plugins::discovery::{self, Found};
 use talaria_plugins::{Setup, file_name};
+use talaria_protocol::files::expand_tilde;
 use tokio::process::Command;
 
 use super::{Shelf, environment, switch};
 use crate::cli::output;
-use crate::home::{expand_tilde, read_text};
+use crate::home::read_text;
 
 const MAX_FILES: usize = 20_000;
 const MAX_DEPTH: usize = 30;
@@ -34,7 +35,7 @@ pub struct Args {
 
 pub async fn run(shelf: &Shelf, Args { source, enable, no_enable, force }: Args) -> Result<()> {
     let (setup, source) = (shelf.plugins.setup(), source.trim());
-    let path = std::path::absolute(expand_tilde(Path::new(source)))?;
+    let path = std::path::absolute(expand_tilde(source))?;
     let installed = if path.is_dir() {
         from_folder(setup, &path.canonicalize()?, force).await?
     } else if path.is_file() {

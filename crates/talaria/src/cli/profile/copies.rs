@@ -6,6 +6,7 @@ use std::os::unix::fs::{FileExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use talaria_protocol::files::expand_tilde;
 use talaria_store::{DATABASE, check_database};
 use tempfile::TempDir;
 
@@ -13,7 +14,7 @@ use super::unused;
 use crate::backup::{self, Archive, Extent};
 use crate::cli::{self, output};
 use crate::features::mcp;
-use crate::home::{Home, Root, expand_tilde};
+use crate::home::{Home, Root};
 
 /// What `--clone` copies: who the agent is and what it knows, and none of its sessions or jobs.
 const CLONED: &[&str] =

@@ -163,6 +163,7 @@ pub fn run(root: &Root, chosen: Option<&str>, Args { action, json }: Args) -> Re
             if root.active()? == old.profile {
                 activate(root, &new.profile)?;
             }
+            alias::follow(root, &old, Some(&new))?;
             format!("Renamed {} to {}", old.profile, new.profile)
         }
         Action::Export { name, output } => copies::export(&root.home(Some(&name))?, output)?,
@@ -175,6 +176,7 @@ pub fn run(root: &Root, chosen: Option<&str>, Args { action, json }: Args) -> Re
             if root.active()? == home.profile {
                 activate(root, DEFAULT_PROFILE)?;
             }
+            alias::follow(root, &home, None)?;
             format!("Deleted {}", home.profile)
         }
     };

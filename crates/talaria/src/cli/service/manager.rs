@@ -28,11 +28,7 @@ pub struct Service {
 impl Service {
     /// Each home has a service of its own. It need not be installed.
     pub fn find(root: &Path, home: &Home) -> Result<Self> {
-        Self::of_user(
-            root,
-            home,
-            &std::env::home_dir().context("cannot tell where your home folder is; set HOME")?,
-        )
+        Self::of_user(root, home, &crate::home::user_folder()?)
     }
 
     pub fn of_system(root: &Path, home: &Home, account: &Account) -> Result<Self> {

@@ -13,11 +13,12 @@ use std::process::ExitCode;
 use anyhow::{Error, Result, anyhow, ensure};
 use serde_json::{Map, Value, json};
 use talaria_core::{Toolbox, Toolsets};
+use talaria_protocol::files::expand_tilde;
 use talaria_protocol::{Call, ModelChoice};
 use talaria_workflows::{Library, TOOL, Workflow};
 
 use super::config::load_aloud;
-use crate::home::{Home, expand_tilde};
+use crate::home::Home;
 pub use learn::propose;
 pub use runs::go_on_after_answer;
 
@@ -147,7 +148,7 @@ impl Source {
     fn find(library: &Library, name: &str) -> Result<Self> {
         let lower = name.to_lowercase();
         if name.contains('/') || lower.ends_with(".yaml") || lower.ends_with(".yml") {
-            let path = expand_tilde(Path::new(name));
+            let path = expand_tilde(name);
             ensure!(
                 path.exists(),
                 "there is no file {name}; `talaria workflow list` shows the saved workflows"

@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use talaria_protocol::files::expand_tilde;
 
-use crate::home::{Home, expand_tilde};
+use crate::home::Home;
 
 /// The toolsets that act on a machine, and need nothing of the main node's home.
 pub const TOOLSETS: [&str; 5] = ["browser", "code_execution", "file", "terminal", "web"];

@@ -15,10 +15,10 @@ use talaria_media::speech::{self, Service, Speaker, SttSettings};
 use talaria_models::ModelSettings;
 use talaria_net::Http;
 use talaria_protocol::Progress;
+use talaria_protocol::files::expand_tilde;
 use tokio::sync::Mutex;
 
 use crate::config::Loaded;
-use crate::home::expand_tilde;
 use crate::models::{self, ConfiguredModels};
 use crate::wiring::Kit;
 use child::Job;
@@ -78,7 +78,7 @@ impl Listener {
             });
         Self {
             service,
-            model: expand_tilde(Path::new(&settings.local.model)).to_string_lossy().into_owned(),
+            model: expand_tilde(&settings.local.model).to_string_lossy().into_owned(),
             options: models.local_options(&ModelSettings::default()),
             http: models.http().clone(),
             turns: Default::default(),

@@ -7,7 +7,8 @@ use serde_json::json;
 use talaria_testkit::{Server, call, eventually, say};
 
 use crate::gateway::obey;
-use crate::world::{Ran, World, has};
+use crate::tmux::Tmux;
+use crate::world::{Ran, TALARIA, World, has};
 
 fn git(folder: &Path, arguments: &[&str]) -> String {
     let mut command = Command::new("git");
@@ -85,6 +86,20 @@ fn a_worktree_stays_with_any_work_even_such_as_git_ignores() {
 }
 
 #[test]
+fn a_new_session_stays_in_the_resumed_ones_worktree() {
+    let world = repository();
+    world.run(&["-w", "-z", "run touch first"]).ok();
+    let tmux = Tmux::shell(&world);
+    tmux.send(&format!("'{TALARIA}' -w -c"));
+    tmux.wait_for("› Ask anything");
+    tmux.send("/new");
+    tmux.send("run mv first second");
+    let worktrees =
+        || world.workspace.join(".worktrees").read_dir().unwrap().map(|entry| entry.unwrap().path());
+    eventually("it has worked there", || worktrees().any(|folder| folder.join("second").exists()));
+}
+
+#[test]
 fn a_worktrees_own_git_config_is_not_obeyed_and_its_session_returns_to_it() {
     let (world, elsewhere) = (repository(), tempfile::tempdir().unwrap());
     let mark = elsewhere.path().join("mark");
@@ -126,4 +141,23 @@ fn an_alias_runs_its_profile_and_takes_no_other_programs_name() {
     world.run(&["profile", "alias", "work", "--remove"]).ok();
     std::fs::write(&script, "mine").unwrap();
     world.run(&["profile", "alias", "work", "--remove"]).fails_with(&["no alias that Talaria wrote"]);
+}
+
+#[test]
+fn an_alias_follows_its_profile() {
+    let world = World::new([]);
+    for name in ["work", "homework"] {
+        world.run(&["profile", "create", name]).ok();
+        world.run(&["profile", "alias", name]).ok();
+    }
+    let script = |name: &str| world.home.with_file_name("user").join(".local/bin").join(name);
+    let config_of = |name| {
+        let ran = Command::new(script(name)).args(["config", "path"]).env_clear().output().unwrap();
+        String::from_utf8(ran.stdout).unwrap()
+    };
+    world.run(&["profile", "rename", "work", "office"]).ok();
+    has(config_of("work"), &["profiles/office/config.yaml"]);
+    world.run(&["profile", "delete", "office", "--yes"]).ok();
+    assert!(!script("work").exists());
+    has(config_of("homework"), &["profiles/homework/config.yaml"]);
 }
