@@ -152,6 +152,7 @@ fn every_configured_model_is_called_once_and_no_cloud_model_under_local_only() {
 fn faults_of_the_home() {
     finds(&World::unconfigured(), &["no model is configured", "talaria setup"]);
     finds(&World::of_config("model: [\n"), &["FAILED   config", "not valid YAML"]);
+    finds(&World::of_config("logging: {webhook_url: example.com}"), &["FAILED   config", "must begin with"]);
 
     let world = home("mistral-small", &StandIn::serving(MODELS).url, "  temprature: 1\n");
     world.write_home(".env", "A=1\n");

@@ -39,9 +39,11 @@ pub fn keeps_secrets(home: &Home, fix: bool, report: &mut Report) {
 pub fn config(home: &Home, report: &mut Report) -> Option<Loaded> {
     let read = config::load(home).and_then(|mut loaded| {
         let toolsets = wiring::toolsets(&loaded)?;
-        let of_api = crate::features::api::check(&loaded, &toolsets)?;
+        let of_gateway = crate::daemon::check(&loaded, &toolsets)?;
         let of_hermes = crate::hermes::settings::unsupported(&loaded);
-        loaded.warnings.extend([wiring::toolset_warnings(&loaded, &toolsets), of_api, of_hermes].concat());
+        loaded
+            .warnings
+            .extend([wiring::toolset_warnings(&loaded, &toolsets), of_gateway, of_hermes].concat());
         Ok(loaded)
     });
     let loaded = read.map_err(|error| report.outcome("config", Err(error))).ok()?;
