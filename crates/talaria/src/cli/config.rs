@@ -164,14 +164,19 @@ fn change_variable(home: &Home, name: &str, value: Option<&str>) -> Result<()> {
     ))?)
 }
 
+/// Fails if any part could not use the config. Otherwise it has the warnings of them all.
+pub fn load_checked(home: &Home) -> Result<Loaded> {
+    let mut loaded = config::load(home)?;
+    let toolsets = wiring::toolsets(&loaded)?;
+    let unknown_tools = wiring::toolset_warnings(&loaded, &toolsets);
+    let of_gateway = crate::daemon::check(&loaded, &toolsets)?;
+    let of_hermes = hermes::settings::unsupported(&loaded);
+    loaded.warnings.extend([unknown_tools, of_gateway, of_hermes].concat());
+    Ok(loaded)
+}
+
 fn check(home: &Home, json: bool) -> Result<()> {
-    let warnings = config::load(home).and_then(|loaded| {
-        let toolsets = wiring::toolsets(&loaded)?;
-        let unknown_tools = wiring::toolset_warnings(&loaded, &toolsets);
-        let of_gateway = crate::daemon::check(&loaded, &toolsets)?;
-        let of_hermes = hermes::settings::unsupported(&loaded);
-        Ok([loaded.warnings, unknown_tools, of_gateway, of_hermes].concat())
-    });
+    let warnings = load_checked(home).map(|loaded| loaded.warnings);
     match &warnings {
         Ok(warnings) if json => output::json(&json!({ "ok": true, "error": null, "warnings": warnings }))?,
         Err(error) if json => {

@@ -79,15 +79,7 @@ impl Profile {
             outputs: generation.agent.spill_root.clone(),
             clock: Arc::new(|| jiff::Timestamp::now().as_millisecond()),
             set_variables: variable_setter(home.clone()),
-            config_flaw: Box::new({
-                let (own, first) = (home.clone(), first.clone());
-                move || {
-                    let other = (first.path != own.path).then_some(&first);
-                    // Its words may hold that profile's secrets.
-                    let cure = |home: &Home| format!("`talaria -p {} config check` says why", home.profile);
-                    flaw(&own).or_else(|| other.filter(|home| flaw(home).is_some()).map(cure))
-                }
-            }),
+            config_flaw: flaw_finder(home.clone(), first.clone()),
             restart: Box::new(move || _ = super::restart(std::slice::from_ref(&home))),
         };
         let (gateway, current) = (Gateway::new(ground, served), watch::Sender::new(Arc::new(generation)));
@@ -259,6 +251,16 @@ pub fn gist(loaded: &Loaded) -> (Value, Vec<(String, String)>, usize) {
     config["command_allowlist"].take();
     variables.sort();
     (config, variables, loaded.warnings.len())
+}
+
+fn flaw_finder(own: Home, first: Home) -> Box<dyn Fn() -> Option<String> + Send + Sync> {
+    Box::new(move || match flaw(&own) {
+        // Its words may hold that profile's secrets.
+        None if first.path != own.path && flaw(&first).is_some() => {
+            Some(format!("`talaria -p {} config check` says why", first.profile))
+        }
+        found => found,
+    })
 }
 
 fn variable_setter(home: Home) -> SetVariables {

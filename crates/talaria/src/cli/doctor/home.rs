@@ -5,7 +5,8 @@ use std::os::unix::fs::PermissionsExt;
 use anyhow::{Context, Result};
 
 use super::{Report, Verdict};
-use crate::config::{self, Loaded};
+use crate::cli::config::load_checked;
+use crate::config::Loaded;
 use crate::home::Home;
 use crate::wiring;
 
@@ -37,16 +38,7 @@ pub fn keeps_secrets(home: &Home, fix: bool, report: &mut Report) {
 
 /// `None` if it cannot be read, which leaves nothing else to check.
 pub fn config(home: &Home, report: &mut Report) -> Option<Loaded> {
-    let read = config::load(home).and_then(|mut loaded| {
-        let toolsets = wiring::toolsets(&loaded)?;
-        let of_gateway = crate::daemon::check(&loaded, &toolsets)?;
-        let of_hermes = crate::hermes::settings::unsupported(&loaded);
-        loaded
-            .warnings
-            .extend([wiring::toolset_warnings(&loaded, &toolsets), of_gateway, of_hermes].concat());
-        Ok(loaded)
-    });
-    let loaded = read.map_err(|error| report.outcome("config", Err(error))).ok()?;
+    let loaded = load_checked(home).map_err(|error| report.outcome("config", Err(error))).ok()?;
     let state = if home.config().exists() { "is valid" } else { "does not exist, so the defaults hold" };
     report.add(Verdict::Ok, "config", format!("{} {state}", home.config().display()));
     loaded.warnings.iter().for_each(|warning| report.add(Verdict::Warning, "config", warning));
